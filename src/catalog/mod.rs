@@ -1,0 +1,5 @@
+//! Which resources exist.
+
+mod resource;
+
+pub use resource::{Resource, ScalePaths, Scope, Version};

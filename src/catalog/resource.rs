@@ -1,0 +1,57 @@
+//! What the catalog knows of one resource.
+
+use crate::object::GroupResource;
+
+#[derive(Debug, PartialEq)]
+pub struct Resource {
+    pub name: GroupResource,
+    pub kind: String,
+    pub list_kind: String,
+    pub singular: String,
+    pub short_names: Vec<String>,
+    pub categories: Vec<String>,
+    pub scope: Scope,
+    /// In Kubernetes' order of priority, the unserved ones too. Never empty.
+    pub versions: Vec<Version>,
+    /// One of `versions`. A route may choose another.
+    pub storage_version: String,
+    /// The middle part of its keys, without slashes at the ends. A route may choose another.
+    pub key_prefix: String,
+    /// Where it was declared, for people: a file and line.
+    pub origin: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Namespaced,
+    Cluster,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Version {
+    pub name: String,
+    /// `<group>/<name>`.
+    pub api_version: String,
+    pub served: bool,
+    pub has_status: bool,
+    pub scale: Option<ScalePaths>,
+}
+
+/// Each path is a list of member names from the object's root.
+#[derive(Debug, PartialEq)]
+pub struct ScalePaths {
+    pub spec_replicas: Vec<String>,
+    pub status_replicas: Vec<String>,
+    pub label_selector: Option<Vec<String>>,
+}
+
+impl Resource {
+    pub fn version(&self, name: &str) -> Option<&Version> {
+        self.versions.iter().find(|version| version.name == name)
+    }
+
+    /// The preferred one first.
+    pub fn served_versions(&self) -> impl Iterator<Item = &Version> {
+        self.versions.iter().filter(|version| version.served)
+    }
+}

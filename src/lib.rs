@@ -1,0 +1,5 @@
+//! The storage half of a Kubernetes API server, as a gRPC service.
+
+mod backend;
+mod catalog;
+mod object;

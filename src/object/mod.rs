@@ -1,0 +1,6 @@
+//! The vocabulary that every other module shares. No I/O.
+
+pub mod json;
+pub mod name;
+
+pub use name::GroupResource;
