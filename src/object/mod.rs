@@ -2,5 +2,6 @@
 
 pub mod json;
 pub mod name;
+pub mod yaml;
 
 pub use name::GroupResource;

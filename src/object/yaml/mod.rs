@@ -1,0 +1,42 @@
+//! YAML as kubectl reads it (YAML 1.1 scalars, anchors, merge keys), to and from JSON trees.
+
+mod node;
+mod read;
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use read::{Document, documents};
+pub use write::to_string;
+
+use super::json::{self, Value};
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct Error {
+    pub line: usize,
+    pub message: String,
+}
+
+impl Error {
+    fn new(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into() }
+    }
+}
+
+/// Reads one document; none at all is null. Also gives the path of each key that appears twice. The last value wins.
+pub fn parse(text: &str) -> Result<(Value, Vec<String>), Error> {
+    // As in kubectl, JSON is tried first: YAML lacks some of its escapes and limits the length of a key.
+    if text.trim_start().starts_with('{')
+        && let Ok(parsed) = json::parse_noting_duplicates(text.as_bytes())
+    {
+        return Ok(parsed);
+    }
+    let mut documents = documents(text);
+    let Some(first) = documents.next().transpose()? else { return Ok((Value::Null, Vec::new())) };
+    match documents.next().transpose()? {
+        Some(second) => Err(Error::new(second.line_of(""), "a second document starts here, but only one is allowed")),
+        None => Ok((first.value, first.duplicates.into_iter().map(|duplicate| duplicate.path).collect())),
+    }
+}
