@@ -2,4 +2,6 @@
 
 mod backend;
 mod catalog;
+mod config;
 mod object;
+mod routing;

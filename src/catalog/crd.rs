@@ -1,0 +1,186 @@
+//! A CustomResourceDefinition to a resource, with kube-apiserver's checks of names, versions and subresources.
+
+use super::fields::{self, Field, Findings};
+use super::{Resource, ScalePaths, Scope, Version, priority};
+use crate::object::json::Value;
+use crate::object::{GroupResource, name};
+
+const LIFECYCLE_ANNOTATION: &str = "stowage.dev/lifecycle";
+
+/// There is a resource exactly if there is no fault. `origin` says where the CRD is, for people.
+pub fn read(crd: &Value, origin: &str) -> (Option<Resource>, Findings) {
+    let (resource, findings) = fields::read(crd, |root| resource(root, origin));
+    (resource.filter(|_| findings.faults.is_empty()), findings)
+}
+
+fn resource(root: &Field, origin: &str) -> Option<Resource> {
+    root.expect_members(&["apiVersion", "kind", "metadata", "spec", "status"]);
+    let (metadata, spec) = (root.get("metadata"), root.get("spec"));
+    spec.expect_members(&["group", "names", "scope", "versions", "conversion", "preserveUnknownFields"]);
+    let names = spec.get("names");
+    names.expect_members(&["plural", "singular", "kind", "listKind", "shortNames", "categories"]);
+
+    let group = spec.get("group").required().name(check_group);
+    let plural = names.get("plural").required().name(check_label);
+    let name = group.zip(plural).map(|(group, plural)| GroupResource::new(group, plural));
+    check_object_name(&metadata.get("name"), name.as_ref());
+    let singular = names.get("singular").name(check_label);
+    let kind = names.get("kind").required().name(check_kind);
+    let list_kind = names.get("listKind").name(check_kind);
+    if kind.is_some() && kind == list_kind {
+        names.get("listKind").fault("must differ from the kind");
+    }
+    let (short_names, categories) = (labels(&names.get("shortNames")), labels(&names.get("categories")));
+    let scope = scope(&spec.get("scope"));
+    let versions = versions(&spec.get("versions"), group.unwrap_or_default());
+    check_supported(&metadata, &spec);
+
+    let (name, kind, (versions, storage_version)) = (name?, kind?, versions?);
+    Some(Resource {
+        key_prefix: format!("{}/{}", name.group, name.plural),
+        name,
+        kind: kind.to_owned(),
+        list_kind: list_kind.map_or_else(|| format!("{kind}List"), str::to_owned),
+        singular: singular.map_or_else(|| kind.to_lowercase(), str::to_owned),
+        short_names,
+        categories,
+        scope: scope?,
+        versions,
+        storage_version,
+        origin: origin.to_owned(),
+    })
+}
+
+fn check_group(text: &str) -> Result<(), name::Fault> {
+    name::check_dns_subdomain(text)?;
+    if text.contains('.') { Ok(()) } else { Err("must be a domain with at least one dot") }
+}
+
+/// A DNS label in the older sense, which starts with a letter.
+fn check_label(text: &str) -> Result<(), name::Fault> {
+    name::check_dns_label(text)?;
+    if text.starts_with(|c: char| c.is_ascii_lowercase()) { Ok(()) } else { Err("must start with a letter") }
+}
+
+fn check_kind(text: &str) -> Result<(), name::Fault> {
+    check_label(&text.to_ascii_lowercase())
+        .map_err(|_| "must be at most 63 letters, digits and '-', start with a letter, and not end with '-'")
+}
+
+fn check_object_name(field: &Field, expected: Option<&GroupResource>) {
+    if let (Some(given), Some(expected)) = (field.required().name(name::check_dns_subdomain), expected)
+        && given != expected.to_string()
+    {
+        field.fault_with("must be <spec.names.plural>.<spec.group>", format!("write \"{expected}\""));
+    }
+}
+
+fn labels(list: &Field) -> Vec<String> {
+    list.items().iter().filter_map(|item| item.required().name(check_label)).map(str::to_owned).collect()
+}
+
+fn scope(field: &Field) -> Option<Scope> {
+    match field.required().text()? {
+        "Namespaced" => Some(Scope::Namespaced),
+        "Cluster" => Some(Scope::Cluster),
+        other => {
+            field.fault_with(format!("{other:?} is not a scope"), fields::suggest(other, &["Namespaced", "Cluster"]));
+            None
+        }
+    }
+}
+
+/// The versions by priority, and the name of the stored one.
+fn versions(list: &Field, group: &str) -> Option<(Vec<Version>, String)> {
+    let items = list.required_items();
+    let mut versions: Vec<Version> = Vec::new();
+    for item in &items {
+        match version(item, group) {
+            Some(version) if versions.iter().any(|earlier| earlier.name == version.name) => {
+                item.get("name").fault(format!("version {:?} is listed twice", version.name));
+            }
+            version => versions.extend(version),
+        }
+    }
+    versions.sort_by(|a, b| priority::compare(&a.name, &b.name));
+    let stored: Vec<&Field> = items.iter().filter(|item| item.get("storage").flag()).collect();
+    if stored.len() != 1 && !items.is_empty() {
+        list.fault(format!("exactly one version must have `storage: true`, but {} do", stored.len()));
+    }
+    Some((versions, stored.first()?.get("name").value().as_str()?.to_owned()))
+}
+
+fn version(item: &Field, group: &str) -> Option<Version> {
+    item.expect_members(&[
+        "name",
+        "served",
+        "storage",
+        "deprecated",
+        "deprecationWarning",
+        "schema",
+        "subresources",
+        "additionalPrinterColumns",
+        "selectableFields",
+    ]);
+    let name = item.get("name").required().name(check_label);
+    let served = item.get("served").flag();
+    let subresources = item.get("subresources");
+    subresources.expect_members(&["status", "scale"]);
+    let status = subresources.get("status");
+    if status.is_given() && !status.value().is_object() {
+        status.fault_with("must be a mapping", "write `status: {}`");
+    }
+    let scale = scale_paths(&subresources.get("scale"));
+    name.map(|name| Version {
+        name: name.to_owned(),
+        api_version: name::api_version(group, name),
+        served,
+        has_status: status.is_given(),
+        scale,
+    })
+}
+
+fn scale_paths(scale: &Field) -> Option<ScalePaths> {
+    if !scale.is_given() {
+        return None;
+    }
+    scale.expect_members(&["specReplicasPath", "statusReplicasPath", "labelSelectorPath"]);
+    let spec_replicas = path_under(scale.get("specReplicasPath").required(), &[".spec."]);
+    let status_replicas = path_under(scale.get("statusReplicasPath").required(), &[".status."]);
+    let label_selector = path_under(&scale.get("labelSelectorPath"), &[".spec.", ".status."]);
+    Some(ScalePaths { spec_replicas: spec_replicas?, status_replicas: status_replicas?, label_selector })
+}
+
+fn path_under(field: &Field, roots: &[&str]) -> Option<Vec<String>> {
+    field.parsed(|path| {
+        if roots.iter().any(|root| path.starts_with(root)) {
+            Ok(path.split('.').skip(1).map(str::to_owned).collect())
+        } else {
+            Err(format!("{path:?} must start with {}", roots.join(" or ")))
+        }
+    })
+}
+
+/// Refuses what would change the meaning of stored objects if it were ignored.
+fn check_supported(metadata: &Field, spec: &Field) {
+    let lifecycle = metadata.get("annotations").get(LIFECYCLE_ANNOTATION);
+    if let Some(other) = lifecycle.text().filter(|name| *name != "Standard") {
+        lifecycle.fault_with(format!("the lifecycle {other:?} is not supported"), "use \"Standard\"");
+    }
+    let preserve = spec.get("preserveUnknownFields");
+    if preserve.flag() {
+        preserve.fault_with("cannot be true", "set x-kubernetes-preserve-unknown-fields in the schema instead");
+    }
+    let conversion = spec.get("conversion");
+    conversion.expect_members(&["strategy", "webhook"]);
+    let (strategy, webhook) = (conversion.get("strategy"), conversion.get("webhook"));
+    match strategy.text() {
+        Some("Webhook") => strategy.fault_with(
+            "conversion webhooks are not supported",
+            "use \"None\" if the versions differ only in their apiVersion",
+        ),
+        Some("None") | None if webhook.is_given() => webhook.fault("is allowed only with the strategy \"Webhook\""),
+        Some("None") | None => {}
+        Some(other) => strategy.fault_with(format!("{other:?} is not a strategy"), "use \"None\""),
+    }
+}

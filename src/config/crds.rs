@@ -1,0 +1,55 @@
+//! The handler of `apiextensions.k8s.io`: each CRD declares one resource, under names that no other has.
+
+use std::collections::HashMap;
+
+use super::Draft;
+use super::document::Document;
+use super::handlers::Handler;
+use crate::catalog::fields::{Fault, Findings};
+use crate::catalog::{Catalog, Resource, crd};
+
+pub const HANDLER: Handler =
+    Handler { group: "apiextensions.k8s.io", versions: &["v1"], kinds: &["CustomResourceDefinition"], read };
+
+#[derive(Default)]
+pub struct Declared {
+    by_group: HashMap<String, Vec<Resource>>,
+}
+
+impl Declared {
+    pub fn into_catalog(self) -> Catalog {
+        self.by_group.into_values().flatten().collect()
+    }
+}
+
+fn read(document: &Document, draft: &mut Draft) -> Findings {
+    let (resource, mut findings) = crd::read(document.value, &document.place("").to_string());
+    if let Some(resource) = resource {
+        let group = draft.crds.by_group.entry(resource.name.group.clone()).or_default();
+        match group.iter().find_map(|earlier| conflict(&resource, earlier)) {
+            Some(fault) => findings.faults.push(fault),
+            None => group.push(resource),
+        }
+    }
+    findings
+}
+
+/// kube-apiserver does not serve a CRD that takes a name or a kind of another in its group.
+fn conflict(new: &Resource, earlier: &Resource) -> Option<Fault> {
+    let (field, message) = if new.name == earlier.name {
+        ("metadata.name", format!("{} is already defined at {}", new.name, earlier.origin))
+    } else {
+        let taken = names(new).find(|name| names(earlier).any(|other| other == *name));
+        let taken = taken.or_else(|| kinds(new).into_iter().find(|kind| kinds(earlier).contains(kind)))?;
+        ("spec.names", format!("{taken:?} is already a name of {} ({})", earlier.name, earlier.origin))
+    };
+    Some(Fault { field: field.to_owned(), message, suggestion: None })
+}
+
+fn names(resource: &Resource) -> impl Iterator<Item = &String> {
+    [&resource.name.plural, &resource.singular].into_iter().chain(&resource.short_names)
+}
+
+fn kinds(resource: &Resource) -> [&String; 2] {
+    [&resource.kind, &resource.list_kind]
+}

@@ -1,0 +1,115 @@
+//! A file to its documents, one at a time, with lists unpacked and the means to name the line of any field.
+
+use std::path::PathBuf;
+
+use super::diagnostic::{Diagnostic, Located, Place, Report};
+use super::files::File;
+use crate::catalog::fields::{self, Fault, Field};
+use crate::object::json::Value;
+use crate::object::yaml;
+
+#[derive(Clone)]
+pub struct Document<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub value: &'a Value,
+    file: &'a File,
+    yaml: &'a yaml::Document<'a>,
+    /// The path of `value` in the YAML document: empty, or that of a list's item.
+    root: String,
+}
+
+impl<'a> Document<'a> {
+    pub fn place(&self, field: &str) -> Place {
+        let field = self.path_to(field);
+        Place { file: self.file.name(), line: Some(self.yaml.line_of(&field)), field }
+    }
+
+    pub fn locate<T>(&self, field: &Field, value: T) -> Located<T> {
+        Located { value, place: self.place(field.path()) }
+    }
+
+    pub fn diagnose(&self, fault: Fault) -> Diagnostic {
+        self.place(&fault.field).says(fault.message).suggesting(fault.suggestion)
+    }
+
+    /// The absolute form of a path that is relative to the document's file.
+    pub fn resolve(&self, path: &str) -> Result<PathBuf, String> {
+        std::path::absolute(self.file.directory().join(path)).map_err(|error| format!("cannot be resolved: {error}"))
+    }
+
+    fn path_to(&self, field: &str) -> String {
+        let dot = if self.root.is_empty() || field.is_empty() { "" } else { "." };
+        format!("{}{dot}{field}", self.root)
+    }
+
+    /// Hands on this document, or each of its items. Until then, its type is the one that its list implies, if any.
+    fn unpack(mut self, report: &mut Report, handle: &mut impl FnMut(&Document, &mut Report)) {
+        if !self.value.is_object() {
+            return report.error(self.place("").says("a document must be a mapping with an apiVersion and a kind"));
+        }
+        let ((), findings) = fields::read(self.value, |root| {
+            for (name, slot) in [("apiVersion", &mut self.api_version), ("kind", &mut self.kind)] {
+                let field = root.get(name);
+                if field.text().is_some() {
+                    *slot = self.value[name].as_str().unwrap_or_default();
+                } else if slot.is_empty() {
+                    field.required();
+                }
+            }
+        });
+        if !findings.faults.is_empty() {
+            return findings.faults.into_iter().for_each(|fault| report.error(self.diagnose(fault)));
+        }
+        match (self.kind.strip_suffix("List"), self.value.get("items")) {
+            (Some(kind), Some(Value::Array(items))) => {
+                let api_version = if kind.is_empty() { "" } else { self.api_version };
+                for (index, value) in items.iter().enumerate() {
+                    let root = self.path_to(&format!("items[{index}]"));
+                    Self { api_version, kind, value, root, ..self }.unpack(report, handle);
+                }
+            }
+            (Some(""), Some(Value::Null)) => {}
+            (Some(""), _) => report.error(self.place("items").says("a List must have a list of items")),
+            _ => handle(&self, report),
+        }
+    }
+}
+
+pub fn for_each(file: &File, report: &mut Report, mut handle: impl FnMut(&Document, &mut Report)) {
+    let place = |line, field| Place { file: file.name(), line, field };
+    let text = match file.read() {
+        Ok(text) => text,
+        Err(error) => return report.error(Place::whole(file.name()).says(format!("cannot be read: {error}"))),
+    };
+    for yaml in yaml::documents(&text) {
+        let yaml = match yaml {
+            Ok(yaml) => yaml,
+            Err(error) => {
+                let hint = syntax_hint(text.lines().nth(error.line.saturating_sub(1)).unwrap_or_default());
+                return report.error(place(Some(error.line), String::new()).says(error.message).suggesting(hint));
+            }
+        };
+        for key in &yaml.duplicates {
+            let hint = (key.path == "apiVersion").then(|| "is a `---` missing between two documents?".to_owned());
+            let message = format!("duplicate key, also on line {}", key.earlier_line);
+            report.error(place(Some(key.line), key.path.clone()).says(message).suggesting(hint));
+        }
+        Document { api_version: "", kind: "", value: &yaml.value, file, yaml: &yaml, root: String::new() }
+            .unpack(report, &mut handle);
+    }
+}
+
+/// The likely cause of a syntax error on this line.
+fn syntax_hint(line: &str) -> Option<String> {
+    let hint = if line.trim_start_matches(' ').starts_with('\t') {
+        "indent with spaces, not tabs"
+    } else if line.contains(" *.") {
+        "put a value that starts with `*` in quotes"
+    } else if line.contains("{{") {
+        "if this is a template, render it first"
+    } else {
+        return None;
+    };
+    Some(hint.to_owned())
+}

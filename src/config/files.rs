@@ -1,0 +1,97 @@
+//! Paths to text, in whichever Unicode encoding an editor or a shell saved it.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+
+use super::diagnostic::{Place, Report};
+
+pub enum File {
+    StandardInput,
+    Path(PathBuf),
+}
+
+impl File {
+    pub fn name(&self) -> String {
+        match self {
+            Self::StandardInput => "<stdin>".to_owned(),
+            Self::Path(path) => path.display().to_string(),
+        }
+    }
+
+    /// What the paths in the file are relative to.
+    pub fn directory(&self) -> &Path {
+        match self {
+            Self::StandardInput => Path::new(""),
+            Self::Path(path) => path.parent().unwrap_or(path),
+        }
+    }
+
+    pub fn read(&self) -> io::Result<String> {
+        let mut bytes = Vec::new();
+        match self {
+            Self::StandardInput => io::stdin().read_to_end(&mut bytes)?,
+            Self::Path(path) => fs::File::open(path)?.read_to_end(&mut bytes)?,
+        };
+        decode(bytes).map_err(|message| io::Error::new(io::ErrorKind::InvalidData, message))
+    }
+}
+
+/// The files that one `-c` stands for.
+pub fn expand(path: &Path, report: &mut Report) -> Vec<File> {
+    if path == Path::new("-") {
+        return vec![File::StandardInput];
+    }
+    if !path.is_dir() {
+        return vec![File::Path(path.to_owned())];
+    }
+    let place = Place::whole(path.display().to_string());
+    let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = entries.unwrap_or_else(|error| {
+        report.error(place.says(format!("cannot be read: {error}")));
+        Vec::new()
+    });
+    paths.retain(|path| is_configuration(path));
+    paths.sort();
+    if paths.is_empty() {
+        report.warn(place.says("the directory has no .yaml, .yml or .json file"));
+    }
+    paths.into_iter().map(File::Path).collect()
+}
+
+/// Hidden files are left out: editors and archivers put their own beside the real ones.
+fn is_configuration(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+        && path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+        && !path.is_dir()
+}
+
+fn decode(bytes: Vec<u8>) -> Result<String, String> {
+    // Without a byte order mark, UTF-16 shows in the zero half of the first character.
+    let unit: fn([u8; 2]) -> u16 = match bytes.as_slice() {
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] => return Err("it is not UTF-8 or UTF-16 text; save it as UTF-8".into()),
+        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, _, ..] => u16::from_be_bytes,
+        _ => {
+            return String::from_utf8(bytes).map_err(|error| {
+                let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+                format!("line {} is not UTF-8; save the file as UTF-8", valid.split(|&byte| byte == b'\n').count())
+            });
+        }
+    };
+    let (pairs, rest) = bytes.as_chunks();
+    let text: Option<String> = char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect();
+    text.filter(|_| rest.is_empty()).ok_or_else(|| "its UTF-16 is broken; save it as UTF-8".to_owned())
+}
+
+/// One spelling for every path to a file, through links and `..`, whether or not the file exists yet.
+pub fn identity(absolute: &Path) -> PathBuf {
+    absolute.components().fold(PathBuf::new(), |mut path, component| {
+        match component {
+            Component::ParentDir => _ = path.pop(),
+            other => path.push(other),
+        }
+        path.canonicalize().unwrap_or(path)
+    })
+}

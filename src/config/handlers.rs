@@ -1,0 +1,81 @@
+//! The list of API groups, and which documents are read, skipped or refused. A typo must never be skipped.
+
+use super::diagnostic::Report;
+use super::document::Document;
+use super::{Draft, crds, storage};
+use crate::catalog::fields::{Findings, near_miss, suggest};
+use crate::object::name::split_api_version;
+
+const HANDLERS: &[Handler] = &[storage::HANDLER, crds::HANDLER];
+
+const OUR_DOMAIN: &str = "stowage.dev";
+
+/// Groups and kinds without a handler that say where or how data is stored. To skip one would store it wrongly.
+const UNSUPPORTED: &[(&str, &str)] =
+    &[("apiserver.config.k8s.io", "EncryptionConfiguration"), ("kubeadm.k8s.io", "ClusterConfiguration")];
+
+pub struct Handler {
+    pub group: &'static str,
+    pub versions: &'static [&'static str],
+    pub kinds: &'static [&'static str],
+    pub read: fn(&Document, &mut Draft) -> Findings,
+}
+
+/// Another project's format may have kinds and fields that we do not know; ours may not.
+fn is_ours(group: &str) -> bool {
+    group.strip_suffix(OUR_DOMAIN).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}
+
+impl Handler {
+    fn api_versions(&self) -> String {
+        self.versions.iter().map(|version| format!("{}/{version}", self.group)).collect::<Vec<_>>().join(" or ")
+    }
+
+    fn handle(&self, document: &Document, version: &str, draft: &mut Draft, report: &mut Report) {
+        let Document { api_version, kind, .. } = *document;
+        if !self.kinds.contains(&kind) {
+            if !is_ours(self.group) && near_miss(kind, self.kinds.iter().copied()).is_none() {
+                return skip(document, report);
+            }
+            let message = format!("{} has no kind {kind:?}", self.group);
+            return report.error(document.place("kind").says(message).suggesting(suggest(kind, self.kinds)));
+        }
+        if !self.versions.contains(&version) {
+            let message = format!("{api_version:?} is not supported");
+            let advice = format!("the file has to be converted to {}", self.api_versions());
+            return report.error(document.place("apiVersion").says(message).suggesting(advice));
+        }
+        let findings = (self.read)(document, draft);
+        findings.faults.into_iter().for_each(|fault| report.error(document.diagnose(fault)));
+        let note = if is_ours(self.group) { Report::error } else { Report::warn };
+        findings.unknown_fields.into_iter().for_each(|fault| note(report, document.diagnose(fault)));
+    }
+}
+
+pub fn dispatch(document: &Document, draft: &mut Draft, report: &mut Report) {
+    let Document { api_version, kind, .. } = *document;
+    let (group, version) = split_api_version(api_version);
+    if let Some(handler) = HANDLERS.iter().find(|handler| handler.group == group) {
+        return handler.handle(document, version, draft, report);
+    }
+    // An apiVersion without a slash may be a group whose version was left out.
+    let written_group = if group.is_empty() { version } else { group };
+    let meant = HANDLERS.iter().find(|handler| {
+        near_miss(written_group, [handler.group]).is_some()
+            || handler.kinds.iter().any(|known| known.eq_ignore_ascii_case(kind))
+    });
+    let refusal = document.place("apiVersion").says(format!("{kind:?} of {api_version:?} is not supported"));
+    match meant {
+        Some(handler) => report.error(refusal.suggesting(format!("did you mean {}?", handler.api_versions()))),
+        None if is_ours(written_group) || UNSUPPORTED.contains(&(group, kind)) => {
+            let known: Vec<String> = HANDLERS.iter().map(Handler::api_versions).collect();
+            report.error(refusal.suggesting(format!("this release reads {}", known.join(", "))));
+        }
+        None => skip(document, report),
+    }
+}
+
+fn skip(document: &Document, report: &mut Report) {
+    let Document { api_version, kind, .. } = document;
+    report.warn(document.place("").says(format!("skipped {kind:?} of {api_version:?}, which stowage does not read")));
+}

@@ -1,0 +1,75 @@
+//! Documents and flags to a validated snapshot. Loading goes on after an error, so that all are reported at once.
+
+mod crds;
+mod diagnostic;
+mod document;
+mod files;
+mod handlers;
+mod storage;
+
+use std::path::PathBuf;
+
+pub use diagnostic::{Diagnostic, Diagnostics};
+
+use crate::catalog::Catalog;
+use crate::object::GroupResource;
+use crate::routing::{Route, Rules, UnknownResource};
+use diagnostic::Report;
+
+pub const DEFAULT_DATA_DIR: &str = "./stowage-data";
+
+/// Where the configuration comes from.
+#[derive(Clone, Debug)]
+pub struct Inputs {
+    /// Each is a file, a directory, or `-` for standard input.
+    pub paths: Vec<PathBuf>,
+    /// Where embedded clusters without a path keep their files.
+    pub data_dir: PathBuf,
+    /// If any, the endpoints of the default cluster, whatever the files say.
+    pub etcd_servers: Vec<String>,
+}
+
+impl Default for Inputs {
+    fn default() -> Self {
+        Self { paths: Vec::new(), data_dir: DEFAULT_DATA_DIR.into(), etcd_servers: Vec::new() }
+    }
+}
+
+/// All that a request needs of the configuration. Immutable.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub catalog: Catalog,
+    pub rules: Rules,
+}
+
+impl Snapshot {
+    pub fn route(&self, name: &GroupResource) -> Result<Route, UnknownResource> {
+        self.rules.route(&self.catalog, name)
+    }
+}
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub snapshot: Snapshot,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// What the handlers have taken from the documents so far. The documents themselves are not kept.
+#[derive(Default)]
+struct Draft {
+    crds: crds::Declared,
+    storage: Option<storage::Declared>,
+}
+
+pub fn load(inputs: &Inputs) -> Result<Loaded, Diagnostics> {
+    let (mut draft, mut report) = (Draft::default(), Report::default());
+    for path in &inputs.paths {
+        for file in files::expand(path, &mut report) {
+            document::for_each(&file, &mut report, |document, report| handlers::dispatch(document, &mut draft, report));
+        }
+    }
+    let catalog = draft.crds.into_catalog();
+    let rules = draft.storage.unwrap_or_default().into_rules(inputs, &catalog, &mut report);
+    let (rules, warnings) = report.finish(rules)?;
+    Ok(Loaded { snapshot: Snapshot { catalog, rules }, warnings })
+}

@@ -1,0 +1,153 @@
+//! The small languages of a StorageConfiguration. Each parser gives a normal form, or says what to write.
+
+use std::net::Ipv6Addr;
+use std::time::Duration;
+
+use crate::catalog::MediaType;
+use crate::object::{GroupResource, name};
+use crate::routing::{DisabledStorage, Target};
+
+const ETCD_PORT: u16 = 2379;
+/// etcd grants no longer lease.
+const LONGEST_DURATION: Duration = Duration::from_secs(9_000_000_000);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub scheme: Option<Scheme>,
+    authority: String,
+}
+
+impl Endpoint {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        // Checked first, so that no message repeats a password.
+        if text.contains('@') {
+            return Err("an endpoint cannot hold a user or a password".to_owned());
+        }
+        let lower = text.trim().to_ascii_lowercase();
+        let (scheme, rest) = match lower.split_once("://") {
+            None => (None, lower.as_str()),
+            Some(("http", rest)) => (Some(Scheme::Http), rest),
+            Some(("https", rest)) => (Some(Scheme::Https), rest),
+            Some(_) => return Err(format!("{text:?} must start with http:// or https://")),
+        };
+        let rest = rest.trim_end_matches('/');
+        let (host, port) = match rest.rsplit_once(':').filter(|_| !rest.ends_with(']')) {
+            Some((host, port)) => (host, port.parse::<u16>().ok().filter(|port| *port != 0)),
+            None => match scheme {
+                None => (rest, Some(ETCD_PORT)),
+                Some(Scheme::Http) => (rest, Some(80)),
+                Some(Scheme::Https) => (rest, Some(443)),
+            },
+        };
+        match port {
+            Some(port) if is_host(host) => Ok(Self { scheme, authority: format!("{host}:{port}") }),
+            _ => Err(format!("{text:?} is not one endpoint; write [http[s]://]host:port")),
+        }
+    }
+
+    pub fn url(&self, scheme: Scheme) -> String {
+        match scheme {
+            Scheme::Http => format!("http://{}", self.authority),
+            Scheme::Https => format!("https://{}", self.authority),
+        }
+    }
+}
+
+fn is_host(text: &str) -> bool {
+    match text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
+        None => !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)),
+    }
+}
+
+/// Zero is `None`.
+pub fn duration(text: &str) -> Result<Option<Duration>, String> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
+    match parsed {
+        _ if text == "0" => Ok(None),
+        Some(Duration::ZERO) => Ok(None),
+        Some(duration) if duration <= LONGEST_DURATION => Ok(Some(duration)),
+        Some(_) => Err(format!("{text:?} is too long; 0 means never")),
+        None => Err(format!("{text:?} is not a duration; write it like 90s, 5m or 24h")),
+    }
+}
+
+pub fn ttl(text: &str) -> Result<Option<Duration>, String> {
+    match duration(text)? {
+        Some(ttl) if ttl.subsec_nanos() != 0 => Err(format!("{text:?} must be a whole number of seconds")),
+        ttl => Ok(ttl),
+    }
+}
+
+/// Each part with a slash before it, so the root is empty.
+pub fn prefix(text: &str) -> Result<String, String> {
+    let parts = text.split('/').filter(|part| !part.is_empty());
+    parts
+        .map(|part| match part {
+            "." | ".." => Err(format!("{text:?} must not have '.' or '..' as a part")),
+            _ if part.contains(|c: char| c.is_control() || c.is_whitespace()) => {
+                Err(format!("{text:?} must not hold spaces or control characters"))
+            }
+            _ => Ok(format!("/{part}")),
+        })
+        .collect()
+}
+
+pub fn resource_prefix(text: &str) -> Result<String, String> {
+    prefix(text)?.strip_prefix('/').map(str::to_owned).ok_or_else(|| "must be more than slashes".to_owned())
+}
+
+pub fn media_type(text: &str) -> Result<MediaType, String> {
+    let json = MediaType::Json.as_str();
+    match text.parse() {
+        Ok(MediaType::Json) => Ok(MediaType::Json),
+        Ok(other) => Err(format!("storing as {} is not supported; use {json}", other.as_str())),
+        Err(error) => Err(format!("{error}; use {json}")),
+    }
+}
+
+fn is_group(text: &str) -> bool {
+    text.is_empty() || name::check_dns_subdomain(text).is_ok()
+}
+
+fn is_label(text: &str) -> bool {
+    name::check_dns_label(text).is_ok()
+}
+
+pub fn resource(text: &str) -> Result<GroupResource, String> {
+    let name = GroupResource::parse(text);
+    if is_label(&name.plural) && is_group(&name.group) {
+        Ok(name)
+    } else {
+        Err(format!("{text:?} is not a resource; write <plural>.<group> in lower case"))
+    }
+}
+
+pub fn target(text: &str) -> Result<Target, String> {
+    match text.strip_prefix("*.") {
+        Some(group) if is_group(group) => Ok(Target::Group(group.to_owned())),
+        _ => resource(text).map(Target::Resource).map_err(|message| format!("{message}, or \"*.<group>\"")),
+    }
+}
+
+pub fn disabled_storage(text: &str) -> Result<DisabledStorage, String> {
+    let mut parts: Vec<&str> = text.split('/').collect();
+    // The core group's version stands alone, as in an apiVersion.
+    if parts.first() == Some(&"v1") {
+        parts.insert(0, "");
+    }
+    let (target, version) = match parts[..] {
+        [group, version] if is_group(group) && is_label(version) => (Target::Group(group.to_owned()), version),
+        [group, version, plural] if is_group(group) && is_label(version) && is_label(plural) => {
+            (Target::Resource(GroupResource::new(group, plural)), version)
+        }
+        _ => return Err(format!("{text:?} must be <group>/<version> or <group>/<version>/<plural>")),
+    };
+    Ok(DisabledStorage { target, version: version.to_owned() })
+}

@@ -1,0 +1,9 @@
+//! A pure function from a group-resource to its route, with the source of each setting. No I/O.
+
+mod cluster;
+mod route;
+mod rules;
+
+pub use cluster::{Cluster, ClusterKind, Tls};
+pub use route::{Route, Setting, UnknownResource};
+pub use rules::{Defaults, DisabledStorage, Override, Rules, Target};

@@ -1,0 +1,61 @@
+//! The answer of routing: where a resource is kept, and why.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Cluster;
+use crate::catalog::{MediaType, Resource};
+use crate::object::GroupResource;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setting<T> {
+    pub value: T,
+    /// The rule that decided it, and its file and line or its flag.
+    pub source: String,
+}
+
+impl<T> Setting<T> {
+    pub fn new(value: T, source: impl Into<String>) -> Self {
+        Self { value, source: source.into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Route {
+    pub requested: Arc<Resource>,
+    /// The cohabitant whose storage is used; often the requested resource.
+    pub stored_as: Setting<Arc<Resource>>,
+    pub cluster: Setting<Arc<Cluster>>,
+    /// With a leading slash and no trailing one. Empty for the root.
+    pub prefix: Setting<String>,
+    /// Without slashes at its ends.
+    pub resource_prefix: Setting<String>,
+    pub media_type: Setting<MediaType>,
+    /// Always the name of a version of `stored_as`.
+    pub storage_version: Setting<String>,
+    pub ttl: Setting<Option<Duration>>,
+}
+
+impl Route {
+    /// What all of the resource's keys start with. It ends in `/`.
+    pub fn directory(&self) -> String {
+        format!("{}/{}/", self.prefix.value, self.resource_prefix.value)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct UnknownResource {
+    pub name: GroupResource,
+    pub nearest: Option<GroupResource>,
+}
+
+impl fmt::Display for UnknownResource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "unknown resource {:?}; ", self.name.to_string())?;
+        match &self.nearest {
+            Some(nearest) => write!(f, "the nearest is \"{nearest}\""),
+            None => f.write_str("no resource is declared: give a CustomResourceDefinition with -c"),
+        }
+    }
+}

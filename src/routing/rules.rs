@@ -1,0 +1,133 @@
+//! The routing rules, and how they combine: cohabitation first, then default, group and resource, field by field.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Cluster, Route, Setting, UnknownResource};
+use crate::catalog::{Catalog, MediaType, Resource};
+use crate::object::GroupResource;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rules {
+    pub default: Defaults,
+    pub overrides: BTreeMap<Target, Override>,
+    /// Each list is in order of priority. No resource is in two.
+    pub cohabitation: Vec<Setting<Vec<GroupResource>>>,
+    pub storage_disabled: Vec<DisabledStorage>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Defaults {
+    pub cluster: Setting<Arc<Cluster>>,
+    pub prefix: Setting<String>,
+    pub media_type: Setting<MediaType>,
+}
+
+/// What an override is for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Target {
+    Group(String),
+    Resource(GroupResource),
+}
+
+/// A field that is `None` inherits.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Override {
+    pub cluster: Option<Setting<Arc<Cluster>>>,
+    pub prefix: Option<Setting<String>>,
+    pub resource_prefix: Option<Setting<String>>,
+    pub media_type: Option<Setting<MediaType>>,
+    pub storage_version: Option<Setting<String>>,
+    pub ttl: Option<Setting<Option<Duration>>>,
+}
+
+/// One version of a whole group, or of one of its resources.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DisabledStorage {
+    pub target: Target,
+    pub version: String,
+}
+
+impl Target {
+    /// The targets that cover a resource, the one that wins first.
+    pub fn all_covering(name: &GroupResource) -> [Self; 2] {
+        [Self::Resource(name.clone()), Self::Group(name.group.clone())]
+    }
+
+    pub fn covers(&self, name: &GroupResource) -> bool {
+        match self {
+            Self::Group(group) => *group == name.group,
+            Self::Resource(resource) => resource == name,
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Group(group) => write!(f, "*.{group}"),
+            Self::Resource(name) => name.fmt(f),
+        }
+    }
+}
+
+impl Rules {
+    pub fn route(&self, catalog: &Catalog, name: &GroupResource) -> Result<Route, UnknownResource> {
+        let requested = catalog.get(name).ok_or_else(|| UnknownResource {
+            name: name.clone(),
+            nearest: catalog.nearest(&name.to_string()).map(|resource| resource.name.clone()),
+        })?;
+        let stored_as = self.stored_as(catalog, requested);
+        let stored = &stored_as.value;
+        let layers: Vec<&Override> =
+            Target::all_covering(&stored.name).iter().filter_map(|target| self.overrides.get(target)).collect();
+        let layers = || layers.iter();
+        let declared = |value: &String| Setting::new(value.clone(), definition(stored));
+        let default = &self.default;
+        Ok(Route {
+            requested: requested.clone(),
+            cluster: layers().find_map(|layer| layer.cluster.as_ref()).unwrap_or(&default.cluster).clone(),
+            prefix: layers().find_map(|layer| layer.prefix.as_ref()).unwrap_or(&default.prefix).clone(),
+            media_type: layers().find_map(|layer| layer.media_type.as_ref()).unwrap_or(&default.media_type).clone(),
+            resource_prefix: layers()
+                .find_map(|layer| layer.resource_prefix.clone())
+                .unwrap_or_else(|| declared(&stored.key_prefix)),
+            // Disabled storage plays no part here: as in kube-apiserver, it never changes the form of what is written.
+            storage_version: layers()
+                .find_map(|layer| layer.storage_version.clone().filter(|name| stored.version(&name.value).is_some()))
+                .unwrap_or_else(|| declared(&stored.storage_version)),
+            ttl: layers().find_map(|layer| layer.ttl.clone()).unwrap_or_else(|| Setting::new(None, "built-in default")),
+            stored_as,
+        })
+    }
+
+    /// The default cluster and every override's, each once, sorted by name.
+    pub fn clusters_in_use(&self) -> Vec<Arc<Cluster>> {
+        let settings = self.overrides.values().filter_map(|rule| rule.cluster.as_ref()).chain([&self.default.cluster]);
+        let by_name: BTreeMap<_, _> = settings.map(|setting| (&setting.value.name, &setting.value)).collect();
+        by_name.into_values().cloned().collect()
+    }
+
+    pub fn is_storage_enabled(&self, name: &GroupResource, version: &str) -> bool {
+        !self.storage_disabled.iter().any(|rule| rule.version == version && rule.target.covers(name))
+    }
+
+    fn stored_as(&self, catalog: &Catalog, requested: &Arc<Resource>) -> Setting<Arc<Resource>> {
+        let Some(list) = self.cohabitation.iter().find(|list| list.value.contains(&requested.name)) else {
+            return Setting::new(requested.clone(), definition(requested));
+        };
+        let first_enabled = list.value.iter().filter_map(|name| catalog.get(name)).find(|resource| {
+            resource.versions.iter().any(|version| self.is_storage_enabled(&resource.name, &version.name))
+        });
+        match first_enabled {
+            Some(resource) => Setting::new(resource.clone(), &list.source),
+            None => Setting::new(requested.clone(), format!("{}, where no storage is enabled", list.source)),
+        }
+    }
+}
+
+fn definition(resource: &Resource) -> String {
+    format!("definition of {} ({})", resource.name, resource.origin)
+}
