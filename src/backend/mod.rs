@@ -2,11 +2,17 @@
 //!
 //! Every future here may be dropped at any `.await`. A dropped write may still be applied.
 
+mod embedded;
+mod etcd;
+
 use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+
+pub use self::embedded::{Embedded, EmbeddedOptions};
+pub use self::etcd::{Etcd, EtcdOptions, EtcdTls};
 
 /// A point in one backend's history. An empty backend is at revision 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +61,16 @@ pub struct Entry {
 pub enum Expect {
     Absent,
     Modified(Revision),
+}
+
+impl Expect {
+    /// The revision of the key's last write, which both backends give as 0 for an absent key.
+    fn modified(self) -> i64 {
+        match self {
+            Self::Absent => 0,
+            Self::Modified(revision) => revision.0,
+        }
+    }
 }
 
 /// Another key that is checked in the same transaction, against the latest state. A failed guard is [`Error::Fenced`].
@@ -131,6 +147,14 @@ pub struct Change {
     pub previous: Option<Entry>,
 }
 
+impl Change {
+    /// Roughly the memory that it holds, for bounding a queue.
+    fn weight(&self) -> usize {
+        let previous = self.previous.as_ref().map_or(0, |entry| entry.value.len());
+        size_of::<Self>() + self.key.len() + self.value.as_ref().map_or(0, Bytes::len) + previous
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Update {
     /// Never empty, in order, and never a part of a revision.
@@ -186,6 +210,7 @@ pub trait Backend: Send + Sync {
     async fn swap(&self, write: Write) -> Result<Swap, Error>;
 
     /// Follows the changes later than `after`, which the backend has reached. Returns once the watch is established.
+    /// If `after` is compacted, the watch's first update is that error.
     async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Error>;
 
     /// Forgets the history before `revision`. Reads at it, and watches after it, go on working.

@@ -1,0 +1,149 @@
+//! The embedded backend: one redb file, for one process. A write is on the disk before it is answered or seen.
+
+mod file;
+mod format;
+mod read;
+#[cfg(test)]
+mod tests;
+mod watch;
+mod write;
+mod writer;
+
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use redb::ReadTransaction;
+use tokio::sync::{Semaphore, oneshot};
+
+use self::file::{DataFile, Disk};
+use self::format::{Fault, Span};
+use self::watch::{EmbeddedWatch, Tail};
+use self::writer::{Command, Reply, Writer};
+use super::{Backend, EndpointHealth, Error, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
+
+/// etcd's default limit, so that what is stored here can be moved there.
+const MAX_WRITE_BYTES: usize = 3 << 19;
+/// Further writes wait their turn.
+const MAX_QUEUED: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct EmbeddedOptions {
+    pub path: PathBuf,
+    /// `None` keeps all history.
+    pub compaction_interval: Option<Duration>,
+}
+
+pub struct Embedded {
+    reader: Reader,
+    tail: tokio::sync::watch::Receiver<Tail>,
+    queue_room: Arc<Semaphore>,
+}
+
+impl Embedded {
+    /// Opens the file, or creates it and its directory. Blocks.
+    pub fn open(options: EmbeddedOptions) -> Result<Self, String> {
+        Self::open_on(options, Box::new(file::plain_disk))
+    }
+
+    fn open_on(options: EmbeddedOptions, disk: Disk) -> Result<Self, String> {
+        let file = Arc::new(DataFile::open(options.path, disk)?);
+        let (commands, inbox) = mpsc::channel();
+        let tail = Writer::start(file.clone(), inbox, options.compaction_interval)?;
+        Ok(Self { reader: Reader { file, commands }, tail, queue_room: Arc::new(Semaphore::new(MAX_QUEUED)) })
+    }
+
+    async fn submit<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T, Error> {
+        let room = self.queue_room.clone().acquire_owned().await.expect("the semaphore is never closed");
+        let (sender, answer) = oneshot::channel();
+        let file = &self.reader.file;
+        self.reader.commands.send(command(Reply::new(sender, room))).map_err(|_| file.closed())?;
+        answer.await.unwrap_or_else(|_| Err(Error::OutcomeUnknown(file.describe("the writer has stopped"))))
+    }
+}
+
+impl Drop for Embedded {
+    fn drop(&mut self) {
+        let _ = self.reader.commands.send(Command::Close);
+    }
+}
+
+#[async_trait]
+impl Backend for Embedded {
+    async fn read(&self, read: Read) -> Result<Page, Error> {
+        self.reader.view(move |transaction| read::page(transaction, &read)).await
+    }
+
+    async fn swap(&self, write: Write) -> Result<Swap, Error> {
+        if size(&write) > MAX_WRITE_BYTES {
+            return Err(Error::TooLarge);
+        }
+        self.submit(|reply| Command::Swap(write, reply)).await
+    }
+
+    async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Error> {
+        let span = self.reader.view(Span::read).await?;
+        if after.0 > span.latest {
+            return Err(Error::FutureRevision);
+        }
+        Ok(Box::new(EmbeddedWatch::new(self.reader.clone(), self.tail.clone(), range, after, span)))
+    }
+
+    async fn compact(&self, revision: Revision) -> Result<(), Error> {
+        self.submit(|reply| Command::Compact(revision, reply)).await
+    }
+
+    async fn compacted(&self) -> Result<Option<Revision>, Error> {
+        let span = self.reader.view(Span::read).await?;
+        Ok((span.compacted > 0).then_some(Revision(span.compacted)))
+    }
+
+    async fn health(&self) -> Vec<EndpointHealth> {
+        let state = match self.reader.view(Span::read).await {
+            Ok(_) => Ok(format!("format {}", format::VERSION)),
+            Err(error) => Err(error.to_string()),
+        };
+        vec![EndpointHealth { endpoint: self.reader.file.path.display().to_string(), state }]
+    }
+
+    async fn close(&self) {
+        let _ = self.reader.commands.send(Command::Close);
+        // The writer holds the other end until it has released the file.
+        let _ = self.tail.clone().wait_for(|_| false).await;
+    }
+}
+
+/// Reads the file off the async threads.
+#[derive(Clone)]
+struct Reader {
+    file: Arc<DataFile>,
+    commands: mpsc::Sender<Command>,
+}
+
+impl Reader {
+    async fn view<T: Send + 'static>(
+        &self,
+        view: impl FnOnce(&ReadTransaction) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Error> {
+        let file = self.file.clone();
+        match tokio::task::spawn_blocking(move || file.view(view)).await {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(Fault::Refused(error))) => Err(error),
+            Ok(Err(Fault::Storage(error))) => {
+                if matches!(error, redb::Error::Io(_) | redb::Error::PreviousIo) {
+                    let _ = self.commands.send(Command::Reopen);
+                }
+                Err(Error::Unavailable(self.file.describe(error)))
+            }
+            Err(error) => Err(Error::Unavailable(self.file.describe(error))),
+        }
+    }
+}
+
+fn size(write: &Write) -> usize {
+    match &write.mutation {
+        Mutation::Put { value, .. } => write.key.len() + value.len(),
+        Mutation::Delete => write.key.len(),
+    }
+}

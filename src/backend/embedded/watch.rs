@@ -1,0 +1,111 @@
+//! Watches pull: from the latest changes in memory, or from the log if they are further behind. None slows the writer.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use tokio::sync::watch;
+
+use super::format::Span;
+use super::{Reader, read};
+use crate::backend::{Change, Error, KeyRange, Revision, Update, Watch};
+
+const TAIL_BYTES: usize = 1 << 20;
+
+/// The latest changes, one for each revision.
+pub struct Tail {
+    /// The revision before the first of `changes`.
+    base: Revision,
+    changes: VecDeque<Change>,
+    bytes: usize,
+}
+
+impl Tail {
+    pub fn at(base: Revision) -> Self {
+        Self { base, changes: VecDeque::new(), bytes: 0 }
+    }
+
+    pub fn latest(&self) -> Revision {
+        self.changes.back().map_or(self.base, |change| change.revision)
+    }
+
+    pub fn extend(&mut self, changes: Vec<Change>) {
+        self.bytes += changes.iter().map(Change::weight).sum::<usize>();
+        self.changes.extend(changes);
+        while self.bytes > TAIL_BYTES
+            && let Some(oldest) = self.changes.pop_front()
+        {
+            self.bytes -= oldest.weight();
+            self.base = oldest.revision;
+        }
+    }
+
+    /// As [`read::changes`], or `None` if `after` is too far back.
+    fn changes(&self, range: &KeyRange, after: Revision) -> Option<(Vec<Change>, Revision)> {
+        let seen = usize::try_from(after.0 - self.base.0).ok()?;
+        let changes = self.changes.iter().skip(seen).filter(|change| range.contains(&change.key));
+        // A reader of the file can be a moment ahead of the tail.
+        Some((changes.cloned().collect(), self.latest().max(after)))
+    }
+}
+
+pub struct EmbeddedWatch {
+    reader: Reader,
+    tail: watch::Receiver<Tail>,
+    range: KeyRange,
+    /// The revision up to which all is delivered, or what ended the watch.
+    position: Result<Revision, Error>,
+    progress_wanted: AtomicBool,
+}
+
+impl EmbeddedWatch {
+    pub(super) fn new(
+        reader: Reader,
+        tail: watch::Receiver<Tail>,
+        range: KeyRange,
+        after: Revision,
+        span: Span,
+    ) -> Self {
+        // Revision 1 is the empty file, and no change.
+        let after = after.max(Revision(1));
+        let position = if after.0 < span.compacted { Err(Error::Compacted) } else { Ok(after) };
+        Self { reader, tail, range, position, progress_wanted: AtomicBool::new(false) }
+    }
+
+    async fn advance(&mut self) -> Result<Update, Error> {
+        loop {
+            let after = self.position.clone()?;
+            let recent = self.tail.borrow_and_update().changes(&self.range, after);
+            let caught_up = recent.is_some();
+            let (changes, through) = match recent {
+                Some(recent) => recent,
+                None => {
+                    let range = self.range.clone();
+                    self.reader.view(move |transaction| read::changes(transaction, &range, after)).await?
+                }
+            };
+            self.position = Ok(through);
+            if !changes.is_empty() {
+                return Ok(Update::Changes(changes));
+            }
+            if caught_up {
+                if self.progress_wanted.swap(false, Relaxed) {
+                    return Ok(Update::Progress(through));
+                }
+                self.tail.changed().await.map_err(|_| self.reader.file.closed())?;
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Watch for EmbeddedWatch {
+    async fn next(&mut self) -> Result<Update, Error> {
+        self.advance().await.inspect_err(|error| self.position = Err(error.clone()))
+    }
+
+    fn request_progress(&self) -> bool {
+        self.progress_wanted.store(true, Relaxed);
+        true
+    }
+}

@@ -1,0 +1,146 @@
+//! What swaps, expiry and compaction do to the tables, within one transaction.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use redb::{ReadableTable, Table, WriteTransaction};
+
+use super::format::{self, DEADLINES, Fault, KEYS, KeyRow, LOG, LogRow, META, META_COMPACTED, Span, VALUES};
+use crate::backend::{Change, Error, Mutation, Revision, Swap, Write};
+
+/// Bounds on the housekeeping in one transaction, so that writes do not wait long behind it.
+const EXPIRE_KEYS: usize = 256;
+const PRUNE_REVISIONS: usize = 1000;
+
+pub struct Batch<'t> {
+    meta: Table<'t, &'static str, i64>,
+    keys: Table<'t, &'static [u8], KeyRow>,
+    log: Table<'t, i64, LogRow>,
+    values: Table<'t, i64, &'static [u8]>,
+    deadlines: Table<'t, (u64, i64), &'static [u8]>,
+    /// Since 1970.
+    now: Duration,
+    span: Span,
+    changes: Vec<Change>,
+    dirty: bool,
+}
+
+pub struct Summary {
+    pub changes: Vec<Change>,
+    /// Whether there is anything to commit.
+    pub dirty: bool,
+    /// When there is next something to expire or prune, since 1970.
+    pub next_chore: Option<Duration>,
+}
+
+impl<'t> Batch<'t> {
+    pub fn begin(transaction: &'t WriteTransaction, now: Duration) -> Result<Self, Fault> {
+        let (meta, log) = (transaction.open_table(META)?, transaction.open_table(LOG)?);
+        Ok(Self {
+            span: Span::of(&meta, &log)?,
+            meta,
+            log,
+            keys: transaction.open_table(KEYS)?,
+            values: transaction.open_table(VALUES)?,
+            deadlines: transaction.open_table(DEADLINES)?,
+            now,
+            changes: Vec::new(),
+            dirty: false,
+        })
+    }
+
+    pub fn swap(&mut self, write: &Write) -> Result<Result<Swap, Error>, Fault> {
+        if !format::holds(&self.keys, write.guard.as_ref())? {
+            return Ok(Err(Error::Fenced));
+        }
+        let modified = self.keys.get(&write.key[..])?.map_or(0, |row| row.value().0);
+        if modified != write.expect.modified() {
+            let current = format::entry(&self.values, &write.key, modified)?;
+            return Ok(Ok(Swap::Lost { current, latest: Revision(self.span.latest) }));
+        }
+        match &write.mutation {
+            Mutation::Put { value, ttl } => {
+                let deadline = ttl.map_or(0, |ttl| milliseconds(self.now.saturating_add(ttl)).saturating_add(1));
+                self.change(&write.key, Some(value), deadline)?;
+            }
+            Mutation::Delete if modified == 0 => {}
+            Mutation::Delete => self.change(&write.key, None, 0)?,
+        }
+        Ok(Ok(Swap::Committed(Revision(self.span.latest))))
+    }
+
+    /// Takes effect at once. [`Self::finish`] frees the space, a part in each transaction.
+    pub fn compact(&mut self, revision: Revision) -> Result<Result<(), Error>, Fault> {
+        if revision.0 > self.span.latest {
+            return Ok(Err(Error::FutureRevision));
+        }
+        if revision.0 > self.span.compacted {
+            self.meta.insert(META_COMPACTED, revision.0)?;
+            self.span.compacted = revision.0;
+            self.dirty = true;
+        }
+        Ok(Ok(()))
+    }
+
+    pub fn expire(&mut self) -> Result<(), Fault> {
+        for _ in 0..EXPIRE_KEYS {
+            let key = match self.deadlines.first()? {
+                Some((when, key)) if when.value().0 <= milliseconds(self.now) => Bytes::copy_from_slice(key.value()),
+                _ => break,
+            };
+            self.change(&key, None, 0)?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Summary, Fault> {
+        let next_chore = if self.prune()? {
+            self.deadlines.first()?.map(|(when, _)| Duration::from_millis(when.value().0))
+        } else {
+            Some(Duration::ZERO)
+        };
+        Ok(Summary { changes: self.changes, dirty: self.dirty, next_chore })
+    }
+
+    /// Drops compacted changes and the values that they replaced. True if none is left.
+    fn prune(&mut self) -> Result<bool, Fault> {
+        for _ in 0..PRUNE_REVISIONS {
+            let (revision, replaced) = match self.log.first()? {
+                Some((revision, row)) if revision.value() <= self.span.compacted => (revision.value(), row.value().0),
+                _ => return Ok(true),
+            };
+            self.log.remove(revision)?;
+            self.values.remove(replaced)?;
+            self.dirty = true;
+        }
+        Ok(false)
+    }
+
+    fn change(&mut self, key: &Bytes, value: Option<&Bytes>, deadline: u64) -> Result<(), Fault> {
+        let revision = self.span.latest + 1;
+        let old = match value {
+            Some(value) => {
+                self.values.insert(revision, &value[..])?;
+                self.keys.insert(&key[..], (revision, deadline))?
+            }
+            None => self.keys.remove(&key[..])?,
+        };
+        let (replaced, old_deadline) = old.map_or((0, 0), |row| row.value());
+        if old_deadline != 0 {
+            self.deadlines.remove((old_deadline, replaced))?;
+        }
+        if deadline != 0 {
+            self.deadlines.insert((deadline, revision), &key[..])?;
+        }
+        self.log.insert(revision, (replaced, &key[..]))?;
+        let previous = format::entry(&self.values, key, replaced)?;
+        self.changes.push(Change { key: key.clone(), revision: Revision(revision), value: value.cloned(), previous });
+        self.span.latest = revision;
+        self.dirty = true;
+        Ok(())
+    }
+}
+
+fn milliseconds(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}

@@ -1,0 +1,235 @@
+//! The one thread that writes. What queues up during one commit shares the next, and no one is answered before it.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant, SystemTime};
+
+use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
+
+use super::file::DataFile;
+use super::format::{Fault, Span};
+use super::watch::Tail;
+use super::write::Batch;
+use crate::backend::{Error, Revision, Swap, Write};
+
+const BATCH_BYTES: usize = 4 << 20;
+const RECOVERY_INTERVAL: Duration = Duration::from_secs(1);
+/// Deadlines are by the wall clock, which can jump while the thread sleeps.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+
+pub enum Command {
+    Swap(Write, Reply<Swap>),
+    Compact(Revision, Reply<()>),
+    /// A read has met an I/O error.
+    Reopen,
+    Close,
+}
+
+pub struct Reply<T> {
+    sender: oneshot::Sender<Result<T, Error>>,
+    _queue_room: OwnedSemaphorePermit,
+}
+
+impl<T> Reply<T> {
+    pub fn new(sender: oneshot::Sender<Result<T, Error>>, queue_room: OwnedSemaphorePermit) -> Self {
+        Self { sender, _queue_room: queue_room }
+    }
+
+    fn send(self, answer: Result<T, Error>) {
+        let _ = self.sender.send(answer);
+    }
+}
+
+/// The commands of one transaction.
+#[derive(Default)]
+struct Work {
+    swaps: Vec<(Write, Reply<Swap>)>,
+    compactions: Vec<(Revision, Reply<()>)>,
+    periodic_compaction: Option<Revision>,
+    reopen: bool,
+    close: bool,
+}
+
+impl Work {
+    fn gather(commands: impl Iterator<Item = Command>, max_bytes: usize) -> Self {
+        let (mut work, mut bytes) = (Self::default(), 0);
+        for command in commands {
+            match command {
+                Command::Swap(write, reply) => {
+                    bytes += super::size(&write);
+                    work.swaps.push((write, reply));
+                }
+                Command::Compact(revision, reply) => work.compactions.push((revision, reply)),
+                Command::Reopen => work.reopen = true,
+                Command::Close => work.close = true,
+            }
+            if bytes >= max_bytes {
+                break;
+            }
+        }
+        work
+    }
+
+    fn answer(self, answers: Answers) {
+        self.swaps.into_iter().zip(answers.swaps).for_each(|((_, reply), answer)| reply.send(answer));
+        self.compactions.into_iter().zip(answers.compactions).for_each(|((_, reply), answer)| reply.send(answer));
+    }
+
+    fn fail(self, error: &Error) {
+        self.swaps.into_iter().for_each(|(_, reply)| reply.send(Err(error.clone())));
+        self.compactions.into_iter().for_each(|(_, reply)| reply.send(Err(error.clone())));
+    }
+}
+
+struct Answers {
+    swaps: Vec<Result<Swap, Error>>,
+    compactions: Vec<Result<(), Error>>,
+}
+
+/// As kube-apiserver does with etcd: once in each interval, compact to the revision of one interval ago.
+struct Schedule {
+    interval: Duration,
+    last: Instant,
+    seen: Revision,
+}
+
+pub struct Writer {
+    file: Arc<DataFile>,
+    tail: watch::Sender<Tail>,
+    schedule: Option<Schedule>,
+    /// Since 1970.
+    next_chore: Option<Duration>,
+    /// The last transaction failed, and the file could not be reopened.
+    broken: bool,
+}
+
+impl Writer {
+    pub fn start(
+        file: Arc<DataFile>,
+        inbox: Receiver<Command>,
+        compaction_interval: Option<Duration>,
+    ) -> Result<watch::Receiver<Tail>, String> {
+        let seen = latest(&file).map_err(|error| error.to_string())?;
+        let schedule = compaction_interval.filter(|interval| !interval.is_zero());
+        let schedule = schedule.map(|interval| Schedule { interval, last: Instant::now(), seen });
+        let (tail, receiver) = watch::channel(Tail::at(seen));
+        let mut writer = Self { file, tail, schedule, next_chore: Some(Duration::ZERO), broken: false };
+        // No one may see a key that expired while the file was closed.
+        let opened = now();
+        while writer.next_chore.is_some_and(|due| due <= opened) {
+            writer.commit(&Work::default()).map_err(|error| error.to_string())?;
+        }
+        let thread = std::thread::Builder::new().name("embedded-writer".to_owned());
+        thread.spawn(move || writer.run(&inbox)).map_err(|error| format!("cannot start a thread: {error}"))?;
+        Ok(receiver)
+    }
+
+    fn run(mut self, inbox: &Receiver<Command>) {
+        loop {
+            let first = match self.time_to_next_chore() {
+                Some(wait) => inbox.recv_timeout(wait),
+                None => inbox.recv().map_err(RecvTimeoutError::from),
+            };
+            if matches!(first, Err(RecvTimeoutError::Disconnected)) {
+                break;
+            }
+            let mut work = Work::gather(first.into_iter().chain(inbox.try_iter()), BATCH_BYTES);
+            work.periodic_compaction = self.compaction_due();
+            let close = work.close;
+            self.perform(work);
+            if close {
+                break;
+            }
+        }
+        self.file.release();
+        Work::gather(inbox.try_iter(), usize::MAX).fail(&self.file.closed());
+    }
+
+    fn perform(&mut self, work: Work) {
+        if work.reopen || self.broken {
+            self.reopen();
+        }
+        match self.commit(&work) {
+            Ok(answers) => work.answer(answers),
+            Err(error) => {
+                if !self.broken {
+                    tracing::error!("{error}");
+                    self.reopen();
+                }
+                self.next_chore = Some(now() + RECOVERY_INTERVAL);
+                work.fail(&error);
+            }
+        }
+    }
+
+    fn reopen(&mut self) {
+        self.file.reopen();
+        let latest = latest(&self.file);
+        self.broken = latest.is_err();
+        // A commit that failed may have been applied all the same. Watches then find it in the log.
+        if let Ok(latest) = latest {
+            self.tail.send_replace(Tail::at(latest));
+        }
+    }
+
+    fn commit(&mut self, work: &Work) -> Result<Answers, Error> {
+        let mut class: fn(String) -> Error = Error::Unavailable;
+        let outcome = self.file.with(|database| {
+            let transaction = database.begin_write()?;
+            let mut batch = Batch::begin(&transaction, now())?;
+            batch.expire()?;
+            let swaps = work.swaps.iter().map(|(write, _)| batch.swap(write)).collect::<Result<_, _>>()?;
+            let revisions = work.compactions.iter().map(|(revision, _)| *revision).chain(work.periodic_compaction);
+            let compactions = revisions.map(|revision| batch.compact(revision)).collect::<Result<_, _>>()?;
+            let summary = batch.finish()?;
+            if summary.dirty {
+                class = Error::OutcomeUnknown;
+                transaction.commit()?;
+            } else {
+                transaction.abort()?;
+            }
+            Ok((Answers { swaps, compactions }, summary))
+        });
+        let (answers, summary) = outcome.map_err(|fault| classify(&self.file, fault, class))?;
+        self.next_chore = summary.next_chore;
+        if !summary.changes.is_empty() {
+            self.tail.send_modify(|tail| tail.extend(summary.changes));
+        }
+        Ok(answers)
+    }
+
+    fn compaction_due(&mut self) -> Option<Revision> {
+        let schedule = self.schedule.as_mut().filter(|schedule| schedule.last.elapsed() >= schedule.interval)?;
+        schedule.last = Instant::now();
+        Some(std::mem::replace(&mut schedule.seen, self.tail.borrow().latest()))
+    }
+
+    fn time_to_next_chore(&self) -> Option<Duration> {
+        let chore = self.next_chore.map(|due| due.saturating_sub(now()).min(LONGEST_SLEEP));
+        let compaction =
+            self.schedule.as_ref().map(|schedule| schedule.interval.saturating_sub(schedule.last.elapsed()));
+        chore.into_iter().chain(compaction).min()
+    }
+}
+
+fn latest(file: &DataFile) -> Result<Revision, Error> {
+    let span = file.view(Span::read).map_err(|fault| classify(file, fault, Error::Unavailable))?;
+    Ok(Revision(span.latest))
+}
+
+fn classify(file: &DataFile, fault: Fault, class: fn(String) -> Error) -> Error {
+    match fault {
+        Fault::Refused(error) => error,
+        Fault::Storage(redb::Error::Io(error))
+            if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge) =>
+        {
+            Error::Full(file.describe(error))
+        }
+        Fault::Storage(error) => class(file.describe(error)),
+    }
+}
+
+fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

@@ -1,0 +1,116 @@
+//! Opens connections to one endpoint. TLS files are read for each connection, so that they can be rotated.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Uri;
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_util::either::Either;
+use tonic::transport::{Channel, Endpoint};
+
+use super::EtcdTls;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// As kube-apiserver. etcd drops a client that pings often, or with no call open.
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(30);
+const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(10);
+
+type Stream = Either<TcpStream, tokio_rustls::client::TlsStream<TcpStream>>;
+
+pub struct Connector {
+    endpoint: Endpoint,
+    host: String,
+    port: u16,
+    tls: Option<(ServerName<'static>, EtcdTls)>,
+}
+
+impl Connector {
+    pub fn new(url: &str, tls: &EtcdTls) -> Result<Self, String> {
+        let invalid = || format!("the etcd endpoint {url:?} is not of the form http://HOST:PORT or https://HOST:PORT");
+        let uri: Uri = url.parse().map_err(|_| invalid())?;
+        let authority = uri.authority().ok_or_else(invalid)?;
+        let host = authority.host().trim_matches(['[', ']']).to_owned();
+        let (default_port, tls) = match uri.scheme_str() {
+            Some("http") => (80, None),
+            Some("https") => (443, Some((ServerName::try_from(host.clone()).map_err(|_| invalid())?, tls.clone()))),
+            _ => return Err(invalid()),
+        };
+        // tonic refuses an `https` URI unless it does the handshake itself.
+        let endpoint = Endpoint::from_shared(format!("http://{authority}"))
+            .map_err(|_| invalid())?
+            .http2_keep_alive_interval(KEEP_ALIVE_INTERVAL)
+            .keep_alive_timeout(KEEP_ALIVE_TIMEOUT)
+            .keep_alive_while_idle(false);
+        Ok(Self { endpoint, host, port: authority.port_u16().unwrap_or(default_port), tls })
+    }
+
+    /// A channel that connects at its first call.
+    pub fn channel(self: &Arc<Self>) -> Channel {
+        let connector = self.clone();
+        self.endpoint.connect_with_connector_lazy(tower::service_fn(move |_: Uri| {
+            let connector = connector.clone();
+            async move {
+                let stream = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect()).await;
+                stream.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map(TokioIo::new)
+            }
+        }))
+    }
+
+    async fn connect(&self) -> io::Result<Stream> {
+        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        stream.set_nodelay(true)?;
+        let Some((name, files)) = self.tls.clone() else { return Ok(Either::Left(stream)) };
+        let config = tokio::task::spawn_blocking(move || files.load()).await?.map_err(io::Error::other)?;
+        Ok(Either::Right(TlsConnector::from(Arc::new(config)).connect(name, stream).await?))
+    }
+}
+
+impl EtcdTls {
+    pub(super) fn load(&self) -> Result<ClientConfig, String> {
+        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .with_safe_default_protocol_versions()
+            .map_err(|error| error.to_string())?
+            .with_root_certificates(self.roots()?);
+        let mut config = match (&self.cert_file, &self.key_file) {
+            (None, None) => builder.with_no_client_auth(),
+            (Some(cert_file), Some(key_file)) => {
+                let key = PrivateKeyDer::from_pem_file(key_file)
+                    .map_err(|error| format!("cannot read a private key from {}: {error}", key_file.display()))?;
+                builder.with_client_auth_cert(certificates(cert_file)?, key).map_err(|error| {
+                    format!("cannot use {} with the key {}: {error}", cert_file.display(), key_file.display())
+                })?
+            }
+            (Some(file), None) => return Err(format!("the client certificate {} needs a key file", file.display())),
+            (None, Some(file)) => return Err(format!("the client key {} needs a certificate file", file.display())),
+        };
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        Ok(config)
+    }
+
+    fn roots(&self) -> Result<RootCertStore, String> {
+        let mut roots = RootCertStore::empty();
+        let Some(ca_file) = &self.ca_file else {
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            return Ok(roots);
+        };
+        for certificate in certificates(ca_file)? {
+            roots.add(certificate).map_err(|error| format!("cannot use {} as a CA: {error}", ca_file.display()))?;
+        }
+        Ok(roots)
+    }
+}
+
+fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+        Ok(certificates) if certificates.is_empty() => Err(format!("{} holds no PEM certificate", file.display())),
+        Ok(certificates) => Ok(certificates),
+        Err(error) => Err(format!("cannot read certificates from {}: {error}", file.display())),
+    }
+}

@@ -1,0 +1,254 @@
+//! One endpoint: its connection, and what is known of its health. However many calls wait, one probe runs at a time.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use etcd_client::{Client, ConnectOptions, GetOptions, KvClient};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+use tonic::Code;
+
+use super::connect::Connector;
+use super::failure::{Failure, cause};
+use crate::backend::EndpointHealth;
+
+/// The key that etcd's own health check reads.
+const PROBE_KEY: &str = "health";
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a member may be without a quorum before it is down: two rounds of election, at etcd's default timing.
+const ELECTION: Duration = Duration::from_secs(4);
+/// How long a caller waits for a member that was down when last probed. The probe goes on without it.
+const SECOND_CHANCE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    Up,
+    /// Not probed yet, or without a quorum for no longer than an election takes.
+    Unsure,
+    Down(String),
+}
+
+struct Connection {
+    client: Client,
+    kv: KvClient,
+}
+
+impl Connection {
+    fn new(connector: &Arc<Connector>) -> Self {
+        // Without `require_leader`, a watch on a member that is cut off stays silent.
+        let options = ConnectOptions::new().with_require_leader(true);
+        let client = Client::from_channel(etcd_client::Channel::Tonic(connector.channel()), Some(options));
+        let client = tokio::task::unconstrained(client).now_or_never().and_then(Result::ok);
+        let client = client.expect("a client without credentials is made without I/O");
+        Self { kv: client.kv_client().max_decoding_message_size(usize::MAX), client }
+    }
+}
+
+#[derive(Default)]
+struct Probing {
+    running: Option<Shared<BoxFuture<'static, Health>>>,
+    /// The start of the first, and the end of the last, of a run of probes that found no quorum.
+    without_quorum: Option<(Instant, Instant)>,
+}
+
+pub struct Member {
+    pub url: String,
+    connector: Arc<Connector>,
+    connection: ArcSwap<Connection>,
+    health: watch::Sender<Health>,
+    /// The last probe passed, and no call has failed since.
+    trusted: AtomicBool,
+    created: Instant,
+    /// When it last completed a call that needs a quorum, in microseconds since `created`.
+    heard: AtomicU64,
+    probing: Mutex<Probing>,
+}
+
+impl Member {
+    pub fn new(url: String, connector: Connector) -> Self {
+        let connector = Arc::new(connector);
+        Self {
+            url,
+            connection: ArcSwap::from_pointee(Connection::new(&connector)),
+            connector,
+            health: watch::Sender::new(Health::Unsure),
+            trusted: AtomicBool::new(false),
+            created: Instant::now(),
+            heard: AtomicU64::new(0),
+            probing: Mutex::default(),
+        }
+    }
+
+    pub fn kv(&self) -> KvClient {
+        self.connection.load().kv.clone()
+    }
+
+    pub fn client(&self) -> Client {
+        self.connection.load().client.clone()
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        self.trusted.load(Relaxed)
+    }
+
+    /// Makes the next call wait for a probe.
+    pub fn suspect(&self) {
+        self.trusted.store(false, Relaxed);
+    }
+
+    pub fn last_heard(&self) -> Instant {
+        self.created + Duration::from_micros(self.heard.load(Relaxed))
+    }
+
+    fn hear(&self) {
+        self.heard.store(self.created.elapsed().as_micros() as u64, Relaxed);
+    }
+
+    /// Learns from the end of a call.
+    pub fn observe<T>(&self, outcome: Result<T, etcd_client::Error>) -> Result<T, Failure> {
+        let outcome = outcome.map_err(|error| Failure::classify(&self.url, &error));
+        match outcome {
+            Ok(_) => self.hear(),
+            Err(Failure::NotSent(_) | Failure::Unknown(_)) => self.suspect(),
+            Err(Failure::Final(_) | Failure::LeaseNotFound(_)) => {}
+        }
+        outcome
+    }
+
+    /// Returns once some probe has found the member down. While this waits, the member counts as watched.
+    pub async fn found_down(&self) {
+        let _ = self.health.subscribe().wait_for(|health| matches!(health, Health::Down(_))).await;
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.health.receiver_count() > 0
+    }
+
+    /// Starts a probe, or joins the one that runs. It runs to its end even if no one waits.
+    pub fn probe(self: &Arc<Self>) -> Shared<BoxFuture<'static, Health>> {
+        let start = || {
+            let task = tokio::spawn(self.clone().run_probe());
+            task.map(|health| health.unwrap_or_else(|error| Health::Down(error.to_string()))).boxed().shared()
+        };
+        self.probing.lock().running.get_or_insert_with(start).clone()
+    }
+
+    /// As [`Self::probe`], but waits only briefly for a member that is known to be down.
+    pub async fn check(self: &Arc<Self>) -> Health {
+        let mut probe = self.probe();
+        if let Ok(health) = timeout(SECOND_CHANCE, &mut probe).await {
+            return health;
+        }
+        let known = self.health.borrow().clone();
+        if matches!(known, Health::Down(_)) { known } else { probe.await }
+    }
+
+    pub async fn report(self: &Arc<Self>) -> EndpointHealth {
+        let ask = async {
+            match self.check().await {
+                Health::Up => self.version().await.map_err(|error| cause(&error)),
+                Health::Unsure => Err("it has no quorum".to_owned()),
+                Health::Down(cause) => Err(cause),
+            }
+        };
+        let state = timeout(PROBE_TIMEOUT, ask).await.unwrap_or_else(|_| Err(silence()));
+        EndpointHealth { endpoint: self.url.clone(), state }
+    }
+
+    pub async fn version(&self) -> Result<String, etcd_client::Error> {
+        Ok(self.client().status().await?.0.version)
+    }
+
+    async fn run_probe(self: Arc<Self>) -> Health {
+        let started = Instant::now();
+        let reply = self.examine().await;
+        let mut probing = self.probing.lock();
+        let earlier = probing.without_quorum.take().filter(|&(_, last)| started.duration_since(last) < ELECTION);
+        let health = match reply {
+            Reply::Served => {
+                self.hear();
+                Health::Up
+            }
+            // Other calls got through meanwhile: it is only busy.
+            Reply::Silent if self.last_heard() > started + PROBE_TIMEOUT / 2 => Health::Up,
+            Reply::NoQuorum(cause) => {
+                let since = earlier.map_or(started, |(first, _)| first);
+                probing.without_quorum = Some((since, Instant::now()));
+                if since.elapsed() < ELECTION { Health::Unsure } else { Health::Down(cause) }
+            }
+            Reply::Silent => self.abandon_connection(silence()),
+            Reply::Failed(cause) => self.abandon_connection(cause),
+        };
+        self.trusted.store(health == Health::Up, Relaxed);
+        match (self.health.send_replace(health.clone()), &health) {
+            (Health::Up | Health::Unsure, Health::Down(cause)) => {
+                tracing::warn!("etcd at {} is down: {cause}", self.url)
+            }
+            (Health::Unsure | Health::Down(_), Health::Up) => tracing::info!("etcd at {} is up", self.url),
+            _ => {}
+        }
+        probing.running = None;
+        health
+    }
+
+    /// TCP would take minutes to give up on a connection to a host that has vanished.
+    fn abandon_connection(&self, cause: String) -> Health {
+        self.connection.store(Arc::new(Connection::new(&self.connector)));
+        Health::Down(cause)
+    }
+
+    /// Two reads tell a member that hangs from one that waits for a leader that hangs.
+    async fn examine(&self) -> Reply {
+        match self.ask(GetOptions::new().with_serializable()).await {
+            Reply::Served => {}
+            other => return other,
+        }
+        self.health.send_if_modified(|health| {
+            let was_down = matches!(health, Health::Down(_));
+            if was_down {
+                *health = Health::Unsure;
+            }
+            was_down
+        });
+        let asked = Instant::now();
+        match self.ask(GetOptions::new()).await {
+            Reply::Silent if self.last_heard() > asked + PROBE_TIMEOUT / 2 => Reply::Served,
+            Reply::Silent => Reply::NoQuorum("it has no quorum".to_owned()),
+            other => other,
+        }
+    }
+
+    async fn ask(&self, options: GetOptions) -> Reply {
+        let error = match timeout(PROBE_TIMEOUT, self.kv().get(PROBE_KEY, Some(options.with_count_only()))).await {
+            Ok(Ok(_)) => return Reply::Served,
+            Ok(Err(error)) => error,
+            Err(_) => return Reply::Silent,
+        };
+        match &error {
+            // A user may be confined to its own prefix.
+            etcd_client::Error::GRpcStatus(status) if status.code() == Code::PermissionDenied => Reply::Served,
+            etcd_client::Error::GRpcStatus(status)
+                if status.code() == Code::Unavailable && status.message().starts_with("etcdserver:") =>
+            {
+                Reply::NoQuorum(cause(&error))
+            }
+            _ => Reply::Failed(cause(&error)),
+        }
+    }
+}
+
+enum Reply {
+    Served,
+    NoQuorum(String),
+    Silent,
+    Failed(String),
+}
+
+fn silence() -> String {
+    format!("no answer in {PROBE_TIMEOUT:?}")
+}

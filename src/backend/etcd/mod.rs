@@ -1,0 +1,117 @@
+//! The etcd backend. etcd's types stay in this module.
+
+mod cluster;
+mod compaction;
+mod connect;
+mod failure;
+mod kv;
+mod lease;
+mod member;
+#[cfg(test)]
+mod tests;
+mod version;
+mod watch;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::join_all;
+use tokio_util::sync::CancellationToken;
+
+use self::cluster::Cluster;
+use self::failure::Failure;
+use self::lease::Leases;
+use super::{Backend, EndpointHealth, Error, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct EtcdOptions {
+    /// `http://` or `https://` URLs of one cluster's members.
+    pub endpoints: Vec<String>,
+    pub tls: EtcdTls,
+    /// `None` leaves compaction to others.
+    pub compaction_interval: Option<Duration>,
+}
+
+/// PEM files for the `https` endpoints. They are read again for each connection.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct EtcdTls {
+    /// `None` trusts the system's roots.
+    pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+}
+
+pub struct Etcd {
+    cluster: Arc<Cluster>,
+    leases: Leases,
+    closed: CancellationToken,
+}
+
+impl Etcd {
+    /// Needs a tokio runtime, and does not wait for the network.
+    pub fn new(options: EtcdOptions) -> Result<Self, String> {
+        let cluster = Arc::new(Cluster::new(&options.endpoints, &options.tls)?);
+        let closed = CancellationToken::new();
+        tokio::spawn(closed.clone().run_until_cancelled_owned(cluster.clone().monitor()));
+        if let Some(interval) = options.compaction_interval.filter(|interval| !interval.is_zero()) {
+            tokio::spawn(closed.clone().run_until_cancelled_owned(compaction::run(cluster.clone(), interval)));
+        }
+        Ok(Self { leases: Leases::new(cluster.clone()), cluster, closed })
+    }
+
+    async fn swap_with_ttl(&self, write: &Write, ttl: Duration) -> Result<Swap, Error> {
+        let mut attempts_left = 3;
+        loop {
+            attempts_left -= 1;
+            let lease = self.leases.take(ttl).await?;
+            match kv::swap(&self.cluster, write, Some(lease)).await {
+                Err(Failure::LeaseNotFound(_)) if attempts_left > 0 => self.leases.forget(lease),
+                outcome => return outcome.map_err(Failure::of_write),
+            }
+        }
+    }
+}
+
+impl Drop for Etcd {
+    fn drop(&mut self) {
+        self.closed.cancel();
+    }
+}
+
+#[async_trait]
+impl Backend for Etcd {
+    async fn read(&self, read: Read) -> Result<Page, Error> {
+        kv::read(&self.cluster, &read).await
+    }
+
+    async fn swap(&self, write: Write) -> Result<Swap, Error> {
+        match write.mutation {
+            Mutation::Put { ttl: Some(ttl), .. } => self.swap_with_ttl(&write, ttl).await,
+            Mutation::Put { ttl: None, .. } | Mutation::Delete => {
+                kv::swap(&self.cluster, &write, None).await.map_err(Failure::of_write)
+            }
+        }
+    }
+
+    async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Error> {
+        Ok(Box::new(watch::start(self.cluster.clone(), range, after, self.closed.child_token()).await?))
+    }
+
+    async fn compact(&self, revision: Revision) -> Result<(), Error> {
+        compaction::compact(&self.cluster, revision).await
+    }
+
+    async fn compacted(&self) -> Result<Option<Revision>, Error> {
+        Ok(compaction::record(&self.cluster).await?.compacted)
+    }
+
+    async fn health(&self) -> Vec<EndpointHealth> {
+        join_all(self.cluster.members().iter().map(|member| member.report())).await
+    }
+
+    async fn close(&self) {
+        self.closed.cancel();
+    }
+}
