@@ -6,6 +6,8 @@ mod index;
 mod media_type;
 mod priority;
 mod resource;
+#[cfg(test)]
+mod tests;
 
 pub use index::Catalog;
 pub use media_type::MediaType;

@@ -6,6 +6,8 @@ mod document;
 mod files;
 mod handlers;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 

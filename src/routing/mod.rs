@@ -3,6 +3,8 @@
 mod cluster;
 mod route;
 mod rules;
+#[cfg(test)]
+mod tests;
 
 pub use cluster::{Cluster, ClusterKind, Tls};
 pub use route::{Route, Setting, UnknownResource};

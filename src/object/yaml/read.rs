@@ -15,6 +15,8 @@ use crate::object::json::{MAX_DEPTH, Value};
 /// The weight that aliases may add to one document: more than any object that can be stored.
 const ALIAS_BUDGET: usize = 4 << 20;
 const MAX_NOTED_DUPLICATES: usize = 100;
+/// Each path repeats the keys above it, which may be huge.
+const MAX_NOTED_BYTES: usize = 64 << 10;
 
 pub struct Document<'a> {
     pub value: Value,
@@ -176,7 +178,8 @@ impl<'a> Reader<'a> {
     }
 
     fn note_duplicate(&mut self, key: Cow<'a, str>, line: usize, earlier_line: usize) {
-        if self.duplicates.len() == MAX_NOTED_DUPLICATES {
+        let noted_bytes: usize = self.duplicates.iter().map(|duplicate| duplicate.path.len()).sum();
+        if self.duplicates.len() == MAX_NOTED_DUPLICATES || noted_bytes > MAX_NOTED_BYTES {
             return;
         }
         let mut path = String::new();
