@@ -2,8 +2,16 @@
 //!
 //! Every future here may be dropped at any `.await`. A dropped write may still be applied.
 
+#[cfg(test)]
+mod contract;
 mod embedded;
 mod etcd;
+#[cfg(test)]
+#[path = "../../tests/support/etcd.rs"]
+pub(crate) mod test_etcd;
+#[cfg(test)]
+#[path = "../../tests/support/proxy.rs"]
+mod test_proxy;
 
 use std::fmt;
 use std::time::Duration;

@@ -1,1 +1,177 @@
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Instant, SystemTime};
 
+use redb::backends::FileBackend;
+use redb::{BackendError, Database, ReadableTableMetadata, StorageBackend, TableDefinition};
+use tempfile::tempdir;
+
+use super::*;
+use crate::backend::Expect;
+use crate::backend::contract::{all, changes, commit, create, eventually, get, write};
+
+fn options(path: &Path) -> EmbeddedOptions {
+    EmbeddedOptions { path: path.to_owned(), compaction_interval: None }
+}
+
+#[tokio::test]
+async fn a_private_file_serves_one_opener_and_keeps_its_history() {
+    let directory = tempdir().unwrap();
+    let path = directory.path().join("new/directory/a.redb");
+    let first = Embedded::open(options(&path)).unwrap();
+    let created = commit(&first, create("/a/x")).await;
+    first.compact(created).await.unwrap();
+    let page = first.read(all()).await;
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(Embedded::open(options(&path)).err().unwrap().contains("a.redb is in use by another process"));
+    first.close().await;
+    assert!(matches!(first.swap(create("/a/y")).await, Err(Error::Unavailable(_))));
+
+    let second = Embedded::open(options(&path)).unwrap();
+    assert_eq!((second.read(all()).await, second.compacted().await), (page, Ok(Some(created))));
+    assert_eq!(commit(&second, create("/a/y")).await, Revision(3));
+}
+
+#[tokio::test]
+async fn a_restart_keeps_a_deadline() {
+    let directory = tempdir().unwrap();
+    let path = directory.path().join("a.redb");
+    let (start, ttl) = (Instant::now(), Duration::from_millis(500));
+    let first = Embedded::open(options(&path)).unwrap();
+    commit(&first, write("/a/early", Expect::Absent, "", Some(ttl))).await;
+    let written = Instant::now();
+    commit(&first, write("/a/late", Expect::Absent, "", Some(3 * ttl))).await;
+    first.close().await;
+    eventually("the first deadline", async || written.elapsed() > ttl + Duration::from_millis(2)).await;
+
+    let second = Embedded::open(options(&path)).unwrap();
+    assert_eq!(get(&second, "/a/early").await, None);
+    eventually("the second expiry", async || get(&second, "/a/late").await.is_none()).await;
+    assert!(start.elapsed() >= 3 * ttl);
+}
+
+#[tokio::test]
+async fn periodic_compaction_frees_replaced_values() {
+    let directory = tempdir().unwrap();
+    let compaction_interval = Some(Duration::from_millis(20));
+    let backend = Embedded::open(EmbeddedOptions { path: directory.path().join("a"), compaction_interval }).unwrap();
+    let first = commit(&backend, create("/a/x")).await;
+    let second = commit(&backend, write("/a/x", Expect::Modified(first), "two", None)).await;
+    eventually("compaction", async || backend.compacted().await == Ok(Some(second))).await;
+    let rows =
+        |view: &ReadTransaction| Ok((view.open_table(format::LOG)?.len()?, view.open_table(format::VALUES)?.len()?));
+    assert_eq!(backend.reader.view(rows).await, Ok((0, 1)));
+    assert_eq!(get(&backend, "/a/x").await.unwrap().value, "two");
+}
+
+/// Format 1, spelled out so that it does not follow changes to the code. Never edit it.
+fn write_format_1(path: &Path, version: i64) -> Result<(), redb::Error> {
+    let database = Database::create(path)?;
+    let transaction = database.begin_write()?;
+    {
+        let far = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() * 1000 + 3_600_000;
+        let mut meta = transaction.open_table(TableDefinition::<&str, i64>::new("meta"))?;
+        let mut keys = transaction.open_table(TableDefinition::<&[u8], (i64, u64)>::new("keys"))?;
+        let mut log = transaction.open_table(TableDefinition::<i64, (i64, &[u8])>::new("log"))?;
+        let mut values = transaction.open_table(TableDefinition::<i64, &[u8]>::new("values"))?;
+        let mut deadlines = transaction.open_table(TableDefinition::<(u64, i64), &[u8]>::new("deadlines"))?;
+        meta.insert("stowage-format", version)?;
+        meta.insert("compacted", 2)?;
+        values.insert(2, &b"old"[..])?;
+        for (revision, replaced, key, deadline) in [(3, 2, &b"/a/x"[..], far), (4, 0, b"/a/expired", 1)] {
+            keys.insert(key, (revision, deadline))?;
+            log.insert(revision, (replaced, key))?;
+            values.insert(revision, &b"new"[..])?;
+            deadlines.insert((deadline, revision), key)?;
+        }
+    }
+    Ok(transaction.commit()?)
+}
+
+#[tokio::test]
+async fn a_file_of_format_1_keeps_its_meaning() {
+    let directory = tempdir().unwrap();
+    let path = directory.path().join("a.redb");
+    write_format_1(&path, 1).unwrap();
+    let backend = Embedded::open(options(&path)).unwrap();
+    assert_eq!(backend.compacted().await, Ok(Some(Revision(2))));
+    assert_eq!(backend.read(Read { at: Some(Revision(2)), ..all() }).await.unwrap().entries[0].value, "old");
+    assert_eq!(get(&backend, "/a/x").await.unwrap().value, "new");
+    let history = changes(&mut *backend.watch(all().range, Revision(2)).await.unwrap(), 3).await;
+    let shape = history.iter().map(|change| (change.revision.0, change.previous.is_some(), change.value.is_some()));
+    assert_eq!(Vec::from_iter(shape), [(3, true, true), (4, false, true), (5, true, false)]);
+}
+
+#[test]
+fn a_newer_foreign_or_damaged_file_is_refused() {
+    let directory = tempdir().unwrap();
+    let file = |name: &str| directory.path().join(name);
+    write_format_1(&file("newer"), 2).unwrap();
+    std::fs::write(file("text"), "not a database").unwrap();
+    std::fs::write(file("short"), &std::fs::read(file("newer")).unwrap()[..5000]).unwrap();
+    let foreign = Database::create(file("foreign")).unwrap();
+    let transaction = foreign.begin_write().unwrap();
+    transaction.open_table(TableDefinition::<u8, u8>::new("theirs")).unwrap();
+    transaction.commit().unwrap();
+    drop(foreign);
+    for (name, cause) in
+        [("newer", "has format 2"), ("foreign", "another program's"), ("text", "cannot open"), ("short", "cannot open")]
+    {
+        let error = Embedded::open(options(&file(name))).err().unwrap();
+        assert!(error.contains(name) && error.contains(cause), "{error}");
+    }
+    assert_eq!(std::fs::read(file("text")).unwrap(), b"not a database");
+}
+
+#[derive(Debug)]
+struct FailingSync {
+    file: FileBackend,
+    failing: Arc<AtomicBool>,
+}
+
+impl StorageBackend for FailingSync {
+    fn len(&self) -> Result<u64, BackendError> {
+        self.file.len()
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        self.file.read(offset, out)
+    }
+
+    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        self.file.set_len(len)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        self.file.write(offset, data)
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        if self.failing.load(SeqCst) { Err(std::io::Error::other("injected").into()) } else { self.file.sync_data() }
+    }
+}
+
+#[tokio::test]
+async fn a_failed_sync_is_not_acknowledged_and_the_file_recovers() {
+    let directory = tempdir().unwrap();
+    let failing = Arc::new(AtomicBool::new(false));
+    let switch = failing.clone();
+    let disk: Disk = Box::new(move |builder, file| {
+        builder.create_with_backend(FailingSync { file: FileBackend::new(file), failing: switch.clone() })
+    });
+    let backend = Embedded::open_on(options(&directory.path().join("a.redb")), disk).unwrap();
+    let mut watch = backend.watch(all().range, Revision(1)).await.unwrap();
+    commit(&backend, create("/a/1")).await;
+    failing.store(true, SeqCst);
+    assert!(matches!(backend.swap(create("/a/2")).await, Err(Error::OutcomeUnknown(_))));
+    assert!(matches!(backend.swap(create("/a/3")).await, Err(Error::Unavailable(_))));
+    failing.store(false, SeqCst);
+    eventually("recovery", async || backend.read(all()).await.is_ok()).await;
+    commit(&backend, create("/a/4")).await;
+
+    let stored = backend.read(all()).await.unwrap().entries;
+    assert_eq!(stored[0].key, "/a/1");
+    let seen = changes(&mut *watch, stored.len()).await;
+    assert!(seen.iter().map(|change| &change.key).eq(stored.iter().map(|entry| &entry.key)));
+}

@@ -74,7 +74,9 @@ impl Connector {
 
 impl EtcdTls {
     pub(super) fn load(&self) -> Result<ClientConfig, String> {
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
+        let provider = rustls::crypto::ring::default_provider();
+        let builder = ClientConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?
             .with_root_certificates(self.roots()?);
