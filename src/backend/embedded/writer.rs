@@ -121,11 +121,11 @@ impl Writer {
             writer.commit(&Work::default()).map_err(|error| error.to_string())?;
         }
         let thread = std::thread::Builder::new().name("embedded-writer".to_owned());
-        thread.spawn(move || writer.run(&inbox)).map_err(|error| format!("cannot start a thread: {error}"))?;
+        thread.spawn(move || writer.run(inbox)).map_err(|error| format!("cannot start a thread: {error}"))?;
         Ok(receiver)
     }
 
-    fn run(mut self, inbox: &Receiver<Command>) {
+    fn run(mut self, inbox: Receiver<Command>) {
         loop {
             let first = match self.time_to_next_chore() {
                 Some(wait) => inbox.recv_timeout(wait),
@@ -144,6 +144,8 @@ impl Writer {
         }
         self.file.release();
         Work::gather(inbox.try_iter(), usize::MAX).fail(&self.file.closed());
+        // Before the tail, whose end lets `close` return: a later write must be refused, not left in doubt.
+        drop(inbox);
     }
 
     fn perform(&mut self, work: Work) {
