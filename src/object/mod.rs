@@ -1,7 +1,17 @@
 //! The vocabulary that every other module shares. No I/O.
 
 pub mod json;
+pub mod meta;
 pub mod name;
+pub mod patch;
+pub mod selector;
+mod shared;
+pub mod status;
+mod version;
 pub mod yaml;
 
 pub use name::GroupResource;
+pub use selector::Selector;
+pub use shared::{Object, content_of};
+pub use status::{Cause, CauseReason, Reason, Status};
+pub use version::{Freshness, ResourceVersion};

@@ -6,9 +6,9 @@ mod parse;
 pub mod scan;
 mod write;
 
-pub use parse::{MAX_DEPTH, ParseError, parse, parse_noting_duplicates};
+pub use parse::{MAX_DEPTH, parse, parse_noting_duplicates};
 pub use serde_json::Value;
-pub use write::{to_string, write_map, write_string, write_value};
+pub use write::{to_string, write_map};
 
 pub type Map = serde_json::Map<String, Value>;
 

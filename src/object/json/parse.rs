@@ -6,6 +6,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::map::Entry;
 
 use super::{Map, Value};
+use crate::object::status::excerpt;
 
 /// The deepest tree that is read. Everything that walks a tree recurses, and relies on this.
 pub const MAX_DEPTH: usize = 256;
@@ -150,7 +151,7 @@ impl<'de> Visitor<'de> for Node<'_> {
                 Entry::Vacant(slot) => drop(slot.insert(value)),
                 Entry::Occupied(mut slot) => {
                     if self.duplicates.len() < MAX_NOTED_DUPLICATES {
-                        self.duplicates.push(Place::Member(self.place, slot.key()).to_string());
+                        self.duplicates.push(excerpt(&Place::Member(self.place, slot.key()).to_string(), 256));
                     }
                     slot.insert(value);
                 }

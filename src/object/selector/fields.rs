@@ -1,0 +1,72 @@
+//! Field selectors, in the grammar of `k8s.io/apimachinery/pkg/fields`.
+
+use std::borrow::Cow;
+
+use crate::object::Object;
+use crate::object::json::scan;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Field {
+    Name,
+    Namespace,
+    /// Member names from the object's root.
+    Path(Vec<String>),
+}
+
+impl Field {
+    /// A missing field reads as the empty text, and a number or a boolean as it is written.
+    pub fn of<'a>(&self, object: &'a Object) -> Cow<'a, str> {
+        match self {
+            Self::Name => object.name().into(),
+            Self::Namespace => object.namespace().into(),
+            Self::Path(path) => match scan::at(object.json(), path) {
+                None | Some("null") => "".into(),
+                Some(text) => scan::string(text).unwrap_or(text.into()),
+            },
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Term {
+    pub field: Field,
+    pub equal: bool,
+    pub value: String,
+}
+
+pub fn parse(text: &str, field: impl Fn(&str) -> Result<Field, String>) -> Result<Vec<Term>, String> {
+    let mut escaped = false;
+    let is_separator = |c| {
+        let separates = c == ',' && !escaped;
+        escaped = c == '\\' && !escaped;
+        separates
+    };
+    let mut terms = Vec::new();
+    for term in text.split(is_separator).filter(|term| !term.is_empty()) {
+        let (name, value) = term.split_once('=').ok_or_else(|| format!("{term:?} has none of =, == and !="))?;
+        let (name, equal, value) = match name.strip_suffix('!') {
+            Some(name) => (name, false, value),
+            None => (name, true, value.strip_prefix('=').unwrap_or(value)),
+        };
+        if !(name.is_empty() && value.is_empty()) {
+            terms.push(Term { field: field(name)?, equal, value: unescape(value)? });
+        }
+    }
+    Ok(terms)
+}
+
+fn unescape(value: &str) -> Result<String, String> {
+    let mut chars = value.chars();
+    let mut plain = String::new();
+    while let Some(c) = chars.next() {
+        plain.push(match c {
+            '\\' => chars
+                .next()
+                .filter(|next| matches!(next, '\\' | ',' | '='))
+                .ok_or_else(|| format!("in {value:?}, a backslash may only come before a backslash, ',' or '='"))?,
+            '=' => return Err(format!("in {value:?}, '=' needs a backslash before it")),
+            c => c,
+        });
+    }
+    Ok(plain)
+}

@@ -1,0 +1,82 @@
+//! Chooses objects by their labels and fields.
+
+mod fields;
+mod labels;
+
+pub use fields::Field;
+
+use super::status::excerpt;
+use super::{Object, Status};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector {
+    labels: Vec<labels::Requirement>,
+    fields: Vec<fields::Term>,
+}
+
+impl Selector {
+    /// `field` knows which fields the resource lets one select by.
+    pub fn parse(labels: &str, fields: &str, field: impl Fn(&str) -> Result<Field, String>) -> Result<Self, Status> {
+        let refuse =
+            |what, text, why| Status::bad_request(format!("invalid {what} selector {:?}: {why}", excerpt(text, 200)));
+        Ok(Self {
+            labels: labels::parse(labels).map_err(|why| refuse("label", labels, why))?,
+            fields: fields::parse(fields, field).map_err(|why| refuse("field", fields, why))?,
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.fields.is_empty()
+    }
+
+    pub fn matches(&self, object: &Object) -> bool {
+        self.labels.iter().all(|requirement| requirement.test.passes(object.label(&requirement.key)))
+            && self.fields.iter().all(|term| (term.field.of(object) == term.value) == term.equal)
+    }
+
+    /// The one value that a selected object can have in this field.
+    pub fn required(&self, field: &Field) -> Option<&str> {
+        self.fields.iter().find(|term| term.equal && term.field == *field).map(|term| term.value.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn selector(labels: &str, fields: &str) -> Result<Selector, Status> {
+        Selector::parse(labels, fields, |name| Ok(Field::Path(name.split('.').map(String::from).collect())))
+    }
+
+    #[test]
+    fn selectors_choose_as_in_kubernetes() {
+        let object =
+            Object::new(r#"{"metadata":{"labels":{"e":"","in":"in","n":"5"}},"s":{"b":true,"t":"a,b=c"}}"#, None);
+        for (labels, fields, expected) in [
+            (" ", "", true),
+            ("n=5, n==5,n != 6", "", true),
+            ("in in (in,x),x notin (a),!x,e", "", true),
+            ("e=", "", true),
+            ("e in ()", "", true),
+            ("x=", "", false),
+            ("n>4,n<6", "", true),
+            ("n>5", "", false),
+            ("in<1", "", false),
+            ("", r"s.t=a\,b\=c,s.b==true,,s.x=", true),
+            ("", "s.b!=true", false),
+        ] {
+            assert_eq!(selector(labels, fields).unwrap().matches(&object), expected, "{labels:?} {fields:?}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_selector_is_refused() {
+        for labels in ["a,", ",a", "a b", "a=b=c", "a in b", "a in (b", "!a=b", "a>x", "a>", "é", "a=-", "=a", "a===b"]
+        {
+            assert!(selector(labels, "").is_err(), "{labels:?}");
+        }
+        for fields in ["a", "a=b=c", r"a=b\", r"a=\n"] {
+            assert!(selector("", fields).is_err(), "{fields:?}");
+        }
+    }
+}
