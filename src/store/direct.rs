@@ -1,0 +1,175 @@
+//! Reads straight from the backend.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::time::{Instant, sleep};
+
+use super::place::{Place, Stored};
+use super::reader::{Feed, Reader, Scan, Step, Transition};
+use crate::backend::{self, Change, Entry, KeyRange, Read, Revision, Update};
+use crate::object::{Freshness, Status};
+
+/// How long a read waits for a version that the cluster has not reached, as kube-apiserver does.
+const PATIENCE: Duration = Duration::from_secs(3);
+const POLL: Duration = Duration::from_millis(100);
+/// Nothing is known of the objects' size before the first read, so it is a small one.
+const FIRST_BATCH: usize = 64;
+const BATCH_BYTES: usize = 4 << 20;
+const MAX_BATCH: usize = 4096;
+
+pub struct Direct(pub Arc<Place>);
+
+impl Direct {
+    async fn reach(&self, wanted: Revision) -> Result<(), Status> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let latest = self.0.latest().await?;
+            if latest >= wanted {
+                return Ok(());
+            }
+            if Instant::now() >= deadline {
+                return Err(Status::version_too_large(self.0.version(wanted), self.0.version(latest)));
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// The revision to read at, once the backend can serve it. `None` is the latest.
+    async fn settle(&self, freshness: Freshness) -> Result<Option<Revision>, Status> {
+        match freshness {
+            Freshness::Latest | Freshness::Any => Ok(None),
+            Freshness::NotOlderThan(version) => self.reach(self.0.revision(version)).await.map(|()| None),
+            Freshness::Exactly(version) => {
+                let revision = self.0.revision(version);
+                self.reach(revision).await.map(|()| Some(revision))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Reader for Direct {
+    async fn get(&self, key: &Bytes, freshness: Freshness) -> Result<Option<Stored>, Status> {
+        let at = self.settle(freshness).await?;
+        let mut page = self.0.read(Read { at, ..Read::of(KeyRange::single(key)) }).await?;
+        page.entries.pop().map(|entry| self.0.decode(entry)).transpose()
+    }
+
+    async fn scan(
+        &self,
+        range: KeyRange,
+        freshness: Freshness,
+        expected: Option<usize>,
+    ) -> Result<Box<dyn Scan>, Status> {
+        let at = self.settle(freshness).await?;
+        let limit = expected.map_or(FIRST_BATCH, |expected| expected.clamp(1, 500));
+        let page = self.0.read(Read { at, limit: Some(limit), ..Read::of(range.clone()) }).await?;
+        Ok(Box::new(DirectScan {
+            place: self.0.clone(),
+            rest: range,
+            revision: at.unwrap_or(page.latest),
+            remaining: page.count,
+            first: Some(page.entries),
+            limit,
+        }))
+    }
+
+    async fn follow(&self, range: KeyRange, after: Option<Revision>) -> Result<(Revision, Box<dyn Feed>), Status> {
+        let after = match after {
+            Some(revision) => self.reach(revision).await.map(|()| revision)?,
+            None => self.0.latest().await?,
+        };
+        let watch = self.0.backend.watch(range, after).await.map_err(|error| self.0.status(error))?;
+        Ok((after, Box::new(DirectFeed { place: self.0.clone(), watch, failure: None })))
+    }
+}
+
+struct DirectScan {
+    place: Arc<Place>,
+    rest: KeyRange,
+    revision: Revision,
+    remaining: u64,
+    first: Option<Vec<Entry>>,
+    limit: usize,
+}
+
+#[async_trait]
+impl Scan for DirectScan {
+    fn revision(&self) -> Revision {
+        self.revision
+    }
+
+    fn remaining(&self) -> u64 {
+        self.remaining
+    }
+
+    async fn next(&mut self) -> Result<Vec<Stored>, Status> {
+        let entries = match self.first.take() {
+            Some(entries) => entries,
+            None => {
+                let read = Read { at: Some(self.revision), limit: Some(self.limit), ..Read::of(self.rest.clone()) };
+                self.place.read(read).await?.entries
+            }
+        };
+        let Some(last) = entries.last() else {
+            self.remaining = 0;
+            return Ok(Vec::new());
+        };
+        self.rest.start = KeyRange::single(&last.key).end;
+        self.remaining = self.remaining.saturating_sub(entries.len() as u64);
+        let average_bytes = entries.iter().map(|entry| entry.value.len()).sum::<usize>() / entries.len();
+        self.limit = (self.limit * 4).min(BATCH_BYTES / average_bytes.max(1)).clamp(1, MAX_BATCH);
+        entries.into_iter().map(|entry| self.place.decode(entry)).collect()
+    }
+}
+
+struct DirectFeed {
+    place: Arc<Place>,
+    watch: Box<dyn backend::Watch>,
+    /// Held back until the changes before it have been delivered.
+    failure: Option<Status>,
+}
+
+impl DirectFeed {
+    fn decode(&self, change: Change) -> Result<Transition, Status> {
+        let Change { key, revision, value, previous } = change;
+        let object = |entry| self.place.decode(entry).map(|stored| stored.decoded.object);
+        let after = value.map(|value| object(Entry { key, value, modified: revision })).transpose()?;
+        Ok(Transition { revision, before: previous.map(object).transpose()?, after })
+    }
+}
+
+#[async_trait]
+impl Feed for DirectFeed {
+    async fn next(&mut self) -> Result<Step, Status> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        let changes = match self.watch.next().await.map_err(|error| self.place.status(error))? {
+            Update::Progress(through) => return Ok(Step { transitions: Vec::new(), through }),
+            Update::Changes(changes) => changes,
+        };
+        let mut transitions: Vec<Arc<Transition>> = Vec::with_capacity(changes.len());
+        let mut through = Revision(0);
+        for change in changes {
+            through = change.revision;
+            match self.decode(change) {
+                Ok(transition) => transitions.push(transition.into()),
+                Err(failure) => {
+                    transitions.retain(|transition| transition.revision < through);
+                    through.0 -= 1;
+                    self.failure = Some(failure);
+                    break;
+                }
+            }
+        }
+        Ok(Step { transitions, through })
+    }
+
+    fn request_progress(&self) {
+        self.watch.request_progress();
+    }
+}

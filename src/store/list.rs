@@ -1,0 +1,129 @@
+//! Cuts one snapshot of a collection into pages.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::place::Place;
+use super::reader::Scan;
+use super::token::Token;
+use super::{Query, Store};
+use crate::backend::Revision;
+use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
+
+pub enum ListStart {
+    At(Freshness),
+    Continue(Token),
+}
+
+#[derive(Clone, Copy)]
+pub struct PageLimit {
+    pub items: Option<usize>,
+    /// A page has at least one item, however large.
+    pub bytes: usize,
+}
+
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub version: ResourceVersion,
+    /// `None` on the last page.
+    pub continue_token: Option<String>,
+    /// Known where more follow and nothing is filtered.
+    pub remaining: Option<u64>,
+}
+
+pub struct Listing {
+    place: Arc<Place>,
+    query: Query,
+    scan: Box<dyn Scan>,
+    directory: String,
+    /// Read and converted, but not yet tested against the selector.
+    ahead: VecDeque<(Bytes, Object)>,
+    /// The first key that no page has covered yet, relative to `directory`.
+    resume_at: Option<String>,
+}
+
+impl Store {
+    pub async fn list(&self, query: Query, start: ListStart, expected: Option<usize>) -> Result<Listing, Status> {
+        let directory = self.place.keys.directory(&query.extent);
+        let mut range = self.place.keys.range(&query.extent);
+        let (freshness, resume_at) = match start {
+            ListStart::At(freshness) => (freshness, None),
+            ListStart::Continue(token) => {
+                range.start = Bytes::from(format!("{directory}{}", token.start)).clamp(range.start, range.end.clone());
+                (token.version.map_or(Freshness::Latest, Freshness::Exactly), Some(token.start))
+            }
+        };
+        let expected = expected.filter(|_| query.selector.is_empty());
+        let scan = self.reader.scan(range, freshness, expected).await.map_err(|error| resumable(error, &resume_at))?;
+        Ok(Listing { place: self.place.clone(), query, scan, directory, ahead: VecDeque::new(), resume_at })
+    }
+}
+
+/// Lets a list whose snapshot is gone go on from the same key, at the latest version.
+fn resumable(error: Status, resume_at: &Option<String>) -> Status {
+    match resume_at {
+        Some(start) if error.reason == Reason::Expired => error.with(|it| {
+            it.message = "the continue token is too old for a consistent list: start again without it, or go on with \
+                          the token in this error, at the latest version"
+                .into();
+            it.continue_token = Some(Token { version: None, start: start.clone() }.encode());
+        }),
+        _ => error,
+    }
+}
+
+impl Listing {
+    pub(super) fn revision(&self) -> Revision {
+        self.scan.revision()
+    }
+
+    /// `render` gives an item as it will be sent, and its size.
+    pub async fn next_page<T>(
+        &mut self,
+        limit: PageLimit,
+        mut render: impl FnMut(&Object) -> Result<(T, usize), Status>,
+    ) -> Result<Page<T>, Status> {
+        let (mut items, mut bytes, mut last_key) = (Vec::new(), 0, None);
+        while limit.items != Some(items.len()) && self.remaining() > 0 {
+            let Some((_, object)) = self.ahead.front() else {
+                self.read_ahead().await.map_err(|error| resumable(error, &self.resume_at))?;
+                continue;
+            };
+            if self.query.selector.matches(object) {
+                let (item, size) = render(object)?;
+                bytes += size;
+                if bytes > limit.bytes && !items.is_empty() {
+                    break;
+                }
+                items.push(item);
+            }
+            last_key = self.ahead.pop_front().map(|(key, _)| key);
+        }
+        if let Some(key) = last_key {
+            self.resume_at = Some(format!("{}\0", String::from_utf8_lossy(&key[self.directory.len()..])));
+        }
+        let version = self.place.version(self.revision());
+        let start = self.resume_at.clone().filter(|_| self.remaining() > 0);
+        Ok(Page {
+            items,
+            version,
+            remaining: Some(self.remaining()).filter(|&count| count > 0 && self.query.selector.is_empty()),
+            continue_token: start.map(|start| Token { version: Some(version), start }.encode()),
+        })
+    }
+
+    fn remaining(&self) -> u64 {
+        self.ahead.len() as u64 + self.scan.remaining()
+    }
+
+    async fn read_ahead(&mut self) -> Result<(), Status> {
+        let batch = self.scan.next().await?;
+        let mut batch: Vec<_> = batch.into_iter().map(|stored| (stored.key, stored.decoded.object)).collect();
+        let mut objects: Vec<_> = batch.iter_mut().map(|(_, object)| object).collect();
+        self.place.codec.present(&mut objects, &self.query.form).await?;
+        self.ahead = batch.into();
+        Ok(())
+    }
+}

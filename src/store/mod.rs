@@ -1,0 +1,90 @@
+//! One resource in one place: its keys, the update loop, pages and watches. Cohabiting resources share a store.
+
+mod direct;
+mod keys;
+mod list;
+mod place;
+mod reader;
+mod token;
+mod update;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use keys::{Extent, Keys, ObjectName, Segment};
+pub use list::{ListStart, Listing, PageLimit};
+pub use token::Token;
+pub use update::{Action, Decider, Outcome, Ttl};
+pub use watch::{Batch, Event, Watch, WatchStart};
+
+use crate::backend::{Backend, Read};
+use crate::codec::{Codec, Form};
+use crate::object::{Freshness, Object, ResourceVersion, Selector, Status};
+use crate::routing::Route;
+use direct::Direct;
+use place::Place;
+use reader::Reader;
+
+/// How many values the average size is estimated from.
+const SIZE_SAMPLE: usize = 64;
+
+pub struct Store {
+    place: Arc<Place>,
+    reader: Box<dyn Reader>,
+    ttl: Option<Duration>,
+}
+
+/// What a list or a watch is after.
+#[derive(Clone)]
+pub struct Query {
+    pub extent: Extent,
+    /// Applies to objects in `form`.
+    pub selector: Selector,
+    pub form: Form,
+}
+
+pub struct Stats {
+    pub count: u64,
+    pub average_bytes: usize,
+    pub version: ResourceVersion,
+    pub compacted: Option<ResourceVersion>,
+}
+
+impl Store {
+    /// Does no I/O.
+    pub fn open(route: &Route, backend: Arc<dyn Backend>) -> Result<Self, Status> {
+        let version = &route.storage_version.value;
+        let storage = Form::new(&route.stored_as.value, version)
+            .ok_or_else(|| Status::internal(format_args!("the storage version {version} does not exist")))?;
+        let place = Arc::new(Place {
+            cluster: route.cluster.value.name.clone(),
+            backend,
+            keys: Keys::new(route.directory()),
+            codec: Codec::new(storage),
+            offset: 0,
+            fence: None,
+        });
+        Ok(Self { reader: Box::new(Direct(place.clone())), place, ttl: route.ttl.value })
+    }
+
+    pub async fn get(&self, name: &ObjectName, freshness: Freshness, form: &Form) -> Result<Option<Object>, Status> {
+        match self.reader.get(&self.place.keys.key(name), freshness).await? {
+            Some(stored) => self.place.codec.present_one(stored.decoded.object, form).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn stats(&self) -> Result<Stats, Status> {
+        let place = &self.place;
+        let sample = place.read(Read { limit: Some(SIZE_SAMPLE), ..Read::of(place.keys.range(&Extent::All)) }).await?;
+        let compacted = place.backend.compacted().await.map_err(|error| place.status(error))?;
+        let sampled_bytes: usize = sample.entries.iter().map(|entry| entry.value.len()).sum();
+        Ok(Stats {
+            count: sample.count,
+            average_bytes: sampled_bytes / sample.entries.len().max(1),
+            version: place.version(sample.latest),
+            compacted: compacted.map(|revision| place.version(revision)),
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! Where one resource's data is, and the only translation between a backend's terms and a caller's.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::keys::Keys;
+use crate::backend::{self, Backend, Entry, Guard, KeyRange, Page, Read, Revision};
+use crate::codec::{Codec, Decoded};
+use crate::object::{Reason, ResourceVersion, Status};
+
+pub struct Place {
+    /// For errors.
+    pub cluster: String,
+    pub backend: Arc<dyn Backend>,
+    pub keys: Keys,
+    pub codec: Codec,
+    /// Added to a revision to give a resource version. Zero until the resource has been moved.
+    pub offset: i64,
+    /// Checked with every write and every read of the backend.
+    pub fence: Option<Guard>,
+}
+
+/// What a key holds.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub key: Bytes,
+    pub revision: Revision,
+    pub decoded: Decoded,
+}
+
+impl Place {
+    pub fn version(&self, revision: Revision) -> ResourceVersion {
+        ResourceVersion(revision.0.saturating_add(self.offset).try_into().unwrap_or(0))
+    }
+
+    pub fn revision(&self, version: ResourceVersion) -> Revision {
+        Revision(i64::try_from(version.0).unwrap_or(i64::MAX).saturating_sub(self.offset))
+    }
+
+    pub fn decode(&self, entry: Entry) -> Result<Stored, Status> {
+        match self.codec.decode(&entry.value, self.version(entry.modified)) {
+            Ok(decoded) => Ok(Stored { key: entry.key, revision: entry.modified, decoded }),
+            Err(why) => {
+                let key = String::from_utf8_lossy(&entry.key);
+                let message = format!("the value of {key} in cluster {} cannot be read: {why}", self.cluster);
+                Err(Status::new(Reason::StorageReadError, message))
+            }
+        }
+    }
+
+    pub async fn read(&self, read: Read) -> Result<Page, Status> {
+        self.backend.read(Read { guard: self.fence.clone(), ..read }).await.map_err(|error| self.status(error))
+    }
+
+    /// The backend's latest revision, at the cost of the smallest read.
+    pub async fn latest(&self) -> Result<Revision, Status> {
+        let nothing = KeyRange::single(self.keys.directory(&super::Extent::All).as_bytes());
+        Ok(self.read(Read { limit: Some(0), ..Read::of(nothing) }).await?.latest)
+    }
+
+    pub fn status(&self, error: backend::Error) -> Status {
+        let message = format!("cluster {}: {error}", self.cluster);
+        match error {
+            backend::Error::Unavailable(_) | backend::Error::Fenced => Status::unavailable(message),
+            backend::Error::OutcomeUnknown(_) => {
+                Status::new(Reason::Timeout, message).with(|it| it.outcome_unknown = true)
+            }
+            backend::Error::Full(_) => {
+                Status::new(Reason::TooManyRequests, message).with(|it| it.outcome_unknown = true)
+            }
+            backend::Error::TooLarge => Status::too_large(message),
+            backend::Error::Compacted => {
+                Status::new(Reason::Expired, "too old resource version: its history has been compacted; list again")
+            }
+            backend::Error::FutureRevision => {
+                Status::new(Reason::Expired, format_args!("{message}, as after a restore; list again"))
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The one interface that reads go through. Objects come in the version that they were stored in.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::place::Stored;
+use crate::backend::{KeyRange, Revision};
+use crate::object::{Freshness, Object, Status};
+
+#[async_trait]
+pub trait Reader: Send + Sync {
+    async fn get(&self, key: &Bytes, freshness: Freshness) -> Result<Option<Stored>, Status>;
+
+    /// `expected` is how many objects the caller will probably take.
+    async fn scan(
+        &self,
+        range: KeyRange,
+        freshness: Freshness,
+        expected: Option<usize>,
+    ) -> Result<Box<dyn Scan>, Status>;
+
+    /// Follows the changes later than `after`, or from now. Gives the revision that it starts after.
+    async fn follow(&self, range: KeyRange, after: Option<Revision>) -> Result<(Revision, Box<dyn Feed>), Status>;
+}
+
+/// Walks a range, in key order, as of one revision.
+#[async_trait]
+pub trait Scan: Send {
+    fn revision(&self) -> Revision;
+
+    /// The keys that have not been handed out yet.
+    fn remaining(&self) -> u64;
+
+    /// Safe to cancel. Only to be called while some remain.
+    async fn next(&mut self) -> Result<Vec<Stored>, Status>;
+}
+
+/// One change of one key. At least one side is there.
+#[derive(Debug)]
+pub struct Transition {
+    pub revision: Revision,
+    pub before: Option<Object>,
+    pub after: Option<Object>,
+}
+
+/// Whole revisions, in order. With no transitions it only reports progress.
+pub struct Step {
+    pub transitions: Vec<Arc<Transition>>,
+    /// Nothing up to this revision is still to come.
+    pub through: Revision,
+}
+
+#[async_trait]
+pub trait Feed: Send {
+    /// Safe to cancel. After an error the feed is over.
+    async fn next(&mut self) -> Result<Step, Status>;
+
+    /// Asks for a step even if nothing has changed. It may never come.
+    fn request_progress(&self);
+}

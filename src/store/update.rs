@@ -1,0 +1,160 @@
+//! The one loop that every write goes through: decide, swap, and decide again if another writer got in between.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::Store;
+use super::keys::ObjectName;
+use super::place::Stored;
+use crate::backend::{Expect, Mutation, Swap, Write};
+use crate::codec::{Draft, Form};
+use crate::object::json::Map;
+use crate::object::{Freshness, Object, Status, meta};
+
+/// etcd takes 1.5 MiB. The rest is room for the key and for the marks of deletion.
+const MAX_OBJECT_BYTES: usize = (1536 - 8) << 10;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ttl {
+    #[default]
+    OfRoute,
+    Never,
+    After(Duration),
+}
+
+pub enum Action {
+    Put(Map, Ttl),
+    Remove,
+}
+
+pub trait Decider: Send {
+    /// Runs once for each attempt. `current` is in the caller's form.
+    fn decide(&mut self, current: Option<&Object>) -> impl Future<Output = Result<Action, Status>> + Send;
+
+    /// Whether the first attempt should assume that the key is free, and so save a read.
+    fn expects_absence(&self) -> bool {
+        false
+    }
+}
+
+/// Objects are in the caller's form. In a dry run they keep the version that they had.
+pub enum Outcome {
+    Created(Object),
+    /// Also where nothing had to be written.
+    Updated(Object),
+    /// The last state, at the version of its removal.
+    Removed(Object),
+}
+
+enum Attempt {
+    Done(Outcome),
+    /// Holds only if the state that it was based on is the latest.
+    Unwritten(Outcome),
+    Lost(Option<Stored>),
+}
+
+impl Store {
+    pub async fn update(
+        &self,
+        name: &ObjectName,
+        form: &Form,
+        dry_run: bool,
+        decider: &mut impl Decider,
+    ) -> Result<Outcome, Status> {
+        let key = self.place.keys.key(name);
+        let mut is_guess = decider.expects_absence();
+        let mut current = if is_guess { None } else { self.reader.get(&key, Freshness::Latest).await? };
+        loop {
+            current = match self.attempt(&key, current.as_ref(), form, dry_run, decider).await? {
+                Attempt::Unwritten(outcome) if is_guess => match self.reader.get(&key, Freshness::Latest).await? {
+                    None => return Ok(outcome),
+                    latest => latest,
+                },
+                Attempt::Done(outcome) | Attempt::Unwritten(outcome) => return Ok(outcome),
+                Attempt::Lost(latest) => latest,
+            };
+            is_guess = false;
+        }
+    }
+
+    async fn attempt(
+        &self,
+        key: &Bytes,
+        current: Option<&Stored>,
+        form: &Form,
+        dry_run: bool,
+        decider: &mut impl Decider,
+    ) -> Result<Attempt, Status> {
+        let codec = &self.place.codec;
+        let seen = match current {
+            Some(stored) => Some(codec.present_one(stored.decoded.object.clone(), form).await?),
+            None => None,
+        };
+        let expect = current.map_or(Expect::Absent, |stored| Expect::Modified(stored.revision));
+        let (mutation, result, outcome): (_, _, fn(Object) -> Outcome) =
+            match (decider.decide(seen.as_ref()).await?, seen) {
+                (Action::Remove, None) => return Err(Status::internal("there is no object to remove")),
+                (Action::Remove, Some(seen)) => (Mutation::Delete, Answer::Known(seen), Outcome::Removed),
+                (Action::Put(tree, ttl), seen) => {
+                    let is_terminating = meta::is_terminating(&tree);
+                    let draft = codec.draft(tree).await?;
+                    let size_before = current.map_or(0, |stored| stored.decoded.object.json().len());
+                    if let (Some(stored), Some(seen)) = (current, &seen)
+                        && stored.decoded.holds(&draft)
+                    {
+                        return Ok(Attempt::Unwritten(Outcome::Updated(seen.clone())));
+                    }
+                    if draft.size() > MAX_OBJECT_BYTES.max(size_before) && !is_terminating {
+                        let size = draft.size();
+                        return Err(Status::too_large(format_args!(
+                            "the object has {size} bytes; the limit is {MAX_OBJECT_BYTES}"
+                        )));
+                    }
+                    let mutation = Mutation::Put { value: codec.encode(&draft), ttl: self.lifetime(ttl) };
+                    // Converted before the write, so that no failure can follow a commit.
+                    let answer = self.answer(draft, form).await?;
+                    (mutation, answer, if seen.is_some() { Outcome::Updated } else { Outcome::Created })
+                }
+            };
+        if dry_run {
+            let version = current.map(|stored| self.place.version(stored.revision));
+            return Ok(Attempt::Unwritten(outcome(result.at(version))));
+        }
+        let write = Write { key: key.clone(), expect, mutation, guard: self.place.fence.clone() };
+        match self.place.backend.swap(write).await.map_err(|error| self.place.status(error))? {
+            Swap::Committed(revision) => Ok(Attempt::Done(outcome(result.at(Some(self.place.version(revision)))))),
+            Swap::Lost { current, .. } => current.map(|entry| self.place.decode(entry)).transpose().map(Attempt::Lost),
+        }
+    }
+
+    async fn answer(&self, draft: Draft, form: &Form) -> Result<Answer, Status> {
+        if self.place.codec.stores_as(form) {
+            return Ok(Answer::Draft(draft));
+        }
+        self.place.codec.present_one(draft.as_read(None).object, form).await.map(Answer::Known)
+    }
+
+    fn lifetime(&self, ttl: Ttl) -> Option<Duration> {
+        match ttl {
+            Ttl::OfRoute => self.ttl,
+            Ttl::Never => None,
+            Ttl::After(duration) => Some(duration),
+        }
+    }
+}
+
+/// The result of a write, but for its version.
+enum Answer {
+    Draft(Draft),
+    Known(Object),
+}
+
+impl Answer {
+    fn at(self, version: Option<crate::object::ResourceVersion>) -> Object {
+        match self {
+            Self::Draft(draft) => draft.as_read(version).object,
+            Self::Known(object) => Object::new(&object.content(), version),
+        }
+    }
+}

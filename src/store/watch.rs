@@ -1,0 +1,153 @@
+//! Turns the changes of keys into the events that one caller asked for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::list::{ListStart, Listing, PageLimit};
+use super::place::Place;
+use super::reader::{Feed, Step};
+use super::{Query, Store};
+use crate::backend::Revision;
+use crate::object::{Freshness, Object, ResourceVersion, Status};
+
+const INITIAL_PAGE: PageLimit = PageLimit { items: None, bytes: 512 << 10 };
+/// How long before a bookmark the backend is asked how far it has got.
+const PROGRESS_LEAD: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy)]
+pub enum WatchStart {
+    After(ResourceVersion),
+    Now,
+    /// An `Added` for each object of a state, and then the changes since.
+    State {
+        freshness: Freshness,
+        mark_end: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Added(Object),
+    Modified(Object),
+    /// The last state that was selected, at the version of its going.
+    Deleted(Object),
+    Bookmark(ResourceVersion),
+    InitialEventsEnd(ResourceVersion),
+}
+
+pub struct Batch {
+    pub events: Vec<Event>,
+    /// `None` amid the initial events.
+    pub resume_after: Option<ResourceVersion>,
+}
+
+pub struct Watch {
+    place: Arc<Place>,
+    query: Query,
+    initial: Option<(Box<Listing>, bool)>,
+    feed: Box<dyn Feed>,
+    through: Revision,
+    bookmarks: Option<Bookmarks>,
+}
+
+struct Bookmarks {
+    every: Duration,
+    due: Instant,
+    progress_requested: bool,
+}
+
+impl Store {
+    pub async fn watch(
+        &self,
+        query: Query,
+        start: WatchStart,
+        bookmark_every: Option<Duration>,
+    ) -> Result<Watch, Status> {
+        let (initial, after) = match start {
+            WatchStart::After(version) => (None, Some(self.place.revision(version))),
+            WatchStart::Now => (None, None),
+            WatchStart::State { freshness, mark_end } => {
+                let listing = self.list(query.clone(), ListStart::At(freshness), None).await?;
+                let revision = listing.revision();
+                (Some((Box::new(listing), mark_end)), Some(revision))
+            }
+        };
+        let (through, feed) = self.reader.follow(self.place.keys.range(&query.extent), after).await?;
+        let bookmarks =
+            bookmark_every.map(|every| Bookmarks { every, due: Instant::now() + every, progress_requested: false });
+        Ok(Watch { place: self.place.clone(), query, initial, feed, through, bookmarks })
+    }
+}
+
+impl Watch {
+    /// Where a caller who has had every batch so far can resume.
+    pub fn resume_after(&self) -> Option<ResourceVersion> {
+        self.initial.is_none().then(|| self.place.version(self.through))
+    }
+
+    /// After an error, or if this is cancelled, the watch is over.
+    pub async fn next(&mut self) -> Result<Batch, Status> {
+        loop {
+            let amid_initial_events = self.initial.is_some();
+            let events = if amid_initial_events { self.initial_events().await? } else { self.changes().await? };
+            if !events.is_empty() || amid_initial_events {
+                return Ok(Batch { events, resume_after: self.resume_after() });
+            }
+        }
+    }
+
+    async fn initial_events(&mut self) -> Result<Vec<Event>, Status> {
+        let Some((listing, mark_end)) = &mut self.initial else { return Ok(Vec::new()) };
+        let added = |object: &Object| Ok((Event::Added(object.clone()), object.json().len()));
+        let mut page = listing.next_page(INITIAL_PAGE, added).await?;
+        if page.continue_token.is_none() {
+            page.items.extend(mark_end.then_some(Event::InitialEventsEnd(page.version)));
+            self.initial = None;
+        }
+        Ok(page.items)
+    }
+
+    async fn changes(&mut self) -> Result<Vec<Event>, Status> {
+        let step = match &mut self.bookmarks {
+            None => self.feed.next().await?,
+            Some(bookmarks) => {
+                let now = Instant::now();
+                if now >= bookmarks.due {
+                    (bookmarks.due, bookmarks.progress_requested) = (now + bookmarks.every, false);
+                    return Ok(vec![Event::Bookmark(self.place.version(self.through))]);
+                }
+                let ask_at = bookmarks.due - PROGRESS_LEAD.min(bookmarks.every / 2);
+                if now >= ask_at && !bookmarks.progress_requested {
+                    bookmarks.progress_requested = true;
+                    self.feed.request_progress();
+                }
+                let wake_at = if bookmarks.progress_requested { bookmarks.due } else { ask_at };
+                match timeout_at(wake_at, self.feed.next()).await {
+                    Ok(step) => step?,
+                    Err(_) => return Ok(Vec::new()),
+                }
+            }
+        };
+        self.select(step).await
+    }
+
+    async fn select(&mut self, step: Step) -> Result<Vec<Event>, Status> {
+        let mut sides: Vec<_> = step.transitions.iter().map(|it| [it.before.clone(), it.after.clone()]).collect();
+        let mut objects: Vec<_> = sides.iter_mut().flatten().flatten().collect();
+        self.place.codec.present(&mut objects, &self.query.form).await?;
+        self.through = self.through.max(step.through);
+        let events = sides.into_iter().zip(&step.transitions).filter_map(|(sides, transition)| {
+            match sides.map(|side| side.filter(|object| self.query.selector.matches(object))) {
+                [None, None] => None,
+                [None, Some(after)] => Some(Event::Added(after)),
+                [Some(_), Some(after)] => Some(Event::Modified(after)),
+                [Some(before), None] => {
+                    Some(Event::Deleted(before.at_version(self.place.version(transition.revision))))
+                }
+            }
+        });
+        Ok(events.collect())
+    }
+}
