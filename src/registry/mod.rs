@@ -1,0 +1,108 @@
+//! What the verbs mean: lifecycles, subresources and the checks on every write.
+
+mod change;
+mod delete;
+mod lifecycle;
+mod read;
+mod scale;
+mod subresource;
+mod validate;
+mod write;
+
+use std::sync::Arc;
+
+pub use change::{Change, Input};
+pub use delete::{DeleteOptions, Deleted};
+pub use lifecycle::Propagation;
+pub use read::{ListOptions, VersionMatch, WatchOptions};
+pub use write::{Caller, Preconditions, UpdateOptions, WriteOptions};
+
+use crate::catalog::{Resource, Scope};
+use crate::codec::Form;
+use crate::object::Status;
+use crate::object::name::split_api_version;
+use crate::object::status::excerpt;
+use crate::store::{ObjectName, Segment, Store};
+use lifecycle::Lifecycle;
+
+/// A resource as callers name it, and the store that holds it.
+pub struct Registry {
+    pub resource: Arc<Resource>,
+    pub store: Arc<Store>,
+}
+
+/// A resource in the version that one request speaks. The verbs are its methods.
+#[derive(Clone)]
+pub struct Endpoint {
+    store: Arc<Store>,
+    form: Form,
+}
+
+/// What a request is about. An empty part was not given.
+#[derive(Clone, Copy)]
+pub struct Address<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub subresource: &'a str,
+}
+
+impl Registry {
+    /// Without `version`, that of the request's object counts if it is of this group, or else the preferred one.
+    pub fn endpoint(&self, version: &str, object: Option<&Input>) -> Result<Endpoint, Status> {
+        let resource = &self.resource;
+        let of_object = object.and_then(|input| input.value.get("apiVersion")?.as_str()).map(split_api_version);
+        let wanted = match of_object {
+            _ if !version.is_empty() => Some(version),
+            Some((group, version)) if group == resource.name.group && !version.is_empty() => Some(version),
+            _ => None,
+        };
+        let served = resource.served_versions().find(|served| wanted.is_none_or(|wanted| wanted == served.name));
+        match served.and_then(|served| Form::new(resource, &served.name)) {
+            Some(form) => Ok(Endpoint { store: self.store.clone(), form }),
+            None => Err(Status::unknown_resource(format_args!(
+                "{} is not served in version {:?}; its versions are {:?}",
+                resource.name,
+                excerpt(wanted.unwrap_or_default(), 100),
+                resource.served_versions().map(|served| &served.name).collect::<Vec<_>>(),
+            ))),
+        }
+    }
+}
+
+impl Endpoint {
+    pub fn form(&self) -> &Form {
+        &self.form
+    }
+
+    fn resource(&self) -> &Resource {
+        self.form.resource()
+    }
+
+    fn lifecycle(&self) -> &'static dyn Lifecycle {
+        &lifecycle::Standard
+    }
+
+    /// `None` if the text is empty. A cluster-scoped resource takes none.
+    fn namespace(&self, text: &str) -> Result<Option<Segment>, Status> {
+        match self.resource().scope {
+            _ if text.is_empty() => Ok(None),
+            Scope::Namespaced => Segment::new("namespace", text).map(Some),
+            Scope::Cluster => Err(Status::bad_request(format_args!(
+                "{} is cluster-scoped: leave out the namespace",
+                self.resource().name
+            ))),
+        }
+    }
+
+    fn object_name(&self, namespace: &str, name: &str) -> Result<ObjectName, Status> {
+        let namespace = self.namespace(namespace)?;
+        if namespace.is_none() && self.resource().scope == Scope::Namespaced {
+            return Err(Status::bad_request(format_args!("{} is namespaced: give a namespace", self.resource().name)));
+        }
+        Ok(ObjectName { namespace, name: Segment::new("name", name)? })
+    }
+
+    fn not_found(&self, name: &str) -> Status {
+        Status::not_found(&self.resource().name, name)
+    }
+}

@@ -1,0 +1,129 @@
+//! Get, List and Watch: what their options mean.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::write::show;
+use super::{Address, Endpoint};
+use crate::catalog::Scope;
+use crate::object::selector::Field;
+use crate::object::{Cause, Freshness, Object, ResourceVersion, Selector, Status};
+use crate::store::{Extent, ListStart, Listing, ObjectName, Query, Segment, Token, Watch, WatchStart};
+
+const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VersionMatch {
+    NotOlderThan,
+    Exact,
+}
+
+#[derive(Default)]
+pub struct ListOptions<'a> {
+    pub namespace: &'a str,
+    pub labels: &'a str,
+    pub fields: &'a str,
+    pub limit: Option<usize>,
+    pub continue_token: &'a str,
+    pub version: &'a str,
+    pub version_match: Option<VersionMatch>,
+}
+
+pub struct WatchOptions<'a> {
+    pub namespace: &'a str,
+    pub labels: &'a str,
+    pub fields: &'a str,
+    pub version: &'a str,
+    pub send_initial_events: Option<bool>,
+    pub allow_bookmarks: bool,
+}
+
+impl Endpoint {
+    pub async fn get(&self, address: Address<'_>, version: &str) -> Result<Object, Status> {
+        let name = self.object_name(address.namespace, address.name)?;
+        let facet = self.facet(address.subresource, address.name)?;
+        let object = self.store.get(&name, Freshness::at_least(version)?, &self.form).await?;
+        show(facet, object.ok_or_else(|| self.not_found(address.name))?)
+    }
+
+    pub async fn list(&self, options: &ListOptions<'_>) -> Result<Listing, Status> {
+        let start = options.start()?;
+        self.store.list(self.query(options.namespace, options.labels, options.fields)?, start, options.limit).await
+    }
+
+    pub async fn watch(&self, options: &WatchOptions<'_>) -> Result<Watch, Status> {
+        let query = self.query(options.namespace, options.labels, options.fields)?;
+        let freshness = Freshness::at_least(options.version)?;
+        let start = match (options.send_initial_events, ResourceVersion::parse(options.version)?) {
+            (Some(true), _) => WatchStart::State { freshness, mark_end: options.allow_bookmarks },
+            (None, None) => WatchStart::State { freshness, mark_end: false },
+            (Some(false), None) => WatchStart::Now,
+            (None | Some(false), Some(version)) => WatchStart::After(version),
+        };
+        self.store.watch(query, start, options.allow_bookmarks.then_some(BOOKMARK_INTERVAL)).await
+    }
+
+    /// The object of a bookmark event.
+    pub fn bookmark(&self, version: ResourceVersion, ends_initial_events: bool) -> Object {
+        let mut object = json!({"apiVersion": self.form.api_version(), "kind": self.resource().kind, "metadata": {}});
+        if ends_initial_events {
+            object["metadata"]["annotations"] = json!({"k8s.io/initial-events-end": "true"});
+        }
+        Object::new(&object.to_string(), Some(version))
+    }
+
+    pub(super) fn query(&self, namespace: &str, labels: &str, fields: &str) -> Result<Query, Status> {
+        let is_namespaced = self.resource().scope == Scope::Namespaced;
+        let selector = Selector::parse(labels, fields, |name| match name {
+            "metadata.name" => Ok(Field::Name),
+            "metadata.namespace" if is_namespaced => Ok(Field::Namespace),
+            _ => Err(format!("field label not supported: {name}")),
+        })?;
+        // A name that cannot be a key selects nothing, which the selector finds out by itself.
+        let name = selector.required(&Field::Name).and_then(|name| Segment::new("name", name).ok());
+        let extent = match (self.namespace(namespace)?, name) {
+            (namespace, Some(name)) if namespace.is_some() == is_namespaced => {
+                Extent::One(ObjectName { namespace, name })
+            }
+            (Some(namespace), _) => Extent::Namespace(namespace),
+            (None, _) => Extent::All,
+        };
+        Ok(Query { extent, selector, form: self.form.clone() })
+    }
+}
+
+impl ListOptions<'_> {
+    fn start(&self) -> Result<ListStart, Status> {
+        let forbidden = match self.version_match {
+            Some(_) if !self.continue_token.is_empty() => Some("it cannot go with a continue token"),
+            Some(_) if self.version.is_empty() => Some("it needs a resource version"),
+            Some(VersionMatch::Exact) if self.version == "0" => {
+                Some("resource version \"0\" cannot be matched exactly")
+            }
+            _ => None,
+        };
+        if let Some(why) = forbidden {
+            return Err(Status::invalid(
+                "meta.k8s.io",
+                "ListOptions",
+                "",
+                vec![Cause::forbidden("resourceVersionMatch", why)],
+            ));
+        }
+        if !self.continue_token.is_empty() {
+            if !matches!(self.version, "" | "0") {
+                return Err(Status::bad_request(
+                    "a resource version cannot go with a continue token, which has its own",
+                ));
+            }
+            return Token::parse(self.continue_token).map(ListStart::Continue);
+        }
+        // Kubernetes reads a version with a limit, and no word on how to match it, as exact.
+        let is_exact = self.version_match.map_or(self.limit.is_some(), |how| how == VersionMatch::Exact);
+        Ok(ListStart::At(match Freshness::at_least(self.version)? {
+            Freshness::NotOlderThan(version) if is_exact => Freshness::Exactly(version),
+            freshness => freshness,
+        }))
+    }
+}

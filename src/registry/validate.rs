@@ -1,0 +1,55 @@
+//! Everything that can make an object Invalid, gathered into one error.
+
+use super::subresource::Facet;
+use super::{Endpoint, scale};
+use crate::catalog::Scope;
+use crate::object::json::{self, Map};
+use crate::object::name::{check_dns_subdomain, check_path_segment};
+use crate::object::{Cause, Status, meta};
+
+impl Endpoint {
+    pub(super) fn validate_new(&self, object: &Map) -> Result<(), Status> {
+        self.gather(object, |causes| {
+            let metadata = meta::of(object);
+            if !metadata.contains_key("name") {
+                causes.push(Cause::required("metadata.name", "name or generateName is required"));
+            }
+            if self.resource().scope == Scope::Namespaced && !metadata.contains_key("namespace") {
+                causes.push(Cause::required("metadata.namespace", "give it in the request or in the object"));
+            }
+            meta::validate(metadata, "metadata", check_dns_subdomain, causes);
+            self.validate_scale(object, Facet::Main, causes);
+        })
+    }
+
+    pub(super) fn validate_changed(&self, new: &Map, old: &Map, facet: Facet<'_>) -> Result<(), Status> {
+        self.gather(new, |causes| {
+            meta::validate(meta::of(new), "metadata", check_path_segment, causes);
+            meta::validate_change(meta::of(new), meta::of(old), causes);
+            self.validate_scale(new, facet, causes);
+        })
+    }
+
+    fn validate_scale(&self, object: &Map, facet: Facet<'_>, causes: &mut Vec<Cause>) {
+        if let Some(paths) = &self.form.version().scale {
+            if !matches!(facet, Facet::Status) {
+                scale::validate_spec(object, paths, causes);
+            }
+            scale::validate_status(object, paths, causes);
+        }
+    }
+
+    /// An object of another kind is not looked at any further.
+    fn gather(&self, object: &Map, check: impl FnOnce(&mut Vec<Cause>)) -> Result<(), Status> {
+        let mut causes = Vec::new();
+        match json::text(object, "kind") {
+            kind if kind == self.resource().kind => check(&mut causes),
+            kind => causes.push(Cause::invalid("kind", kind, format_args!("must be {}", self.resource().kind))),
+        }
+        if causes.is_empty() { Ok(()) } else { Err(self.invalid(json::text(meta::of(object), "name"), causes)) }
+    }
+
+    pub(super) fn invalid(&self, name: &str, causes: Vec<Cause>) -> Status {
+        Status::invalid(&self.resource().name.group, &self.resource().kind, name, causes)
+    }
+}
