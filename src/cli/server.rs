@@ -1,0 +1,97 @@
+//! Start-up and shutdown of a server, for `stowage serve` and for programs that hold one in process.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+use super::Error;
+use super::configuration::ConfigurationArgs;
+use crate::config;
+use crate::control::Control;
+use crate::grpc::{self, ListenAddress, Listener};
+
+#[derive(Parser)]
+pub struct ServeArgs {
+    #[command(flatten)]
+    configuration: ConfigurationArgs,
+    /// Where to serve gRPC: host:port or unix:PATH. May be repeated
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7379")]
+    listen: Vec<ListenAddress>,
+}
+
+/// A running server. Dropping it stops it, without waiting.
+pub struct Server {
+    control: Arc<Control>,
+    addresses: Vec<String>,
+    tasks: TaskTracker,
+    stop: DropGuard,
+}
+
+impl Server {
+    /// Starts a server on the current tokio runtime. `flags` are those of `stowage serve`.
+    pub async fn start(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Self, Error> {
+        let words = std::iter::once("stowage serve".into()).chain(flags.into_iter().map(Into::into));
+        Self::launch(ServeArgs::try_parse_from(words).map_err(Error::new)?).await
+    }
+
+    async fn launch(args: ServeArgs) -> Result<Self, Error> {
+        let inputs = args.configuration.inputs();
+        let control = tokio::task::spawn_blocking(move || {
+            let loaded = config::load(&inputs).map_err(Error::new)?;
+            for warning in &loaded.warnings {
+                tracing::warn!("{warning}");
+            }
+            Control::open(loaded.snapshot).map(Arc::new).map_err(Error::new)
+        });
+        let control = control.await.map_err(Error::new)??;
+        let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
+        let stack = grpc::stack(&control, &stopping).await;
+        let mut server =
+            Self { control, addresses: Vec::new(), tasks: tasks.clone(), stop: stopping.clone().drop_guard() };
+        for address in &args.listen {
+            let listener = match Listener::bind(address).await {
+                Ok(listener) => listener,
+                Err(error) => {
+                    server.shutdown().await;
+                    return Err(Error::new(format_args!("cannot listen at {address}: {error}")));
+                }
+            };
+            server.addresses.push(listener.address.to_string());
+            tasks.spawn(listener.serve(stack.clone(), tasks.clone(), stopping.clone()));
+        }
+        Ok(server)
+    }
+
+    /// One for each `--listen`, with the port that was chosen for port 0.
+    pub fn addresses(&self) -> &[String] {
+        &self.addresses
+    }
+
+    /// Lets calls finish, ends watches so that they can resume, and releases the embedded files.
+    pub async fn shutdown(self) {
+        drop(self.stop);
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.control.close().await;
+    }
+}
+
+pub async fn serve(args: ServeArgs) -> Result<(), Error> {
+    let mut terminate = signal(SignalKind::terminate()).map_err(Error::new)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::new)?;
+    let server = Server::launch(args).await?;
+    for address in server.addresses() {
+        tracing::info!("listening on {address}");
+    }
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    server.shutdown().await;
+    Ok(())
+}

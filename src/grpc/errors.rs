@@ -1,0 +1,136 @@
+//! A `Status` to a gRPC error with its details, and tonic's own errors to the same table.
+
+use prost::Message;
+use prost_types::Any;
+use tonic::Code;
+use tonic_types::pb;
+
+use super::api::ApiStatus;
+use crate::object::status::excerpt;
+use crate::object::{Reason, Status, json};
+
+/// Some clients refuse more than 8 KiB of trailers in all. This leaves room for names and for HPACK's overhead.
+const MAX_TRAILER_BYTES: usize = 7 << 10;
+const MAX_CAUSES: usize = 64;
+const API_STATUS: &str = "stowage.v1.ApiStatus";
+
+fn code(reason: Reason) -> Code {
+    match reason {
+        Reason::NotFound => Code::NotFound,
+        Reason::AlreadyExists => Code::AlreadyExists,
+        Reason::Conflict => Code::Aborted,
+        Reason::Invalid | Reason::BadRequest => Code::InvalidArgument,
+        Reason::Expired => Code::OutOfRange,
+        Reason::RequestEntityTooLarge | Reason::TooManyRequests => Code::ResourceExhausted,
+        Reason::ServiceUnavailable => Code::Unavailable,
+        Reason::Timeout => Code::DeadlineExceeded,
+        Reason::StorageReadError => Code::DataLoss,
+        Reason::InternalError => Code::Internal,
+    }
+}
+
+impl From<Status> for tonic::Status {
+    /// Shortens the message first, then the causes' texts, and only then leaves causes out.
+    fn from(mut status: Status) -> Self {
+        let all_causes = status.causes.len();
+        status.causes.truncate(MAX_CAUSES);
+        if let Some(subject) = &mut status.subject {
+            subject.name = excerpt(&subject.name, 256);
+        }
+        let mut allowances = [(1024, 512), (400, 256), (200, 120), (100, 60)].into_iter();
+        loop {
+            if let Some((of_message, of_cause)) = allowances.next() {
+                status.message = excerpt(&status.message, of_message);
+                for cause in &mut status.causes {
+                    (cause.message, cause.field) = (excerpt(&cause.message, of_cause), excerpt(&cause.field, 512));
+                }
+            } else if status.causes.pop().is_none() {
+                (status.subject, status.continue_token) = (None, None);
+            }
+            let details = details(&status, all_causes - status.causes.len());
+            let escaped: usize =
+                status.message.bytes().map(|byte| if byte.is_ascii_alphanumeric() { 1 } else { 3 }).sum();
+            if details.len() * 4 / 3 + escaped <= MAX_TRAILER_BYTES {
+                return Self::with_details(code(status.reason), &status.message, details.into());
+            }
+        }
+    }
+}
+
+fn details(status: &Status, omitted_causes: usize) -> Vec<u8> {
+    let pack = |name: &str, value| Any { type_url: format!("type.googleapis.com/{name}"), value };
+    let api_status = ApiStatus {
+        reason: format!("{:?}", status.reason),
+        http_code: status.reason.http_code().into(),
+        json: json::to_string(&status.to_json()),
+        outcome_unknown: status.outcome_unknown,
+        unknown_resource: status.unknown_resource,
+        omitted_causes: omitted_causes.try_into().unwrap_or(i32::MAX),
+    };
+    let mut details = vec![pack(API_STATUS, api_status.encode_to_vec())];
+    if !status.causes.is_empty() {
+        let violations = status.causes.iter().map(|cause| pb::bad_request::FieldViolation {
+            field: cause.field.clone(),
+            description: excerpt(&cause.message, 100),
+            ..Default::default()
+        });
+        details.push(pack(
+            "google.rpc.BadRequest",
+            pb::BadRequest { field_violations: violations.collect() }.encode_to_vec(),
+        ));
+    }
+    pb::Status { code: code(status.reason).into(), message: status.message.clone(), details }.encode_to_vec()
+}
+
+impl ApiStatus {
+    /// The detail of an error that came from stowage. `None` for one of the transport, whose outcome is unknown.
+    pub fn of(error: &tonic::Status) -> Option<Self> {
+        let details = pb::Status::decode(error.details()).ok()?.details;
+        Self::decode(&details.iter().find(|detail| detail.type_url.ends_with(API_STATUS))?.value[..]).ok()
+    }
+}
+
+/// What tonic said of a message that it could not take in.
+pub fn of_unread_message(error: &tonic::Status) -> Status {
+    match error.code() {
+        Code::OutOfRange | Code::ResourceExhausted => {
+            Status::too_large(format_args!("the request is too large: {}", error.message()))
+        }
+        _ if error.message().contains("recursion limit") => {
+            Status::bad_request("an inline value is nested too deeply; send the document as JSON text or YAML")
+        }
+        _ => Status::bad_request(format_args!("the request cannot be read: {}", error.message())),
+    }
+}
+
+/// Gives its `ApiStatus` to an error that tonic answered before any handler ran.
+pub fn complete<B>(mut response: http::Response<B>) -> http::Response<B> {
+    if let Some(error) = tonic::Status::from_header_map(response.headers())
+        && matches!(error.code(), Code::OutOfRange | Code::Internal)
+        && error.details().is_empty()
+    {
+        let _ = tonic::Status::from(of_unread_message(&error)).add_header(response.headers_mut());
+    }
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::object::Cause;
+
+    #[test]
+    fn details_are_cut_to_fit_and_say_by_how_much() {
+        for text in ["x".repeat(5000), "é<".repeat(2000), "a".into()] {
+            let causes =
+                (0..1000).map(|index| Cause::invalid(format_args!("spec.{text}[{index}]"), text.as_str(), &text));
+            let error = tonic::Status::from(Status::invalid("g", "K", &text, causes.collect()));
+            let mut trailers = http::HeaderMap::new();
+            error.add_header(&mut trailers).unwrap();
+            assert!(trailers.iter().map(|(name, value)| name.as_str().len() + value.len() + 32).sum::<usize>() < 8192);
+            let detail = ApiStatus::of(&error).unwrap();
+            let kept = json::parse(detail.json.as_bytes()).unwrap()["details"]["causes"].as_array().unwrap().len();
+            assert_eq!(kept + detail.omitted_causes as usize, 1000);
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Accepts connections and serves HTTP/2 on them, until the server stops.
+
+use std::fmt;
+use std::io;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use hyper::server::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, UnixListener};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::Stack;
+
+/// How long calls may take to finish once the server is stopping.
+const DRAIN: Duration = Duration::from_secs(10);
+/// Finds the connections of clients that vanished, and with them their watches.
+const KEEP_ALIVE: Duration = Duration::from_secs(60);
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ListenAddress {
+    Tcp(String),
+    Unix(PathBuf),
+}
+
+impl FromStr for ListenAddress {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match (text.strip_prefix("unix:"), text.rsplit_once(':')) {
+            (Some(path), _) if !path.is_empty() => Ok(Self::Unix(path.strip_prefix("//").unwrap_or(path).into())),
+            (None, Some((host, port))) if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() => {
+                Ok(Self::Tcp(text.into()))
+            }
+            _ => Err("expected host:port, such as 127.0.0.1:7379, or unix:PATH"),
+        }
+    }
+}
+
+impl fmt::Display for ListenAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => f.write_str(address),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+        }
+    }
+}
+
+pub struct Listener {
+    socket: Socket,
+    /// With the port that the system chose, if it was asked to.
+    pub address: ListenAddress,
+}
+
+enum Socket {
+    Tcp(TcpListener),
+    Unix(UnixListener),
+}
+
+impl Listener {
+    pub async fn bind(address: &ListenAddress) -> io::Result<Self> {
+        match address {
+            ListenAddress::Tcp(address) => {
+                let socket = TcpListener::bind(address).await?;
+                Ok(Self { address: ListenAddress::Tcp(socket.local_addr()?.to_string()), socket: Socket::Tcp(socket) })
+            }
+            ListenAddress::Unix(path) => Ok(Self { socket: Socket::Unix(bind_unix(path)?), address: address.clone() }),
+        }
+    }
+
+    pub async fn serve(self, stack: Stack, tasks: TaskTracker, stopping: CancellationToken) {
+        while let Some(accepted) = stopping.run_until_cancelled(self.accept(&stack, &tasks, &stopping)).await {
+            if let Err(error) = accepted {
+                tracing::warn!("cannot accept a connection on {}: {error}", self.address);
+                tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+            }
+        }
+        if let ListenAddress::Unix(path) = &self.address {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+
+    async fn accept(&self, stack: &Stack, tasks: &TaskTracker, stopping: &CancellationToken) -> io::Result<()> {
+        match &self.socket {
+            Socket::Tcp(listener) => {
+                let (stream, _) = listener.accept().await?;
+                stream.set_nodelay(true)?;
+                tasks.spawn(converse(stream, stack.clone(), stopping.child_token()));
+            }
+            Socket::Unix(listener) => {
+                tasks.spawn(converse(listener.accept().await?.0, stack.clone(), stopping.child_token()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Takes over the socket of a server that has died, and lets only the owner connect.
+fn bind_unix(path: &Path) -> io::Result<UnixListener> {
+    let is_socket = path.symlink_metadata().is_ok_and(|metadata| metadata.file_type().is_socket());
+    if is_socket
+        && std::os::unix::net::UnixStream::connect(path).is_err_and(|e| e.kind() == io::ErrorKind::ConnectionRefused)
+    {
+        std::fs::remove_file(path)?;
+    }
+    let socket = tokio::net::UnixSocket::new_stream()?;
+    socket.bind(path)?;
+    // Before it listens, so that nobody gets in between.
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o600))?;
+    socket.listen(1024)
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    stack: Stack,
+    stopping: CancellationToken,
+) {
+    let mut http = http2::Builder::new(TokioExecutor::new());
+    http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).max_concurrent_streams(None);
+    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(stack)));
+    if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = tokio::time::timeout(DRAIN, connection).await;
+    }
+}

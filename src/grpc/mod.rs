@@ -1,0 +1,58 @@
+//! The wire: protobuf types to domain types and back, and the layers that every call passes.
+
+pub mod api;
+mod catalog;
+mod deadline;
+mod documents;
+mod errors;
+mod listen;
+mod lists;
+mod options;
+mod storage;
+mod updates;
+mod watches;
+pub mod wire;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+pub use catalog::explain;
+pub use listen::{ListenAddress, Listener};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tower::ServiceBuilder;
+use tower::util::BoxCloneSyncService;
+
+use crate::control::Control;
+use api::catalog_server::CatalogServer;
+use api::storage_server::StorageServer;
+use catalog::CatalogService;
+use storage::StorageService;
+
+const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stowage.binpb"));
+
+pub type Stack =
+    BoxCloneSyncService<http::Request<hyper::body::Incoming>, http::Response<tonic::body::Body>, Infallible>;
+
+/// Every service, behind every layer.
+pub async fn stack(control: &Arc<Control>, stopping: &CancellationToken) -> Stack {
+    let (reporter, health) = tonic_health::server::health_reporter();
+    reporter.set_serving::<StorageServer<StorageService>>().await;
+    reporter.set_serving::<CatalogServer<CatalogService>>().await;
+    // grpcurl needs google.rpc's types to print the details of an error.
+    let reflection = || {
+        [DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET]
+            .into_iter()
+            .fold(tonic_reflection::server::Builder::configure(), |all, set| {
+                all.register_encoded_file_descriptor_set(set)
+            })
+    };
+    let routes =
+        Routes::new(StorageServer::new(StorageService { control: control.clone(), stopping: stopping.clone() }))
+            .add_service(CatalogServer::new(CatalogService { control: control.clone() }))
+            .add_service(health)
+            .add_service(reflection().build_v1().expect("the descriptors are built in"))
+            .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))
+            .prepare();
+    BoxCloneSyncService::new(ServiceBuilder::new().map_response(errors::complete).service(routes))
+}

@@ -1,0 +1,151 @@
+//! The Storage service.
+
+use std::sync::Arc;
+
+use prost::Message;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response, Streaming};
+
+use super::api::storage_server::Storage;
+use super::api::{self, StatsRequest, StatsResponse};
+use super::deadline::Deadline;
+use super::documents::{self, Encoding};
+use super::{lists, options, updates, watches};
+use crate::catalog::Scope;
+use crate::control::Control;
+use crate::object::Status;
+use crate::registry::{Address, Deleted, ListOptions};
+
+/// DeleteCollection goes on past this, but returns no more items: its counts stay whole.
+const MAX_RETURNED_BYTES: usize = 256 << 20;
+
+pub struct StorageService {
+    pub control: Arc<Control>,
+    pub stopping: CancellationToken,
+}
+
+type Reply<T> = Result<Response<T>, tonic::Status>;
+
+#[async_trait::async_trait]
+impl Storage for StorageService {
+    type StreamListStream = lists::Pages;
+    type WatchStream = watches::Responses;
+    type GuaranteedUpdateStreamStream = updates::Answers;
+
+    async fn create(&self, request: Request<api::CreateRequest>) -> Reply<api::CreateResponse> {
+        Ok(Deadline::of(&request).write(create(&self.control, request.into_inner())).await?.into())
+    }
+
+    async fn get(&self, request: Request<api::GetRequest>) -> Reply<api::GetResponse> {
+        Ok(Deadline::of(&request).read(get(&self.control, request.into_inner())).await?.into())
+    }
+
+    async fn list(&self, request: Request<api::ListRequest>) -> Reply<api::ListResponse> {
+        Ok(Deadline::of(&request).read(lists::list(&self.control, request.into_inner())).await?.into())
+    }
+
+    async fn stream_list(&self, request: Request<api::StreamListRequest>) -> Reply<lists::Pages> {
+        let deadline = Deadline::of(&request);
+        let list = request.into_inner().list.unwrap_or_default();
+        Ok(deadline.read(lists::stream_list(&self.control, list, deadline)).await?.into())
+    }
+
+    async fn watch(&self, request: Request<api::WatchRequest>) -> Reply<watches::Responses> {
+        let deadline = Deadline::of(&request);
+        Ok(deadline.read(watches::watch(&self.control, request.into_inner(), deadline, &self.stopping)).await?.into())
+    }
+
+    async fn guaranteed_update(
+        &self,
+        request: Request<api::GuaranteedUpdateRequest>,
+    ) -> Reply<api::GuaranteedUpdateResponse> {
+        Ok(Deadline::of(&request).write(updates::update(&self.control, request.into_inner(), None)).await?.into())
+    }
+
+    async fn guaranteed_update_stream(
+        &self,
+        request: Request<Streaming<api::GuaranteedUpdateStreamRequest>>,
+    ) -> Reply<updates::Answers> {
+        let deadline = Deadline::of(&request);
+        Ok(updates::converse(self.control.clone(), request.into_inner(), deadline).into())
+    }
+
+    async fn delete(&self, request: Request<api::DeleteRequest>) -> Reply<api::DeleteResponse> {
+        Ok(Deadline::of(&request).write(delete(&self.control, request.into_inner())).await?.into())
+    }
+
+    async fn delete_collection(
+        &self,
+        request: Request<api::DeleteCollectionRequest>,
+    ) -> Reply<api::DeleteCollectionResponse> {
+        Ok(Deadline::of(&request).write(delete_collection(&self.control, request.into_inner())).await?.into())
+    }
+
+    async fn stats(&self, request: Request<StatsRequest>) -> Reply<StatsResponse> {
+        Ok(Deadline::of(&request).read(stats(&self.control, request.into_inner())).await?.into())
+    }
+}
+
+async fn create(control: &Control, request: api::CreateRequest) -> Result<api::CreateResponse, Status> {
+    let registry = control.registry(&request.resource).await?;
+    let encoding = Encoding::of(request.format, request.object.as_ref())?;
+    let input = documents::read(request.object, "object")?;
+    let endpoint = registry.endpoint(&request.version, Some(&input))?;
+    let written = endpoint.create(&request.namespace, &request.name, input, &options::write(request.options)?).await?;
+    Ok(api::CreateResponse { object: Some(encoding.render_written(&written.object)), warnings: written.warnings })
+}
+
+async fn get(control: &Control, request: api::GetRequest) -> Result<api::GetResponse, Status> {
+    let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
+    let encoding = Encoding::of(request.format, None)?;
+    options::whole_objects_only(request.view)?;
+    let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
+    let object = endpoint.get(address, &request.resource_version).await?;
+    Ok(api::GetResponse { object: Some(encoding.render(object.json())?) })
+}
+
+async fn delete(control: &Control, request: api::DeleteRequest) -> Result<api::DeleteResponse, Status> {
+    let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
+    let encoding = Encoding::of(request.format, None)?;
+    let deleted = endpoint.delete(&request.namespace, &request.name, &options::delete(request.options)?).await?;
+    Ok(api::DeleteResponse { object: Some(encoding.render_written(&deleted.object)), deleted: deleted.is_gone })
+}
+
+async fn delete_collection(
+    control: &Control,
+    request: api::DeleteCollectionRequest,
+) -> Result<api::DeleteCollectionResponse, Status> {
+    let registry = control.registry(&request.resource).await?;
+    let endpoint = registry.endpoint(&request.version, None)?;
+    let encoding = Encoding::of(request.format, None)?;
+    if registry.resource.scope == Scope::Namespaced && request.namespace.is_empty() != request.all_namespaces {
+        return Err(Status::bad_request("give either a `namespace` or `all_namespaces`"));
+    }
+    let selection = ListOptions {
+        namespace: &request.namespace,
+        labels: &request.label_selector,
+        fields: &request.field_selector,
+        ..Default::default()
+    };
+    let (mut response, mut bytes) = (api::DeleteCollectionResponse::default(), 0);
+    let report = |Deleted { object, is_gone }| {
+        *(if is_gone { &mut response.deleted } else { &mut response.terminating }) += 1;
+        if request.return_items && bytes < MAX_RETURNED_BYTES {
+            let item = encoding.render_written(&object);
+            bytes += item.encoded_len();
+            response.items.push(item);
+        }
+    };
+    endpoint.delete_collection(&selection, &options::delete(request.options.clone())?, report).await?;
+    Ok(response)
+}
+
+async fn stats(control: &Control, request: StatsRequest) -> Result<StatsResponse, Status> {
+    let stats = control.registry(&request.resource).await?.store.stats().await?;
+    Ok(StatsResponse {
+        object_count: stats.count.try_into().unwrap_or(i64::MAX),
+        estimated_average_bytes: stats.average_bytes.try_into().unwrap_or(i64::MAX),
+        resource_version: stats.version.to_string(),
+        compacted_resource_version: stats.compacted.map(|version| version.to_string()).unwrap_or_default(),
+    })
+}

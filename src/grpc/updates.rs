@@ -1,0 +1,117 @@
+//! GuaranteedUpdate, and the conversation of GuaranteedUpdateStream.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::{self, BoxStream, StreamExt};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Streaming;
+
+use super::api::guaranteed_update_request::Change as WireChange;
+use super::api::guaranteed_update_stream_request::Step as Said;
+use super::api::guaranteed_update_stream_response::{Current, Step as Answer};
+use super::api::{
+    GuaranteedUpdateRequest, GuaranteedUpdateResponse, GuaranteedUpdateStreamRequest, GuaranteedUpdateStreamResponse,
+};
+use super::deadline::Deadline;
+use super::documents::{self, Encoding};
+use super::{errors, options};
+use crate::control::Control;
+use crate::object::{Object, Status};
+use crate::registry::{Address, Caller, Change, Input};
+use crate::store::Ttl;
+
+pub async fn update(
+    control: &Control,
+    mut request: GuaranteedUpdateRequest,
+    mut conversation: Option<&mut Conversation>,
+) -> Result<GuaranteedUpdateResponse, Status> {
+    let registry = control.registry(&request.resource).await?;
+    let options = options::update(&mut request)?;
+    let (sent, field, wrap): (_, _, fn(Input) -> Change) = match request.change {
+        None => (None, "", Change::Replace),
+        Some(WireChange::Replace(document)) => (Some(document), "replace", Change::Replace),
+        Some(WireChange::MergePatch(document)) => (Some(document), "merge_patch", Change::MergePatch),
+        Some(WireChange::JsonPatch(document)) => (Some(document), "json_patch", Change::JsonPatch),
+        Some(WireChange::Apply(_)) => return Err(Status::bad_request("server-side apply is not supported")),
+    };
+    let encoding = Encoding::of(request.format, sent.as_ref())?;
+    let change = sent.map(|sent| documents::read(Some(sent), field).map(wrap)).transpose()?;
+    let whole = match &change {
+        Some(Change::Replace(input)) => Some(input),
+        None if conversation.is_none() => {
+            return Err(Status::bad_request("give one of `replace`, `merge_patch`, `json_patch` and `apply`"));
+        }
+        _ => None,
+    };
+    let endpoint = registry.endpoint(&request.version, whole)?;
+    let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
+    let caller = conversation.as_mut().map(|conversation| {
+        conversation.encoding = encoding;
+        &mut **conversation as &mut dyn Caller
+    });
+    let written = endpoint.update(address, change, caller, &options).await?;
+    Ok(GuaranteedUpdateResponse {
+        object: Some(encoding.render_written(&written.object)),
+        created: written.created,
+        deleted: written.deleted,
+        warnings: written.warnings,
+    })
+}
+
+pub type Answers = BoxStream<'static, Result<GuaranteedUpdateStreamResponse, tonic::Status>>;
+
+pub struct Conversation {
+    incoming: Streaming<GuaranteedUpdateStreamRequest>,
+    outgoing: mpsc::Sender<Result<Answer, Status>>,
+    encoding: Encoding,
+}
+
+/// The update runs inside the response stream, so that a cancelled call drops it.
+pub fn converse(
+    control: Arc<Control>,
+    incoming: Streaming<GuaranteedUpdateStreamRequest>,
+    deadline: Deadline,
+) -> Answers {
+    let (outgoing, answers) = mpsc::channel(1);
+    let mut conversation = Conversation { incoming, outgoing, encoding: Encoding::Json };
+    let work = async move {
+        let result = deadline.write(conversation.run(&control)).await;
+        let _ = conversation.outgoing.send(result.map(Answer::Result)).await;
+        None
+    };
+    let answers = stream::select(ReceiverStream::new(answers), stream::once(work).filter_map(std::future::ready));
+    answers.map(|answer| Ok(GuaranteedUpdateStreamResponse { step: Some(answer?) })).boxed()
+}
+
+impl Conversation {
+    async fn run(&mut self, control: &Control) -> Result<GuaranteedUpdateResponse, Status> {
+        match self.hear().await? {
+            Said::Start(start) if start.change.is_none() => update(control, start, Some(self)).await,
+            Said::Start(_) => Err(Status::bad_request("`start` takes no change: each proposal brings one")),
+            Said::Proposal(_) => Err(Status::bad_request("the first message must be `start`")),
+        }
+    }
+
+    async fn hear(&mut self) -> Result<Said, Status> {
+        let message = self.incoming.message().await.map_err(|error| errors::of_unread_message(&error))?;
+        let message = message
+            .ok_or_else(|| Status::bad_request("the stream ended before the update did; nothing was written"))?;
+        message.step.ok_or_else(|| Status::bad_request("a message of the stream is empty"))
+    }
+}
+
+#[async_trait]
+impl Caller for Conversation {
+    async fn propose(&mut self, current: Option<&Object>) -> Result<(Input, Option<Ttl>), Status> {
+        let object = current.map(|current| self.encoding.render(current.json())).transpose()?;
+        let _ = self.outgoing.send(Ok(Answer::Current(Current { object }))).await;
+        match self.hear().await? {
+            Said::Proposal(proposal) => {
+                Ok((documents::read(proposal.object, "proposal.object")?, options::ttl(proposal.ttl)?))
+            }
+            Said::Start(_) => Err(Status::bad_request("`current` must be answered with a `proposal`")),
+        }
+    }
+}

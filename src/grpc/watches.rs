@@ -1,0 +1,99 @@
+//! Watch: a store's batches as responses of a bounded size.
+
+use std::collections::VecDeque;
+
+use futures::stream::{self, BoxStream, StreamExt};
+use prost::Message;
+use tokio_util::sync::CancellationToken;
+
+use super::api::{self, EventType, WatchRequest, WatchResponse};
+use super::deadline::Deadline;
+use super::documents::Encoding;
+use super::lists::{ITEM_OVERHEAD, STREAM_MESSAGE_BYTES};
+use super::options;
+use crate::control::Control;
+use crate::object::{ResourceVersion, Status};
+use crate::registry::{Endpoint, WatchOptions};
+use crate::store::{Batch, Event, Watch};
+
+pub type Responses = BoxStream<'static, Result<WatchResponse, tonic::Status>>;
+
+struct Responder {
+    endpoint: Endpoint,
+    watch: Watch,
+    encoding: Encoding,
+    /// The part of a batch that the last response had no room for.
+    unsent: VecDeque<Event>,
+    resume_after_batch: Option<ResourceVersion>,
+}
+
+pub async fn watch(
+    control: &Control,
+    request: WatchRequest,
+    deadline: Deadline,
+    stopping: &CancellationToken,
+) -> Result<Responses, Status> {
+    let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
+    let encoding = Encoding::of(request.format, None)?;
+    options::whole_objects_only(request.view)?;
+    let options = WatchOptions {
+        namespace: &request.namespace,
+        labels: &request.label_selector,
+        fields: &request.field_selector,
+        version: &request.resource_version,
+        send_initial_events: request.send_initial_events,
+        allow_bookmarks: request.allow_bookmarks,
+    };
+    let watch = endpoint.watch(&options).await?;
+    let established = WatchResponse { events: Vec::new(), resume_resource_version: text(watch.resume_after()) };
+    let responder = Responder { endpoint, watch, encoding, unsent: VecDeque::new(), resume_after_batch: None };
+    let responses = stream::try_unfold(Box::new(responder), move |mut responder| async move {
+        Ok(Some((deadline.read(responder.next()).await?, responder)))
+    });
+    let stopped = || Err(Status::unavailable("the server is stopping; resume the watch from its last version").into());
+    // tonic ends a response at its first error, so the last item is reached only by stopping.
+    let responses =
+        responses.take_until(stopping.clone().cancelled_owned()).chain(stream::repeat_with(stopped).take(1));
+    Ok(stream::iter([Ok(established)]).chain(responses).boxed())
+}
+
+fn text(version: Option<ResourceVersion>) -> String {
+    version.map(|version| version.to_string()).unwrap_or_default()
+}
+
+impl Responder {
+    async fn next(&mut self) -> Result<WatchResponse, Status> {
+        if self.unsent.is_empty() {
+            let Batch { events, resume_after } = self.watch.next().await?;
+            (self.unsent, self.resume_after_batch) = (events.into(), resume_after);
+        }
+        let (mut events, mut bytes) = (Vec::new(), 0);
+        while let Some(next) = self.unsent.front() {
+            let event = match self.render(next) {
+                // The events before it go out first.
+                Err(_) if !events.is_empty() => break,
+                result => result?,
+            };
+            bytes += event.encoded_len() + ITEM_OVERHEAD;
+            if bytes > STREAM_MESSAGE_BYTES && !events.is_empty() {
+                break;
+            }
+            events.push(event);
+            self.unsent.pop_front();
+        }
+        let resume_after = self.resume_after_batch.filter(|_| self.unsent.is_empty());
+        Ok(WatchResponse { events, resume_resource_version: text(resume_after) })
+    }
+
+    fn render(&self, event: &Event) -> Result<api::Event, Status> {
+        let (kind, object) = match event {
+            Event::Added(object) => (EventType::Added, object),
+            Event::Modified(object) => (EventType::Modified, object),
+            Event::Deleted(object) => (EventType::Deleted, object),
+            Event::Bookmark(version) => (EventType::Bookmark, &self.endpoint.bookmark(*version, false)),
+            Event::InitialEventsEnd(version) => (EventType::Bookmark, &self.endpoint.bookmark(*version, true)),
+        };
+        let document = self.encoding.render(object.json())?;
+        Ok(api::Event { r#type: kind.into(), object: Some(document), resource_version: text(object.version()) })
+    }
+}
