@@ -1,0 +1,30 @@
+//! The recorded answers of kube-apiserver, in conformance/.
+
+use std::process::Command;
+
+use crate::support::programs::{self, project};
+use crate::support::*;
+
+/// The tags whose cases stowage serves.
+const TAGS: &str = "core";
+
+on_both_backends!(ignore = "needs Python with grpcio"; stowage_gives_the_recorded_answers);
+
+async fn stowage_gives_the_recorded_answers(backend: &Backend) {
+    let server = backend.setup("").arg("-c").arg(project("conformance/crds")).start();
+    Finished::run(replay().args(["--server", server.address(), "--only-tags", TAGS])).success();
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and Python with grpcio"]
+fn kube_apiserver_gives_the_recorded_answers() {
+    if programs::kube_apiserver().is_some() {
+        Finished::run(replay().arg("--kube")).success();
+    }
+}
+
+fn replay() -> Command {
+    let mut command = Command::new(programs::python());
+    command.arg("-B").arg(project("conformance/replay.py"));
+    command
+}

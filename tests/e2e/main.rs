@@ -1,0 +1,19 @@
+//! Drives the `stowage` binary as its users do. One test binary, because each costs a link. See docs/testing.md.
+
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod cohabitation;
+mod conformance;
+mod discovery;
+mod documents;
+mod errors;
+mod keys;
+mod lists;
+mod outages;
+mod process;
+mod readme;
+mod routing;
+mod ttl;
+mod updates;
+mod watches;

@@ -1,0 +1,41 @@
+//! The README's quickstart, run as it is printed.
+
+use std::process::Command;
+use std::{env, fs};
+
+use crate::support::programs::{self, project};
+use crate::support::*;
+
+const PRINTED_ADDRESS: &str = "127.0.0.1:7379";
+
+#[test]
+#[ignore = "needs grpcurl"]
+fn the_quickstart_does_what_it_says() {
+    let readme = fs::read_to_string(project("README.md")).unwrap();
+    let served = readme.lines().find_map(|line| line.strip_prefix("stowage serve -c ")).unwrap();
+    let server = Setup::default().arg("-c").arg(project(served)).start();
+
+    let mut path = vec![programs::grpcurl().parent().unwrap().to_owned()];
+    path.extend(env::split_paths(&env::var_os("PATH").unwrap()));
+    let run = |call: &str| -> Value {
+        assert!(call.contains(PRINTED_ADDRESS), "{call}");
+        let mut shell = Command::new("sh");
+        shell.arg("-c").arg(call.replace(PRINTED_ADDRESS, server.address()));
+        serde_json::from_str(&Finished::run(shell.env("PATH", env::join_paths(&path).unwrap())).success()).unwrap()
+    };
+    // A call is a paragraph of a code block.
+    let blocks = readme.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+    let calls = blocks.flat_map(|block| block.split("\n\n")).filter(|paragraph| paragraph.contains("grpcurl -"));
+    let answers: Vec<_> = calls.map(run).collect();
+    let [created, legacy, scaled, listed, route] = &answers[..] else { panic!("{answers:#?}") };
+
+    let (created, legacy) = (&created["object"]["value"], &legacy["object"]["value"]);
+    assert!(created["metadata"]["uid"].is_string(), "{created}");
+    assert!(legacy["apiVersion"].as_str().unwrap().starts_with("legacy.example.com/"), "{legacy}");
+    assert_eq!((&legacy["metadata"]["uid"], &legacy["spec"]), (&created["metadata"]["uid"], &created["spec"]));
+    assert_eq!(scaled["object"]["value"]["kind"], "Scale");
+    assert_eq!(listed["items"].as_array().unwrap().len(), 1);
+    assert_eq!(listed["items"][0]["value"]["spec"]["replicas"], 3);
+    assert_eq!(route["storedAs"]["value"], "widgets.example.com");
+    assert!(route["cluster"]["source"].as_str().unwrap().contains(".yaml"), "{route}");
+}

@@ -1,0 +1,48 @@
+//! Objects that remove themselves.
+
+use api::EventType::Deleted;
+use api::guaranteed_update_request::Change::MergePatch;
+
+use crate::support::*;
+
+on_both_backends!(
+    an_object_goes_when_its_time_is_up,
+    a_route_gives_the_ttl_unless_the_write_does,
+    a_negative_ttl_is_refused
+);
+
+fn ttl(seconds: i64) -> Option<api::WriteOptions> {
+    Some(api::WriteOptions { ttl: Some(prost_types::Duration { seconds, nanos: 0 }), ..Default::default() })
+}
+
+async fn an_object_goes_when_its_time_is_up(backend: &Backend) {
+    let server = backend.serve();
+    let widgets = server.objects(WIDGETS);
+    widgets.add("lasting", json!({})).await;
+    widgets.add("updated", json!({})).await;
+    let brief = WIDGETS.object("created", json!({}));
+    let created = widgets.create_with(&brief, |request| request.options = ttl(1)).await.unwrap();
+    widgets.watch(version_of(&created)).await.unwrap().expect(Deleted, "created").await;
+
+    let patch = MergePatch(document(&json!({"spec": {"brief": true}})));
+    let updated = widgets.update_with("updated", patch, |request| request.options = ttl(1)).await.unwrap();
+    widgets.watch(version_of(&updated)).await.unwrap().expect(Deleted, "updated").await;
+    assert_eq!(names(&widgets.list().await.unwrap().items), ["lasting"]);
+}
+
+async fn a_route_gives_the_ttl_unless_the_write_does(backend: &Backend) {
+    let server = backend.serve_with("overrides: [{resource: widgets.example.com, ttl: 1s}]");
+    let widgets = server.objects(WIDGETS);
+    for (name, seconds) in [("longer", 3600), ("never", 0)] {
+        widgets.create_with(&WIDGETS.object(name, json!({})), |request| request.options = ttl(seconds)).await.unwrap();
+    }
+    let routed = widgets.add("routed", json!({})).await;
+    widgets.watch(version_of(&routed)).await.unwrap().expect(Deleted, "routed").await;
+    assert_eq!(names(&widgets.list().await.unwrap().items), ["longer", "never"]);
+}
+
+async fn a_negative_ttl_is_refused(backend: &Backend) {
+    let server = backend.serve();
+    let object = WIDGETS.object("w", json!({}));
+    server.objects(WIDGETS).create_with(&object, |request| request.options = ttl(-1)).await.refused("BadRequest");
+}

@@ -1,0 +1,40 @@
+//! What the end-to-end tests share. `use crate::support::*` brings in all that most of them need.
+
+mod backend;
+mod client;
+pub mod etcd;
+mod kinds;
+pub mod programs;
+mod refusal;
+mod server;
+mod watch;
+
+use std::time::{Duration, Instant};
+
+pub use backend::{Backend, etcd_cluster, storage_configuration};
+pub use client::{Objects, Page, document, name_of, names, parse, version_of};
+pub use etcd::Etcd;
+pub use kinds::{GADGETS, Kind, LEGACY_WIDGETS, WIDGETS, ZONES};
+pub use refusal::{Refusal, Refused};
+pub use serde_json::{Value, json};
+pub use server::{Finished, Server, Setup};
+pub use stowage::api;
+pub use tonic::Code;
+pub use watch::{Change, Watcher};
+
+pub use crate::on_both_backends;
+
+/// How long anything may take before a test gives up on it. Generous, since tests share the machine.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Repeats `attempt` until it gives a value.
+pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = attempt().await {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}

@@ -1,0 +1,40 @@
+//! Finds the programs that `scripts/tools` provides: by their variable, or else on the `PATH`.
+
+use std::env;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+/// A path in the checkout.
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn python() -> PathBuf {
+    required("STOWAGE_TEST_PYTHON", "python3")
+}
+
+pub fn grpcurl() -> PathBuf {
+    required("STOWAGE_TEST_GRPCURL", "grpcurl")
+}
+
+/// Not every machine can get this one. Without it the caller returns early, which fails in CI.
+pub fn kube_apiserver() -> Option<PathBuf> {
+    let found = env::var_os("STOWAGE_TEST_KUBE_APISERVER").map(PathBuf::from);
+    if found.is_none() {
+        assert!(
+            env::var("CI").as_deref() != Ok("true"),
+            "CI may not skip a test: STOWAGE_TEST_KUBE_APISERVER is unset"
+        );
+        // Not `eprintln!`, which is hidden when a test passes.
+        let thread = std::thread::current();
+        let notice = format!("SKIPPED {}: needs kube-apiserver\n", thread.name().unwrap_or("a test"));
+        io::stderr().write_all(notice.as_bytes()).unwrap();
+    }
+    found
+}
+
+fn required(variable: &str, name: &str) -> PathBuf {
+    let on_path = || env::split_paths(&env::var_os("PATH")?).map(|path| path.join(name)).find(|path| path.is_file());
+    let found = env::var_os(variable).map(PathBuf::from).or_else(on_path);
+    found.unwrap_or_else(|| panic!("this test needs {name}: run scripts/test, or set {variable}"))
+}
