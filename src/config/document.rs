@@ -82,6 +82,9 @@ pub fn for_each(file: &File, report: &mut Report, mut handle: impl FnMut(&Docume
         Ok(text) => text,
         Err(error) => return report.error(Place::whole(file.name()).says(format!("cannot be read: {error}"))),
     };
+    if text.trim().is_empty() {
+        report.warn(Place::whole(file.name()).says("is empty"));
+    }
     for yaml in yaml::documents(&text) {
         let yaml = match yaml {
             Ok(yaml) => yaml,
@@ -104,6 +107,8 @@ pub fn for_each(file: &File, report: &mut Report, mut handle: impl FnMut(&Docume
 fn syntax_hint(line: &str) -> Option<String> {
     let hint = if line.trim_start_matches(' ').starts_with('\t') {
         "indent with spaces, not tabs"
+    } else if line.contains('\u{a0}') {
+        "this line has a no-break space (U+00A0); type a plain one"
     } else if line.contains(" *.") {
         "put a value that starts with `*` in quotes"
     } else if line.contains("{{") {

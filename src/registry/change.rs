@@ -1,8 +1,9 @@
 //! What a caller sends to be written, and the first checks that it meets.
 
 use crate::object::json::{self, Map, Value};
+use crate::object::name::split_api_version;
 use crate::object::patch::{self, JsonPatch};
-use crate::object::{Status, meta};
+use crate::object::{Cause, CauseReason, Status, meta};
 
 /// A document from a caller, in whichever encoding it came.
 #[derive(Clone, Debug)]
@@ -62,8 +63,13 @@ impl Edit {
         };
         // The patch was sound, so what is wrong with its result is Invalid, not a BadRequest.
         accept(&mut patched, expected).map_err(|why| {
-            let cause = crate::object::Cause::invalid("patch", "", why);
-            Status::invalid("", expected.kind, json::text(meta::of(current), "name"), vec![cause])
+            let cause = Cause::new(CauseReason::FieldValueInvalid, "patch", format!("its result is refused: {why}"));
+            Status::invalid(
+                split_api_version(expected.api_version).0,
+                expected.kind,
+                json::text(meta::of(current), "name"),
+                vec![cause],
+            )
         })?;
         Ok(patched)
     }

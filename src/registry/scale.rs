@@ -22,6 +22,14 @@ pub fn to_change(object: &Map, paths: &ScalePaths) -> Result<Map, Status> {
     project(object, paths, integer(object, &paths.spec_replicas).map_err(Status::internal)?.unwrap_or(UNSET))
 }
 
+/// A Scale to change, as a caller may see it: replicas that the parent lacks read as zero.
+pub fn without_unset(mut scale: Map) -> Map {
+    if json::at(&scale, &["spec", "replicas"]).is_some_and(|replicas| *replicas == UNSET) {
+        scale.insert("spec".into(), json!({}));
+    }
+    scale
+}
+
 fn project(object: &Map, paths: &ScalePaths, replicas: i64) -> Result<Map, Status> {
     let mut metadata = Map::new();
     for name in ["name", "namespace", "uid", "resourceVersion", "creationTimestamp"] {

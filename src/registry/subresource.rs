@@ -59,7 +59,10 @@ impl Facet<'_> {
             }
             Self::Status => {
                 let mut new = old.clone();
-                json::copy_member(&mut new, &changed, "status");
+                // The kind too, so that validation refuses an object of another.
+                for name in ["status", "kind"] {
+                    json::copy_member(&mut new, &changed, name);
+                }
                 Ok(new)
             }
             Self::Scale(paths) => scale::merge(old, &changed, paths),

@@ -247,7 +247,10 @@ impl Decider for Update<'_> {
         check_name(&changed, address.name)?;
         endpoint.settle_namespace(&mut changed, address.namespace)?;
         let Some(current) = current else {
-            if ["uid", "resourceVersion"].iter().any(|name| meta::of(&changed).contains_key(*name)) {
+            let metadata = meta::of(&changed);
+            if metadata.contains_key("uid")
+                || ResourceVersion::parse(json::text(metadata, "resourceVersion"))?.is_some()
+            {
                 return Err(Status::conflict(&endpoint.resource().name, address.name, "it no longer exists"));
             }
             return Ok(Action::Put(endpoint.prepare_new(changed)?, ttl));
@@ -279,7 +282,10 @@ impl Update<'_> {
         match (&self.edit, &mut self.caller) {
             (Some(edit), _) => Ok((edit.apply(&before, expected)?, ttl)),
             (None, Some(caller)) => {
-                let shown = current.map(|current| show(self.facet, current.clone())).transpose()?;
+                let shown = current.map(|current| match self.facet {
+                    Facet::Scale(_) => Object::from_tree(scale::without_unset(before.into_owned()), current.version()),
+                    Facet::Main | Facet::Status => current.clone(),
+                });
                 let (input, own_ttl) = caller.propose(shown.as_ref()).await?;
                 Ok((change::whole_object(input, expected)?, own_ttl.unwrap_or(ttl)))
             }

@@ -15,6 +15,7 @@ use crate::object::{Freshness, Object, Status, meta};
 /// etcd takes 1.5 MiB. The rest is room for the key and for the marks of deletion.
 const MAX_OBJECT_BYTES: usize = (1536 - 8) << 10;
 
+/// A write that names its own is never a no-op, since it changes when the object goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Ttl {
     #[default]
@@ -101,6 +102,7 @@ impl Store {
                     let draft = codec.draft(tree).await?;
                     let size_before = current.map_or(0, |stored| stored.decoded.object.json().len());
                     if let (Some(stored), Some(seen)) = (current, &seen)
+                        && ttl == Ttl::OfRoute
                         && stored.decoded.holds(&draft)
                     {
                         return Ok(Attempt::Unwritten(Outcome::Updated(seen.clone())));
@@ -111,7 +113,8 @@ impl Store {
                             "the object has {size} bytes; the limit is {MAX_OBJECT_BYTES}"
                         )));
                     }
-                    let mutation = Mutation::Put { value: codec.encode(&draft), ttl: self.lifetime(ttl) };
+                    let mutation =
+                        Mutation::Put { value: codec.encode(&draft), ttl: self.lifetime(ttl, is_terminating) };
                     // Converted before the write, so that no failure can follow a commit.
                     let answer = self.answer(draft, form).await?;
                     (mutation, answer, if seen.is_some() { Outcome::Updated } else { Outcome::Created })
@@ -135,8 +138,10 @@ impl Store {
         self.place.codec.present_one(draft.as_read(None).object, form).await.map(Answer::Known)
     }
 
-    fn lifetime(&self, ttl: Ttl) -> Option<Duration> {
+    /// A terminating object waits for its finalizers, however long they take.
+    fn lifetime(&self, ttl: Ttl, is_terminating: bool) -> Option<Duration> {
         match ttl {
+            Ttl::OfRoute if is_terminating => None,
             Ttl::OfRoute => self.ttl,
             Ttl::Never => None,
             Ttl::After(duration) => Some(duration),

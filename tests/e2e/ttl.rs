@@ -8,7 +8,8 @@ use crate::support::*;
 on_both_backends!(
     an_object_goes_when_its_time_is_up,
     a_route_gives_the_ttl_unless_the_write_does,
-    a_negative_ttl_is_refused
+    a_negative_ttl_is_refused,
+    an_update_may_change_nothing_but_the_ttl
 );
 
 fn ttl(seconds: i64) -> Option<api::WriteOptions> {
@@ -45,4 +46,17 @@ async fn a_negative_ttl_is_refused(backend: &Backend) {
     let server = backend.serve();
     let object = WIDGETS.object("w", json!({}));
     server.objects(WIDGETS).create_with(&object, |request| request.options = ttl(-1)).await.refused("BadRequest");
+}
+
+async fn an_update_may_change_nothing_but_the_ttl(backend: &Backend) {
+    let server = backend.serve_with("overrides: [{resource: widgets.example.com, ttl: 3s}]");
+    let widgets = server.objects(WIDGETS);
+    widgets.add("spared", json!({})).await;
+    widgets.update_with("spared", MergePatch(document(&json!({}))), |request| request.options = ttl(0)).await.unwrap();
+    widgets.add("terminating", json!({})).await;
+    widgets.patch("terminating", json!({"metadata": {"finalizers": ["example.com/hold"]}})).await.unwrap();
+    widgets.delete("terminating").await.unwrap();
+    let last = widgets.add("last", json!({})).await;
+    widgets.watch(version_of(&last)).await.unwrap().expect(Deleted, "last").await;
+    assert_eq!(names(&widgets.list().await.unwrap().items), ["spared", "terminating"]);
 }

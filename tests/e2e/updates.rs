@@ -124,3 +124,42 @@ fn incremented(mut object: Value) -> Value {
     object["spec"]["count"] = json!(object["spec"]["count"].as_i64().unwrap() + 1);
     object
 }
+
+on_both_backends!(
+    a_stream_scales_an_object_without_replicas,
+    a_status_of_another_kind_is_refused,
+    version_zero_is_none
+);
+
+async fn a_stream_scales_an_object_without_replicas(backend: &Backend) {
+    let server = backend.serve();
+    let widgets = server.objects(WIDGETS);
+    widgets.add("w", json!({})).await;
+    let propose = async |mut scale: Value| {
+        assert_eq!(scale["spec"], json!({}));
+        scale["spec"]["replicas"] = 3.into();
+        scale
+    };
+    widgets.update_stream("w", |start| start.subresource = "scale".into(), propose).await.unwrap();
+    assert_eq!(widgets.get("w").await.unwrap()["spec"]["replicas"], 3);
+}
+
+async fn a_status_of_another_kind_is_refused(backend: &Backend) {
+    let server = backend.serve();
+    let widgets = server.objects(WIDGETS);
+    let mut object = widgets.add("w", json!({})).await;
+    object["kind"] = "Gadget".into();
+    let change = api::guaranteed_update_request::Change::Replace(document(&object));
+    let result = widgets.update_with("w", change, |request| request.subresource = "status".into()).await;
+    result.refused("Invalid").mentions("must be Widget");
+}
+
+async fn version_zero_is_none(backend: &Backend) {
+    let server = backend.serve();
+    let mut object = WIDGETS.object("w", json!({}));
+    object["metadata"]["resourceVersion"] = "0".into();
+    let change = api::guaranteed_update_request::Change::Replace(document(&object));
+    let created =
+        server.objects(WIDGETS).update_with("w", change, |request| request.allow_create = true).await.unwrap();
+    assert_eq!(created["metadata"]["generation"], 1);
+}
