@@ -12,6 +12,7 @@ mod grpc;
 mod object;
 mod registry;
 mod routing;
+mod schema;
 mod store;
 
 #[doc(hidden)]

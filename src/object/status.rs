@@ -49,6 +49,11 @@ pub enum CauseReason {
     FieldValueRequired,
     FieldValueForbidden,
     FieldValueTooLong,
+    FieldValueTooMany,
+    FieldValueTypeInvalid,
+    FieldValueNotSupported,
+    FieldValueDuplicate,
+    FieldManagerConflict,
     ResourceVersionTooLarge,
 }
 

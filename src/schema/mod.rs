@@ -1,0 +1,5 @@
+//! What a schema does to an object: pruning, defaulting, validation, and the ownership of fields. No I/O.
+
+mod model;
+
+pub use model::{Additional, ListType, Schema, Type};

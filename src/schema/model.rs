@@ -1,0 +1,63 @@
+//! A structural schema, compiled. Descriptions and examples are not kept.
+
+use std::collections::BTreeMap;
+
+use crate::object::json::Value;
+
+#[derive(Debug, Default)]
+pub struct Schema {
+    /// `None` with `int_or_string`, and where unknown fields of any type are preserved.
+    pub kind: Option<Type>,
+    pub nullable: bool,
+    pub format: Option<Box<str>>,
+    pub default: Option<Value>,
+    pub properties: BTreeMap<String, Schema>,
+    pub additional: Additional,
+    pub items: Option<Box<Schema>>,
+    pub list_type: ListType,
+    /// `x-kubernetes-map-type: atomic`.
+    pub is_atomic_map: bool,
+    pub preserves_unknown: bool,
+    /// An object with `apiVersion`, `kind` and `metadata` of its own: the root, or an embedded resource.
+    pub is_resource: bool,
+    pub int_or_string: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Type {
+    Object,
+    Array,
+    String,
+    Integer,
+    Number,
+    Boolean,
+}
+
+/// `additionalProperties`.
+#[derive(Debug, Default)]
+pub enum Additional {
+    #[default]
+    Unspecified,
+    Allowed,
+    Forbidden,
+    Values(Box<Schema>),
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub enum ListType {
+    #[default]
+    Atomic,
+    Set,
+    /// Items are told apart by these members.
+    Map(Vec<String>),
+}
+
+impl Schema {
+    /// The schema of an object's member, if it has one.
+    pub fn member(&self, name: &str) -> Option<&Self> {
+        match (self.properties.get(name), &self.additional) {
+            (None, Additional::Values(values)) => Some(values),
+            (property, _) => property,
+        }
+    }
+}
