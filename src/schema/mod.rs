@@ -1,5 +1,6 @@
 //! What a schema does to an object: pruning, defaulting, validation, and the ownership of fields. No I/O.
 
+pub mod cel;
 mod model;
 
 pub use model::{Additional, ListType, Schema, Type};

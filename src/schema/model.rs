@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::cel;
 use crate::object::json::Value;
 
 #[derive(Debug, Default)]
@@ -21,6 +22,7 @@ pub struct Schema {
     /// An object with `apiVersion`, `kind` and `metadata` of its own: the root, or an embedded resource.
     pub is_resource: bool,
     pub int_or_string: bool,
+    pub rules: cel::Rules,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
