@@ -1,6 +1,8 @@
 //! What a schema does to an object: pruning, defaulting, validation, and the ownership of fields. No I/O.
 
 pub mod cel;
+pub mod formats;
 mod model;
+pub mod pattern;
 
 pub use model::{Additional, ListType, Schema, Type};
