@@ -3,6 +3,7 @@
 mod change;
 mod delete;
 mod lifecycle;
+mod managed;
 mod read;
 mod scale;
 mod subresource;
