@@ -2,6 +2,7 @@
 
 pub mod cel;
 pub mod formats;
+pub mod jsonpath;
 mod model;
 pub mod pattern;
 
