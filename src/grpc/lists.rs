@@ -51,6 +51,7 @@ impl Pager {
             remaining_item_count: page.remaining.and_then(|count| count.try_into().ok()),
             api_version: form.api_version().to_owned(),
             kind: form.resource().list_kind.clone(),
+            warnings: Vec::new(),
         })
     }
 }

@@ -71,7 +71,7 @@ pub fn list(request: &api::ListRequest) -> Result<ListOptions<'_>, Status> {
 pub fn whole_objects_only(view: i32) -> Result<(), Status> {
     match known(view, "view")? {
         api::View::Unspecified => Ok(()),
-        api::View::Metadata | api::View::Table => {
+        api::View::Metadata | api::View::Table | api::View::TableWithObjects | api::View::TableCellsOnly => {
             Err(Status::bad_request("the metadata and table views are not supported"))
         }
     }

@@ -101,7 +101,7 @@ async fn get(control: &Control, request: api::GetRequest) -> Result<api::GetResp
     options::whole_objects_only(request.view)?;
     let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
     let object = endpoint.get(address, &request.resource_version).await?;
-    Ok(api::GetResponse { object: Some(encoding.render(object.json())?) })
+    Ok(api::GetResponse { object: Some(encoding.render(object.json())?), warnings: Vec::new() })
 }
 
 async fn delete(control: &Control, request: api::DeleteRequest) -> Result<api::DeleteResponse, Status> {

@@ -45,7 +45,8 @@ pub async fn watch(
         allow_bookmarks: request.allow_bookmarks,
     };
     let watch = endpoint.watch(&options).await?;
-    let established = WatchResponse { events: Vec::new(), resume_resource_version: text(watch.resume_after()) };
+    let established =
+        WatchResponse { events: Vec::new(), resume_resource_version: text(watch.resume_after()), warnings: Vec::new() };
     let responder = Responder { endpoint, watch, encoding, unsent: VecDeque::new(), resume_after_batch: None };
     let responses = stream::try_unfold(Box::new(responder), move |mut responder| async move {
         Ok(Some((deadline.read(responder.next()).await?, responder)))
@@ -82,7 +83,7 @@ impl Responder {
             self.unsent.pop_front();
         }
         let resume_after = self.resume_after_batch.filter(|_| self.unsent.is_empty());
-        Ok(WatchResponse { events, resume_resource_version: text(resume_after) })
+        Ok(WatchResponse { events, resume_resource_version: text(resume_after), warnings: Vec::new() })
     }
 
     fn render(&self, event: &Event) -> Result<api::Event, Status> {
