@@ -1,11 +1,9 @@
 //! A CustomResourceDefinition to a resource, with kube-apiserver's checks of names, versions and subresources.
 
 use super::fields::{self, Field, Findings};
-use super::{Resource, ScalePaths, Scope, Version, priority};
+use super::{Resource, ScalePaths, Scope, Version, conversion, lifecycle, priority, reading};
 use crate::object::json::Value;
 use crate::object::{GroupResource, name};
-
-const LIFECYCLE_ANNOTATION: &str = "stowage.dev/lifecycle";
 
 /// There is a resource exactly if there is no fault. `origin` says where the CRD is, for people.
 pub fn read(crd: &Value, origin: &str) -> (Option<Resource>, Findings) {
@@ -33,9 +31,15 @@ fn resource(root: &Field, origin: &str) -> Option<Resource> {
     let (short_names, categories) = (labels(&names.get("shortNames")), labels(&names.get("categories")));
     let scope = scope(&spec.get("scope"));
     let versions = versions(&spec.get("versions"), group.unwrap_or_default());
-    check_supported(&metadata, &spec);
+    let lifecycle = lifecycle::read(&metadata.get("annotations"), versions.as_ref().map_or(&[], |(all, _)| all));
+    let webhook = conversion::read(&spec.get("conversion"));
+    let preserve = spec.get("preserveUnknownFields");
+    if preserve.flag() {
+        preserve.fault_with("cannot be true", "set x-kubernetes-preserve-unknown-fields in the schema instead");
+    }
 
-    let (name, kind, (versions, storage_version)) = (name?, kind?, versions?);
+    let (name, kind, (mut versions, storage_version)) = (name?, kind?, versions?);
+    reading::word_deprecations(&mut versions, kind);
     Some(Resource {
         key_prefix: format!("{}/{}", name.group, name.plural),
         name,
@@ -45,6 +49,8 @@ fn resource(root: &Field, origin: &str) -> Option<Resource> {
         short_names,
         categories,
         scope: scope?,
+        lifecycle,
+        webhook,
         versions,
         storage_version,
         origin: origin.to_owned(),
@@ -131,12 +137,21 @@ fn version(item: &Field, group: &str) -> Option<Version> {
         status.fault_with("must be a mapping", "write `status: {}`");
     }
     let scale = scale_paths(&subresources.get("scale"));
+    let schema = None;
+    let deprecation = reading::deprecation(item);
+    let selectable_fields = Vec::new();
+    let _ = reading::selectable_fields;
+    let columns = reading::columns(&item.get("additionalPrinterColumns"));
     name.map(|name| Version {
         name: name.to_owned(),
         api_version: name::api_version(group, name),
         served,
         has_status: status.is_given(),
         scale,
+        deprecation,
+        selectable_fields,
+        columns,
+        schema,
     })
 }
 
@@ -159,28 +174,4 @@ fn path_under(field: &Field, roots: &[&str]) -> Option<Vec<String>> {
             Err(format!("{path:?} must start with {}", roots.join(" or ")))
         }
     })
-}
-
-/// Refuses what would change the meaning of stored objects if it were ignored.
-fn check_supported(metadata: &Field, spec: &Field) {
-    let lifecycle = metadata.get("annotations").get(LIFECYCLE_ANNOTATION);
-    if let Some(other) = lifecycle.text().filter(|name| *name != "Standard") {
-        lifecycle.fault_with(format!("the lifecycle {other:?} is not supported"), "use \"Standard\"");
-    }
-    let preserve = spec.get("preserveUnknownFields");
-    if preserve.flag() {
-        preserve.fault_with("cannot be true", "set x-kubernetes-preserve-unknown-fields in the schema instead");
-    }
-    let conversion = spec.get("conversion");
-    conversion.expect_members(&["strategy", "webhook"]);
-    let (strategy, webhook) = (conversion.get("strategy"), conversion.get("webhook"));
-    match strategy.text() {
-        Some("Webhook") => strategy.fault_with(
-            "conversion webhooks are not supported",
-            "use \"None\" if the versions differ only in their apiVersion",
-        ),
-        Some("None") | None if webhook.is_given() => webhook.fault("is allowed only with the strategy \"Webhook\""),
-        Some("None") | None => {}
-        Some(other) => strategy.fault_with(format!("{other:?} is not a strategy"), "use \"None\""),
-    }
 }

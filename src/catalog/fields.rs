@@ -1,6 +1,8 @@
 //! Reads a declaration field by field. A fault is noted with its path and reading goes on, so that all are found.
 
 use std::cell::RefCell;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
 
 use crate::object::json::Value;
 use crate::object::name;
@@ -101,6 +103,15 @@ impl<'a> Field<'a> {
 
     pub fn flag(&self) -> bool {
         self.typed(self.value.as_bool(), "true or false").unwrap_or_default()
+    }
+
+    pub fn integer<T: TryFrom<i64> + PartialOrd + Display>(&self, range: RangeInclusive<T>) -> Option<T> {
+        let given = self.typed(self.value.as_i64(), "a whole number")?;
+        let number = T::try_from(given).ok().filter(|number| range.contains(number));
+        if number.is_none() {
+            self.fault(format!("must be from {} to {}", range.start(), range.end()));
+        }
+        number
     }
 
     pub fn text(&self) -> Option<&'a str> {

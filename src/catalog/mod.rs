@@ -1,14 +1,20 @@
 //! Which resources exist.
 
+mod conversion;
 pub mod crd;
 pub mod fields;
 mod index;
+mod lifecycle;
 mod media_type;
 mod priority;
+mod reading;
 mod resource;
 #[cfg(test)]
 mod tests;
 
+pub use conversion::{Webhook, WebhookAddress};
 pub use index::Catalog;
+pub use lifecycle::Lifecycle;
 pub use media_type::MediaType;
+pub use reading::Column;
 pub use resource::{Resource, ScalePaths, Scope, Version};

@@ -1,6 +1,10 @@
 //! What the catalog knows of one resource.
 
+use std::sync::Arc;
+
+use super::{Column, Lifecycle, Webhook};
 use crate::object::GroupResource;
+use crate::schema::Schema;
 
 #[derive(Debug, PartialEq)]
 pub struct Resource {
@@ -11,6 +15,9 @@ pub struct Resource {
     pub short_names: Vec<String>,
     pub categories: Vec<String>,
     pub scope: Scope,
+    pub lifecycle: Lifecycle,
+    /// `None` if the versions differ only in their `apiVersion`.
+    pub webhook: Option<Webhook>,
     /// In Kubernetes' order of priority, the unserved ones too. Never empty.
     pub versions: Vec<Version>,
     /// One of `versions`. A route may choose another.
@@ -35,6 +42,22 @@ pub struct Version {
     pub served: bool,
     pub has_status: bool,
     pub scale: Option<ScalePaths>,
+    /// The warning for those who use a deprecated version.
+    pub deprecation: Option<String>,
+    /// Each is a list of member names from the object's root.
+    pub selectable_fields: Vec<Vec<String>>,
+    pub columns: Vec<Column>,
+    pub(super) schema: Option<SharedSchema>,
+}
+
+/// The versions of a CRD that declare the same schema share it. Only those are equal.
+#[derive(Clone, Debug)]
+pub(super) struct SharedSchema(pub Arc<Schema>);
+
+impl PartialEq for SharedSchema {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 /// Each path is a list of member names from the object's root.
@@ -53,5 +76,17 @@ impl Resource {
     /// The preferred one first.
     pub fn served_versions(&self) -> impl Iterator<Item = &Version> {
         self.versions.iter().filter(|version| version.served)
+    }
+}
+
+impl Version {
+    /// `None` if it is schemaless.
+    pub fn schema(&self) -> Option<&Schema> {
+        self.schema.as_ref().map(|shared| &*shared.0)
+    }
+
+    /// Whether both were declared with the same schema, or with none.
+    pub fn has_schema_of(&self, other: &Self) -> bool {
+        self.schema == other.schema
     }
 }

@@ -52,13 +52,13 @@ fn each_fault_of_a_crd_is_found_at_its_field() {
             json!(".status.a"),
             "spec.versions[1].subresources.scale.specReplicasPath",
         ),
-        ("/spec/conversion/strategy", json!("Webhook"), "spec.conversion.strategy"),
+        ("/spec/conversion/strategy", json!("Webhook"), "spec.conversion.webhook"),
     ] {
         let mut crd = definition("widgets", "Widget", "example.com");
         *crd.pointer_mut(pointer).unwrap() = value;
         let (resource, findings) = crd::read(&crd, "here");
         let fields: Vec<&str> = findings.faults.iter().map(|fault| fault.field.as_str()).collect();
-        assert_eq!((resource, fields), (None, vec![field]), "{pointer}");
+        assert_eq!((resource.is_some(), fields), (false, vec![field]), "{pointer}");
     }
 }
 

@@ -1,9 +1,17 @@
 //! What a schema does to an object: pruning, defaulting, validation, and the ownership of fields. No I/O.
 
 pub mod cel;
+mod defaults;
 pub mod formats;
 pub mod jsonpath;
 mod model;
+mod path;
 pub mod pattern;
+mod properties;
+mod prune;
+mod validate;
 
 pub use model::{Additional, ListType, Schema, Type};
+pub use properties::Properties;
+pub use prune::Pruned;
+pub use validate::Part;

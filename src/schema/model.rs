@@ -1,8 +1,6 @@
 //! A structural schema, compiled. Descriptions and examples are not kept.
 
-use std::collections::BTreeMap;
-
-use super::cel;
+use super::{Properties, cel};
 use crate::object::json::Value;
 
 #[derive(Debug, Default)]
@@ -12,7 +10,7 @@ pub struct Schema {
     pub nullable: bool,
     pub format: Option<Box<str>>,
     pub default: Option<Value>,
-    pub properties: BTreeMap<String, Schema>,
+    pub properties: Properties,
     pub additional: Additional,
     pub items: Option<Box<Schema>>,
     pub list_type: ListType,
@@ -23,6 +21,16 @@ pub struct Schema {
     pub is_resource: bool,
     pub int_or_string: bool,
     pub rules: cel::Rules,
+    pub contents: Contents,
+}
+
+/// What there is at a node or below it, so that a walk can pass by the rest.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Contents {
+    pub defaults: bool,
+    pub embedded_resources: bool,
+    pub unique_lists: bool,
+    pub rules: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
