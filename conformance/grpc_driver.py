@@ -16,6 +16,7 @@ import wire
 from driver import TIMEOUT_SECONDS, ApiError, ProtocolError
 from jsontext import Object
 
+PROTO = Path(__file__).resolve().parent.parent / "proto"
 CODES = {
     "NotFound": grpc.StatusCode.NOT_FOUND,
     "AlreadyExists": grpc.StatusCode.ALREADY_EXISTS,
@@ -33,6 +34,12 @@ CODES = {
     "StorageReadError": grpc.StatusCode.DATA_LOSS,
     "InternalError": grpc.StatusCode.INTERNAL,
 }
+
+
+@contextmanager
+def connect(server: str, proto: Path = PROTO) -> Iterator["GrpcDriver"]:
+    with grpc.insecure_channel(server, [("grpc.enable_http_proxy", 0)]) as channel:
+        yield GrpcDriver(channel, proto)
 
 
 class GrpcDriver:

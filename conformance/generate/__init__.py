@@ -1,0 +1,1 @@
+"""Seeded CRDs, and sequences of operations on their objects."""
