@@ -1,23 +1,40 @@
-//! Translates objects between versions and groups.
+//! Translates objects between versions and groups. What the target's schema does not know is pruned.
 
-use super::Form;
+use super::{Codec, Form};
 use crate::object::json::{self, Map, Value, scan};
 use crate::object::{Object, Status};
 
-/// Brings each object to `form`, in place.
-pub async fn present(objects: &mut [&mut Object], form: &Form) -> Result<(), Status> {
-    for object in objects.iter_mut().filter(|object| object.api_version() != form.api_version()) {
-        **object = relabelled(object, form);
+impl Codec {
+    /// Brings stored objects to the form that a caller asked for, in place.
+    pub async fn present(&self, objects: &mut [&mut Object], form: &Form) -> Result<(), Status> {
+        if self.is_verbatim() {
+            return Ok(());
+        }
+        for object in objects.iter_mut().filter(|object| object.api_version() != form.api_version()) {
+            **object = match self.form_of(object.api_version()) {
+                Some(from) if from.relabels_to(form) => relabelled(object, form),
+                _ => Object::from_tree(self.convert(object.tree()?, form).await?, object.version()),
+            };
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-pub async fn convert(mut tree: Map, form: &Form) -> Result<Map, Status> {
-    if json::text(&tree, "apiVersion") != form.api_version() {
+    pub async fn convert(&self, mut tree: Map, form: &Form) -> Result<Map, Status> {
+        if json::text(&tree, "apiVersion") == form.api_version() {
+            return Ok(tree);
+        }
+        let resource = form.resource();
+        if resource.webhook.is_some() {
+            let name = &resource.name;
+            return Err(Status::internal(format_args!("{name} converts by webhook, which is not supported")));
+        }
         tree.insert("apiVersion".into(), form.api_version().into());
-        tree.insert("kind".into(), Value::from(form.resource().kind.as_str()));
+        tree.insert("kind".into(), Value::from(resource.kind.as_str()));
+        if let Some(schema) = form.schema() {
+            schema.prune(&mut tree);
+        }
+        Ok(tree)
     }
-    Ok(tree)
 }
 
 /// The same text under another `apiVersion` and `kind`.

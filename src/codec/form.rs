@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::catalog::{Resource, Version};
+use crate::schema::Schema;
 
 #[derive(Clone, Debug)]
 pub struct Form {
@@ -14,6 +15,25 @@ impl Form {
     pub fn new(resource: &Arc<Resource>, version: &str) -> Option<Self> {
         let index = resource.versions.iter().position(|known| known.name == version)?;
         Some(Self { resource: resource.clone(), index })
+    }
+
+    pub fn among<'a>(resources: impl IntoIterator<Item = &'a Arc<Resource>>, api_version: &str) -> Option<Self> {
+        resources.into_iter().find_map(|resource| {
+            let index = resource.versions.iter().position(|known| known.api_version == api_version)?;
+            Some(Self { resource: resource.clone(), index })
+        })
+    }
+
+    pub fn schema(&self) -> Option<&Schema> {
+        self.version().schema()
+    }
+
+    /// Whether an object of this form is one of `other` but for its `apiVersion` and `kind`.
+    pub fn relabels_to(&self, other: &Self) -> bool {
+        self.api_version() == other.api_version()
+            || self.resource.webhook.is_none()
+                && other.resource.webhook.is_none()
+                && self.version().has_schema_of(other.version())
     }
 
     pub fn resource(&self) -> &Arc<Resource> {

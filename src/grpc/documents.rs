@@ -56,14 +56,20 @@ fn unsupported() -> Status {
 pub fn read(document: Option<Document>, field: &str) -> Result<Input, Status> {
     let malformed =
         |what, why: &dyn std::fmt::Display| Status::bad_request(format_args!("`{field}` is not valid {what}: {why}"));
-    let value = match document.and_then(|document| document.body) {
-        None => return Err(Status::bad_request(format_args!("`{field}` is missing: give its json, value or yaml"))),
-        Some(Body::Json(text)) => json::parse(text.as_bytes()).map_err(|why| malformed("JSON", &why))?,
-        Some(Body::Yaml(text)) => yaml::parse(&text).map_err(|why| malformed("YAML", &why))?.0,
-        Some(Body::Value(value)) => from_inline(value)?,
-        Some(Body::Protobuf(_) | Body::Cbor(_)) => return Err(unsupported()),
-    };
-    Ok(Input { value })
+    match document.and_then(|document| document.body) {
+        None => Err(Status::bad_request(format_args!("`{field}` is missing: give its json, value or yaml"))),
+        Some(Body::Json(text)) => {
+            let (value, duplicates) =
+                json::parse_noting_duplicates(text.as_bytes()).map_err(|why| malformed("JSON", &why))?;
+            Ok(Input { value, duplicates, text: Some(text.0) })
+        }
+        Some(Body::Yaml(text)) => {
+            let (value, duplicates) = yaml::parse(&text).map_err(|why| malformed("YAML", &why))?;
+            Ok(Input { value, duplicates, text: None })
+        }
+        Some(Body::Value(value)) => from_inline(value).map(Input::from),
+        Some(Body::Protobuf(_) | Body::Cbor(_)) => Err(unsupported()),
+    }
 }
 
 fn inexact(number: impl std::fmt::Display) -> Status {

@@ -20,6 +20,7 @@ fn code(reason: Reason) -> Code {
         Reason::AlreadyExists => Code::AlreadyExists,
         Reason::Conflict => Code::Aborted,
         Reason::Invalid | Reason::BadRequest => Code::InvalidArgument,
+        Reason::Forbidden => Code::PermissionDenied,
         Reason::Expired => Code::OutOfRange,
         Reason::RequestEntityTooLarge | Reason::TooManyRequests => Code::ResourceExhausted,
         Reason::ServiceUnavailable => Code::Unavailable,

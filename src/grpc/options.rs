@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::api;
 use crate::object::Status;
 use crate::registry::{
-    DeleteOptions, ListOptions, Preconditions, Propagation, UpdateOptions, VersionMatch, WriteOptions,
+    DeleteOptions, FieldValidation, ListOptions, Preconditions, Propagation, UpdateOptions, VersionMatch, WriteOptions,
 };
 use crate::store::Ttl;
 
@@ -28,7 +28,16 @@ pub fn ttl(given: Option<prost_types::Duration>) -> Result<Option<Ttl>, Status> 
 
 pub fn write(options: Option<api::WriteOptions>) -> Result<WriteOptions, Status> {
     let options = options.unwrap_or_default();
-    Ok(WriteOptions { dry_run: options.dry_run, ttl: ttl(options.ttl)?.unwrap_or_default() })
+    Ok(WriteOptions {
+        dry_run: options.dry_run,
+        ttl: ttl(options.ttl)?.unwrap_or_default(),
+        manager: options.field_manager,
+        validation: match known(options.field_validation, "field_validation")? {
+            api::FieldValidation::Unspecified => FieldValidation::Warn,
+            api::FieldValidation::Ignore => FieldValidation::Ignore,
+            api::FieldValidation::Strict => FieldValidation::Strict,
+        },
+    })
 }
 
 pub fn update(request: &mut api::GuaranteedUpdateRequest) -> Result<UpdateOptions, Status> {
@@ -37,6 +46,7 @@ pub fn update(request: &mut api::GuaranteedUpdateRequest) -> Result<UpdateOption
         preconditions: preconditions(request.preconditions.take()),
         allow_create: request.allow_create,
         unconditional: request.unconditional,
+        force: request.force,
     })
 }
 

@@ -9,8 +9,8 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
 use super::api::guaranteed_update_request::Change as WireChange;
-use super::api::guaranteed_update_stream_request::Step as Said;
-use super::api::guaranteed_update_stream_response::{Current, Step as Answer};
+use super::api::guaranteed_update_stream_request::{Step as Said, Verdict};
+use super::api::guaranteed_update_stream_response::{Current, Review as WireReview, Step as Answer};
 use super::api::{
     GuaranteedUpdateRequest, GuaranteedUpdateResponse, GuaranteedUpdateStreamRequest, GuaranteedUpdateStreamResponse,
 };
@@ -18,8 +18,8 @@ use super::deadline::Deadline;
 use super::documents::{self, Encoding};
 use super::{errors, options};
 use crate::control::Control;
-use crate::object::{Object, Status};
-use crate::registry::{Address, Caller, Change, Input};
+use crate::object::{Object, Reason, Status};
+use crate::registry::{Address, Caller, Change, Input, Review};
 use crate::store::Ttl;
 
 pub async fn update(
@@ -29,17 +29,20 @@ pub async fn update(
 ) -> Result<GuaranteedUpdateResponse, Status> {
     let registry = control.registry(&request.resource).await?;
     let options = options::update(&mut request)?;
+    if request.review && conversation.is_none() {
+        return Err(Status::bad_request("`review` needs GuaranteedUpdateStream; nothing was written"));
+    }
     let (sent, field, wrap): (_, _, fn(Input) -> Change) = match request.change {
         None => (None, "", Change::Replace),
         Some(WireChange::Replace(document)) => (Some(document), "replace", Change::Replace),
         Some(WireChange::MergePatch(document)) => (Some(document), "merge_patch", Change::MergePatch),
         Some(WireChange::JsonPatch(document)) => (Some(document), "json_patch", Change::JsonPatch),
-        Some(WireChange::Apply(_)) => return Err(Status::bad_request("server-side apply is not supported")),
+        Some(WireChange::Apply(document)) => (Some(document), "apply", Change::Apply),
     };
     let encoding = Encoding::of(request.format, sent.as_ref())?;
     let change = sent.map(|sent| documents::read(Some(sent), field).map(wrap)).transpose()?;
     let whole = match &change {
-        Some(Change::Replace(input)) => Some(input),
+        Some(Change::Replace(input) | Change::Apply(input)) => Some(input),
         None if conversation.is_none() => {
             return Err(Status::bad_request("give one of `replace`, `merge_patch`, `json_patch` and `apply`"));
         }
@@ -48,7 +51,7 @@ pub async fn update(
     let endpoint = registry.endpoint(&request.version, whole)?;
     let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
     let caller = conversation.as_mut().map(|conversation| {
-        conversation.encoding = encoding;
+        (conversation.encoding, conversation.wants_review) = (encoding, request.review);
         &mut **conversation as &mut dyn Caller
     });
     let written = endpoint.update(address, change, caller, &options).await?;
@@ -66,6 +69,7 @@ pub struct Conversation {
     incoming: Streaming<GuaranteedUpdateStreamRequest>,
     outgoing: mpsc::Sender<Result<Answer, Status>>,
     encoding: Encoding,
+    wants_review: bool,
 }
 
 /// The update runs inside the response stream, so that a cancelled call drops it.
@@ -75,7 +79,7 @@ pub fn converse(
     deadline: Deadline,
 ) -> Answers {
     let (outgoing, answers) = mpsc::channel(1);
-    let mut conversation = Conversation { incoming, outgoing, encoding: Encoding::Json };
+    let mut conversation = Conversation { incoming, outgoing, encoding: Encoding::Json, wants_review: false };
     let work = async move {
         let result = deadline.write(conversation.run(&control)).await;
         let _ = conversation.outgoing.send(result.map(Answer::Result)).await;
@@ -88,9 +92,11 @@ pub fn converse(
 impl Conversation {
     async fn run(&mut self, control: &Control) -> Result<GuaranteedUpdateResponse, Status> {
         match self.hear().await? {
-            Said::Start(start) if start.change.is_none() => update(control, start, Some(self)).await,
-            Said::Start(_) => Err(Status::bad_request("`start` takes no change: each proposal brings one")),
-            Said::Proposal(_) => Err(Status::bad_request("the first message must be `start`")),
+            Said::Start(start) if start.change.is_none() || start.review => update(control, start, Some(self)).await,
+            Said::Start(_) => Err(Status::bad_request(
+                "`start` takes a change only with `review`: otherwise each proposal brings one",
+            )),
+            Said::Proposal(_) | Said::Verdict(_) => Err(Status::bad_request("the first message must be `start`")),
         }
     }
 
@@ -111,7 +117,36 @@ impl Caller for Conversation {
             Said::Proposal(proposal) => {
                 Ok((documents::read(proposal.object, "proposal.object")?, options::ttl(proposal.ttl)?))
             }
-            Said::Start(_) => Err(Status::bad_request("`current` must be answered with a `proposal`")),
+            Said::Start(_) | Said::Verdict(_) => {
+                Err(Status::bad_request("`current` must be answered with a `proposal`"))
+            }
         }
     }
+
+    fn wants_review(&self) -> bool {
+        self.wants_review
+    }
+
+    async fn review(&mut self, Review { old, new, removes }: Review) -> Result<Vec<String>, Status> {
+        let old_object = old.map(|old| self.encoding.render(old.json())).transpose()?;
+        let review = WireReview { old_object, object: Some(self.encoding.render(new.json())?), removes };
+        let _ = self.outgoing.send(Ok(Answer::Review(review))).await;
+        match self.hear().await? {
+            Said::Verdict(verdict) if verdict.allowed => Ok(verdict.warnings),
+            Said::Verdict(verdict) => Err(refusal(&verdict)),
+            Said::Start(_) | Said::Proposal(_) => {
+                Err(Status::bad_request("`review` must be answered with a `verdict`"))
+            }
+        }
+    }
+}
+
+fn refusal(verdict: &Verdict) -> Status {
+    let reason = match verdict.reason.as_str() {
+        "Invalid" => Reason::Invalid,
+        "BadRequest" => Reason::BadRequest,
+        "Conflict" => Reason::Conflict,
+        _ => Reason::Forbidden,
+    };
+    Status::new(reason, if verdict.message.is_empty() { "the caller refused the update" } else { &verdict.message })
 }

@@ -15,6 +15,7 @@ pub enum Reason {
     Conflict,
     Invalid,
     BadRequest,
+    Forbidden,
     Expired,
     RequestEntityTooLarge,
     ServiceUnavailable,
@@ -29,6 +30,7 @@ impl Reason {
     pub fn http_code(self) -> u16 {
         match self {
             Self::BadRequest => 400,
+            Self::Forbidden => 403,
             Self::NotFound => 404,
             Self::AlreadyExists | Self::Conflict => 409,
             Self::Expired => 410,

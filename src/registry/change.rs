@@ -1,23 +1,37 @@
 //! What a caller sends to be written, and the first checks that it meets.
 
+use std::sync::Arc;
+
+use super::options::FieldValidation;
+use super::warnings::Warnings;
 use crate::object::json::{self, Map, Value};
 use crate::object::name::split_api_version;
 use crate::object::patch::{self, JsonPatch};
+use crate::object::status::excerpt;
 use crate::object::{Cause, CauseReason, Status, meta};
+use crate::schema::Schema;
 
 /// A document from a caller, in whichever encoding it came.
 #[derive(Clone, Debug)]
 pub struct Input {
     pub value: Value,
+    /// The paths of the keys that came more than once.
+    pub duplicates: Vec<String>,
+    /// As it was sent, if that was JSON.
+    pub text: Option<Arc<str>>,
 }
 
-impl Input {
-    pub(super) fn into_object(self, role: &str) -> Result<Map, Status> {
-        match self.value {
-            Value::Object(members) => Ok(members),
-            other => {
-                Err(Status::bad_request(format_args!("{role} must be a JSON object, not {}", json::type_name(&other))))
-            }
+impl From<Value> for Input {
+    fn from(value: Value) -> Self {
+        Self { value, duplicates: Vec::new(), text: None }
+    }
+}
+
+pub(super) fn members_of(value: Value, role: &str) -> Result<Map, Status> {
+    match value {
+        Value::Object(members) => Ok(members),
+        other => {
+            Err(Status::bad_request(format_args!("{role} must be a JSON object, not {}", json::type_name(&other))))
         }
     }
 }
@@ -26,71 +40,141 @@ pub enum Change {
     Replace(Input),
     MergePatch(Input),
     JsonPatch(Input),
+    Apply(Input),
 }
 
 /// A change that is well-formed, and can be made again at each attempt.
 pub(super) enum Edit {
     Replace(Map),
+    Patch { patch: Patch, duplicates: Vec<String> },
+    Apply(Map),
+}
+
+pub(super) enum Patch {
     Merge(Map),
-    Patch(JsonPatch),
+    Operations(JsonPatch),
 }
 
-/// The type of document that an endpoint or its subresource takes.
-#[derive(Clone, Copy)]
-pub(super) struct Expected<'a> {
-    pub api_version: &'a str,
-    pub kind: &'a str,
-}
-
-impl Edit {
-    pub fn new(change: Change, expected: Expected<'_>) -> Result<Self, Status> {
-        match change {
-            Change::Replace(input) => whole_object(input, expected).map(Self::Replace),
-            Change::MergePatch(input) => input.into_object("a merge patch").map(Self::Merge),
-            Change::JsonPatch(input) => JsonPatch::new(input.value).map(Self::Patch),
-        }
+impl Patch {
+    pub fn merge(value: Value) -> Result<Self, Status> {
+        members_of(value, "a merge patch").map(Self::Merge)
     }
 
-    pub fn apply(&self, current: &Map, expected: Expected<'_>) -> Result<Map, Status> {
-        let mut patched = match self {
-            Self::Replace(object) => return Ok(object.clone()),
+    pub fn operations(value: Value) -> Result<Self, Status> {
+        JsonPatch::new(value).map(Self::Operations)
+    }
+
+    pub fn apply(&self, mut target: Map) -> Result<Map, Status> {
+        match self {
             Self::Merge(changes) => {
-                let mut patched = current.clone();
-                patch::merge(&mut patched, changes);
-                patched
+                patch::merge(&mut target, changes);
+                Ok(target)
             }
-            Self::Patch(operations) => operations.apply(current.clone())?,
-        };
+            Self::Operations(operations) => operations.apply(target),
+        }
+    }
+}
+
+/// Takes in the documents of an endpoint or of its subresource.
+#[derive(Clone, Copy)]
+pub(super) struct Intake<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub schema: Option<&'a Schema>,
+    pub validation: FieldValidation,
+}
+
+impl Intake<'_> {
+    pub fn edit(self, change: Change, warnings: &mut Warnings) -> Result<Edit, Status> {
+        Ok(match change {
+            Change::Replace(input) => Edit::Replace(self.whole(input, warnings)?),
+            Change::MergePatch(Input { value, duplicates, .. }) => {
+                Edit::Patch { patch: Patch::merge(value)?, duplicates }
+            }
+            Change::JsonPatch(Input { value, duplicates, .. }) => {
+                Edit::Patch { patch: Patch::operations(value)?, duplicates }
+            }
+            Change::Apply(Input { value, duplicates, .. }) => {
+                let applied = members_of(value, "an applied configuration")?;
+                self.check_type(&applied).map_err(Status::bad_request)?;
+                if json::text(&applied, "kind") != self.kind {
+                    return Err(Status::bad_request(format_args!("the applied kind must be {}", self.kind)));
+                }
+                self.judge(&duplicates, &[], warnings).map_err(Status::bad_request)?;
+                Edit::Apply(applied)
+            }
+        })
+    }
+
+    /// Pruned and defaulted.
+    pub fn whole(self, input: Input, warnings: &mut Warnings) -> Result<Map, Status> {
+        let mut object = members_of(input.value, "an object")?;
+        self.accept(&mut object, &input.duplicates, warnings).map_err(Status::bad_request)?;
+        Ok(object)
+    }
+
+    /// Pruned and defaulted.
+    pub fn patched(
+        self,
+        current: &Map,
+        patch: &Patch,
+        duplicates: &[String],
+        warnings: &mut Warnings,
+    ) -> Result<Map, Status> {
+        let mut patched = patch.apply(current.clone())?;
         // The patch was sound, so what is wrong with its result is Invalid, not a BadRequest.
-        accept(&mut patched, expected).map_err(|why| {
+        self.accept(&mut patched, duplicates, warnings).map_err(|why| {
             let cause = Cause::new(CauseReason::FieldValueInvalid, "patch", format!("its result is refused: {why}"));
-            Status::invalid(
-                split_api_version(expected.api_version).0,
-                expected.kind,
-                json::text(meta::of(current), "name"),
-                vec![cause],
-            )
+            let name = json::text(meta::of(current), "name");
+            Status::invalid(split_api_version(self.api_version).0, self.kind, name, vec![cause])
         })?;
         Ok(patched)
     }
-}
 
-pub(super) fn whole_object(input: Input, expected: Expected<'_>) -> Result<Map, Status> {
-    let mut object = input.into_object("an object")?;
-    accept(&mut object, expected).map_err(Status::bad_request)?;
-    Ok(object)
-}
+    fn accept(self, object: &mut Map, duplicates: &[String], warnings: &mut Warnings) -> Result<(), String> {
+        self.check_type(object)?;
+        let meta::Dropped { mut unknown, mut malformed } = meta::coerce(object);
+        if let Some(schema) = self.schema.filter(|_| json::text(object, "kind") == self.kind) {
+            let pruned = schema.prune(object);
+            unknown.extend(pruned.unknown);
+            malformed.extend(pruned.malformed);
+            schema.apply_defaults(object);
+        }
+        match malformed.into_iter().next() {
+            Some(fault) => Err(fault),
+            None => self.judge(duplicates, &unknown, warnings),
+        }
+    }
 
-fn accept(object: &mut Map, expected: Expected<'_>) -> Result<(), String> {
-    if json::text(object, "kind").is_empty() {
-        return Err(format!("the object has no kind; it must be {}", expected.kind));
+    fn check_type(self, object: &Map) -> Result<(), String> {
+        if json::text(object, "kind").is_empty() {
+            return Err(format!("the object has no kind; it must be {}", self.kind));
+        }
+        match json::text(object, "apiVersion") {
+            same if same == self.api_version => Ok(()),
+            other => Err(format!(
+                "the object's apiVersion is {:?}, but this request is for {}",
+                excerpt(other, 200),
+                self.api_version
+            )),
+        }
     }
-    let api_version = json::text(object, "apiVersion");
-    if api_version != expected.api_version {
-        return Err(format!(
-            "the object's apiVersion is {api_version:?}, but this request is for {}",
-            expected.api_version
-        ));
+
+    fn judge(self, duplicates: &[String], unknown: &[String], warnings: &mut Warnings) -> Result<(), String> {
+        let duplicates = duplicates.iter().map(|path| format!("duplicate field {path:?}"));
+        let faults = duplicates.chain(unknown.iter().map(|path| format!("unknown field {path:?}")));
+        match self.validation {
+            FieldValidation::Ignore => {}
+            FieldValidation::Warn => warnings.extend(faults),
+            FieldValidation::Strict => {
+                let mut listed = Warnings::default();
+                listed.extend(faults);
+                let listed = listed.into_vec();
+                if !listed.is_empty() {
+                    return Err(format!("strict decoding error: {}", listed.join(", ")));
+                }
+            }
+        }
+        Ok(())
     }
-    meta::coerce(object).malformed.into_iter().next().map_or(Ok(()), Err)
 }

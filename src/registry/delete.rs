@@ -4,10 +4,11 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::lifecycle::{Deletion, Propagation};
-use super::write::Preconditions;
+use super::options::Preconditions;
 use super::{Endpoint, ListOptions};
-use crate::object::{Object, Reason, Status};
-use crate::store::{Action, Decider, ObjectName, Outcome, PageLimit, Ttl};
+use crate::object::status::excerpt;
+use crate::object::{Object, Reason, Selector, Status};
+use crate::store::{Action, Content, Decider, ObjectName, Outcome, PageLimit, Ttl};
 
 const COLLECTION_PAGE: PageLimit = PageLimit { items: Some(500), bytes: 4 << 20 };
 const CONCURRENT_DELETES: usize = 16;
@@ -27,21 +28,19 @@ pub struct Deleted {
 
 impl Endpoint {
     pub async fn delete(&self, namespace: &str, name: &str, options: &DeleteOptions) -> Result<Deleted, Status> {
-        self.delete_if(&self.object_name(namespace, name)?, options, &|_| true).await
+        self.delete_if(&self.object_name(namespace, name)?, options, None).await
     }
 
-    /// An object for which `is_meant` fails counts as not found.
+    /// With `selector`, as a part of a collection: an object that it does not select counts as not found.
     async fn delete_if(
         &self,
         name: &ObjectName,
         options: &DeleteOptions,
-        is_meant: &(dyn Fn(&Object) -> bool + Sync),
+        selector: Option<&Selector>,
     ) -> Result<Deleted, Status> {
-        let mut removal = Removal { endpoint: self, name: name.name.as_str(), options, is_meant };
-        Ok(match self.store.update(name, &self.form, options.dry_run, &mut removal).await? {
-            Outcome::Removed(object) => Deleted { object, is_gone: true },
-            Outcome::Created(object) | Outcome::Updated(object) => Deleted { object, is_gone: false },
-        })
+        let mut removal = Removal { endpoint: self, name: name.name.as_str(), options, selector, pinned_uid: None };
+        let outcome = self.store.update(name, &self.form, options.dry_run, &mut removal).await?;
+        Ok(Deleted { is_gone: matches!(outcome, Outcome::Removed(_)), object: outcome.into_object() })
     }
 
     /// Deletes what one snapshot selects and is still selected at its turn, and reports each object.
@@ -56,10 +55,8 @@ impl Endpoint {
             let selector = &self.query(selection.namespace, selection.labels, selection.fields)?.selector;
             let mut listing = self.list(selection).await?;
             loop {
-                let name = |object: &Object| Ok((self.object_name(object.namespace(), object.name())?, 0));
-                let page = listing.next_page(COLLECTION_PAGE, name).await?;
-                let delete =
-                    |name| async move { self.delete_if(&name, options, &|object| selector.matches(object)).await };
+                let page = listing.next_names(COLLECTION_PAGE).await?;
+                let delete = |name| async move { self.delete_if(&name, options, Some(selector)).await };
                 let mut results = stream::iter(page.items).map(delete).buffered(CONCURRENT_DELETES);
                 // The page is finished even after a failure, so that what was written is known.
                 let mut failure: Option<Status> = None;
@@ -92,17 +89,30 @@ struct Removal<'a> {
     endpoint: &'a Endpoint,
     name: &'a str,
     options: &'a DeleteOptions,
-    is_meant: &'a (dyn Fn(&Object) -> bool + Sync),
+    selector: Option<&'a Selector>,
+    pinned_uid: Option<String>,
 }
 
 impl Decider for Removal<'_> {
     async fn decide(&mut self, current: Option<&Object>) -> Result<Action, Status> {
-        let current =
-            current.filter(|object| (self.is_meant)(object)).ok_or_else(|| self.endpoint.not_found(self.name))?;
-        self.endpoint.check(&self.options.preconditions, current, self.name)?;
-        Ok(match self.endpoint.lifecycle().on_delete(current.tree()?, self.options.propagation, Timestamp::now())? {
-            Deletion::Remove => Action::Remove,
-            Deletion::Hold(object) => Action::Put(object, Ttl::OfRoute),
-        })
+        let Self { endpoint, name, options, selector, .. } = *self;
+        let is_meant = |object: &&Object| selector.is_none_or(|selector| selector.matches(object));
+        let current = current.filter(is_meant).ok_or_else(|| endpoint.not_found(name))?;
+        endpoint.check(&options.preconditions, current, name)?;
+        let lifecycle = endpoint.lifecycle();
+        if lifecycle.pins_delete() {
+            let pinned = endpoint.check_uid(self.pinned_uid.get_or_insert_with(|| current.uid().into()), current, name);
+            pinned.map_err(|conflict| if selector.is_some() { endpoint.not_found(name) } else { conflict })?;
+        }
+        match lifecycle.on_delete(current, options.propagation, Timestamp::now())? {
+            Deletion::Remove => Ok(Action::Remove),
+            Deletion::Hold(object) => Ok(Action::Put(Content::Tree(object), Ttl::OfRoute)),
+            // Deleting a collection is safe to repeat, so there it just counts as terminating.
+            Deletion::Blocked(_) if selector.is_some() => Ok(Action::Keep),
+            Deletion::Blocked(finalizers) => {
+                let why = format!("it is terminating, and goes when its finalizers do: {}", finalizers.join(", "));
+                Err(Status::conflict(&endpoint.resource().name, name, excerpt(&why, 1000)))
+            }
+        }
     }
 }

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use crate::object::Status;
 use crate::object::json::{Map, Value};
 use crate::object::meta::{self, FOREGROUND, ORPHAN};
+use crate::object::{Object, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Propagation {
@@ -17,20 +17,32 @@ pub enum Deletion {
     Remove,
     /// Keep it, in this state.
     Hold(Map),
+    /// It is terminating already, and waits for these finalizers.
+    Blocked(Vec<String>),
 }
 
 pub trait Lifecycle: Send + Sync {
-    fn on_delete(&self, stored: Map, propagation: Option<Propagation>, now: Timestamp) -> Result<Deletion, Status>;
+    fn on_create(&self, _object: &mut Map) {}
+
+    fn on_delete(&self, stored: &Object, propagation: Option<Propagation>, now: Timestamp) -> Result<Deletion, Status>;
+
+    /// Whether a delete is meant only for the object that it first reads.
+    fn pins_delete(&self) -> bool {
+        false
+    }
 
     /// Whether this update ends the object's life.
-    fn is_released(&self, updated: &Map) -> bool;
+    fn is_released(&self, updated: &Map) -> bool {
+        meta::is_terminating(updated) && meta::finalizers(meta::of(updated)).next().is_none()
+    }
 }
 
 /// A custom resource as kube-apiserver serves it.
 pub struct Standard;
 
 impl Lifecycle for Standard {
-    fn on_delete(&self, mut stored: Map, propagation: Option<Propagation>, now: Timestamp) -> Result<Deletion, Status> {
+    fn on_delete(&self, stored: &Object, propagation: Option<Propagation>, now: Timestamp) -> Result<Deletion, Status> {
+        let mut stored = stored.tree()?;
         let metadata = meta::of_mut(&mut stored);
         settle_finalizers(metadata, propagation);
         if meta::finalizers(metadata).next().is_none() {
@@ -43,10 +55,57 @@ impl Lifecycle for Standard {
         metadata.insert("deletionGracePeriodSeconds".into(), 0.into());
         Ok(Deletion::Hold(stored))
     }
+}
 
-    fn is_released(&self, updated: &Map) -> bool {
-        meta::is_terminating(updated) && meta::finalizers(meta::of(updated)).next().is_none()
+/// Standard, but the first delete never removes.
+pub struct Terminating<'a> {
+    /// What every new object is held by.
+    pub finalizer: Option<&'a str>,
+}
+
+impl Lifecycle for Terminating<'_> {
+    fn on_create(&self, object: &mut Map) {
+        set_phase(object, "Active");
+        let metadata = meta::of_mut(object);
+        if let Some(own) = self.finalizer.filter(|own| meta::finalizers(metadata).all(|held| held != *own)) {
+            let finalizers: Vec<&str> = meta::finalizers(metadata).chain([own]).collect();
+            let finalizers = finalizers.into();
+            metadata.insert("finalizers".into(), finalizers);
+        }
     }
+
+    fn on_delete(&self, stored: &Object, propagation: Option<Propagation>, now: Timestamp) -> Result<Deletion, Status> {
+        let mut stored = stored.tree()?;
+        if meta::is_terminating(&stored) {
+            let waiting: Vec<String> = meta::finalizers(meta::of(&stored)).map(str::to_owned).collect();
+            return Ok(if waiting.is_empty() { Deletion::Remove } else { Deletion::Blocked(waiting) });
+        }
+        set_phase(&mut stored, "Terminating");
+        let metadata = meta::of_mut(&mut stored);
+        metadata.insert("deletionTimestamp".into(), meta::time::format(now).into());
+        settle_finalizers(metadata, propagation);
+        Ok(Deletion::Hold(stored))
+    }
+
+    fn pins_delete(&self) -> bool {
+        true
+    }
+}
+
+/// Finalizers are the frontend's business.
+pub struct Passthrough;
+
+impl Lifecycle for Passthrough {
+    fn on_delete(&self, _: &Object, _: Option<Propagation>, _: Timestamp) -> Result<Deletion, Status> {
+        Ok(Deletion::Remove)
+    }
+}
+
+fn set_phase(object: &mut Map, phase: &str) {
+    match object.get_mut("status") {
+        Some(Value::Object(status)) => status.insert("phase".into(), phase.into()),
+        _ => object.insert("status".into(), serde_json::json!({"phase": phase})),
+    };
 }
 
 /// Leaves the garbage collector's finalizer that `propagation` asks for, and not the other. The rest keep their order.

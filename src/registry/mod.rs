@@ -1,28 +1,35 @@
 //! What the verbs mean: lifecycles, subresources and the checks on every write.
 
+mod caller;
 mod change;
+mod create;
 mod delete;
 mod lifecycle;
 mod managed;
+mod options;
+mod passthrough;
 mod read;
 mod scale;
 mod subresource;
+mod update;
 mod validate;
-mod write;
+mod warnings;
 
 use std::sync::Arc;
 
+pub use caller::{Caller, Review};
 pub use change::{Change, Input};
 pub use delete::{DeleteOptions, Deleted};
 pub use lifecycle::Propagation;
+pub use options::{FieldValidation, Preconditions, UpdateOptions, WriteOptions};
 pub use read::{ListOptions, VersionMatch, WatchOptions};
-pub use write::{Caller, Preconditions, UpdateOptions, WriteOptions};
 
-use crate::catalog::{Resource, Scope};
+use crate::catalog::{self, Resource, Scope};
 use crate::codec::Form;
-use crate::object::Status;
+use crate::object::json::Map;
 use crate::object::name::split_api_version;
 use crate::object::status::excerpt;
+use crate::object::{Object, Status};
 use crate::store::{ObjectName, Segment, Store};
 use lifecycle::Lifecycle;
 
@@ -47,10 +54,18 @@ pub struct Address<'a> {
     pub subresource: &'a str,
 }
 
+pub struct Written {
+    pub object: Object,
+    pub created: bool,
+    pub deleted: bool,
+    pub warnings: Vec<String>,
+}
+
 impl Registry {
     /// Without `version`, that of the request's object counts if it is of this group, or else the preferred one.
     pub fn endpoint(&self, version: &str, object: Option<&Input>) -> Result<Endpoint, Status> {
         let resource = &self.resource;
+        let object = object.filter(|_| resource.lifecycle != catalog::Lifecycle::Passthrough);
         let of_object = object.and_then(|input| input.value.get("apiVersion")?.as_str()).map(split_api_version);
         let wanted = match of_object {
             _ if !version.is_empty() => Some(version),
@@ -79,8 +94,32 @@ impl Endpoint {
         self.form.resource()
     }
 
-    fn lifecycle(&self) -> &'static dyn Lifecycle {
-        &lifecycle::Standard
+    fn lifecycle(&self) -> Box<dyn Lifecycle + '_> {
+        match &self.resource().lifecycle {
+            catalog::Lifecycle::Standard => Box::new(lifecycle::Standard),
+            catalog::Lifecycle::Terminating { finalizer } => {
+                Box::new(lifecycle::Terminating { finalizer: finalizer.as_deref() })
+            }
+            catalog::Lifecycle::Passthrough => Box::new(lifecycle::Passthrough),
+        }
+    }
+
+    fn is_passthrough(&self) -> bool {
+        self.resource().lifecycle == catalog::Lifecycle::Passthrough
+    }
+
+    /// Any version of this resource or of a cohabitant. `None` if it is gone.
+    fn form_of(&self, api_version: &str) -> Option<Form> {
+        self.store.codec().form_of(api_version)
+    }
+
+    async fn convert(&self, tree: Map, form: &Form) -> Result<Map, Status> {
+        self.store.codec().convert(tree, form).await
+    }
+
+    /// Whether converting to `form` changes no more than `apiVersion` and `kind`.
+    fn relabels_only(&self, form: &Form) -> bool {
+        self.form.relabels_to(form)
     }
 
     /// `None` if the text is empty. A cluster-scoped resource takes none.

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::write::show;
 use super::{Address, Endpoint};
 use crate::catalog::Scope;
 use crate::object::selector::Field;
@@ -44,7 +43,7 @@ impl Endpoint {
         let name = self.object_name(address.namespace, address.name)?;
         let facet = self.facet(address.subresource, address.name)?;
         let object = self.store.get(&name, Freshness::at_least(version)?, &self.form).await?;
-        show(facet, object.ok_or_else(|| self.not_found(address.name))?)
+        facet.show(object.ok_or_else(|| self.not_found(address.name))?)
     }
 
     pub async fn list(&self, options: &ListOptions<'_>) -> Result<Listing, Status> {

@@ -1,16 +1,35 @@
 //! The `scale` subresource: an `autoscaling/v1` Scale, projected through a resource's three paths.
 
+use std::sync::LazyLock;
+
 use serde_json::json;
 
-use super::change::Expected;
 use crate::catalog::ScalePaths;
 use crate::object::json::{self, Map, Value};
 use crate::object::{Cause, Status, meta};
+use crate::schema::{Schema, Type};
 
-pub const TYPE: Expected<'static> = Expected { api_version: "autoscaling/v1", kind: "Scale" };
+pub const API_VERSION: &str = "autoscaling/v1";
+pub const KIND: &str = "Scale";
 
 /// Stands for replicas that the parent lacks. A Scale leaves out zero, so absence could not tell the two apart.
 const UNSET: i64 = i32::MIN as i64;
+
+/// The members of a Scale, so that others are reported as unknown.
+pub fn schema() -> &'static Schema {
+    static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
+        let of = |kind, members: Vec<(&str, Schema)>| Schema {
+            kind: Some(kind),
+            properties: members.into_iter().map(|(name, member)| (name.into(), member)).collect(),
+            ..Schema::default()
+        };
+        let replicas = || ("replicas", of(Type::Integer, Vec::new()));
+        let status = of(Type::Object, vec![replicas(), ("selector", of(Type::String, Vec::new()))]);
+        let members = vec![("spec", of(Type::Object, vec![replicas()])), ("status", status)];
+        Schema { is_resource: true, ..of(Type::Object, members) }
+    });
+    &SCHEMA
+}
 
 pub fn to_read(object: &Map, paths: &ScalePaths) -> Result<Map, Status> {
     let missing =
@@ -41,8 +60,8 @@ fn project(object: &Map, paths: &ScalePaths, replicas: i64) -> Result<Map, Statu
         status["selector"] = selector.into();
     }
     Ok(Map::from_iter([
-        ("apiVersion".into(), TYPE.api_version.into()),
-        ("kind".into(), TYPE.kind.into()),
+        ("apiVersion".into(), API_VERSION.into()),
+        ("kind".into(), KIND.into()),
         ("metadata".into(), metadata.into()),
         ("spec".into(), if replicas == 0 { json!({}) } else { json!({"replicas": replicas}) }),
         ("status".into(), status),
@@ -50,7 +69,7 @@ fn project(object: &Map, paths: &ScalePaths, replicas: i64) -> Result<Map, Statu
 }
 
 pub fn merge(old: &Map, scale: &Map, paths: &ScalePaths) -> Result<Map, Status> {
-    if json::text(scale, "kind") != TYPE.kind {
+    if json::text(scale, "kind") != KIND {
         return Err(Status::bad_request("the scale subresource takes an autoscaling/v1 Scale"));
     }
     let replicas = match json::at(scale, &["spec", "replicas"]).filter(|value| !value.is_null()) {

@@ -2,70 +2,109 @@
 
 use std::borrow::Cow;
 
-use super::change::Expected;
-use super::{Endpoint, scale};
-use crate::catalog::ScalePaths;
+use super::change::Intake;
+use super::options::FieldValidation;
+use super::{Endpoint, managed, scale};
+use crate::catalog::{Lifecycle, ScalePaths};
 use crate::object::json::{self, Map};
-use crate::object::{Status, meta};
+use crate::object::status::excerpt;
+use crate::object::{Object, Status, meta};
 
 #[derive(Clone, Copy)]
 pub(super) enum Facet<'a> {
     Main,
     Status,
     Scale(&'a ScalePaths),
+    Finalize,
 }
 
 impl Endpoint {
     pub(super) fn facet(&self, subresource: &str, name: &str) -> Result<Facet<'_>, Status> {
-        let version = self.form.version();
-        match (subresource, &version.scale) {
-            ("", _) => Ok(Facet::Main),
-            ("status", _) if version.has_status => Ok(Facet::Status),
-            ("scale", Some(paths)) => Ok(Facet::Scale(paths)),
-            _ => Err(self.not_found(name).with(|it| {
-                it.message = format!("{} has no subresource {subresource:?} in {}", self.resource().name, version.name);
-            })),
+        let (resource, version) = (self.resource(), self.form.version());
+        let missing = |why: &str| {
+            let message = format!("{} has no subresource {:?} {why}", resource.name, excerpt(subresource, 100));
+            Err(self.not_found(name).with(|it| it.message = message))
+        };
+        match (subresource, &version.scale, &resource.lifecycle) {
+            ("", ..) => Ok(Facet::Main),
+            (.., Lifecycle::Passthrough) => missing("here: it is Passthrough, so subresources are its frontend's"),
+            ("status", ..) if version.has_status => Ok(Facet::Status),
+            ("scale", Some(paths), _) => Ok(Facet::Scale(paths)),
+            ("finalize", _, Lifecycle::Terminating { .. }) => Ok(Facet::Finalize),
+            _ => missing(&format!("in {}", version.name)),
         }
     }
 
-    pub(super) fn expected(&self, facet: Facet<'_>) -> Expected<'_> {
-        match facet {
-            Facet::Main | Facet::Status => {
-                Expected { api_version: self.form.api_version(), kind: &self.resource().kind }
+    pub(super) fn intake(&self, facet: Facet<'_>, validation: FieldValidation) -> Intake<'_> {
+        let (api_version, kind, schema) = match facet {
+            Facet::Main | Facet::Status | Facet::Finalize => {
+                (self.form.api_version(), self.resource().kind.as_str(), self.form.version().schema())
             }
-            Facet::Scale(_) => scale::TYPE,
-        }
+            Facet::Scale(_) => (scale::API_VERSION, scale::KIND, Some(scale::schema())),
+        };
+        Intake { api_version, kind, schema, validation }
     }
 }
 
 impl Facet<'_> {
-    /// The document that a change is made to.
-    pub fn project<'o>(self, object: &'o Map) -> Result<Cow<'o, Map>, Status> {
+    /// As in a request and in managed fields. Empty for the main resource.
+    pub fn name(self) -> &'static str {
         match self {
-            Self::Main | Self::Status => Ok(Cow::Borrowed(object)),
-            Self::Scale(paths) => scale::to_change(object, paths).map(Cow::Owned),
+            Self::Main => "",
+            Self::Status => "status",
+            Self::Scale(_) => "scale",
+            Self::Finalize => "finalize",
+        }
+    }
+
+    /// What a read or a write answers with.
+    pub fn show(self, object: Object) -> Result<Object, Status> {
+        match self {
+            Self::Main | Self::Status | Self::Finalize => Ok(object),
+            Self::Scale(paths) => Ok(Object::from_tree(scale::to_read(&object.tree()?, paths)?, object.version())),
+        }
+    }
+
+    /// What a stream's caller sees during an update. Unlike `show`, it makes do with a parent that has no replicas.
+    pub fn show_as_given(self, object: &Object) -> Result<Object, Status> {
+        match self {
+            Self::Main | Self::Status | Self::Finalize => Ok(object.clone()),
+            Self::Scale(paths) => {
+                let scale = scale::without_unset(scale::to_change(&object.tree()?, paths)?);
+                Ok(Object::from_tree(scale, object.version()))
+            }
+        }
+    }
+
+    /// The document that a change is made to.
+    pub fn project<'o>(self, endpoint: &Endpoint, object: &'o Map) -> Result<Cow<'o, Map>, Status> {
+        match self {
+            Self::Main | Self::Status | Self::Finalize => Ok(Cow::Borrowed(object)),
+            Self::Scale(paths) => {
+                let mut scale = scale::to_change(object, paths)?;
+                managed::lend_to_scale(endpoint, object, &mut scale);
+                Ok(Cow::Owned(scale))
+            }
         }
     }
 
     /// The object that a changed document stands for: `old`, with what this facet may change.
-    pub fn merge(self, old: &Map, mut changed: Map, has_status: bool) -> Result<Map, Status> {
+    pub fn merge(self, endpoint: &Endpoint, old: &Map, mut changed: Map) -> Result<Map, Status> {
         match self {
             Self::Main => {
-                if has_status {
+                if endpoint.form.version().has_status {
                     json::copy_member(&mut changed, old, "status");
                 }
                 json::copy_member(meta::of_mut(&mut changed), meta::of(old), "generation");
                 Ok(changed)
             }
-            Self::Status => {
-                let mut new = old.clone();
-                // The kind too, so that validation refuses an object of another.
-                for name in ["status", "kind"] {
-                    json::copy_member(&mut new, &changed, name);
-                }
+            Self::Status => Ok(only(old, changed, &["status"], &[])),
+            Self::Finalize => Ok(only(old, changed, &[], &["finalizers"])),
+            Self::Scale(paths) => {
+                let mut new = scale::merge(old, &changed, paths)?;
+                managed::take_from_scale(endpoint, &changed, &mut new);
                 Ok(new)
             }
-            Self::Scale(paths) => scale::merge(old, &changed, paths),
         }
     }
 
@@ -73,4 +112,23 @@ impl Facet<'_> {
     pub fn needs_version(self) -> bool {
         !matches!(self, Self::Scale(_))
     }
+}
+
+/// `old`, with these members and these of the metadata as `changed` has them.
+fn only(old: &Map, mut changed: Map, members: &[&str], of_metadata: &[&str]) -> Map {
+    fn take(target: &mut Map, source: &mut Map, name: &str) {
+        match source.remove_entry(name) {
+            Some((name, value)) => target.insert(name, value),
+            None => target.remove(name),
+        };
+    }
+    let mut new = old.clone();
+    for name in of_metadata.iter().chain(&["managedFields"]) {
+        take(meta::of_mut(&mut new), meta::of_mut(&mut changed), name);
+    }
+    // The kind too, so that validation refuses an object of another.
+    for name in members.iter().chain(&["kind"]) {
+        take(&mut new, &mut changed, name);
+    }
+    new
 }

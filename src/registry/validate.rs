@@ -6,6 +6,7 @@ use crate::catalog::Scope;
 use crate::object::json::{self, Map};
 use crate::object::name::{check_dns_subdomain, check_path_segment};
 use crate::object::{Cause, Status, meta};
+use crate::schema::Part;
 
 impl Endpoint {
     pub(super) fn validate_new(&self, object: &Map) -> Result<(), Status> {
@@ -18,7 +19,7 @@ impl Endpoint {
                 causes.push(Cause::required("metadata.namespace", "give it in the request or in the object"));
             }
             meta::validate(metadata, "metadata", check_dns_subdomain, causes);
-            self.validate_scale(object, Facet::Main, causes);
+            self.validate_content(object, None, Facet::Main, causes);
         })
     }
 
@@ -26,16 +27,22 @@ impl Endpoint {
         self.gather(new, |causes| {
             meta::validate(meta::of(new), "metadata", check_path_segment, causes);
             meta::validate_change(meta::of(new), meta::of(old), causes);
-            self.validate_scale(new, facet, causes);
+            self.validate_content(new, Some(old), facet, causes);
         })
     }
 
-    fn validate_scale(&self, object: &Map, facet: Facet<'_>, causes: &mut Vec<Cause>) {
+    fn validate_content(&self, object: &Map, old: Option<&Map>, facet: Facet<'_>, causes: &mut Vec<Cause>) {
         if let Some(paths) = &self.form.version().scale {
             if !matches!(facet, Facet::Status) {
                 scale::validate_spec(object, paths, causes);
             }
             scale::validate_status(object, paths, causes);
+        }
+        match (self.form.schema(), facet) {
+            // Nothing but finalizers has changed, and no rule may keep an object from going.
+            (None, _) | (_, Facet::Finalize) => {}
+            (Some(schema), Facet::Status) => schema.validate(object, old, Part::Status, causes),
+            (Some(schema), Facet::Main | Facet::Scale(_)) => schema.validate(object, old, Part::Whole, causes),
         }
     }
 

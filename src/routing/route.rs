@@ -26,6 +26,8 @@ pub struct Route {
     pub requested: Arc<Resource>,
     /// The cohabitant whose storage is used; often the requested resource.
     pub stored_as: Setting<Arc<Resource>>,
+    /// Every resource of its cohabitation list that exists. Empty if it is in none.
+    pub cohabitants: Vec<Arc<Resource>>,
     pub cluster: Setting<Arc<Cluster>>,
     /// With a leading slash and no trailing one. Empty for the root.
     pub prefix: Setting<String>,

@@ -88,6 +88,12 @@ impl Rules {
         let default = &self.default;
         Ok(Route {
             requested: requested.clone(),
+            cohabitants: self
+                .list_of(name)
+                .into_iter()
+                .flat_map(|list| &list.value)
+                .filter_map(|name| catalog.get(name).cloned())
+                .collect(),
             cluster: layers().find_map(|layer| layer.cluster.as_ref()).unwrap_or(&default.cluster).clone(),
             prefix: layers().find_map(|layer| layer.prefix.as_ref()).unwrap_or(&default.prefix).clone(),
             media_type: layers().find_map(|layer| layer.media_type.as_ref()).unwrap_or(&default.media_type).clone(),
@@ -114,8 +120,12 @@ impl Rules {
         !self.storage_disabled.iter().any(|rule| rule.version == version && rule.target.covers(name))
     }
 
+    fn list_of(&self, name: &GroupResource) -> Option<&Setting<Vec<GroupResource>>> {
+        self.cohabitation.iter().find(|list| list.value.contains(name))
+    }
+
     fn stored_as(&self, catalog: &Catalog, requested: &Arc<Resource>) -> Setting<Arc<Resource>> {
-        let Some(list) = self.cohabitation.iter().find(|list| list.value.contains(&requested.name)) else {
+        let Some(list) = self.list_of(&requested.name) else {
             return Setting::new(requested.clone(), definition(requested));
         };
         let first_enabled = list.value.iter().filter_map(|name| catalog.get(name)).find(|resource| {

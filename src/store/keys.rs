@@ -67,6 +67,14 @@ impl Keys {
         }
     }
 
+    pub fn name_of(&self, key: &[u8]) -> Result<ObjectName, Status> {
+        let rest = String::from_utf8_lossy(key.get(self.directory.len()..).unwrap_or_default());
+        let (namespace, name) =
+            rest.split_once('/').map_or((None, &*rest), |(namespace, name)| (Some(namespace), name));
+        let namespace = namespace.map(|namespace| Segment::new("namespace", namespace)).transpose()?;
+        Ok(ObjectName { namespace, name: Segment::new("name", name)? })
+    }
+
     /// What continue tokens are relative to.
     pub fn directory(&self, extent: &Extent) -> String {
         match extent {

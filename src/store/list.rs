@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::place::Place;
 use super::reader::Scan;
 use super::token::Token;
-use super::{Query, Store};
+use super::{ObjectName, Query, Store};
 use crate::backend::Revision;
 use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
 
@@ -85,14 +85,28 @@ impl Listing {
         limit: PageLimit,
         mut render: impl FnMut(&Object) -> Result<(T, usize), Status>,
     ) -> Result<Page<T>, Status> {
+        self.next_keyed_page(limit, |_, object| render(object)).await
+    }
+
+    /// Names come from the keys, which a Passthrough object's own metadata need not match.
+    pub async fn next_names(&mut self, limit: PageLimit) -> Result<Page<ObjectName>, Status> {
+        let place = self.place.clone();
+        self.next_keyed_page(limit, |key, _| Ok((place.keys.name_of(key)?, 0))).await
+    }
+
+    async fn next_keyed_page<T>(
+        &mut self,
+        limit: PageLimit,
+        mut render: impl FnMut(&[u8], &Object) -> Result<(T, usize), Status>,
+    ) -> Result<Page<T>, Status> {
         let (mut items, mut bytes, mut last_key) = (Vec::new(), 0, None);
         while limit.items != Some(items.len()) && self.remaining() > 0 {
-            let Some((_, object)) = self.ahead.front() else {
+            let Some((key, object)) = self.ahead.front() else {
                 self.read_ahead().await.map_err(|error| resumable(error, &self.resume_at))?;
                 continue;
             };
             if self.query.selector.matches(object) {
-                let (item, size) = render(object)?;
+                let (item, size) = render(key, object)?;
                 bytes += size;
                 if bytes > limit.bytes && !items.is_empty() {
                     break;

@@ -12,6 +12,7 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use crate::codec::Content;
 pub use keys::{Extent, Keys, ObjectName, Segment};
 pub use list::{ListStart, Listing, PageLimit};
 pub use token::Token;
@@ -61,11 +62,15 @@ impl Store {
             cluster: route.cluster.value.name.clone(),
             backend,
             keys: Keys::new(route.directory()),
-            codec: Codec::new(storage),
+            codec: Codec::new(storage, route.cohabitants.clone()),
             offset: 0,
             fence: None,
         });
         Ok(Self { reader: Box::new(Direct(place.clone())), place, ttl: route.ttl.value })
+    }
+
+    pub fn codec(&self) -> &Codec {
+        &self.place.codec
     }
 
     pub async fn get(&self, name: &ObjectName, freshness: Freshness, form: &Form) -> Result<Option<Object>, Status> {

@@ -8,9 +8,8 @@ use super::Store;
 use super::keys::ObjectName;
 use super::place::Stored;
 use crate::backend::{Expect, Mutation, Swap, Write};
-use crate::codec::{Draft, Form};
-use crate::object::json::Map;
-use crate::object::{Freshness, Object, Status, meta};
+use crate::codec::{Content, Draft, Form};
+use crate::object::{Freshness, Object, Status};
 
 /// etcd takes 1.5 MiB. The rest is room for the key and for the marks of deletion.
 const MAX_OBJECT_BYTES: usize = (1536 - 8) << 10;
@@ -25,8 +24,9 @@ pub enum Ttl {
 }
 
 pub enum Action {
-    Put(Map, Ttl),
+    Put(Content, Ttl),
     Remove,
+    Keep,
 }
 
 pub trait Decider: Send {
@@ -35,6 +35,11 @@ pub trait Decider: Send {
 
     /// Whether the first attempt should assume that the key is free, and so save a read.
     fn expects_absence(&self) -> bool {
+        false
+    }
+
+    /// Whether an object that is too large may lose its managed fields to fit.
+    fn may_shed_managers(&self) -> bool {
         false
     }
 }
@@ -46,6 +51,13 @@ pub enum Outcome {
     Updated(Object),
     /// The last state, at the version of its removal.
     Removed(Object),
+}
+
+impl Outcome {
+    pub fn into_object(self) -> Object {
+        let (Self::Created(object) | Self::Updated(object) | Self::Removed(object)) = self;
+        object
+    }
 }
 
 enum Attempt {
@@ -95,19 +107,25 @@ impl Store {
         let expect = current.map_or(Expect::Absent, |stored| Expect::Modified(stored.revision));
         let (mutation, result, outcome): (_, _, fn(Object) -> Outcome) =
             match (decider.decide(seen.as_ref()).await?, seen) {
-                (Action::Remove, None) => return Err(Status::internal("there is no object to remove")),
+                (Action::Remove | Action::Keep, None) => return Err(Status::internal("there is no object")),
+                (Action::Keep, Some(seen)) => return Ok(Attempt::Unwritten(Outcome::Updated(seen))),
                 (Action::Remove, Some(seen)) => (Mutation::Delete, Answer::Known(seen), Outcome::Removed),
-                (Action::Put(tree, ttl), seen) => {
-                    let is_terminating = meta::is_terminating(&tree);
-                    let draft = codec.draft(tree).await?;
+                (Action::Put(content, ttl), seen) => {
+                    let mut draft = codec.draft(content).await?;
+                    let is_terminating = draft.is_terminating();
                     let size_before = current.map_or(0, |stored| stored.decoded.object.json().len());
+                    let is_too_large =
+                        |draft: &Draft| draft.size() > MAX_OBJECT_BYTES.max(size_before) && !is_terminating;
+                    if is_too_large(&draft) && decider.may_shed_managers() {
+                        draft.shed_managers();
+                    }
                     if let (Some(stored), Some(seen)) = (current, &seen)
                         && ttl == Ttl::OfRoute
                         && stored.decoded.holds(&draft)
                     {
                         return Ok(Attempt::Unwritten(Outcome::Updated(seen.clone())));
                     }
-                    if draft.size() > MAX_OBJECT_BYTES.max(size_before) && !is_terminating {
+                    if is_too_large(&draft) {
                         let size = draft.size();
                         return Err(Status::too_large(format_args!(
                             "the object has {size} bytes; the limit is {MAX_OBJECT_BYTES}"
@@ -135,7 +153,7 @@ impl Store {
         if self.place.codec.stores_as(form) {
             return Ok(Answer::Draft(draft));
         }
-        self.place.codec.present_one(draft.as_read(None).object, form).await.map(Answer::Known)
+        self.place.codec.present_one(draft.as_read(None), form).await.map(Answer::Known)
     }
 
     /// A terminating object waits for its finalizers, however long they take.
@@ -158,7 +176,7 @@ enum Answer {
 impl Answer {
     fn at(self, version: Option<crate::object::ResourceVersion>) -> Object {
         match self {
-            Self::Draft(draft) => draft.as_read(version).object,
+            Self::Draft(draft) => draft.as_read(version),
             Self::Known(object) => Object::new(&object.content(), version),
         }
     }

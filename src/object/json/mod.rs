@@ -4,6 +4,7 @@
 
 mod parse;
 pub mod scan;
+pub mod splice;
 mod write;
 
 pub use parse::{MAX_DEPTH, parse, parse_noting_duplicates};

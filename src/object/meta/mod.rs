@@ -6,8 +6,8 @@ mod validate;
 
 use std::sync::LazyLock;
 
-pub use coerce::coerce;
-pub use validate::{validate, validate_change};
+pub use coerce::{Dropped, coerce};
+pub use validate::{validate, validate_change, validate_manager};
 
 use super::json::{Map, Value};
 

@@ -1,12 +1,14 @@
 //! The rules for coerced `metadata`. Every fault is reported.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
 use super::{FOREGROUND, ORPHAN, finalizers};
 use crate::object::json::{self, Map, Value};
 use crate::object::name::{self, Fault};
 use crate::object::{Cause, CauseReason};
 
+const MAX_MANAGER_BYTES: usize = 128;
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 pub type NameRule = fn(&str) -> Result<(), Fault>;
@@ -55,6 +57,22 @@ pub fn validate(metadata: &Map, path: &str, name_rule: NameRule, causes: &mut Ve
         causes.push(Cause::new(CauseReason::FieldValueTooLong, format_args!("{path}.annotations"), message));
     }
     validate_owners(metadata, path, causes);
+    let entries = metadata.get("managedFields").and_then(Value::as_array);
+    for (index, entry) in entries.into_iter().flatten().enumerate() {
+        let manager = entry["manager"].as_str().unwrap_or_default();
+        validate_manager(manager, format_args!("{path}.managedFields[{index}].manager"), causes);
+    }
+}
+
+pub fn validate_manager(name: &str, field: impl Display, causes: &mut Vec<Cause>) {
+    if name.len() > MAX_MANAGER_BYTES {
+        let message = format!("Too long: may not be more than {MAX_MANAGER_BYTES} bytes");
+        causes.push(Cause::new(CauseReason::FieldValueTooLong, &field, message));
+    }
+    let is_unprintable = |c: &char| c.is_control() || c.is_whitespace() && *c != ' ';
+    for character in name.chars().filter(is_unprintable).take(MAX_MANAGER_BYTES) {
+        causes.push(Cause::invalid(&field, name, format_args!("the character {character:?} is not printable")));
+    }
 }
 
 fn entries<'a>(metadata: &'a Map, field: &str) -> impl Iterator<Item = (&'a str, &'a str)> {

@@ -1,0 +1,237 @@
+//! Replace, patch and apply, as decisions for the store's loop.
+
+use jiff::Timestamp;
+
+use super::caller::{Caller, Review};
+use super::change::{Change, Edit};
+use super::create::{check_name, settle_namespace};
+use super::managed::{self, Writer};
+use super::options::UpdateOptions;
+use super::subresource::Facet;
+use super::warnings::Warnings;
+use super::{Address, Endpoint, Written};
+use crate::object::json::{self, Map};
+use crate::object::{Cause, Object, ResourceVersion, Status, meta};
+use crate::store::{Action, Content, Decider, Outcome, Ttl};
+
+impl Endpoint {
+    /// Without `change`, `caller` proposes one for each attempt.
+    pub async fn update(
+        &self,
+        address: Address<'_>,
+        change: Option<Change>,
+        caller: Option<&mut dyn Caller>,
+        options: &UpdateOptions,
+    ) -> Result<Written, Status> {
+        let name = self.object_name(address.namespace, address.name)?;
+        let facet = self.facet(address.subresource, address.name)?;
+        let kind = if matches!(change, None | Some(Change::Replace(_))) { "UpdateOptions" } else { "PatchOptions" };
+        options.validate(kind, matches!(change, Some(Change::Apply(_))))?;
+        let caller = caller.map(|caller| &mut *caller as &mut dyn Caller);
+        if self.is_passthrough() {
+            return self.update_verbatim(&name, change, caller, options).await;
+        }
+        let mut given_warnings = self.first_warnings();
+        let intake = self.intake(facet, options.write.validation);
+        let edit = change.map(|change| intake.edit(change, &mut given_warnings)).transpose()?;
+        if let Some(Edit::Replace(replacement)) = &edit {
+            check_name(replacement, address.name)?;
+        }
+        let warnings = Warnings::default();
+        let mut update = Update {
+            endpoint: self,
+            address,
+            facet,
+            edit,
+            caller,
+            options,
+            given_warnings,
+            warnings,
+            last_state: None,
+        };
+        let outcome = self.store.update(&name, &self.form, options.write.dry_run, &mut update).await?;
+        let (created, deleted) = (matches!(outcome, Outcome::Created(_)), matches!(outcome, Outcome::Removed(_)));
+        let object = update.last_state.unwrap_or_else(|| outcome.into_object());
+        Ok(Written { object: facet.show(object)?, created, deleted, warnings: update.warnings.into_vec() })
+    }
+
+    /// What holds where an update finds no object.
+    pub(super) fn check_absent(&self, may_create: bool, options: &UpdateOptions, name: &str) -> Result<(), Status> {
+        let preconditions = &options.preconditions;
+        match may_create {
+            false => Err(self.not_found(name)),
+            true if preconditions.uid.is_empty() && preconditions.version.is_empty() => Ok(()),
+            true => Err(self.gone(name)),
+        }
+    }
+
+    pub(super) fn gone(&self, name: &str) -> Status {
+        Status::conflict(&self.resource().name, name, "it no longer exists")
+    }
+}
+
+struct Update<'a> {
+    endpoint: &'a Endpoint,
+    address: Address<'a>,
+    facet: Facet<'a>,
+    edit: Option<Edit>,
+    caller: Option<&'a mut dyn Caller>,
+    options: &'a UpdateOptions,
+    /// Those that hold for every attempt.
+    given_warnings: Warnings,
+    warnings: Warnings,
+    /// What the object would have been, had the update not removed it.
+    last_state: Option<Object>,
+}
+
+impl Decider for Update<'_> {
+    async fn decide(&mut self, current: Option<&Object>) -> Result<Action, Status> {
+        let Self { endpoint, address, facet, options, .. } = *self;
+        (self.warnings, self.last_state) = (self.given_warnings.clone(), None);
+        match current {
+            Some(current) => endpoint.check(&options.preconditions, current, address.name)?,
+            None => endpoint.check_absent(self.may_create(), options, address.name)?,
+        }
+        let old = current.map(Object::tree).transpose()?;
+        let (mut changed, ttl) = self.changed(current, old.as_ref()).await?;
+        check_name(&changed, address.name)?;
+        settle_namespace(&mut changed, address.namespace)?;
+        self.warnings.drop_repeated_owners(&mut changed);
+        let mut new = match current.zip(old.as_ref()) {
+            Some((current, old)) => self.updated(changed, current, old)?,
+            None => self.created(changed)?,
+        };
+        // As in kube-apiserver, these two are validated first and pruned afterwards.
+        if let Some(schema) = endpoint.form.version().schema()
+            && (self.is_apply() || matches!(facet, Facet::Scale(_)))
+        {
+            schema.prune(&mut new);
+        }
+        self.warnings.note_new_finalizers(&new, old.as_ref());
+        let removes = current.is_some() && endpoint.lifecycle().is_released(&new);
+        let version = current.and_then(Object::version);
+        if let Some(caller) = self.caller.as_mut().filter(|caller| caller.wants_review()) {
+            let old = current.map(|current| facet.show_as_given(current)).transpose()?;
+            let new = facet.show_as_given(&Object::from_tree(new.clone(), version))?;
+            self.warnings.extend(caller.review(Review { old, new, removes }).await?);
+        }
+        if removes {
+            self.last_state = Some(Object::from_tree(new, version));
+            return Ok(Action::Remove);
+        }
+        Ok(Action::Put(Content::Tree(new), ttl))
+    }
+
+    fn may_shed_managers(&self) -> bool {
+        !self.is_apply()
+    }
+}
+
+impl Update<'_> {
+    fn is_apply(&self) -> bool {
+        matches!(self.edit, Some(Edit::Apply(_)))
+    }
+
+    fn may_create(&self) -> bool {
+        matches!(self.facet, Facet::Main)
+            && match self.edit {
+                None | Some(Edit::Replace(_)) => self.options.allow_create,
+                Some(Edit::Apply(_)) => true,
+                Some(Edit::Patch { .. }) => false,
+            }
+    }
+
+    /// The facet's document as the caller wants it, with its managed fields.
+    async fn changed(&mut self, current: Option<&Object>, old: Option<&Map>) -> Result<(Map, Ttl), Status> {
+        let Self { endpoint, facet, options, .. } = *self;
+        let intake = endpoint.intake(facet, options.write.validation);
+        let mut ttl = options.write.ttl;
+        let before = old.map(|old| facet.project(endpoint, old)).transpose()?;
+        let before = before.as_deref();
+        let writer = Writer { endpoint, facet, manager: options.write.manager(), now: Timestamp::now() };
+        let mut changed = match (&self.edit, &mut self.caller) {
+            (Some(Edit::Apply(applied)), _) => {
+                let mut merged = writer.apply(before, applied, options.force).await?;
+                if let Some(fault) = meta::coerce(&mut merged).malformed.into_iter().next() {
+                    return Err(Status::bad_request(fault));
+                }
+                if let Some(schema) = intake.schema {
+                    schema.apply_defaults(&mut merged);
+                }
+                return Ok((merged, ttl));
+            }
+            (Some(Edit::Replace(replacement)), _) => replacement.clone(),
+            (Some(Edit::Patch { patch, duplicates }), _) => {
+                let before = before.ok_or_else(|| endpoint.not_found(self.address.name))?;
+                intake.patched(before, patch, duplicates, &mut self.warnings)?
+            }
+            (None, Some(caller)) => {
+                let shown = current.map(|current| facet.show_as_given(current)).transpose()?;
+                let (input, own_ttl) = caller.propose(shown.as_ref()).await?;
+                ttl = own_ttl.unwrap_or(ttl);
+                intake.whole(input, &mut self.warnings)?
+            }
+            (None, None) => return Err(Status::bad_request("give one of replace, merge_patch, json_patch and apply")),
+        };
+        writer.track(before, &mut changed).await?;
+        Ok((changed, ttl))
+    }
+
+    fn created(&self, changed: Map) -> Result<Map, Status> {
+        let metadata = meta::of(&changed);
+        if metadata.contains_key("uid") || ResourceVersion::parse(json::text(metadata, "resourceVersion"))?.is_some() {
+            return Err(self.endpoint.gone(self.address.name));
+        }
+        self.endpoint.prepare_new(changed)
+    }
+
+    fn updated(&self, changed: Map, current: &Object, old: &Map) -> Result<Map, Status> {
+        let Self { endpoint, facet, .. } = *self;
+        self.check_own_preconditions(&changed, current)?;
+        let mut new = facet.merge(endpoint, old, changed)?;
+        keep_system_fields(&mut new, old, endpoint.form.version().has_status);
+        managed::keep_times(old, &mut new);
+        endpoint.validate_changed(&new, old, facet)?;
+        Ok(new)
+    }
+
+    /// A uid or a resource version in the changed document binds too.
+    fn check_own_preconditions(&self, changed: &Map, current: &Object) -> Result<(), Status> {
+        let Self { endpoint, address, options, .. } = *self;
+        let [uid, version] = ["uid", "resourceVersion"].map(|name| json::text(meta::of(changed), name));
+        // After a patch, another uid is a change to an immutable field, and so Invalid.
+        if matches!(self.edit, None | Some(Edit::Replace(_))) || matches!(self.facet, Facet::Scale(_)) {
+            endpoint.check_uid(uid, current, address.name)?;
+        }
+        if ResourceVersion::parse(version)?.is_some() {
+            return endpoint.check_version(version, current, address.name);
+        }
+        // A proposal is bound to the object that it answers.
+        let is_bound = self.edit.is_none() || options.unconditional || !options.preconditions.version.is_empty();
+        if is_bound || !self.facet.needs_version() {
+            return Ok(());
+        }
+        let why = "must be specified for an update, unless it is unconditional";
+        Err(endpoint.invalid(address.name, vec![Cause::invalid("metadata.resourceVersion", 0, why)]))
+    }
+}
+
+/// Puts back what only the server may set, and counts a change of what is desired.
+fn keep_system_fields(new: &mut Map, old: &Map, has_status: bool) {
+    let is_desired = |(name, _): &(&String, _)| *name != "metadata" && !(has_status && *name == "status");
+    let desire_changed = !new.iter().filter(is_desired).eq(old.iter().filter(is_desired));
+    let (metadata, before) = (meta::of_mut(new), meta::of(old));
+    metadata.remove("selfLink");
+    json::copy_member(metadata, before, "resourceVersion");
+    for name in ["creationTimestamp", "deletionTimestamp"].into_iter().filter(|name| before.contains_key(*name)) {
+        json::copy_member(metadata, before, name);
+    }
+    for name in ["uid", "deletionGracePeriodSeconds"] {
+        if !metadata.contains_key(name) {
+            json::copy_member(metadata, before, name);
+        }
+    }
+    if desire_changed {
+        meta::advance_generation(metadata);
+    }
+}
