@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 use stowage::api::guaranteed_update_request::Change;
-use stowage::api::guaranteed_update_stream_request::{Proposal, Step as Ask};
+use stowage::api::guaranteed_update_stream_request::{Proposal, Step as Ask, Verdict};
 use stowage::api::guaranteed_update_stream_response::Step as Answer;
 use stowage::api::storage_client::StorageClient;
 use stowage::api::{self, Document};
@@ -164,6 +164,7 @@ impl Objects {
         loop {
             match answers.message().await?.and_then(|answer| answer.step).expect("a current object or a result") {
                 Answer::Result(result) => return Ok(result),
+                Answer::Review(_) => panic!("no review was asked for"),
                 Answer::Current(current) => {
                     let next = propose(current.object.map_or(Value::Null, |object| parse(Some(object)))).await;
                     let proposal = Proposal { object: Some(document(&next)), ttl: None };
@@ -172,6 +173,35 @@ impl Objects {
                 }
             }
         }
+    }
+
+    /// GuaranteedUpdateStream with a change and `review`: `judge` sees the old object, or null, and the final one.
+    pub async fn update_reviewed(
+        &self,
+        name: &str,
+        change: Change,
+        edit: impl FnOnce(&mut api::GuaranteedUpdateRequest),
+        mut judge: impl AsyncFnMut(Value, Value) -> Verdict,
+    ) -> Result<api::GuaranteedUpdateResponse, Status> {
+        let ask = |step| api::GuaranteedUpdateStreamRequest { step: Some(step) };
+        let (sender, receiver) = mpsc::channel(1);
+        let start = edited(request!(self, GuaranteedUpdateRequest { name: name, change: change, review: true }), edit);
+        sender.send(ask(Ask::Start(start))).await.unwrap();
+        let mut answers = self.raw().guaranteed_update_stream(ReceiverStream::new(receiver)).await?.into_inner();
+        loop {
+            match answers.message().await?.and_then(|answer| answer.step).expect("a review or a result") {
+                Answer::Result(result) => return Ok(result),
+                Answer::Current(_) => panic!("the change was given"),
+                Answer::Review(review) => {
+                    let old = review.old_object.map_or(Value::Null, |object| parse(Some(object)));
+                    let _ = sender.send(ask(Ask::Verdict(judge(old, parse(review.object)).await))).await;
+                }
+            }
+        }
+    }
+
+    pub async fn delete_with(&self, name: &str, options: api::DeleteOptions) -> Result<api::DeleteResponse, Status> {
+        Ok(self.raw().delete(request!(self, DeleteRequest { name: name, options: options })).await?.into_inner())
     }
 
     pub async fn delete(&self, name: &str) -> Result<api::DeleteResponse, Status> {
