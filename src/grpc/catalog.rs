@@ -7,7 +7,7 @@ use tonic::{Request, Response};
 use super::api::catalog_server::Catalog;
 use super::api::explain_response::Setting;
 use super::api::{self, ExplainRequest, ExplainResponse};
-use crate::catalog::{Resource, Scope};
+use crate::catalog::{Lifecycle, Resource, Scope};
 use crate::config::Snapshot;
 use crate::control::Control;
 use crate::object::name::api_version;
@@ -67,7 +67,9 @@ impl Catalog for CatalogService {
 
 fn describe(resource: &Resource) -> api::Resource {
     let versions = resource.served_versions().map(|version| {
-        let subresources = [("scale", version.scale.is_some()), ("status", version.has_status)];
+        let has_finalize = matches!(resource.lifecycle, Lifecycle::Terminating { .. });
+        let subresources =
+            [("finalize", has_finalize), ("scale", version.scale.is_some()), ("status", version.has_status)];
         let subresources = subresources.into_iter().filter(|(_, present)| *present).map(|(name, _)| name.to_owned());
         api::resource::Version { name: version.name.clone(), subresources: subresources.collect() }
     });

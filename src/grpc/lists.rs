@@ -1,16 +1,18 @@
 //! List and StreamList: pages that fit a gRPC message.
 
 use futures::stream::{self, BoxStream, StreamExt};
+use jiff::Timestamp;
 use prost::Message;
 
-use super::api::{ListRequest, ListResponse, StreamListResponse};
+use super::api::{Document, ListRequest, ListResponse, StreamListResponse};
 use super::deadline::Deadline;
 use super::documents::Encoding;
 use super::options;
 use crate::control::Control;
 use crate::object::{Object, Status};
 use crate::registry::Endpoint;
-use crate::store::{Listing, PageLimit};
+use crate::registry::view::{Heading, Position, RowObject, Table, View};
+use crate::store::{Listing, Page, PageLimit};
 
 /// gRPC's default limit, less room for the token and the other fields.
 pub const MAX_MESSAGE_BYTES: usize = (4 << 20) - (16 << 10);
@@ -24,35 +26,74 @@ struct Pager {
     endpoint: Endpoint,
     listing: Listing,
     encoding: Encoding,
+    view: View,
     limit: Option<usize>,
+    /// Not yet sent.
+    warnings: Vec<String>,
 }
 
 impl Pager {
     async fn open(control: &Control, request: &ListRequest) -> Result<Self, Status> {
         let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
         let encoding = Encoding::of(request.format, None)?;
-        options::whole_objects_only(request.view)?;
+        let view = options::view(request.view)?;
         let options = options::list(request)?;
-        Ok(Self { listing: endpoint.list(&options).await?, endpoint, encoding, limit: options.limit })
+        let (listing, warnings) = (endpoint.list(&options).await?, endpoint.read_warnings());
+        Ok(Self { endpoint, listing, encoding, view, limit: options.limit, warnings })
     }
 
     async fn next(&mut self, bytes: usize) -> Result<ListResponse, Status> {
-        let render = |object: &Object| {
-            let document = self.encoding.render(object.json())?;
-            let size = document.encoded_len() + ITEM_OVERHEAD;
-            Ok((document, size))
+        let limit = PageLimit { items: self.limit, bytes };
+        let page = match self.view {
+            View::Whole | View::Metadata => self.objects(limit).await?,
+            View::Table(row_object, heading) => self.table(limit, row_object, heading).await?,
         };
-        let page = self.listing.next_page(PageLimit { items: self.limit, bytes }, render).await?;
-        let form = self.endpoint.form();
+        let (api_version, kind) = self.endpoint.list_type(self.view);
         Ok(ListResponse {
             items: page.items,
             resource_version: page.version.to_string(),
             continue_token: page.continue_token.unwrap_or_default(),
             remaining_item_count: page.remaining.and_then(|count| count.try_into().ok()),
-            api_version: form.api_version().to_owned(),
-            kind: form.resource().list_kind.clone(),
-            warnings: Vec::new(),
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+            warnings: std::mem::take(&mut self.warnings),
         })
+    }
+
+    async fn objects(&mut self, limit: PageLimit) -> Result<Page<Document>, Status> {
+        let now = Timestamp::now();
+        let render = |object: &Object| {
+            let document = self.encoding.render(&self.view.show(object, &[], now))?;
+            let size = document.encoded_len() + ITEM_OVERHEAD;
+            Ok((document, size))
+        };
+        self.listing.next_page(limit, render).await
+    }
+
+    /// A page whose one item holds all its rows.
+    async fn table(
+        &mut self,
+        limit: PageLimit,
+        row_object: RowObject,
+        heading: Heading,
+    ) -> Result<Page<Document>, Status> {
+        let (encoding, now) = (self.encoding, Timestamp::now());
+        let columns = self.endpoint.columns(self.view, "");
+        let table = Table { columns: &columns, row_object, heading };
+        let size_of = |text: String| encoding.render(&text.into()).map(|document| document.encoded_len());
+        let render = |object: &Object| {
+            let row = table.row(object, now);
+            // Another encoding is measured at the row's own depth, since YAML indents.
+            let size =
+                if encoding == Encoding::Json { row.len() + 1 } else { size_of(format!(r#"{{"rows":[{row}]}}"#))? };
+            Ok((row, size))
+        };
+        let bytes = limit.bytes.saturating_sub(size_of(table.text(&Position::default(), &[]))?);
+        let Page { items: rows, version, continue_token, remaining } =
+            self.listing.next_page(PageLimit { bytes, ..limit }, render).await?;
+        let position = Position { version: Some(version), continue_token: continue_token.as_deref(), remaining };
+        let document = encoding.render(&table.text(&position, &rows).into())?;
+        Ok(Page { items: vec![document], version, continue_token, remaining })
     }
 }
 

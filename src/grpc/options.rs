@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::api;
 use crate::object::Status;
+use crate::registry::view::{Heading, RowObject, View};
 use crate::registry::{
     DeleteOptions, FieldValidation, ListOptions, Preconditions, Propagation, UpdateOptions, VersionMatch, WriteOptions,
 };
@@ -78,13 +79,14 @@ pub fn list(request: &api::ListRequest) -> Result<ListOptions<'_>, Status> {
     })
 }
 
-pub fn whole_objects_only(view: i32) -> Result<(), Status> {
-    match known(view, "view")? {
-        api::View::Unspecified => Ok(()),
-        api::View::Metadata | api::View::Table | api::View::TableWithObjects | api::View::TableCellsOnly => {
-            Err(Status::bad_request("the metadata and table views are not supported"))
-        }
-    }
+pub fn view(view: i32) -> Result<View, Status> {
+    Ok(match known(view, "view")? {
+        api::View::Unspecified => View::Whole,
+        api::View::Metadata => View::Metadata,
+        api::View::Table => View::Table(RowObject::Metadata, Heading::Included),
+        api::View::TableWithObjects => View::Table(RowObject::Whole, Heading::Included),
+        api::View::TableCellsOnly => View::Table(RowObject::Nothing, Heading::Included),
+    })
 }
 
 fn preconditions(given: Option<api::Preconditions>) -> Preconditions {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use prost::Message;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Streaming};
@@ -98,10 +99,11 @@ async fn create(control: &Control, request: api::CreateRequest) -> Result<api::C
 async fn get(control: &Control, request: api::GetRequest) -> Result<api::GetResponse, Status> {
     let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None)?;
-    options::whole_objects_only(request.view)?;
+    let view = options::view(request.view)?;
     let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
     let object = endpoint.get(address, &request.resource_version).await?;
-    Ok(api::GetResponse { object: Some(encoding.render(object.json())?), warnings: Vec::new() })
+    let text = view.show(&object, &endpoint.columns(view, &request.subresource), Timestamp::now());
+    Ok(api::GetResponse { object: Some(encoding.render(&text)?), warnings: endpoint.read_warnings() })
 }
 
 async fn delete(control: &Control, request: api::DeleteRequest) -> Result<api::DeleteResponse, Status> {

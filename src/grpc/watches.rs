@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use futures::stream::{self, BoxStream, StreamExt};
+use jiff::Timestamp;
 use prost::Message;
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +14,7 @@ use super::lists::{ITEM_OVERHEAD, STREAM_MESSAGE_BYTES};
 use super::options;
 use crate::control::Control;
 use crate::object::{ResourceVersion, Status};
+use crate::registry::view::{Column, View};
 use crate::registry::{Endpoint, WatchOptions};
 use crate::store::{Batch, Event, Watch};
 
@@ -22,6 +24,8 @@ struct Responder {
     endpoint: Endpoint,
     watch: Watch,
     encoding: Encoding,
+    view: View,
+    columns: Vec<Column>,
     /// The part of a batch that the last response had no room for.
     unsent: VecDeque<Event>,
     resume_after_batch: Option<ResourceVersion>,
@@ -35,7 +39,7 @@ pub async fn watch(
 ) -> Result<Responses, Status> {
     let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None)?;
-    options::whole_objects_only(request.view)?;
+    let view = options::view(request.view)?;
     let options = WatchOptions {
         namespace: &request.namespace,
         labels: &request.label_selector,
@@ -45,9 +49,14 @@ pub async fn watch(
         allow_bookmarks: request.allow_bookmarks,
     };
     let watch = endpoint.watch(&options).await?;
-    let established =
-        WatchResponse { events: Vec::new(), resume_resource_version: text(watch.resume_after()), warnings: Vec::new() };
-    let responder = Responder { endpoint, watch, encoding, unsent: VecDeque::new(), resume_after_batch: None };
+    let established = WatchResponse {
+        events: Vec::new(),
+        resume_resource_version: text(watch.resume_after()),
+        warnings: endpoint.read_warnings(),
+    };
+    let columns = endpoint.columns(view, "");
+    let responder =
+        Responder { endpoint, watch, encoding, view, columns, unsent: VecDeque::new(), resume_after_batch: None };
     let responses = stream::try_unfold(Box::new(responder), move |mut responder| async move {
         Ok(Some((deadline.read(responder.next()).await?, responder)))
     });
@@ -68,9 +77,9 @@ impl Responder {
             let Batch { events, resume_after } = self.watch.next().await?;
             (self.unsent, self.resume_after_batch) = (events.into(), resume_after);
         }
-        let (mut events, mut bytes) = (Vec::new(), 0);
+        let (mut events, mut bytes, now) = (Vec::new(), 0, Timestamp::now());
         while let Some(next) = self.unsent.front() {
-            let event = match self.render(next) {
+            let event = match self.render(next, now) {
                 // The events before it go out first.
                 Err(_) if !events.is_empty() => break,
                 result => result?,
@@ -81,12 +90,13 @@ impl Responder {
             }
             events.push(event);
             self.unsent.pop_front();
+            self.view = self.view.without_heading();
         }
         let resume_after = self.resume_after_batch.filter(|_| self.unsent.is_empty());
         Ok(WatchResponse { events, resume_resource_version: text(resume_after), warnings: Vec::new() })
     }
 
-    fn render(&self, event: &Event) -> Result<api::Event, Status> {
+    fn render(&self, event: &Event, now: Timestamp) -> Result<api::Event, Status> {
         let (kind, object) = match event {
             Event::Added(object) => (EventType::Added, object),
             Event::Modified(object) => (EventType::Modified, object),
@@ -94,7 +104,8 @@ impl Responder {
             Event::Bookmark(version) => (EventType::Bookmark, &self.endpoint.bookmark(*version, false)),
             Event::InitialEventsEnd(version) => (EventType::Bookmark, &self.endpoint.bookmark(*version, true)),
         };
-        let document = self.encoding.render(object.json())?;
+        let view = if matches!(event, Event::InitialEventsEnd(_)) { self.view.with_metadata() } else { self.view };
+        let document = self.encoding.render(&view.show(object, &self.columns, now))?;
         Ok(api::Event { r#type: kind.into(), object: Some(document), resource_version: text(object.version()) })
     }
 }

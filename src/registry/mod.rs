@@ -14,6 +14,7 @@ mod subresource;
 mod update;
 mod validate;
 mod warnings;
+pub mod view;
 
 use std::sync::Arc;
 

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{Address, Endpoint};
 use crate::catalog::Scope;
 use crate::object::selector::Field;
+use crate::object::status::excerpt;
 use crate::object::{Cause, Freshness, Object, ResourceVersion, Selector, Status};
 use crate::store::{Extent, ListStart, Listing, ObjectName, Query, Segment, Token, Watch, WatchStart};
 
@@ -63,6 +64,10 @@ impl Endpoint {
         self.store.watch(query, start, options.allow_bookmarks.then_some(BOOKMARK_INTERVAL)).await
     }
 
+    pub fn read_warnings(&self) -> Vec<String> {
+        self.form.version().deprecation.iter().cloned().collect()
+    }
+
     /// The object of a bookmark event.
     pub fn bookmark(&self, version: ResourceVersion, ends_initial_events: bool) -> Object {
         let mut object = json!({"apiVersion": self.form.api_version(), "kind": self.resource().kind, "metadata": {}});
@@ -77,7 +82,7 @@ impl Endpoint {
         let selector = Selector::parse(labels, fields, |name| match name {
             "metadata.name" => Ok(Field::Name),
             "metadata.namespace" if is_namespaced => Ok(Field::Namespace),
-            _ => Err(format!("field label not supported: {name}")),
+            _ => self.selectable_field(name),
         })?;
         // A name that cannot be a key selects nothing, which the selector finds out by itself.
         let name = selector.required(&Field::Name).and_then(|name| Segment::new("name", name).ok());
@@ -89,6 +94,17 @@ impl Endpoint {
             (None, _) => Extent::All,
         };
         Ok(Query { extent, selector, form: self.form.clone() })
+    }
+
+    fn selectable_field(&self, name: &str) -> Result<Field, String> {
+        let selectable = &self.form.version().selectable_fields;
+        if let Some(path) = selectable.iter().find(|path| path.join(".") == name) {
+            return Ok(Field::Path(path.clone()));
+        }
+        let mut choices = vec!["metadata.name".to_owned()];
+        choices.extend((self.resource().scope == Scope::Namespaced).then(|| "metadata.namespace".to_owned()));
+        choices.extend(selectable.iter().map(|path| path.join(".")));
+        Err(format!("field label not supported: {}; the choices are {}", excerpt(name, 100), choices.join(", ")))
     }
 }
 

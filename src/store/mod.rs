@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use crate::codec::Content;
 pub use keys::{Extent, Keys, ObjectName, Segment};
-pub use list::{ListStart, Listing, PageLimit};
+pub use list::{ListStart, Listing, Page, PageLimit};
 pub use token::Token;
 pub use update::{Action, Decider, Outcome, Ttl};
 pub use watch::{Batch, Event, Watch, WatchStart};

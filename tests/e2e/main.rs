@@ -16,4 +16,5 @@ mod readme;
 mod routing;
 mod ttl;
 mod updates;
+mod views;
 mod watches;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::object::Object;
 use crate::object::json::scan;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Field {
     Name,
     Namespace,
@@ -34,6 +34,15 @@ pub struct Term {
     pub value: String,
 }
 
+/// Looks for each field once, however many terms name it.
+pub fn all_hold(terms: &[Term], object: &Object) -> bool {
+    terms.chunk_by(|a, b| a.field == b.field).all(|terms| {
+        let actual = terms[0].field.of(object);
+        terms.iter().all(|term| (actual == term.value) == term.equal)
+    })
+}
+
+/// The terms come sorted by field, those of the object's head first.
 pub fn parse(text: &str, field: impl Fn(&str) -> Result<Field, String>) -> Result<Vec<Term>, String> {
     let mut escaped = false;
     let is_separator = |c| {
@@ -52,6 +61,7 @@ pub fn parse(text: &str, field: impl Fn(&str) -> Result<Field, String>) -> Resul
             terms.push(Term { field: field(name)?, equal, value: unescape(value)? });
         }
     }
+    terms.sort_by(|a, b| a.field.cmp(&b.field));
     Ok(terms)
 }
 

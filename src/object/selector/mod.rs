@@ -31,7 +31,7 @@ impl Selector {
 
     pub fn matches(&self, object: &Object) -> bool {
         self.labels.iter().all(|requirement| requirement.test.passes(object.label(&requirement.key)))
-            && self.fields.iter().all(|term| (term.field.of(object) == term.value) == term.equal)
+            && fields::all_hold(&self.fields, object)
     }
 
     /// The one value that a selected object can have in this field.
@@ -64,6 +64,7 @@ mod tests {
             ("in<1", "", false),
             ("", r"s.t=a\,b\=c,s.b==true,,s.x=", true),
             ("", "s.b!=true", false),
+            ("", "s.b!=x,s.x=,s.b=false", false),
         ] {
             assert_eq!(selector(labels, fields).unwrap().matches(&object), expected, "{labels:?} {fields:?}");
         }
