@@ -13,8 +13,8 @@ mod scale;
 mod subresource;
 mod update;
 mod validate;
-mod warnings;
 pub mod view;
+mod warnings;
 
 use std::sync::Arc;
 

@@ -169,3 +169,26 @@ async fn a_resource_is_found_by_short_name_and_category() {
         assert_eq!([&ticket.short_names[..], &ticket.categories].concat(), ["tk", "work"]);
     }
 }
+
+#[tokio::test]
+async fn views_read_a_passthrough_object_as_it_was_given() {
+    let mut crd = WIDGETS.crd();
+    crd["metadata"]["annotations"] = json!({"stowage.dev/lifecycle": "Passthrough"});
+    let version = &mut crd["spec"]["versions"][0];
+    version["subresources"] = json!({});
+    version["additionalPrinterColumns"] = json!([
+        {"name": "Spec", "type": "string", "jsonPath": ".spec"},
+        {"name": "Unparsed", "type": "string", "jsonPath": ".spec["},
+    ]);
+    let server = Backend::Embedded.setup("").config(&crd.to_string()).start();
+    let widgets = server.objects(WIDGETS);
+    let text = r#" { "spec" : { "z": 1, "metadata": [ ] }, "metadata" : { "odd": 1, "name" : "a" } } "#;
+    let create = widgets.create_with(&Value::Null, |request| {
+        (request.name, request.object) = ("a".into(), Some(api::Document::json(text.to_owned())));
+    });
+    let created = create.await.unwrap();
+    let partial = widgets.get_with("a", |request| request.set_view(View::Metadata)).await.unwrap();
+    assert_eq!(partial["metadata"], created["metadata"]);
+    let table = widgets.list_with(|request| request.set_view(View::Table)).await.unwrap().items.remove(0);
+    assert_eq!(table["rows"], json!([{"cells": ["a", r#"{"metadata":[],"z":1}"#], "object": partial}]));
+}
