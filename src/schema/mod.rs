@@ -2,6 +2,7 @@
 
 pub mod cel;
 mod defaults;
+pub mod fields;
 pub mod formats;
 pub mod jsonpath;
 mod model;

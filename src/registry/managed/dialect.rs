@@ -1,0 +1,99 @@
+//! The versions that entries speak. An entry's paths are those of the version in which it was written.
+
+use std::borrow::Cow;
+
+use super::{Writer, scale};
+use crate::codec::Form;
+use crate::object::Status;
+use crate::object::json::Map;
+use crate::registry::subresource::Facet;
+use crate::schema::fields::{Duplicates, Shape};
+
+pub enum Dialect {
+    Scale,
+    Resource(Form),
+}
+
+pub enum Fault {
+    /// An object does not fit the schema of a version, so its fields cannot be named.
+    Misshapen(String),
+    Failed(Status),
+}
+
+impl From<Status> for Fault {
+    fn from(status: Status) -> Self {
+        Self::Failed(status)
+    }
+}
+
+impl Dialect {
+    pub fn api_version(&self) -> &str {
+        match self {
+            Self::Scale => scale::API_VERSION,
+            Self::Resource(form) => form.api_version(),
+        }
+    }
+
+    pub fn kind(&self) -> &str {
+        match self {
+            Self::Scale => "Scale",
+            Self::Resource(form) => &form.resource().kind,
+        }
+    }
+
+    pub fn shape(&self) -> Shape<'_> {
+        match self {
+            Self::Scale => Shape::of_scale(),
+            Self::Resource(form) => Shape::of_resource(form.version().schema()),
+        }
+    }
+
+    pub fn check(&self, object: &Map, duplicates: Duplicates) -> Result<(), Fault> {
+        let misshapen = |why| Fault::Misshapen(format!("as a {} of {}: {why}", self.kind(), self.api_version()));
+        self.shape().check(object, duplicates).map_err(misshapen)
+    }
+}
+
+impl Writer<'_> {
+    pub(super) fn dialect(&self) -> Dialect {
+        match self.facet {
+            Facet::Scale(_) => Dialect::Scale,
+            _ => Dialect::Resource(self.endpoint.form().clone()),
+        }
+    }
+
+    /// `None` if there is no such version any more.
+    pub(super) fn other_dialect(&self, api_version: &str) -> Option<Dialect> {
+        match self.facet {
+            Facet::Scale(_) => None,
+            _ => self.endpoint.form_of(api_version).map(Dialect::Resource),
+        }
+    }
+
+    /// The form to convert to, unless that would change nothing but `apiVersion` and `kind`, which nobody owns.
+    fn conversion<'d>(&self, dialect: &'d Dialect) -> Option<&'d Form> {
+        let Dialect::Resource(form) = dialect else { return None };
+        (form.api_version() != self.endpoint.form().api_version() && !self.endpoint.relabels_only(form)).then_some(form)
+    }
+
+    /// From the request's version.
+    pub(super) async fn translate<'o>(&self, object: &'o Map, dialect: &Dialect) -> Result<Cow<'o, Map>, Fault> {
+        let object = match self.conversion(dialect) {
+            // What is empty stands for an object that does not exist yet.
+            Some(form) if !object.is_empty() => Cow::Owned(self.endpoint.convert(object.clone(), form).await?),
+            _ => Cow::Borrowed(object),
+        };
+        if matches!(dialect, Dialect::Resource(form) if !form.version().has_schema_of(self.endpoint.form().version())) {
+            dialect.check(&object, Duplicates::Allowed)?;
+        }
+        Ok(object)
+    }
+
+    /// To the request's version.
+    pub(super) async fn translate_back(&self, object: Map, dialect: &Dialect) -> Result<Map, Status> {
+        match self.conversion(dialect) {
+            Some(_) => self.endpoint.convert(object, self.endpoint.form()).await,
+            None => Ok(object),
+        }
+    }
+}
