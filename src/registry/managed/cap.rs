@@ -28,8 +28,12 @@ pub fn merge_oldest_updates(entries: &mut Entries) {
             break;
         }
         let api_version = entries.0[index].identity().api_version.to_owned();
-        let identity =
-            Identity { manager: MERGED_MANAGER, operation: Operation::Update, api_version: &api_version, subresource: "" };
+        let identity = Identity {
+            manager: MERGED_MANAGER,
+            operation: Operation::Update,
+            api_version: &api_version,
+            subresource: "",
+        };
         let Some(bucket) = buckets.get_mut(&api_version) else {
             let merged = entries.position(identity);
             buckets.insert(api_version, Bucket { oldest: index, merged });

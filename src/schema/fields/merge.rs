@@ -74,7 +74,8 @@ impl Shape<'_> {
                 _ => {}
             }
             if let Some(item) = applied.get(due) {
-                let mut base = if let Counterpart::One(at) = counterparts[due] { stored[at].take() } else { Value::Null };
+                let mut base =
+                    if let Counterpart::One(at) = counterparts[due] { stored[at].take() } else { Value::Null };
                 self.item().merge_value(&mut base, item);
                 merged.push(base);
                 shared.next_if_eq(&due);

@@ -185,5 +185,8 @@ fn of(kind: Type) -> Schema {
 }
 
 fn object<const N: usize>(properties: [(&str, Schema); N]) -> Schema {
-    Schema { properties: properties.map(|(name, schema)| (name.to_owned(), schema)).into(), ..of(Type::Object) }
+    Schema {
+        properties: properties.map(|(name, schema)| (name.to_owned(), schema)).into_iter().collect(),
+        ..of(Type::Object)
+    }
 }
