@@ -1,6 +1,7 @@
 //! A CustomResourceDefinition to a resource, with kube-apiserver's checks of names, versions and subresources.
 
 use super::fields::{self, Field, Findings};
+use super::schemas::Schemas;
 use super::{Resource, ScalePaths, Scope, Version, conversion, lifecycle, priority, reading};
 use crate::object::json::Value;
 use crate::object::{GroupResource, name};
@@ -100,8 +101,9 @@ fn scope(field: &Field) -> Option<Scope> {
 fn versions(list: &Field, group: &str) -> Option<(Vec<Version>, String)> {
     let items = list.required_items();
     let mut versions: Vec<Version> = Vec::new();
+    let mut schemas = Schemas::default();
     for item in &items {
-        match version(item, group) {
+        match version(item, group, &mut schemas) {
             Some(version) if versions.iter().any(|earlier| earlier.name == version.name) => {
                 item.get("name").fault(format!("version {:?} is listed twice", version.name));
             }
@@ -116,7 +118,7 @@ fn versions(list: &Field, group: &str) -> Option<(Vec<Version>, String)> {
     Some((versions, stored.first()?.get("name").value().as_str()?.to_owned()))
 }
 
-fn version(item: &Field, group: &str) -> Option<Version> {
+fn version<'a>(item: &Field<'a>, group: &str, schemas: &mut Schemas<'a>) -> Option<Version> {
     item.expect_members(&[
         "name",
         "served",
@@ -137,10 +139,10 @@ fn version(item: &Field, group: &str) -> Option<Version> {
         status.fault_with("must be a mapping", "write `status: {}`");
     }
     let scale = scale_paths(&subresources.get("scale"));
-    let schema = None;
+    let schema = schemas.read(&item.get("schema"), status.is_given());
     let deprecation = reading::deprecation(item);
-    let selectable_fields = Vec::new();
-    let _ = reading::selectable_fields;
+    let selectable_fields =
+        reading::selectable_fields(&item.get("selectableFields"), schema.as_ref().map(|shared| &*shared.0));
     let columns = reading::columns(&item.get("additionalPrinterColumns"));
     name.map(|name| Version {
         name: name.to_owned(),

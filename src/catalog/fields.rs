@@ -78,14 +78,23 @@ impl<'a> Field<'a> {
     pub fn expect_members(&self, known: &[&str]) {
         let members = self.typed(self.value.as_object(), "a mapping");
         for name in members.into_iter().flat_map(|members| members.keys()) {
-            if let Some(findings) = self.findings.filter(|_| !known.contains(&name.as_str())) {
-                findings.borrow_mut().unknown_fields.push(Fault {
-                    field: self.get(name).path,
-                    message: "unknown field".to_owned(),
-                    suggestion: Some(suggest(name, known)),
-                });
+            if !known.contains(&name.as_str()) {
+                self.get(name).note_unknown(Some(suggest(name, known)));
             }
         }
+    }
+
+    pub fn note_unknown(&self, suggestion: Option<String>) {
+        if let Some(findings) = self.findings {
+            let fault = Fault { field: self.path.clone(), message: "unknown field".to_owned(), suggestion };
+            findings.borrow_mut().unknown_fields.push(fault);
+        }
+    }
+
+    /// A place further down, for what another reader has found there. The empty path is this place.
+    pub fn below(&self, path: &str) -> Self {
+        let dot = if path.is_empty() { "" } else { "." };
+        Self { value: &Value::Null, path: format!("{}{dot}{path}", self.path), findings: self.findings }
     }
 
     pub fn items(&self) -> Vec<Self> {

@@ -9,6 +9,7 @@ mod media_type;
 mod priority;
 mod reading;
 mod resource;
+mod schemas;
 #[cfg(test)]
 mod tests;
 

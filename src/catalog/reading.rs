@@ -2,6 +2,7 @@
 
 use super::fields::{self, Field};
 use super::{Version, priority};
+use crate::schema::jsonpath::JsonPath;
 use crate::schema::{Schema, Type};
 
 const COLUMN_TYPES: [&str; 5] = ["integer", "number", "string", "boolean", "date"];
@@ -36,7 +37,7 @@ fn column(item: &Field) -> Option<Column> {
         if !path.starts_with('.') {
             return Err(format!("{path:?} must start with a dot"));
         }
-        Ok(path.to_owned())
+        JsonPath::parse(path).map(|_| path.to_owned()).map_err(|why| format!("{path:?} is not a JSONPath: {why}"))
     });
     Some(Column { name: name?.to_owned(), kind: kind?, format, description, priority, json_path: json_path? })
 }

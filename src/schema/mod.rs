@@ -1,6 +1,8 @@
 //! What a schema does to an object: pruning, defaulting, validation, and the ownership of fields. No I/O.
 
 pub mod cel;
+mod compile;
+mod constraints;
 mod defaults;
 pub mod fields;
 pub mod formats;

@@ -1,5 +1,6 @@
 //! A structural schema, compiled. Descriptions and examples are not kept.
 
+use super::constraints::Constraints;
 use super::{Properties, cel};
 use crate::object::json::Value;
 
@@ -21,6 +22,7 @@ pub struct Schema {
     pub is_resource: bool,
     pub int_or_string: bool,
     pub rules: cel::Rules,
+    pub constraints: Option<Box<Constraints>>,
     pub contents: Contents,
 }
 
@@ -41,6 +43,19 @@ pub enum Type {
     Integer,
     Number,
     Boolean,
+}
+
+impl Type {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Object => "object",
+            Self::Array => "array",
+            Self::String => "string",
+            Self::Integer => "integer",
+            Self::Number => "number",
+            Self::Boolean => "boolean",
+        }
+    }
 }
 
 /// `additionalProperties`.

@@ -1,10 +1,12 @@
 //! Regular expressions in Go's syntax (RE2), matched in time linear in the text.
 
+mod shared;
 #[cfg(test)]
 mod tests;
 mod translate;
 
 use regex::{Regex, RegexBuilder};
+pub use shared::Pattern;
 
 const MAX_COMPILED_BYTES: usize = 10 << 20;
 

@@ -1,8 +1,24 @@
-//! All that a schema demands of an object.
+//! All that a schema demands of an object, with the fields and reasons that kube-apiserver gives.
 
+mod embedded;
+mod junctors;
+mod lists;
+mod ratchet;
+mod scalars;
+mod values;
+
+use std::collections::HashSet;
+
+pub(super) use embedded::check_resource;
+use values::Checker;
+
+use super::path::Path;
 use super::{Schema, cel};
-use crate::object::Cause;
-use crate::object::json::Map;
+use crate::object::json::{Map, Value};
+use crate::object::{Cause, CauseReason};
+
+/// Past this many causes, a refusal says only that there are more.
+pub const MAX_CAUSES: usize = 1000;
 
 /// What a write may have changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,14 +29,81 @@ pub enum Part {
 
 impl Schema {
     /// `causes` holds those of the metadata already, because some of them keep the CEL rules from running.
-    pub fn validate(&self, new: &Map, old: Option<&Map>, _part: Part, causes: &mut Vec<Cause>) {
-        cel::validate(self, new, old, causes);
+    pub fn validate(&self, new: &Map, old: Option<&Map>, part: Part, causes: &mut Vec<Cause>) {
+        let before = causes.len();
+        match part {
+            Part::Whole => {
+                check_values(causes, |checker| checker.root(self, new, old));
+                embedded::check_members(self, new, &Path::Root, causes);
+            }
+            Part::Status => {
+                if let (Some(schema), Some(status)) = (self.properties.get("status"), new.get("status")) {
+                    let (old, path) = (old.and_then(|old| old.get("status")), Path::Member(&Path::Root, "status"));
+                    check_values(causes, |checker| checker.subtree(schema, status, old, &path));
+                }
+            }
+        }
+        // One duplicate anywhere in the stored object excuses them all.
+        let duplicates = lists::duplicates(self, new);
+        if !duplicates.is_empty() && old.is_none_or(|old| lists::duplicates(self, old).is_empty()) {
+            causes.extend(duplicates);
+        }
+        if self.contents.rules && causes.len() - before <= MAX_CAUSES {
+            if causes.iter().any(blocks_rules) {
+                let message = "some validation rules were not checked, because they rely on the rest being valid";
+                causes.push(Cause::new(CauseReason::FieldValueInvalid, "", message));
+            } else {
+                cel::validate(self, new, old, causes);
+            }
+        }
+        if causes.len() - before > MAX_CAUSES {
+            causes.truncate(before + MAX_CAUSES);
+            let message = format!("there are more faults than the {MAX_CAUSES} that are listed");
+            causes.push(Cause::new(CauseReason::FieldValueInvalid, "", message));
+        }
+    }
+
+    /// Whether a value meets the OpenAPI constraints of this node.
+    pub fn allows(&self, value: &Value) -> bool {
+        let mut checker = Checker::counting();
+        checker.subtree(self, value, None, &Path::Root);
+        checker.failures == 0
     }
 }
 
-impl Schema {
-    /// Whether a value meets the OpenAPI constraints of this node.
-    pub fn allows(&self, _value: &crate::object::json::Value) -> bool {
-        true
+/// Most objects are valid, so the first pass only counts. The second compares with the old object, and explains.
+fn check_values(causes: &mut Vec<Cause>, check: impl Fn(&mut Checker)) {
+    let mut counting = Checker::counting();
+    check(&mut counting);
+    if counting.failures == 0 {
+        return;
     }
+    let mut explaining = Checker::explaining();
+    check(&mut explaining);
+    // A branch of a junctor may repeat what its node says.
+    let mut seen = HashSet::new();
+    let is_cut_short = explaining.causes.len() > MAX_CAUSES;
+    let is_news = |cause: &Cause| is_cut_short || seen.insert((cause.field.clone(), cause.message.clone()));
+    causes.extend(explaining.causes.into_iter().filter(is_news));
+}
+
+/// Rules assume the types and the sizes that the schema promises.
+fn blocks_rules(cause: &Cause) -> bool {
+    use CauseReason::*;
+    matches!(
+        cause.reason,
+        FieldValueNotSupported | FieldValueRequired | FieldValueTooLong | FieldValueTooMany | FieldValueTypeInvalid
+    )
+}
+
+/// The members that a schema describes, each with its schema and its place.
+fn described<'a>(
+    schema: &'a Schema,
+    members: &'a Map,
+    path: &'a Path,
+) -> impl Iterator<Item = (&'a Schema, &'a Value, Path<'a>)> {
+    members.iter().filter_map(move |(name, value)| match schema.properties.get(name) {
+        Some(property) => Some((property, value, Path::Member(path, name))),
+        None => schema.member(name).map(|values| (values, value, Path::Key(path, name))),
+    })
 }

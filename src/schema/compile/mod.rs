@@ -1,0 +1,172 @@
+//! An `openAPIV3Schema` to a `Schema`. What is not structural, or cannot be enforced in full, is refused.
+
+mod defaults;
+mod keywords;
+mod structure;
+
+use super::model::Contents;
+use super::path::Path;
+use super::prune::RESOURCE_MEMBERS;
+use super::{Additional, ListType, Schema, cel};
+use crate::object::json::Value;
+
+/// Levels of schemas within schemas.
+pub const MAX_DEPTH: usize = 100;
+
+#[derive(Debug, Default)]
+pub struct Flaws {
+    /// Each is a path from the root, such as `properties.spec.type`, and a reason. The root's path is empty.
+    pub faults: Vec<(String, String)>,
+    /// The paths of keywords that no dialect of JSON Schema gives a meaning, which kube-apiserver drops.
+    pub unknown: Vec<String>,
+}
+
+impl Schema {
+    /// The schema may be used only if there is no fault.
+    pub fn compile(root: &Value) -> (Self, Flaws) {
+        let mut flaws = Flaws::default();
+        let schema = flaws.node(root, Place::default(), &Path::Root);
+        flaws.check_root(&schema, root);
+        (schema, flaws)
+    }
+}
+
+/// What a node's ancestors mean for it.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    depth: usize,
+    /// Below `allOf`, `anyOf`, `oneOf` or `not`.
+    in_branch: bool,
+    /// The node's `anyOf` may say "integer or string", the only use of `type` in a branch.
+    may_list_types: bool,
+    /// Below a list whose items have no keys, and so no old selves.
+    is_uncorrelated: bool,
+    /// Below `additionalProperties`.
+    in_map: bool,
+    /// In or below a resource's `apiVersion`, `kind` or `metadata`.
+    in_resource_member: bool,
+    forbids_defaults: bool,
+}
+
+impl Place {
+    fn below(self) -> Self {
+        Self { depth: self.depth + 1, may_list_types: false, ..self }
+    }
+}
+
+impl Flaws {
+    fn fault(&mut self, path: &Path, why: impl Into<String>) {
+        self.faults.push((path.to_string(), why.into()));
+    }
+
+    fn fault_at(&mut self, node: &Path, keyword: &str, why: impl Into<String>) {
+        self.fault(&Path::Member(node, keyword), why);
+    }
+
+    fn node(&mut self, source: &Value, place: Place, path: &Path) -> Schema {
+        let mut schema = Schema::default();
+        let Some(keywords) = source.as_object() else {
+            self.fault(path, "must be a schema, which is a mapping");
+            return schema;
+        };
+        if place.depth > MAX_DEPTH {
+            self.fault(path, format!("is nested more than {MAX_DEPTH} schemas deep"));
+            return schema;
+        }
+        let faults = self.faults.len();
+        for (keyword, value) in keywords.iter().filter(|(_, value)| !value.is_null()) {
+            self.keyword(&mut schema, keyword, value, place, path);
+        }
+        if !place.in_branch {
+            self.list_type(&mut schema, source, path);
+        }
+        let is_embedded = schema.is_resource;
+        schema.is_resource |= place.depth == 0;
+        self.children(&mut schema, source, place, path);
+        if place.in_branch {
+            self.check_branch(&schema, source, path);
+            return schema;
+        }
+        // A keyword that was refused would only look absent to the checks that follow.
+        if self.faults.len() == faults {
+            self.check_structure(&schema, source, is_embedded, place, path);
+        }
+        let rules = &source["x-kubernetes-validations"];
+        schema.contents = contents(&schema, is_embedded, rules);
+        if self.faults.len() == faults {
+            self.rules(&mut schema, rules, place, path);
+        }
+        if self.faults.len() == faults { self.check_defaults(schema, place, path) } else { schema }
+    }
+
+    fn children(&mut self, schema: &mut Schema, source: &Value, place: Place, path: &Path) {
+        let below = place.below();
+        let at = Path::Member(path, "properties");
+        if let Some(properties) = self.typed(&source["properties"], Value::as_object, "a mapping", &at) {
+            let compile = |(name, source): (&String, &Value)| {
+                let mut below = below;
+                if schema.is_resource && RESOURCE_MEMBERS.contains(&name.as_str()) {
+                    below.in_resource_member = true;
+                    below.forbids_defaults |= place.depth == 0;
+                }
+                (name.clone(), self.node(source, below, &Path::Member(&at, name)))
+            };
+            schema.properties = properties.iter().map(compile).collect();
+        }
+        schema.additional = match &source["additionalProperties"] {
+            Value::Null => Additional::Unspecified,
+            Value::Bool(true) => Additional::Allowed,
+            Value::Bool(false) => Additional::Forbidden,
+            values => {
+                let forbids_defaults = place.forbids_defaults || place.in_resource_member;
+                let below = Place { in_map: true, forbids_defaults, ..below };
+                Additional::Values(Box::new(self.node(values, below, &Path::Member(path, "additionalProperties"))))
+            }
+        };
+        if !source["items"].is_null() {
+            let is_uncorrelated = place.is_uncorrelated || !matches!(schema.list_type, ListType::Map(_));
+            let items = self.node(&source["items"], Place { is_uncorrelated, ..below }, &Path::Member(path, "items"));
+            schema.items = Some(Box::new(items));
+        }
+    }
+
+    fn rules(&mut self, schema: &mut Schema, source: &Value, place: Place, path: &Path) {
+        let at = Path::Member(path, "x-kubernetes-validations");
+        self.typed(source, Value::as_array, "a list", &at);
+        match cel::Rules::compile(source, schema, !place.is_uncorrelated) {
+            Ok(rules) => schema.rules = rules,
+            Err(faults) => self.faults.extend(faults.into_iter().map(|(below, why)| (format!("{at}{below}"), why))),
+        }
+    }
+
+    /// Null is left out, not mistyped.
+    fn typed<'v, T>(
+        &mut self,
+        value: &'v Value,
+        read: impl FnOnce(&'v Value) -> Option<T>,
+        expected: &str,
+        path: &Path,
+    ) -> Option<T> {
+        let found = read(value);
+        if found.is_none() && !value.is_null() {
+            self.fault(path, format!("must be {expected}"));
+        }
+        found
+    }
+}
+
+fn contents(schema: &Schema, is_embedded: bool, rules: &Value) -> Contents {
+    let own = Contents {
+        defaults: schema.default.is_some(),
+        embedded_resources: is_embedded,
+        unique_lists: schema.list_type != ListType::Atomic,
+        rules: rules.get(0).is_some(),
+    };
+    let values = if let Additional::Values(values) = &schema.additional { Some(&**values) } else { None };
+    schema.properties.values().chain(values).chain(schema.items.as_deref()).fold(own, |all, child| Contents {
+        defaults: all.defaults || child.contents.defaults,
+        embedded_resources: all.embedded_resources || child.contents.embedded_resources,
+        unique_lists: all.unique_lists || child.contents.unique_lists,
+        rules: all.rules || child.contents.rules,
+    })
+}
