@@ -12,9 +12,10 @@ mod path;
 pub mod pattern;
 mod properties;
 mod prune;
+#[cfg(test)]
+mod tests;
 mod validate;
 
 pub use model::{Additional, ListType, Schema, Type};
 pub use properties::Properties;
-pub use prune::Pruned;
 pub use validate::Part;

@@ -14,6 +14,7 @@ mod outages;
 mod process;
 mod readme;
 mod routing;
+mod schemas;
 mod ttl;
 mod updates;
 mod views;
