@@ -110,7 +110,11 @@ async fn delete(control: &Control, request: api::DeleteRequest) -> Result<api::D
     let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None)?;
     let deleted = endpoint.delete(&request.namespace, &request.name, &options::delete(request.options)?).await?;
-    Ok(api::DeleteResponse { object: Some(encoding.render_written(&deleted.object)), deleted: deleted.is_gone })
+    Ok(api::DeleteResponse {
+        object: Some(encoding.render_written(&deleted.object)),
+        deleted: deleted.is_gone,
+        warnings: endpoint.first_warnings().into_vec(),
+    })
 }
 
 async fn delete_collection(
@@ -139,7 +143,7 @@ async fn delete_collection(
         }
     };
     endpoint.delete_collection(&selection, &options::delete(request.options.clone())?, report).await?;
-    Ok(response)
+    Ok(api::DeleteCollectionResponse { warnings: endpoint.first_warnings().into_vec(), ..response })
 }
 
 async fn stats(control: &Control, request: StatsRequest) -> Result<StatsResponse, Status> {

@@ -6,7 +6,7 @@ use super::change::Input;
 use super::managed::Writer;
 use super::options::WriteOptions;
 use super::subresource::Facet;
-use super::warnings::Warnings;
+
 use super::{Endpoint, Written};
 use crate::catalog::Scope;
 use crate::object::json::{self, Map};
@@ -171,13 +171,5 @@ impl Decider for Creation<'_> {
 
     fn may_shed_managers(&self) -> bool {
         !self.endpoint.is_passthrough()
-    }
-}
-
-impl Endpoint {
-    pub(super) fn first_warnings(&self) -> Warnings {
-        let mut warnings = Warnings::default();
-        warnings.extend(self.form.version().deprecation.clone());
-        warnings
     }
 }

@@ -8,6 +8,8 @@ mod lifecycle;
 mod managed;
 mod options;
 mod passthrough;
+#[cfg(test)]
+mod races;
 mod read;
 mod scale;
 mod subresource;

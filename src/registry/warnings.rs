@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::Endpoint;
 use crate::object::json::{self, Map, Value};
 use crate::object::meta::{self, FOREGROUND, ORPHAN};
 use crate::object::status::excerpt;
@@ -11,6 +12,13 @@ const MAX_WARNING_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Warnings(Vec<String>);
+
+impl Endpoint {
+    /// What every request in this version is told.
+    pub fn first_warnings(&self) -> Warnings {
+        Warnings(self.form.version().deprecation.iter().cloned().collect())
+    }
+}
 
 impl Warnings {
     pub fn extend(&mut self, warnings: impl IntoIterator<Item = String>) {

@@ -3,12 +3,14 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod admission;
 mod cohabitation;
 mod conformance;
 mod discovery;
 mod documents;
 mod errors;
 mod keys;
+mod lifecycles;
 mod lists;
 mod outages;
 mod process;
