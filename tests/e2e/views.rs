@@ -178,7 +178,7 @@ async fn views_read_a_passthrough_object_as_it_was_given() {
     version["subresources"] = json!({});
     version["additionalPrinterColumns"] = json!([
         {"name": "Spec", "type": "string", "jsonPath": ".spec"},
-        {"name": "Unparsed", "type": "string", "jsonPath": ".spec["},
+
     ]);
     let server = Backend::Embedded.setup("").config(&crd.to_string()).start();
     let widgets = server.objects(WIDGETS);

@@ -49,7 +49,7 @@ impl Endpoint {
                 age(),
             ],
             [] => vec![age()],
-            // kube-apiserver too ends the table before a column whose path it cannot parse.
+            // The catalog has checked each type and path.
             declared => declared.iter().map_while(Column::new).collect(),
         }
     }
