@@ -7,7 +7,8 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let descriptors = protox::compile(["stowage/v1/storage.proto", "stowage/v1/catalog.proto"], ["proto"])?;
+    let descriptors =
+        protox::compile(["stowage/v1/storage.proto", "stowage/v1/catalog.proto", "stowage/v1/admin.proto"], ["proto"])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("stowage.binpb"), descriptors.encode_to_vec())?;
 
     let mut config = prost_build::Config::new();

@@ -1,5 +1,6 @@
 //! The wire: protobuf types to domain types and back, and the layers that every call passes.
 
+mod admin;
 pub mod api;
 mod catalog;
 mod deadline;
@@ -24,6 +25,8 @@ use tower::ServiceBuilder;
 use tower::util::BoxCloneSyncService;
 
 use crate::control::Control;
+use admin::AdminService;
+use api::admin_server::AdminServer;
 use api::catalog_server::CatalogServer;
 use api::storage_server::StorageServer;
 use catalog::CatalogService;
@@ -39,6 +42,7 @@ pub async fn stack(control: &Arc<Control>, stopping: &CancellationToken) -> Stac
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<StorageServer<StorageService>>().await;
     reporter.set_serving::<CatalogServer<CatalogService>>().await;
+    reporter.set_serving::<AdminServer<AdminService>>().await;
     // grpcurl needs google.rpc's types to print the details of an error.
     let reflection = || {
         [DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET]
@@ -50,6 +54,7 @@ pub async fn stack(control: &Arc<Control>, stopping: &CancellationToken) -> Stac
     let routes =
         Routes::new(StorageServer::new(StorageService { control: control.clone(), stopping: stopping.clone() }))
             .add_service(CatalogServer::new(CatalogService { control: control.clone() }))
+            .add_service(AdminServer::new(AdminService { control: control.clone() }))
             .add_service(health)
             .add_service(reflection().build_v1().expect("the descriptors are built in"))
             .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))

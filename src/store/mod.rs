@@ -80,6 +80,17 @@ impl Store {
         }
     }
 
+    /// Compacts the whole cluster, not only this resource.
+    pub async fn compact(&self, version: ResourceVersion) -> Result<(), Status> {
+        let (place, latest) = (&self.place, self.place.version(self.place.latest().await?));
+        if version > latest {
+            return Err(Status::bad_request(format_args!(
+                "version {version} is not reached yet; the latest is {latest}"
+            )));
+        }
+        place.backend.compact(place.revision(version)).await.map_err(|error| place.status(error))
+    }
+
     pub async fn stats(&self) -> Result<Stats, Status> {
         let place = &self.place;
         let sample = place.read(Read { limit: Some(SIZE_SAMPLE), ..Read::of(place.keys.range(&Extent::All)) }).await?;

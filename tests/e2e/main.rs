@@ -5,6 +5,7 @@ pub mod support;
 
 mod admission;
 mod cohabitation;
+mod compaction;
 mod conformance;
 mod discovery;
 mod documents;
