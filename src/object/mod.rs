@@ -4,6 +4,7 @@ pub mod json;
 pub mod meta;
 pub mod name;
 pub mod patch;
+pub mod quantity;
 pub mod selector;
 mod shared;
 pub mod status;

@@ -6,7 +6,7 @@ mod network;
 mod tests;
 mod time;
 
-pub use time::{parse_date, parse_date_time, parse_duration};
+pub use time::{go_duration, parse_date, parse_date_time, parse_duration};
 
 use crate::object::name;
 

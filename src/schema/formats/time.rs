@@ -91,7 +91,7 @@ pub fn parse_duration(text: &str) -> Option<SignedDuration> {
     go_duration(text).or_else(|| worded_duration(text)).map(SignedDuration::from_nanos)
 }
 
-fn go_duration(text: &str) -> Option<i64> {
+pub fn go_duration(text: &str) -> Option<i64> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
         return Some(0);

@@ -1,0 +1,66 @@
+//! An expression whose names are resolved, ready to run.
+
+use regex::Regex;
+
+use super::lexer::Literal;
+use super::library::Function;
+
+#[derive(Debug)]
+pub enum Expr {
+    Literal(Literal),
+    Literals(Box<[Literal]>),
+    /// A position among the variables in scope: `self`, `oldSelf`, then those of the macros around.
+    Variable(usize),
+    /// A field or an index.
+    Lookup(Box<[Expr; 2]>, Access),
+    /// An entry marked `true` is an optional, and is left out if empty.
+    List(Vec<(Expr, bool)>),
+    Map(Vec<(Expr, Expr, bool)>),
+    /// `||` if `decisive` is true, else `&&`.
+    Logic {
+        decisive: bool,
+        terms: Vec<Expr>,
+    },
+    Conditional(Box<[Expr; 3]>),
+    /// `orValue` if it `unwraps`, else `or`.
+    Fallback {
+        operands: Box<[Expr; 2]>,
+        unwraps: bool,
+    },
+    /// `optMap` if it `wraps`, else `optFlatMap`.
+    MapOptional {
+        operands: Box<[Expr; 2]>,
+        wraps: bool,
+    },
+    /// The regular expression is the second argument, where that is a constant.
+    Call(Function, Vec<Expr>, Option<Box<Regex>>),
+    Comprehension(Box<Comprehension>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    Required,
+    Optional,
+    Presence,
+}
+
+#[derive(Debug)]
+pub struct Comprehension {
+    pub fold: Fold,
+    pub range: Expr,
+    pub has_two_variables: bool,
+    pub filter: Option<Expr>,
+    pub body: Expr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fold {
+    All,
+    Exists,
+    ExistsOne,
+    Filter,
+    List,
+    Map,
+    MapEntries,
+    SortBy,
+}
