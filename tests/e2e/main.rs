@@ -4,6 +4,7 @@
 pub mod support;
 
 mod admission;
+mod apply;
 mod cel;
 mod cohabitation;
 mod compaction;
