@@ -120,11 +120,6 @@ impl Endpoint {
         self.store.codec().convert(tree, form).await
     }
 
-    /// Whether converting to `form` changes no more than `apiVersion` and `kind`.
-    fn relabels_only(&self, form: &Form) -> bool {
-        self.form.relabels_to(form)
-    }
-
     /// `None` if the text is empty. A cluster-scoped resource takes none.
     fn namespace(&self, text: &str) -> Result<Option<Segment>, Status> {
         match self.resource().scope {

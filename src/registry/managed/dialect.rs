@@ -70,10 +70,13 @@ impl Writer<'_> {
         }
     }
 
-    /// The form to convert to, unless that would change nothing but `apiVersion` and `kind`, which nobody owns.
+    /// The form to convert to, if a webhook has a say. Otherwise the tree serves as it is: nobody owns `apiVersion`
+    /// or `kind`, and pruning it would lose the fields that only the request's version has.
     fn conversion<'d>(&self, dialect: &'d Dialect) -> Option<&'d Form> {
         let Dialect::Resource(form) = dialect else { return None };
-        (form.api_version() != self.endpoint.form().api_version() && !self.endpoint.relabels_only(form)).then_some(form)
+        let own = self.endpoint.form();
+        let has_webhook = form.resource().webhook.is_some() || own.resource().webhook.is_some();
+        (has_webhook && form.api_version() != own.api_version()).then_some(form)
     }
 
     /// From the request's version.
@@ -83,8 +86,8 @@ impl Writer<'_> {
             Some(form) if !object.is_empty() => Cow::Owned(self.endpoint.convert(object.clone(), form).await?),
             _ => Cow::Borrowed(object),
         };
-        if matches!(dialect, Dialect::Resource(form) if !form.version().has_schema_of(self.endpoint.form().version())) {
-            dialect.check(&object, Duplicates::Allowed)?;
+        if matches!(dialect, Dialect::Resource(form) if form.api_version() != self.endpoint.form().api_version()) {
+            dialect.check(&object, Duplicates::Refused)?;
         }
         Ok(object)
     }
