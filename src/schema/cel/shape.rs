@@ -61,7 +61,7 @@ pub fn member<'a>(schema: &'a Schema, name: &str) -> Option<&'a Schema> {
 
 /// A resource that spells out its type and both names keeps the rest of the metadata it declares.
 fn declares_identity(resource: &Schema) -> bool {
-    let declares = |schema: &Schema, names: [&str; 2]| names.iter().all(|name| schema.properties.contains_key(*name));
+    let declares = |schema: &Schema, names: [&str; 2]| names.iter().all(|name| schema.properties.contains_key(name));
     declares(resource, ["apiVersion", "kind"])
         && resource.properties.get("metadata").is_some_and(|metadata| declares(metadata, NAMES))
 }
