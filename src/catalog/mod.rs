@@ -13,7 +13,7 @@ mod schemas;
 #[cfg(test)]
 mod tests;
 
-pub use conversion::{Webhook, WebhookAddress};
+pub use conversion::Webhook;
 pub use index::Catalog;
 pub use lifecycle::Lifecycle;
 pub use media_type::MediaType;
