@@ -51,7 +51,7 @@ fn check_terminating(version: &Version, choice: &Field) {
     if !["Active", "Terminating"].iter().all(|phase| keeps_phase(version, phase)) {
         choice.fault_with(
             format!("Terminating needs status.phase to hold Active and Terminating, which version {name:?} prevents"),
-            "declare status.phase as a string in the version's schema",
+            "declare status.phase as a string, and require nothing else of the status that has no default",
         );
     }
 }
@@ -60,6 +60,7 @@ fn keeps_phase(version: &Version, phase: &str) -> bool {
     let Some(schema) = version.schema() else { return true };
     let mut object = Map::from_iter([("status".to_owned(), serde_json::json!({"phase": phase}))]);
     schema.prune(&mut object);
-    let declared = schema.member("status").and_then(|status| status.member("phase"));
-    json::at(&object, &["status", "phase"]).is_some_and(|kept| declared.is_none_or(|schema| schema.allows(kept)))
+    schema.apply_defaults(&mut object).is_ok()
+        && json::at(&object, &["status", "phase"]).is_some()
+        && schema.member("status").is_none_or(|status| status.allows(&object["status"]))
 }

@@ -119,7 +119,8 @@ impl Codec {
         meta::of_mut(&mut tree).entry("generation").or_insert(1.into());
         if let Some(schema) = self.form_of(json::text(&tree, "apiVersion")).as_ref().and_then(Form::schema) {
             schema.prune(&mut tree);
-            schema.apply_defaults(&mut tree);
+            // A default that came later must not make an object unreadable.
+            let _ = schema.apply_defaults(&mut tree);
         }
         let content = content_of(&mut tree);
         let fidelity = match content.as_bytes() == value {
@@ -142,7 +143,11 @@ impl Codec {
             )));
         }
         let content = content_of(&mut tree);
-        let has_more = self.storage.schema().is_some_and(|schema| schema.apply_defaults(&mut tree));
+        let has_more = self
+            .storage
+            .schema()
+            .map_or(Ok(false), |schema| schema.apply_defaults(&mut tree))
+            .map_err(Status::too_large)?;
         let defaulted = has_more.then(|| content_of(&mut tree));
         Ok(Draft { content, defaulted, is_terminating: meta::is_terminating(&tree) })
     }

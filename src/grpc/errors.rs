@@ -7,7 +7,7 @@ use tonic_types::pb;
 
 use super::api::ApiStatus;
 use crate::object::status::excerpt;
-use crate::object::{Reason, Status, json};
+use crate::object::{Cause, Reason, Status, json};
 
 /// Some clients refuse more than 8 KiB of trailers in all. This leaves room for names and for HPACK's overhead.
 const MAX_TRAILER_BYTES: usize = 7 << 10;
@@ -45,6 +45,8 @@ impl From<Status> for tonic::Status {
                 for cause in &mut status.causes {
                     (cause.message, cause.field) = (excerpt(&cause.message, of_cause), excerpt(&cause.field, 512));
                 }
+            } else if let Some(repeat) = last_repeat(&status.causes) {
+                status.causes.remove(repeat);
             } else if status.causes.pop().is_none() {
                 (status.subject, status.continue_token) = (None, None);
             }
@@ -56,6 +58,13 @@ impl From<Status> for tonic::Status {
             }
         }
     }
+}
+
+/// A cause whose field and reason an earlier one has too is the least missed.
+fn last_repeat(causes: &[Cause]) -> Option<usize> {
+    let is_repeat =
+        |&at: &usize| causes[..at].iter().any(|it| (&it.field, it.reason) == (&causes[at].field, causes[at].reason));
+    (0..causes.len()).rev().find(is_repeat)
 }
 
 fn details(status: &Status, omitted_causes: usize) -> Vec<u8> {
@@ -118,7 +127,6 @@ pub fn complete<B>(mut response: http::Response<B>) -> http::Response<B> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::object::Cause;
 
     #[test]
     fn details_are_cut_to_fit_and_say_by_how_much() {

@@ -138,7 +138,7 @@ impl Intake<'_> {
             let pruned = schema.prune(object);
             unknown.extend(pruned.unknown);
             malformed.extend(pruned.malformed);
-            schema.apply_defaults(object);
+            schema.apply_defaults(object).map_err(|error| error.to_string())?;
         }
         match malformed.into_iter().next() {
             Some(fault) => Err(fault),

@@ -12,7 +12,7 @@ use crate::catalog::Scope;
 use crate::object::json::{self, Map};
 use crate::object::status::excerpt;
 use crate::object::{Object, Reason, ResourceVersion, Status, meta};
-use crate::store::{Action, Content, Decider, ObjectName, Ttl};
+use crate::store::{Action, Content, Current, Decider, ObjectName, Ttl};
 
 /// kube-apiserver's: no vowels, so that no word comes of it.
 const NAME_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
@@ -91,6 +91,11 @@ impl Endpoint {
         metadata.insert("creationTimestamp".into(), meta::time::format(Timestamp::now()).into());
         metadata.insert("generation".into(), 1.into());
         self.lifecycle().on_create(&mut object);
+        if let Some(schema) =
+            self.form.schema().filter(|_| self.form.version().has_status && object.contains_key("status"))
+        {
+            schema.apply_defaults(&mut object).map_err(Status::bad_request)?;
+        }
         self.validate_new(&object)?;
         Ok(object)
     }
@@ -160,7 +165,7 @@ struct Creation<'a> {
 
 impl Decider for Creation<'_> {
     /// A second attempt means that the key was taken.
-    async fn decide(&mut self, _: Option<&Object>) -> Result<Action, Status> {
+    async fn decide(&mut self, _: Option<Current<'_>>) -> Result<Action, Status> {
         let taken = || Status::already_exists(&self.endpoint.resource().name, self.name);
         Ok(Action::Put(self.content.take().ok_or_else(taken)?, self.ttl))
     }

@@ -8,7 +8,7 @@ use super::options::Preconditions;
 use super::{Endpoint, ListOptions};
 use crate::object::status::excerpt;
 use crate::object::{Object, Reason, Selector, Status};
-use crate::store::{Action, Content, Decider, ObjectName, Outcome, PageLimit, Ttl};
+use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, PageLimit, Ttl};
 
 const COLLECTION_PAGE: PageLimit = PageLimit { items: Some(500), bytes: 4 << 20 };
 const CONCURRENT_DELETES: usize = 16;
@@ -94,17 +94,18 @@ struct Removal<'a> {
 }
 
 impl Decider for Removal<'_> {
-    async fn decide(&mut self, current: Option<&Object>) -> Result<Action, Status> {
+    async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
         let Self { endpoint, name, options, selector, .. } = *self;
-        let is_meant = |object: &&Object| selector.is_none_or(|selector| selector.matches(object));
-        let current = current.filter(is_meant).ok_or_else(|| endpoint.not_found(name))?;
+        let is_meant = |current: &Current<'_>| selector.is_none_or(|selector| selector.matches(current.object));
+        let Current { object: current, stored } = current.filter(is_meant).ok_or_else(|| endpoint.not_found(name))?;
         endpoint.check(&options.preconditions, current, name)?;
         let lifecycle = endpoint.lifecycle();
         if lifecycle.pins_delete() {
             let pinned = endpoint.check_uid(self.pinned_uid.get_or_insert_with(|| current.uid().into()), current, name);
             pinned.map_err(|conflict| if selector.is_some() { endpoint.not_found(name) } else { conflict })?;
         }
-        match lifecycle.on_delete(current, options.propagation, Timestamp::now())? {
+        // The stored form is marked, so that what the caller's cannot show is there for the finalizers.
+        match lifecycle.on_delete(stored, options.propagation, Timestamp::now())? {
             Deletion::Remove => Ok(Action::Remove),
             Deletion::Hold(object) => Ok(Action::Put(Content::Tree(object), Ttl::OfRoute)),
             // Deleting a collection is safe to repeat, so there it just counts as terminating.

@@ -8,7 +8,7 @@ use super::warnings::Warnings;
 use super::{Endpoint, Written};
 use crate::object::json::{self, Map, Value, splice};
 use crate::object::{Object, ResourceVersion, Status, meta};
-use crate::store::{Action, Content, Decider, ObjectName, Outcome};
+use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome};
 
 /// An object as a caller wants it stored.
 #[derive(Clone)]
@@ -102,7 +102,8 @@ struct Update<'a> {
 }
 
 impl Decider for Update<'_> {
-    async fn decide(&mut self, current: Option<&Object>) -> Result<Action, Status> {
+    async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
+        let current = current.map(|current| current.object);
         let Self { endpoint, name, options, .. } = *self;
         self.warnings = endpoint.first_warnings();
         match current {

@@ -12,7 +12,7 @@ use super::warnings::Warnings;
 use super::{Address, Endpoint, Written};
 use crate::object::json::{self, Map};
 use crate::object::{Cause, Object, ResourceVersion, Status, meta};
-use crate::store::{Action, Content, Decider, Outcome, Ttl};
+use crate::store::{Action, Content, Current, Decider, Outcome, Ttl};
 
 impl Endpoint {
     /// Without `change`, `caller` proposes one for each attempt.
@@ -85,7 +85,8 @@ struct Update<'a> {
 }
 
 impl Decider for Update<'_> {
-    async fn decide(&mut self, current: Option<&Object>) -> Result<Action, Status> {
+    async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
+        let current = current.map(|current| current.object);
         let Self { endpoint, address, facet, options, .. } = *self;
         (self.warnings, self.last_state) = (self.given_warnings.clone(), None);
         match current {
@@ -156,7 +157,7 @@ impl Update<'_> {
                     return Err(Status::bad_request(fault));
                 }
                 if let Some(schema) = intake.schema {
-                    schema.apply_defaults(&mut merged);
+                    schema.apply_defaults(&mut merged).map_err(Status::bad_request)?;
                 }
                 return Ok((merged, ttl));
             }
@@ -185,13 +186,13 @@ impl Update<'_> {
         self.endpoint.prepare_new(changed)
     }
 
-    fn updated(&self, changed: Map, current: &Object, old: &Map) -> Result<Map, Status> {
+    fn updated(&mut self, changed: Map, current: &Object, old: &Map) -> Result<Map, Status> {
         let Self { endpoint, facet, .. } = *self;
         self.check_own_preconditions(&changed, current)?;
         let mut new = facet.merge(endpoint, old, changed)?;
         keep_system_fields(&mut new, old, endpoint.form.version().has_status);
         managed::keep_times(old, &mut new);
-        endpoint.validate_changed(&new, old, facet)?;
+        self.warnings.extend(endpoint.validate_changed(&new, old, facet)?);
         Ok(new)
     }
 

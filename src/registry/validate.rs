@@ -23,15 +23,23 @@ impl Endpoint {
         })
     }
 
-    pub(super) fn validate_changed(&self, new: &Map, old: &Map, facet: Facet<'_>) -> Result<(), Status> {
+    pub(super) fn validate_changed(&self, new: &Map, old: &Map, facet: Facet<'_>) -> Result<Vec<String>, Status> {
+        let mut warnings = Vec::new();
         self.gather(new, |causes| {
             meta::validate(meta::of(new), "metadata", check_path_segment, causes);
             meta::validate_change(meta::of(new), meta::of(old), causes);
-            self.validate_content(new, Some(old), facet, causes);
-        })
+            warnings = self.validate_content(new, Some(old), facet, causes);
+        })?;
+        Ok(warnings)
     }
 
-    fn validate_content(&self, object: &Map, old: Option<&Map>, facet: Facet<'_>, causes: &mut Vec<Cause>) {
+    fn validate_content(
+        &self,
+        object: &Map,
+        old: Option<&Map>,
+        facet: Facet<'_>,
+        causes: &mut Vec<Cause>,
+    ) -> Vec<String> {
         if let Some(paths) = &self.form.version().scale {
             if !matches!(facet, Facet::Status) {
                 scale::validate_spec(object, paths, causes);
@@ -40,7 +48,7 @@ impl Endpoint {
         }
         match (self.form.schema(), facet) {
             // Nothing but finalizers has changed, and no rule may keep an object from going.
-            (None, _) | (_, Facet::Finalize) => {}
+            (None, _) | (_, Facet::Finalize) => Vec::new(),
             (Some(schema), Facet::Status) => schema.validate(object, old, Part::Status, causes),
             (Some(schema), Facet::Main | Facet::Scale(_)) => schema.validate(object, old, Part::Whole, causes),
         }

@@ -99,7 +99,7 @@ fn defaults_fill_what_is_absent_or_a_forbidden_null_from_the_top_down() {
         (json!({"type": "object", "additionalProperties": nested}), json!({"a": null}), json!({"a": {"b": 1}})),
     ] {
         let mut whole = json!({"spec": given});
-        let changed = compiled(&with_spec(spec)).apply_defaults(whole.as_object_mut().unwrap());
+        let changed = compiled(&with_spec(spec)).apply_defaults(whole.as_object_mut().unwrap()).unwrap();
         assert_eq!((&whole["spec"], changed), (&expected, given != expected));
     }
 }

@@ -16,7 +16,7 @@ pub use crate::codec::Content;
 pub use keys::{Extent, Keys, ObjectName, Segment};
 pub use list::{ListStart, Listing, Page, PageLimit};
 pub use token::Token;
-pub use update::{Action, Decider, Outcome, Ttl};
+pub use update::{Action, Current, Decider, Outcome, Ttl};
 pub use watch::{Batch, Event, Watch, WatchStart};
 
 use crate::backend::{Backend, Read};

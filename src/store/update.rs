@@ -29,9 +29,17 @@ pub enum Action {
     Keep,
 }
 
+#[derive(Clone, Copy)]
+pub struct Current<'a> {
+    /// In the caller's form.
+    pub object: &'a Object,
+    /// In its stored form, which may hold more.
+    pub stored: &'a Object,
+}
+
 pub trait Decider: Send {
-    /// Runs once for each attempt. `current` is in the caller's form.
-    fn decide(&mut self, current: Option<&Object>) -> impl Future<Output = Result<Action, Status>> + Send;
+    /// Runs once for each attempt.
+    fn decide(&mut self, current: Option<Current<'_>>) -> impl Future<Output = Result<Action, Status>> + Send;
 
     /// Whether the first attempt should assume that the key is free, and so save a read.
     fn expects_absence(&self) -> bool {
@@ -104,40 +112,39 @@ impl Store {
             Some(stored) => Some(codec.present_one(stored.decoded.object.clone(), form).await?),
             None => None,
         };
+        let shown =
+            seen.as_ref().zip(current).map(|(object, stored)| Current { object, stored: &stored.decoded.object });
         let expect = current.map_or(Expect::Absent, |stored| Expect::Modified(stored.revision));
-        let (mutation, result, outcome): (_, _, fn(Object) -> Outcome) =
-            match (decider.decide(seen.as_ref()).await?, seen) {
-                (Action::Remove | Action::Keep, None) => return Err(Status::internal("there is no object")),
-                (Action::Keep, Some(seen)) => return Ok(Attempt::Unwritten(Outcome::Updated(seen))),
-                (Action::Remove, Some(seen)) => (Mutation::Delete, Answer::Known(seen), Outcome::Removed),
-                (Action::Put(content, ttl), seen) => {
-                    let mut draft = codec.draft(content).await?;
-                    let is_terminating = draft.is_terminating();
-                    let size_before = current.map_or(0, |stored| stored.decoded.object.json().len());
-                    let is_too_large =
-                        |draft: &Draft| draft.size() > MAX_OBJECT_BYTES.max(size_before) && !is_terminating;
-                    if is_too_large(&draft) && decider.may_shed_managers() {
-                        draft.shed_managers();
-                    }
-                    if let (Some(stored), Some(seen)) = (current, &seen)
-                        && ttl == Ttl::OfRoute
-                        && stored.decoded.holds(&draft)
-                    {
-                        return Ok(Attempt::Unwritten(Outcome::Updated(seen.clone())));
-                    }
-                    if is_too_large(&draft) {
-                        let size = draft.size();
-                        return Err(Status::too_large(format_args!(
-                            "the object has {size} bytes; the limit is {MAX_OBJECT_BYTES}"
-                        )));
-                    }
-                    let mutation =
-                        Mutation::Put { value: codec.encode(&draft), ttl: self.lifetime(ttl, is_terminating) };
-                    // Converted before the write, so that no failure can follow a commit.
-                    let answer = self.answer(draft, form).await?;
-                    (mutation, answer, if seen.is_some() { Outcome::Updated } else { Outcome::Created })
+        let (mutation, result, outcome): (_, _, fn(Object) -> Outcome) = match (decider.decide(shown).await?, seen) {
+            (Action::Remove | Action::Keep, None) => return Err(Status::internal("there is no object")),
+            (Action::Keep, Some(seen)) => return Ok(Attempt::Unwritten(Outcome::Updated(seen))),
+            (Action::Remove, Some(seen)) => (Mutation::Delete, Answer::Known(seen), Outcome::Removed),
+            (Action::Put(content, ttl), seen) => {
+                let mut draft = codec.draft(content).await?;
+                let is_terminating = draft.is_terminating();
+                let size_before = current.map_or(0, |stored| stored.decoded.object.json().len());
+                let is_too_large = |draft: &Draft| draft.size() > MAX_OBJECT_BYTES.max(size_before) && !is_terminating;
+                if is_too_large(&draft) && decider.may_shed_managers() {
+                    draft.shed_managers();
                 }
-            };
+                if let (Some(stored), Some(seen)) = (current, &seen)
+                    && ttl == Ttl::OfRoute
+                    && stored.decoded.holds(&draft)
+                {
+                    return Ok(Attempt::Unwritten(Outcome::Updated(seen.clone())));
+                }
+                if is_too_large(&draft) {
+                    let size = draft.size();
+                    return Err(Status::too_large(format_args!(
+                        "the object has {size} bytes; the limit is {MAX_OBJECT_BYTES}"
+                    )));
+                }
+                let mutation = Mutation::Put { value: codec.encode(&draft), ttl: self.lifetime(ttl, is_terminating) };
+                // Converted before the write, so that no failure can follow a commit.
+                let answer = self.answer(draft, form).await?;
+                (mutation, answer, if seen.is_some() { Outcome::Updated } else { Outcome::Created })
+            }
+        };
         if dry_run {
             let version = current.map(|stored| self.place.version(stored.revision));
             return Ok(Attempt::Unwritten(outcome(result.at(version))));

@@ -14,6 +14,7 @@ mod documents;
 mod errors;
 mod keys;
 mod lifecycles;
+mod limits;
 mod lists;
 mod outages;
 mod process;

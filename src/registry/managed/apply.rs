@@ -53,6 +53,8 @@ impl Writer<'_> {
         let last = entries.remove(identity);
         let mut fields = shape.fields(applied);
         self.leave_out_foreign_fields(&mut fields);
+        // This keeps `metadata` itself from going with the last field that is abandoned in it.
+        fields.add(FieldSet::of_path(&["metadata", "name"]));
 
         shape.merge(&mut merged, applied);
         entries::take(&mut merged);

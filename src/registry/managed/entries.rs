@@ -11,7 +11,7 @@ use crate::schema::fields::FieldSet;
 pub const MANAGED_FIELDS: &str = "managedFields";
 pub const FIELDS: &str = "fieldsV1";
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Operation {
     Apply,
     Update,

@@ -1,5 +1,7 @@
 //! The replicas field changes hands between an object and its Scale.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use super::entries::{self, Entries, Entry, FIELDS};
@@ -38,20 +40,24 @@ pub fn lend_to_scale(endpoint: &Endpoint, parent: &Map, scale: &mut Map) {
 pub fn take_from_scale(endpoint: &Endpoint, scale: &Map, parent: &mut Map) {
     let form = endpoint.form();
     let Some(paths) = &form.version().scale else { return };
-    let mut returned = Entries::read(entries::of(scale).cloned()).unwrap_or_default();
+    let returned = Entries::read(entries::of(scale).cloned()).unwrap_or_default();
+    let owned_key = |entry: &Entry| format!("{:?}", entry.identity().key());
+    let mut new_owners: HashSet<String> = returned.0.iter().map(owned_key).collect();
     let mut entries = Entries::read(entries::take(parent)).unwrap_or_default();
     entries.0.retain_mut(|entry| {
         let Some(form) = endpoint.form_of(entry.identity().api_version) else { return false };
         if let Some(replicas) = form.version().scale.as_ref().map(|paths| FieldSet::of_path(&paths.spec_replicas)) {
             // Only an applier is known again: an updater's identity has its version in it, and comes back as a new one.
-            if entry.fields.includes(&replicas) && returned.remove(entry.identity()).is_none() {
+            if entry.fields.includes(&replicas) && !new_owners.remove(&owned_key(entry)) {
                 entry.fields.subtract(&replicas);
             }
         }
         true
     });
     let replicas = FieldSet::of_path(&REPLICAS);
-    for owner in returned.0.iter().filter(|entry| entry.fields.includes(&replicas)) {
+    for owner in
+        returned.0.iter().filter(|entry| entry.fields.includes(&replicas) && new_owners.contains(&owned_key(entry)))
+    {
         // As in Kubernetes, an entry that comes from a Scale brings no time with it.
         let mut entry = entries.remove(owner.identity()).unwrap_or_else(|| Entry::new(owner.identity()));
         entry.fields = FieldSet::of_path(&paths.spec_replicas);

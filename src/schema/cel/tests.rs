@@ -39,7 +39,7 @@ fn a_failure_names_its_cause() {
         ("size(1, 2) == 1", "wrong number of arguments"),
         ("true || self.matches('(')", "invalid regular expression"),
         ("true || duration('1 day') == self", "invalid duration"),
-        ("true || self.getHours('Europe/Paris') == 1", "time zone"),
+        ("true || self.getHours('Europe/Atlantis') == 1", "time zone"),
         ("'text'", "must evaluate to a boolean"),
     ] {
         let error = evaluate(source).unwrap_err().to_string();

@@ -8,6 +8,7 @@ mod translate;
 use regex::{Regex, RegexBuilder};
 pub use shared::Pattern;
 
+const SHORT_TEXT_BYTES: usize = 256;
 const MAX_COMPILED_BYTES: usize = 10 << 20;
 
 pub fn compile(go_syntax: &str) -> Result<Regex, String> {
@@ -18,4 +19,14 @@ pub fn compile(go_syntax: &str) -> Result<Regex, String> {
             other => other.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned(),
         }
     })
+}
+
+/// The most steps that a search of a long text can take: its length times the expression's, with counted repetitions
+/// written out. A short text counts as none, since no expression has many live states on it.
+pub fn worst_steps(go_syntax: &str, text: &str) -> usize {
+    if text.len() <= SHORT_TEXT_BYTES {
+        return 0;
+    }
+    let size = translate::translate(go_syntax).map_or(0, |translation| translation.size);
+    text.len().saturating_mul(size.min(text.len() + go_syntax.len()))
 }

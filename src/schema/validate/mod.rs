@@ -29,7 +29,9 @@ pub enum Part {
 
 impl Schema {
     /// `causes` holds those of the metadata already, because some of them keep the CEL rules from running.
-    pub fn validate(&self, new: &Map, old: Option<&Map>, part: Part, causes: &mut Vec<Cause>) {
+    /// Returns a warning for each broken rule that is excused because its value has not changed.
+    pub fn validate(&self, new: &Map, old: Option<&Map>, part: Part, causes: &mut Vec<Cause>) -> Vec<String> {
+        let mut warnings = Vec::new();
         let before = causes.len();
         match part {
             Part::Whole => {
@@ -53,7 +55,7 @@ impl Schema {
                 let message = "some validation rules were not checked, because they rely on the rest being valid";
                 causes.push(Cause::new(CauseReason::FieldValueInvalid, "", message));
             } else {
-                cel::validate(self, new, old, causes);
+                warnings = cel::validate(self, new, old, causes);
             }
         }
         if causes.len() - before > MAX_CAUSES {
@@ -61,6 +63,7 @@ impl Schema {
             let message = format!("there are more faults than the {MAX_CAUSES} that are listed");
             causes.push(Cause::new(CauseReason::FieldValueInvalid, "", message));
         }
+        warnings
     }
 
     /// Whether a value meets the OpenAPI constraints of this node.

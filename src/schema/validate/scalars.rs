@@ -10,8 +10,10 @@ use crate::object::status::excerpt;
 use crate::object::{Cause, CauseReason};
 use crate::schema::constraints::{Choices, Constraints};
 use crate::schema::path::Path;
+use crate::schema::pattern::{self, Pattern};
 use crate::schema::{Schema, Type};
 
+const MAX_PATTERN_STEPS: usize = 100_000_000;
 const MAX_LISTED_CHOICES: usize = 30;
 const MAX_SHOWN_BYTES: usize = 100;
 const MAX_SHOWN_PATTERN_BYTES: usize = 500;
@@ -28,6 +30,9 @@ impl Checker {
             self.fail(|| Cause::new(CauseReason::FieldValueTooLong, path.dotted(), message()));
         } else if let Some(min) = bounds.min.filter(|&min| length() < min) {
             self.fail(|| Cause::invalid(path.dotted(), text, format_args!("must be at least {min} characters long")));
+        } else if constraints.pattern.as_ref().is_some_and(|pattern| !self.affords(pattern, text)) {
+            let why = format!("is too long for its pattern: an object's patterns may take {MAX_PATTERN_STEPS} steps");
+            self.fail(|| Cause::invalid(path.dotted(), text, why));
         } else if let Some(pattern) = constraints.pattern.as_ref().filter(|pattern| !pattern.is_match(text)) {
             let why = || format!("must match '{}'", excerpt(pattern.source(), MAX_SHOWN_PATTERN_BYTES));
             self.fail(|| Cause::invalid(path.dotted(), text, why()));
@@ -41,6 +46,14 @@ impl Checker {
                 });
             }
         }
+    }
+
+    fn affords(&mut self, pattern: &Pattern, text: &str) -> bool {
+        let total = self.pattern_steps.saturating_add(pattern::worst_steps(pattern.source(), text));
+        if total <= MAX_PATTERN_STEPS {
+            self.pattern_steps = total;
+        }
+        total <= MAX_PATTERN_STEPS
     }
 
     pub fn number(&mut self, schema: &Schema, number: &Number, path: &Path) {

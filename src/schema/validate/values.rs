@@ -16,6 +16,8 @@ pub struct Checker {
     pub explains: bool,
     /// How much of a schema a value met, counted as kube-apiserver does to pick the failed branch that it reports.
     pub score: usize,
+    /// What the searches of long texts so far could have cost.
+    pub pattern_steps: usize,
     /// The field of the causes that kube-apiserver gives no place: the top of what is being checked.
     top: String,
 }

@@ -6,6 +6,7 @@ use super::Library;
 use super::strings::limit;
 use crate::schema::cel::budget::{Budget, Error, Result};
 use crate::schema::cel::value::Val;
+use crate::schema::pattern;
 
 pub const LIBRARY: Library = Library {
     functions: &[(2, &["matches"])],
@@ -17,7 +18,7 @@ pub fn run<'a>(name: &str, arguments: &[Val<'a>], regex: Option<&Regex>, budget:
     let ([Val::Str(text), Val::Str(source), rest @ ..], Some(regex)) = (arguments, regex) else {
         return Err(Error::NoOverload);
     };
-    budget.spend_on_bytes(text.len().saturating_mul(source.len() / 4))?;
+    budget.spend_on_bytes(text.len().saturating_mul(source.len() / 4).max(pattern::worst_steps(source, text) / 2))?;
     Ok(match name {
         "matches" => Val::Bool(regex.is_match(text)),
         "find" => Val::text(regex.find(text).map_or("", |found| found.as_str())),

@@ -1,6 +1,6 @@
 //! Timestamps and durations.
 
-use jiff::tz::Offset;
+use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Library;
@@ -44,7 +44,7 @@ fn run<'a>(name: &str, arguments: &[Val<'a>], _: &Budget) -> Result<Val<'a>> {
         ("getMinutes", [Val::Duration(span)]) => Val::Int(span.as_mins()),
         ("getSeconds", [Val::Duration(span)]) => Val::Int(span.as_secs()),
         ("getMilliseconds", [Val::Duration(span)]) => Val::Int(span.as_millis() as i64),
-        (_, [Val::Time(at)]) => part(name, *at, Offset::UTC)?,
+        (_, [Val::Time(at)]) => part(name, *at, TimeZone::UTC)?,
         (_, [Val::Time(at), Val::Str(zone)]) => part(name, *at, time_zone(zone)?)?,
         _ => return Err(Error::NoOverload),
     })
@@ -55,17 +55,20 @@ pub fn timestamp<'a>(since_1970: SignedDuration) -> Result<Val<'a>> {
     Ok(Val::Time(at.flatten().ok_or("timestamp overflow")?))
 }
 
-pub fn time_zone(name: &str) -> Result<Offset> {
+pub fn time_zone(name: &str) -> Result<TimeZone> {
     let fixed = || {
         let (hours, minutes) = name.split_once(':')?;
         let (hours, minutes) = (i32::from(hours.parse::<i8>().ok()?), i32::from(minutes.parse::<u8>().ok()?));
         Offset::from_seconds(hours * 3600 + if name.starts_with('-') { -minutes } else { minutes } * 60).ok()
     };
     let offset = if matches!(name, "" | "UTC") { Some(Offset::UTC) } else { fixed() };
-    offset.ok_or_else(|| Error::about("a time zone must be UTC or an offset such as +02:00", name))
+    let zone = offset.map(TimeZone::fixed).or_else(|| TimeZone::get(name).ok());
+    zone.ok_or_else(|| {
+        Error::about("a time zone must be a name such as Europe/Paris, or an offset such as +02:00", name)
+    })
 }
 
-fn part<'a>(name: &str, at: Timestamp, zone: Offset) -> Result<Val<'a>> {
+fn part<'a>(name: &str, at: Timestamp, zone: TimeZone) -> Result<Val<'a>> {
     let local = zone.to_datetime(at);
     Ok(Val::Int(match name {
         "getFullYear" => local.year().into(),
