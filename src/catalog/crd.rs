@@ -55,6 +55,7 @@ fn resource(root: &Field, origin: &str) -> Option<Resource> {
         versions,
         storage_version,
         origin: origin.to_owned(),
+        built_in: None,
     })
 }
 

@@ -26,6 +26,14 @@ pub struct Resource {
     pub key_prefix: String,
     /// Where it was declared, for people: a file and line.
     pub origin: String,
+    /// `None` for a custom resource.
+    pub built_in: Option<BuiltIn>,
+}
+
+/// Where a kind that is compiled into kube-apiserver differs from a custom resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BuiltIn {
+    pub has_protobuf: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +77,15 @@ pub struct ScalePaths {
 }
 
 impl Resource {
+    pub fn is_built_in(&self) -> bool {
+        self.built_in.is_some()
+    }
+
+    /// False for custom resources, CustomResourceDefinitions and APIServices.
+    pub fn has_protobuf(&self) -> bool {
+        self.built_in.is_some_and(|traits| traits.has_protobuf)
+    }
+
     pub fn version(&self, name: &str) -> Option<&Version> {
         self.versions.iter().find(|version| version.name == name)
     }
