@@ -53,6 +53,7 @@ pub fn explain(args: ExplainArgs) -> Result<(), Error> {
         ("prefix", "prefix", route.prefix),
         ("mediaType", "media type", route.media_type),
         ("storageVersion", "storage version", route.storage_version),
+        ("encryption", "encryption", route.encryption),
     ];
     let settings = settings.into_iter().filter_map(|(field, label, setting)| Some((field, label, setting?)));
     print(&match args.output {

@@ -1,6 +1,7 @@
 //! An object to stored bytes and back. The bytes are kube-apiserver's, and hold no resource version.
 
 mod convert;
+pub mod encryption;
 mod form;
 
 use std::sync::Arc;

@@ -2,17 +2,16 @@
 
 use super::diagnostic::Report;
 use super::document::Document;
-use super::{Draft, crds, storage};
+use super::{Draft, crds, encryption, storage};
 use crate::catalog::fields::{Findings, near_miss, suggest};
 use crate::object::name::split_api_version;
 
-const HANDLERS: &[Handler] = &[storage::HANDLER, crds::HANDLER];
+const HANDLERS: &[Handler] = &[storage::HANDLER, crds::HANDLER, encryption::HANDLER];
 
 const OUR_DOMAIN: &str = "stowage.dev";
 
 /// Groups and kinds without a handler that say where or how data is stored. To skip one would store it wrongly.
-const UNSUPPORTED: &[(&str, &str)] =
-    &[("apiserver.config.k8s.io", "EncryptionConfiguration"), ("kubeadm.k8s.io", "ClusterConfiguration")];
+const UNSUPPORTED: &[(&str, &str)] = &[("kubeadm.k8s.io", "ClusterConfiguration")];
 
 pub struct Handler {
     pub group: &'static str,
@@ -54,7 +53,10 @@ impl Handler {
 
 pub fn dispatch(document: &Document, draft: &mut Draft, report: &mut Report) {
     let Document { api_version, kind, .. } = *document;
-    let (group, version) = split_api_version(api_version);
+    let (group, version) = match (api_version, kind) {
+        ("v1", encryption::OLD_KIND) => (encryption::HANDLER.group, api_version),
+        _ => split_api_version(api_version),
+    };
     if let Some(handler) = HANDLERS.iter().find(|handler| handler.group == group) {
         return handler.handle(document, version, draft, report);
     }

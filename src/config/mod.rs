@@ -3,6 +3,7 @@
 mod crds;
 mod diagnostic;
 mod document;
+mod encryption;
 mod files;
 mod handlers;
 mod storage;
@@ -61,6 +62,7 @@ pub struct Loaded {
 struct Draft {
     crds: crds::Declared,
     storage: Option<storage::Declared>,
+    encryption: Option<encryption::Declared>,
 }
 
 pub fn load(inputs: &Inputs) -> Result<Loaded, Diagnostics> {
@@ -71,7 +73,10 @@ pub fn load(inputs: &Inputs) -> Result<Loaded, Diagnostics> {
         }
     }
     let catalog = draft.crds.into_catalog();
-    let rules = draft.storage.unwrap_or_default().into_rules(inputs, &catalog, &mut report);
+    let mut rules = draft.storage.unwrap_or_default().into_rules(inputs, &catalog, &mut report);
+    if let (Some(rules), Some(encryption)) = (&mut rules, draft.encryption) {
+        encryption.add_to(rules, &catalog, &mut report);
+    }
     let (rules, warnings) = report.finish(rules)?;
     Ok(Loaded { snapshot: Snapshot { catalog, rules }, warnings })
 }

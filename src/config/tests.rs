@@ -143,7 +143,7 @@ fn a_typo_in_a_document_never_starts_a_server_on_defaults() {
         ("apiVersion: example.com/v1\nkind: StorageConfiguration", ours),
         ("apiVersion: storage.stowage.dev\nkind: Other", ours),
         ("apiVersion: other.stowage.dev/v1\nkind: Other", "is not supported"),
-        ("apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration", "is not supported"),
+        ("apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguraton", "did you mean"),
         ("apiVersion: storage.stowage.dev/v1\nkind: Storage", "s.yaml:2: kind: "),
         ("apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefintion", "did you mean"),
         (&HEAD.replace("v1", "v2"), r#"v2" is not supported; the file has to be converted to storage.stowage.dev/v1"#),

@@ -113,6 +113,7 @@ pub fn explain(snapshot: &Snapshot, request: &ExplainRequest) -> Result<ExplainR
             api_version(&stored.group, &route.storage_version.value),
             &route.storage_version.source,
         ),
+        encryption: setting(route.encryption.value.first.to_string(), &route.encryption.source),
         endpoints: route.cluster.value.endpoints(),
         key,
     })

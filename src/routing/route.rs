@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Cluster;
+use super::{Cluster, Providers};
 use crate::catalog::{MediaType, Resource};
 use crate::object::GroupResource;
 
@@ -37,6 +37,7 @@ pub struct Route {
     /// Always the name of a version of `stored_as`.
     pub storage_version: Setting<String>,
     pub ttl: Setting<Option<Duration>>,
+    pub encryption: Setting<Arc<Providers>>,
 }
 
 impl Route {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Cluster, Route, Setting, UnknownResource};
+use super::{Cluster, Encryption, Route, Setting, UnknownResource};
 use crate::catalog::{Catalog, MediaType, Resource};
 use crate::object::GroupResource;
 
@@ -16,6 +16,7 @@ pub struct Rules {
     /// Each list is in order of priority. No resource is in two.
     pub cohabitation: Vec<Setting<Vec<GroupResource>>>,
     pub storage_disabled: Vec<DisabledStorage>,
+    pub encryption: Encryption,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -105,6 +106,7 @@ impl Rules {
                 .find_map(|layer| layer.storage_version.clone().filter(|name| stored.version(&name.value).is_some()))
                 .unwrap_or_else(|| declared(&stored.storage_version)),
             ttl: layers().find_map(|layer| layer.ttl.clone()).unwrap_or_else(|| Setting::new(None, "built-in default")),
+            encryption: self.encryption.of(&stored.name),
             stored_as,
         })
     }

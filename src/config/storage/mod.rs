@@ -14,7 +14,7 @@ use super::{Draft, Inputs};
 use crate::catalog::fields::{self, Findings};
 use crate::catalog::{Catalog, MediaType};
 use crate::object::GroupResource;
-use crate::routing::{Defaults, DisabledStorage, Override, Rules, Setting, Target};
+use crate::routing::{Defaults, DisabledStorage, Encryption, Override, Rules, Setting, Target};
 use clusters::{Clusters, DeclaredCluster};
 
 pub const HANDLER: Handler =
@@ -86,6 +86,7 @@ impl Declared {
             overrides,
             cohabitation: cohabitation.collect(),
             storage_disabled: self.storage_disabled.iter().map(|rule| rule.value.clone()).collect(),
+            encryption: Encryption::default(),
         };
         check::against_catalog(&self, &rules, catalog, report);
         Some(rules)

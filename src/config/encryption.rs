@@ -1,0 +1,208 @@
+//! The handler of kube-apiserver's EncryptionConfiguration. A slip can put a secret anywhere in a provider, so no
+//! diagnostic repeats text from one.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::{GeneralPurpose, PAD};
+use zeroize::Zeroizing;
+
+use super::Draft;
+use super::diagnostic::{Located, Place, Report};
+use super::document::Document;
+use super::handlers::Handler;
+use crate::catalog::Catalog;
+use crate::catalog::fields::{self, Field, Findings, near_miss};
+use crate::object::GroupResource;
+use crate::routing::{Algorithm, Encryption, Key, Provider, Providers, Rules, Setting, Target};
+
+pub const HANDLER: Handler = Handler {
+    group: "apiserver.config.k8s.io",
+    versions: &["v1"],
+    kinds: &["EncryptionConfiguration", OLD_KIND],
+    read: read_document,
+};
+
+/// kube-apiserver still reads the document under this kind, with the apiVersion `v1`.
+pub const OLD_KIND: &str = "EncryptionConfig";
+
+const ANY: &str = "*";
+const PROVIDERS: [&str; 5] = ["aescbc", "aesgcm", "secretbox", "identity", "kms"];
+
+/// As lenient as Go's.
+const BASE64: GeneralPurpose =
+    GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+
+pub struct Declared {
+    place: Place,
+    rules: Vec<Rule>,
+}
+
+struct Rule {
+    /// Its plural, or both its parts, may be `*`.
+    pattern: Located<GroupResource>,
+    /// Of every entry that lists the pattern.
+    providers: Vec<Provider>,
+}
+
+fn read_document(document: &Document, draft: &mut Draft) -> Findings {
+    let (rules, findings) = fields::read(document.value, |root| {
+        if let Some(Declared { place, .. }) = &draft.encryption {
+            let message = format!("there is already an EncryptionConfiguration at {place}");
+            root.get("kind").fault_with(message, "merge the two");
+        }
+        // Tools such as kustomize need metadata.
+        only_members(root, &["apiVersion", "kind", "metadata", "resources"]);
+        let mut rules = Vec::new();
+        root.get("resources").required_items().iter().for_each(|entry| add_entry(document, entry, &mut rules));
+        rules
+    });
+    draft.encryption.get_or_insert(Declared { place: document.place(""), rules });
+    // `only_members` has reported the unknown fields, without their names.
+    Findings { unknown_fields: Vec::new(), ..findings }
+}
+
+/// An unknown field is an error, as in kube-apiserver. Its name is not shown: `{secret:c2Vj}` is one name.
+fn only_members(field: &Field, known: &[&str]) {
+    field.expect_members(known);
+    for name in field.value().as_object().into_iter().flat_map(|members| members.keys()) {
+        match near_miss(name, known.iter().copied()) {
+            Some(_) if known.contains(&name.as_str()) => {}
+            Some(meant) => field.get(name).fault_with("unknown field", format!("did you mean {meant:?}?")),
+            None => field.fault_with("has an unknown field", format!("use only: {}", known.join(", "))),
+        }
+    }
+}
+
+fn add_entry(document: &Document, entry: &Field, rules: &mut Vec<Rule>) {
+    only_members(entry, &["resources", "providers"]);
+    let providers: Vec<Provider> = entry.get("providers").required_items().iter().flat_map(provider).collect();
+    let mut listed: Vec<GroupResource> = Vec::new();
+    for item in entry.get("resources").required_items() {
+        let Some(name) = item.required().parsed(pattern) else { continue };
+        let shown = show(&name);
+        if listed.contains(&name) {
+            item.fault(format!("{shown:?} is already in this list"));
+        } else if let Some(other) =
+            listed.iter().find(|other| is_wildcard_for(other, &name) || is_wildcard_for(&name, other))
+        {
+            item.fault_with(format!("{shown:?} overlaps {:?} in the same list", show(other)), "remove one of them");
+        } else if let Some(Rule { pattern, .. }) = rules.iter().find(|rule| is_wildcard_for(&rule.pattern.value, &name))
+        {
+            let message = format!("{shown:?} is masked by the earlier {:?} at {}", show(&pattern.value), pattern.place);
+            item.fault_with(message, "list a wildcard once, after all that it covers");
+        } else if let Some(earlier) = rules.iter_mut().find(|rule| rule.pattern.value == name) {
+            earlier.providers.extend_from_slice(&providers);
+        } else {
+            rules.push(Rule { pattern: document.locate(&item, name.clone()), providers: providers.clone() });
+        }
+        listed.push(name);
+    }
+}
+
+fn pattern(text: &str) -> Result<GroupResource, String> {
+    let name = GroupResource::parse(text);
+    let fault = match (name.plural.as_str(), name.group.as_str()) {
+        _ if text.to_lowercase() != text => "must be in lower case",
+        _ if text == ANY => r#"is not a resource; write "*." for the core group, or "*.*" for everything"#,
+        _ if ["apiserveripinfo", "serviceipallocations", "servicenodeportallocations"].contains(&text) => {
+            "has no API, and cannot be encrypted"
+        }
+        (_, "events.k8s.io") => r#"cannot name events.k8s.io, whose objects are stored as "events"; list that"#,
+        (_, "extensions") => "cannot name the group extensions, which Kubernetes has removed",
+        (plural, ANY) if plural != ANY => "cannot name one resource in every group",
+        _ => return Ok(name),
+    };
+    Err(fault.to_owned())
+}
+
+fn show(pattern: &GroupResource) -> String {
+    if pattern.plural == ANY { format!("*.{}", pattern.group) } else { pattern.to_string() }
+}
+
+fn is_wildcard_for(pattern: &GroupResource, name: &GroupResource) -> bool {
+    pattern.plural == ANY && (pattern.group == ANY || pattern.group == name.group)
+}
+
+fn provider(item: &Field) -> Vec<Provider> {
+    only_members(item, &PROVIDERS);
+    let given: Vec<&str> = PROVIDERS.into_iter().filter(|name| item.get(name).is_given()).collect();
+    let [name] = given[..] else {
+        let message = "needs exactly one of aescbc, aesgcm, secretbox and identity";
+        item.fault_with(message, "give each its own entry, and write identity as `identity: {}`");
+        return Vec::new();
+    };
+    let field = item.get(name);
+    if let Some(algorithm) = Algorithm::ALL.into_iter().find(|algorithm| algorithm.as_str() == name) {
+        only_members(&field, &["keys"]);
+        return field.get("keys").required_items().iter().filter_map(|item| key(algorithm, item)).collect();
+    }
+    if name == "kms" {
+        field.fault_with("the kms provider is not supported", "use aescbc, aesgcm or secretbox");
+    } else if field.value().as_object().is_none_or(|members| !members.is_empty()) {
+        field.fault_with("takes no settings", "write `identity: {}`");
+    }
+    vec![Provider::Identity]
+}
+
+fn key(algorithm: Algorithm, item: &Field) -> Option<Provider> {
+    only_members(item, &["name", "secret"]);
+    let name = item.get("name").required().text().unwrap_or_default();
+    item.get("secret").required().parsed(|text| {
+        let text = Zeroizing::new(text.replace(['\r', '\n'], ""));
+        let secret = BASE64.decode(&*text).map_err(|_| "must be base64, with padding")?;
+        Key::new(algorithm, name, secret.into()).map(Provider::Keyed)
+    })
+}
+
+impl Declared {
+    /// Sets `rules.encryption`, and reports the entries that miss their aim.
+    pub fn add_to(self, rules: &mut Rules, catalog: &Catalog, report: &mut Report) {
+        rules.encryption = self.encryption();
+        for Rule { pattern, .. } in self.rules.iter().filter(|rule| rule.pattern.value.group != ANY) {
+            check(pattern, rules, catalog, report);
+        }
+    }
+
+    fn encryption(&self) -> Encryption {
+        let mut encryption = Encryption::default();
+        for Rule { pattern: Located { value: name, place }, providers } in &self.rules {
+            let Some((first, rest)) = providers.split_first() else { continue };
+            let providers = Arc::new(Providers { first: first.clone(), rest: rest.to_vec() });
+            let setting = Setting::new(providers, format!("encryption of {} ({place})", show(name)));
+            match (name.plural.as_str(), name.group.as_str()) {
+                (ANY, ANY) => encryption.others = Some(setting),
+                (ANY, group) => drop(encryption.targets.insert(Target::Group(group.to_owned()), setting)),
+                _ => drop(encryption.targets.insert(Target::Resource(name.clone()), setting)),
+            }
+        }
+        encryption
+    }
+}
+
+fn check(
+    Located { value: pattern, place }: &Located<GroupResource>,
+    rules: &Rules,
+    catalog: &Catalog,
+    report: &mut Report,
+) {
+    let names = catalog.iter().map(|resource| &resource.name);
+    let covered: Vec<_> = names.filter(|name| *name == pattern || is_wildcard_for(pattern, name)).collect();
+    if covered.is_empty() {
+        let nearest = catalog.nearest(&pattern.to_string()).filter(|_| pattern.plural != ANY);
+        let hint = nearest.map(|resource| format!("the nearest is \"{}\"", resource.name));
+        report.warn(place.says("matches nothing in the catalog, so it has no effect yet").suggesting(hint));
+    }
+    for name in covered {
+        let Ok(route) = rules.route(catalog, name) else { continue };
+        let (asked, used) = (rules.encryption.of(name).value, route.encryption.value);
+        if asked != used {
+            let stored = &route.stored_as.value.name;
+            let fault = place.says(format!("{name} is stored as {stored}, and only that name's providers count"));
+            // What was meant to be encrypted must not be written plain.
+            let is_exposed = used.first == Provider::Identity && asked.first != Provider::Identity;
+            let note = if is_exposed { Report::error } else { Report::warn };
+            note(report, fault.suggesting(format!("list {stored}")));
+        }
+    }
+}
