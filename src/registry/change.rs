@@ -75,6 +75,20 @@ impl Patch {
     }
 }
 
+/// kube-apiserver reads what is applied as YAML, and on that way `1.0` becomes `1`.
+fn drop_zero_fractions(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        Value::Object(members) => members.values_mut().for_each(drop_zero_fractions),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().and_then(|real| real.to_string().parse::<i64>().ok()) {
+                *value = whole.into();
+            }
+        }
+        _ => {}
+    }
+}
+
 /// Takes in the documents of an endpoint or of its subresource.
 #[derive(Clone, Copy)]
 pub(super) struct Intake<'a> {
@@ -94,7 +108,8 @@ impl Intake<'_> {
             Change::JsonPatch(Input { value, duplicates, .. }) => {
                 Edit::Patch { patch: Patch::operations(value)?, duplicates }
             }
-            Change::Apply(Input { value, duplicates, .. }) => {
+            Change::Apply(Input { mut value, duplicates, .. }) => {
+                drop_zero_fractions(&mut value);
                 let applied = members_of(value, "an applied configuration")?;
                 self.check_type(&applied).map_err(Status::bad_request)?;
                 if json::text(&applied, "kind") != self.kind {

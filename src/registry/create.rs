@@ -43,6 +43,8 @@ impl Endpoint {
         refuse_version(&given)?;
         let writer = Writer { endpoint: self, facet: Facet::Main, manager: options.manager(), now: Timestamp::now() };
         wipe_system_fields(&mut given);
+        // Only here: kube-apiserver lets an apply that creates keep it.
+        meta::of_mut(&mut given).remove("deletionGracePeriodSeconds");
         writer.track(None, &mut given).await?;
         warnings.drop_repeated_owners(&mut given);
         warnings.note_new_finalizers(&given, None);
@@ -110,9 +112,7 @@ impl Endpoint {
 
 fn wipe_system_fields(object: &mut Map) {
     let metadata = meta::of_mut(object);
-    for name in
-        ["uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink", "resourceVersion"]
-    {
+    for name in ["uid", "creationTimestamp", "deletionTimestamp", "selfLink", "resourceVersion"] {
         metadata.remove(name);
     }
 }

@@ -12,6 +12,7 @@ use super::warnings::Warnings;
 use super::{Address, Endpoint, Written};
 use crate::object::json::{self, Map};
 use crate::object::{Cause, Object, ResourceVersion, Status, meta};
+use crate::schema::fields::same_members;
 use crate::store::{Action, Content, Current, Decider, Outcome, Ttl};
 
 impl Endpoint {
@@ -153,10 +154,13 @@ impl Update<'_> {
         let mut changed = match (&self.edit, &mut self.caller) {
             (Some(Edit::Apply(applied)), _) => {
                 let mut merged = writer.apply(before, applied, options.force).await?;
+                // As in kube-apiserver, an apply that alters nothing does not add its version's defaults either.
+                let is_idle =
+                    before.is_some_and(|before| same_members(before, &merged, &["metadata", "managedFields"]));
                 if let Some(fault) = meta::coerce(&mut merged).malformed.into_iter().next() {
                     return Err(Status::bad_request(fault));
                 }
-                if let Some(schema) = intake.schema {
+                if let Some(schema) = intake.schema.filter(|_| !is_idle) {
                     schema.apply_defaults(&mut merged).map_err(Status::bad_request)?;
                 }
                 return Ok((merged, ttl));

@@ -5,14 +5,11 @@ use std::process::Command;
 use crate::support::programs::{self, project};
 use crate::support::*;
 
-/// The tags whose cases stowage serves.
-const TAGS: &str = "core";
-
 on_both_backends!(ignore = "needs Python with grpcio"; stowage_gives_the_recorded_answers);
 
 async fn stowage_gives_the_recorded_answers(backend: &Backend) {
     let server = backend.setup("").arg("-c").arg(project("conformance/crds")).start();
-    Finished::run(replay().args(["--server", server.address(), "--only-tags", TAGS])).success();
+    Finished::run(replay().args(["--server", server.address()])).success();
 }
 
 #[test]

@@ -8,8 +8,6 @@ mod time;
 
 pub use time::{go_duration, parse_date, parse_date_time, parse_duration};
 
-use crate::object::name;
-
 pub type Test = fn(&str) -> bool;
 
 /// `None` for a format that is not validated.
@@ -46,8 +44,7 @@ pub fn find(format: &str) -> Option<Test> {
         "date" => time::is_date,
         "duration" => |text| parse_duration(text).is_some(),
         "datetime" => time::is_date_time,
-        "k8sshortname" => |text| name::check_dns_label(text).is_ok(),
-        "k8slongname" => |text| name::check_dns_subdomain(text).is_ok(),
+        // Not `k8s-short-name` or `k8s-long-name`: kube-apiserver 1.34 knows them, but checks neither.
         _ => return None,
     })
 }

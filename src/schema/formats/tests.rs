@@ -22,8 +22,6 @@ fn each_format_takes_what_kubernetes_takes() {
         ("date", &["2024-02-29"], &["2023-02-29", "2024-2-9"]),
         ("date-time", &["2024-01-02t03:04:05.6z", "2024-01-02T03:04:05+99:00"], &["2024-01-02T03:04:05", ""]),
         ("duration", &["0", "1h30m", "about 3 days"], &["", "1", "3 years"]),
-        ("k8s-short-name", &["a-1"], &["a.b", "A"]),
-        ("k8s-long-name", &["a.b"], &["a..b"]),
     ];
     for (format, good, bad) in table {
         for text in good.iter().chain(*bad) {

@@ -8,10 +8,10 @@ use super::values::Checker;
 use crate::object::json::{self, Value};
 use crate::object::status::excerpt;
 use crate::object::{Cause, CauseReason};
+use crate::schema::Schema;
 use crate::schema::constraints::{Choices, Constraints};
 use crate::schema::path::Path;
 use crate::schema::pattern::{self, Pattern};
-use crate::schema::{Schema, Type};
 
 const MAX_PATTERN_STEPS: usize = 100_000_000;
 const MAX_LISTED_CHOICES: usize = 30;
@@ -57,27 +57,19 @@ impl Checker {
     }
 
     pub fn number(&mut self, schema: &Schema, number: &Number, path: &Path) {
-        let is_integer = schema.kind == Some(Type::Integer) && !schema.int_or_string;
         let real = number.as_f64().unwrap_or_default();
-        if is_integer && number.is_f64() && !fits_i64(real) {
-            self.fail_at_top(path, format_args!("must be an integer of at most 64 bits"));
-        }
         let Some(numbers) = schema.constraints.as_ref().and_then(|constraints| constraints.numbers.as_ref()) else {
             return;
         };
         let limits = [
-            ("multipleOf", numbers.multiple_of, None),
-            ("minimum", numbers.range.min, Some((Ordering::Less, numbers.excludes_min))),
-            ("maximum", numbers.range.max, Some((Ordering::Greater, numbers.excludes_max))),
+            (numbers.multiple_of, None),
+            (numbers.range.min, Some((Ordering::Less, numbers.excludes_min))),
+            (numbers.range.max, Some((Ordering::Greater, numbers.excludes_max))),
         ];
-        for (keyword, limit, side) in limits {
+        for (limit, side) in limits {
             let Some(limit) = limit else { continue };
-            let is_misfit = is_integer && !fits_i64(limit);
-            if is_misfit {
-                self.fail_at_top(path, format_args!("cannot be checked: its schema's {keyword} is not an integer"));
-            }
             // Against an integer, a limit loses its fraction.
-            let whole = number.as_i64().filter(|_| !is_misfit);
+            let whole = number.as_i64();
             let (holds, demand) = match side {
                 None => (is_multiple(whole, real, limit), "a multiple of"),
                 Some((beyond, is_exclusive)) => {
@@ -107,10 +99,6 @@ fn is_multiple(whole: Option<i64>, real: f64, factor: f64) -> bool {
         Some(whole) => factor >= 1.0 && whole % factor as i64 == 0,
         None => factor > 0.0 && is_nearly_whole(if factor < 1.0 { 1.0 / factor * real } else { real / factor }),
     }
-}
-
-fn fits_i64(real: f64) -> bool {
-    real.fract() == 0.0 && real.abs() < i64::MAX as f64
 }
 
 /// The tolerance is only for what lies just above a positive integer.
