@@ -15,10 +15,12 @@ import jsontext
 import recording
 from compare import differences
 from driver import Driver, ProtocolError
+from excuses import Excuses
 from jsontext import Object
 from runner import play
 
 MAX_LINES = 6
+MAX_REQUEST = 600
 
 
 @dataclass
@@ -34,29 +36,25 @@ class Report:
 
     def check(self, driver: Driver, case: Object) -> None:
         """Stops at a difference after which the two servers may hold different objects."""
+        excuses = Excuses()
         with closing(play(driver, case)) as answers:
             for number, step in enumerate(case["steps"], start=1):
                 expected = step["expect"]
                 try:
                     answer = next(answers)
-                    lines = differences(expected, answer, ())
+                    lines = excuses.sift(step, answer, differences(expected, answer, ()), self.counts)
                 except ProtocolError as error:
                     answer, lines = {}, [f"broken: {error}"]
                 if not lines:
                     self.counts["reads agree" if step["rpc"] == "Get" else "writes agree"] += 1
-                    self.counts["of these are refusals"] += "error" in answer
+                    self.counts["refusals among them"] += "error" in answer
                     continue
                 self.counts["differ"] += 1
-                kind = f"{_verb(step)}: {_symptom(expected, answer, lines[0])}"
-                messages = [
-                    f"{who}: {a['error']['message']}"
-                    for who, a in [("kube-apiserver", expected), ("stowage", answer)]
-                    if "error" in a
-                ]
-                self.kinds[kind].append(
-                    Difference(case | {"steps": case["steps"][:number]}, lines[:MAX_LINES] + messages)
-                )
-                if not ("error" in expected and "error" in answer):
+                sides = [("kube-apiserver", expected), ("stowage", answer)]
+                messages = [f"{who}: {side['error']['message']}" for who, side in sides if "error" in side]
+                found = Difference(case | {"steps": case["steps"][:number]}, lines[:MAX_LINES] + messages)
+                self.kinds[f"{_verb(step)}: {_symptom(expected, answer, lines[0])}"].append(found)
+                if len(messages) < len(sides):
                     self.counts["not reached"] += len(case["steps"]) - number
                     return
 
@@ -67,7 +65,7 @@ class Report:
             steps = first.case["steps"]
             shortest.append(first.case)
             print(f"{len(found)} x {kind}\n    {first.case['name']}, step {len(steps)}")
-            print("", jsontext.dumps(steps[-1]["request"])[:600], *first.lines, sep="\n    ")
+            print("    " + jsontext.dumps(steps[-1]["request"])[:MAX_REQUEST], *first.lines, sep="\n    ")
         if save:
             casefile.write(save, shortest)
         print(", ".join(f"{count} {what}" for what, count in sorted(self.counts.items(), reverse=True)))

@@ -1,6 +1,7 @@
 """kube-apiserver's answers in a directory: `crds/`, and `cases.jsonl` with one case on each line."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -14,7 +15,7 @@ TAGS = ["managed-fields"]
 
 
 def answered(driver: Driver, name: str, steps: Iterable[Object]) -> Object:
-    """A case of these steps. Each gets its `expect` before the next is drawn."""
+    """A case. Each step gets its `expect` before the next is drawn, and is `late` after the first second."""
     taken: list[Object] = []
 
     def draw() -> Iterator[Object]:
@@ -22,8 +23,11 @@ def answered(driver: Driver, name: str, steps: Iterable[Object]) -> Object:
             taken.append(step)
             yield step
 
+    first_second = int(time.time())
     for answer in play(driver, {"tags": TAGS, "steps": draw()}):
         taken[-1]["expect"] = answer
+        if int(time.time()) != first_second:
+            taken[-1]["late"] = True
     return {"name": name, "tags": TAGS, "steps": taken}
 
 

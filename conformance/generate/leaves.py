@@ -42,7 +42,7 @@ STRINGS: list[tuple[Object, list[Json], list[Json]]] = [
 NUMBERS: list[tuple[Object, list[Json], list[Json]]] = [
     ({}, [0, 1, 1.5, -2.25, 1e21, 3.0, 1e-7], []),
     ({"minimum": 0.5, "maximum": 2.5, "exclusiveMaximum": True}, [0.5, 1, 2.25], [0, 2.5, 3]),
-    ({"multipleOf": 0.5}, [0.5, 1.5, 2.0], [0.75, 1.2]),
+    ({"multipleOf": 0.5}, [0.5, 1.5, 2.5], [0.75, 1.2]),
     ({"enum": [1, 2.5]}, [1, 2.5], [2, 1.5]),
     ({"format": "float"}, [1.5, 2], [1e39]),
 ]

@@ -9,6 +9,7 @@ mod cel;
 mod cohabitation;
 mod compaction;
 mod conformance;
+mod differential;
 mod discovery;
 mod documents;
 mod errors;
