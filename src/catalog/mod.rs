@@ -1,5 +1,6 @@
 //! Which resources exist.
 
+pub mod builtin;
 mod conversion;
 pub mod crd;
 pub mod fields;

@@ -3,6 +3,7 @@
 mod convert;
 pub mod encryption;
 mod form;
+pub mod protobuf;
 
 use std::sync::Arc;
 

@@ -1,5 +1,7 @@
 //! A structural schema, compiled. Descriptions and examples are not kept.
 
+use std::sync::Arc;
+
 use super::constraints::Constraints;
 use super::{Properties, cel};
 use crate::object::json::Value;
@@ -13,7 +15,8 @@ pub struct Schema {
     pub default: Option<Value>,
     pub properties: Properties,
     pub additional: Additional,
-    pub items: Option<Box<Schema>>,
+    /// Shared, because the built-in kinds have the same large items in many lists.
+    pub items: Option<Arc<Schema>>,
     pub list_type: ListType,
     /// `x-kubernetes-map-type: atomic`.
     pub is_atomic_map: bool,

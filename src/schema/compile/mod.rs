@@ -126,7 +126,7 @@ impl Flaws {
         if !source["items"].is_null() {
             let is_uncorrelated = place.is_uncorrelated || !matches!(schema.list_type, ListType::Map(_));
             let items = self.node(&source["items"], Place { is_uncorrelated, ..below }, &Path::Member(path, "items"));
-            schema.items = Some(Box::new(items));
+            schema.items = Some(items.into());
         }
     }
 

@@ -152,7 +152,7 @@ fn object_meta() -> Schema {
     let text = || of(Type::String);
     let time = || Schema { format: Some("date-time".into()), ..text() };
     let texts = || Schema { additional: Additional::Values(Box::new(text())), ..of(Type::Object) };
-    let list = |list_type, items| Schema { list_type, items: Some(Box::new(items)), ..of(Type::Array) };
+    let list = |list_type, items: Schema| Schema { list_type, items: Some(items.into()), ..of(Type::Array) };
     let owner = object([
         ("apiVersion", text()),
         ("kind", text()),

@@ -1,0 +1,3 @@
+//! The kinds that kube-apiserver has built in.
+
+pub mod messages;

@@ -1,0 +1,113 @@
+//! Kubernetes' protobuf form of the built-in kinds, to and from the JSON that kube-apiserver gives them.
+
+mod decode;
+mod encode;
+mod fault;
+mod fields_v1;
+mod quantity;
+#[cfg(test)]
+mod tests;
+mod time;
+mod wire;
+
+use fault::Fault;
+use wire::Fields;
+
+use crate::catalog::builtin::messages::{Message, message_of};
+use crate::object::json::{self, Map};
+use crate::object::status::excerpt;
+
+pub const MAGIC: &[u8] = b"k8s\0";
+
+const MEDIA_TYPE: &[u8] = b"application/vnd.kubernetes.protobuf";
+/// The field numbers that lead to the resource version: in the envelope, in every kind, and in ObjectMeta.
+const RESOURCE_VERSION: [u32; 3] = [2, 1, 6];
+
+#[derive(Debug)]
+pub struct Unpacked {
+    pub tree: Map,
+    /// The path and number of the first field that the table lacks. Encoding `tree` would lose it.
+    pub unknown: Option<String>,
+}
+
+pub fn knows(api_version: &str, kind: &str) -> bool {
+    message_of(api_version, kind).is_some()
+}
+
+pub fn decode(stored: &[u8]) -> Result<Unpacked, String> {
+    let mut decoder = decode::Decoder::default();
+    let [names, object, encoding, media_type] = decoder.parts(without_magic(stored)?)?;
+    let [api_version, kind] = decoder.parts(names.bytes()?)?;
+    if !encoding.bytes()?.is_empty() || ![&[], MEDIA_TYPE].contains(&media_type.bytes()?) {
+        return Err("the protobuf envelope holds something other than plain protobuf".into());
+    }
+    let (api_version, kind) = (api_version.text()?, kind.text()?);
+    let mut tree = decoder.object(message(&api_version, &kind)?, object.bytes()?)?;
+    tree.insert("apiVersion".into(), api_version.into());
+    tree.insert("kind".into(), kind.into());
+    Ok(Unpacked { tree, unknown: decoder.unknown.map(String::from) })
+}
+
+/// kube-apiserver empties a new claim's status after it has applied its defaults, so it stores no phase and answers
+/// one. This is apart from `decode`, whose tree encodes to the bytes that it came from.
+pub fn default_on_read(tree: &mut Map) {
+    if (json::text(tree, "apiVersion"), json::text(tree, "kind")) == ("v1", "PersistentVolumeClaim")
+        && let Some(json::Value::Object(status)) = tree.get_mut("status")
+    {
+        status.entry("phase").or_insert_with(|| "Pending".into());
+    }
+}
+
+/// Writes all that it is given, a resource version too. An error names a field, and never quotes a value.
+pub fn encode(object: &Map) -> Result<Vec<u8>, String> {
+    let (api_version, kind) = (json::text(object, "apiVersion"), json::text(object, "kind"));
+    let message = message(api_version, kind)?;
+    let mut out = Vec::with_capacity(1024);
+    out.extend_from_slice(MAGIC);
+    wire::put_nested(&mut out, 1, |out| {
+        wire::put_bytes(out, 1, api_version.as_bytes());
+        wire::put_bytes(out, 2, kind.as_bytes());
+    });
+    wire::put_nested(&mut out, 2, |out| encode::object(out, message, object, &["apiVersion", "kind"]))?;
+    wire::put_bytes(&mut out, 3, b"");
+    wire::put_bytes(&mut out, 4, b"");
+    Ok(out)
+}
+
+/// The same bytes with another resource version. Nothing else is read, so unknown fields stay.
+pub fn with_version(stored: &[u8], resource_version: &str) -> Result<Vec<u8>, String> {
+    let mut out = Vec::with_capacity(stored.len() + resource_version.len() + 16);
+    out.extend_from_slice(MAGIC);
+    splice(&mut out, without_magic(stored)?, &RESOURCE_VERSION, resource_version.as_bytes())?;
+    Ok(out)
+}
+
+fn splice(out: &mut Vec<u8>, message: &[u8], path: &[u32], text: &[u8]) -> Result<(), Fault> {
+    let Some((&wanted, below)) = path.split_first() else {
+        out.extend_from_slice(text);
+        return Ok(());
+    };
+    let (mut fields, mut is_written) = (Fields(message), false);
+    loop {
+        let rest = fields.0;
+        let Some((number, payload)) = fields.next().transpose()? else { break };
+        if number == wanted {
+            wire::put_nested(out, wanted, |out| splice(out, payload.bytes()?, below, text))?;
+            is_written = true;
+        } else {
+            out.extend_from_slice(&rest[..rest.len() - fields.0.len()]);
+        }
+    }
+    if is_written { Ok(()) } else { wire::put_nested(out, wanted, |out| splice(out, &[], below, text)) }
+}
+
+fn without_magic(stored: &[u8]) -> Result<&[u8], String> {
+    stored.strip_prefix(MAGIC).ok_or_else(|| "the bytes do not begin as Kubernetes protobuf does".into())
+}
+
+fn message(api_version: &str, kind: &str) -> Result<&'static Message, String> {
+    let id = message_of(api_version, kind).ok_or_else(|| {
+        format!("there is no protobuf schema for kind {:?} of {:?}", excerpt(kind, 100), excerpt(api_version, 100))
+    })?;
+    Ok(id.message())
+}
