@@ -2,6 +2,9 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use super::fields::{self, Field};
 use crate::object::name;
@@ -11,16 +14,25 @@ const REVIEW_VERSIONS: [&str; 2] = ["v1", "v1beta1"];
 #[derive(Debug, PartialEq, Eq)]
 pub struct Webhook {
     pub address: WebhookAddress,
-    /// PEM. Empty for the system's roots.
-    pub ca_bundle: Vec<u8>,
-    /// The versions of ConversionReview that it takes, the preferred one first.
-    pub review_versions: Vec<String>,
+    /// Empty for the system's roots.
+    pub ca_certificates: Vec<CertificateDer<'static>>,
+    /// The version of ConversionReview that it prefers among those that we speak.
+    pub review_version: String,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum WebhookAddress {
     Url(String),
     Service { namespace: String, name: String, path: String, port: u16 },
+}
+
+impl WebhookAddress {
+    pub fn url(&self) -> String {
+        match self {
+            Self::Url(url) => url.clone(),
+            Self::Service { namespace, name, path, port } => format!("https://{name}.{namespace}.svc:{port}{path}"),
+        }
+    }
 }
 
 pub fn read(conversion: &Field) -> Option<Webhook> {
@@ -41,9 +53,8 @@ fn read_webhook(webhook: &Field) -> Option<Webhook> {
     webhook.expect_members(&["clientConfig", "conversionReviewVersions"]);
     let client = webhook.get("clientConfig");
     client.expect_members(&["url", "service", "caBundle"]);
-    let review_versions = review_versions(&webhook.get("conversionReviewVersions"));
-    let decode = |text: &str| BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""));
-    let ca_bundle = client.get("caBundle").parsed(|text| decode(text).map_err(|_| "must be base64".to_owned()));
+    let review_version = review_version(&webhook.get("conversionReviewVersions"));
+    let ca_certificates = client.get("caBundle").parsed(parse_ca_bundle).unwrap_or_default();
     let (url, service) = (client.get("url"), client.get("service"));
     let address = match (url.is_given(), service.is_given()) {
         (true, false) => url.parsed(parse_url),
@@ -53,10 +64,21 @@ fn read_webhook(webhook: &Field) -> Option<Webhook> {
             None
         }
     };
-    Some(Webhook { address: address?, ca_bundle: ca_bundle.unwrap_or_default(), review_versions })
+    Some(Webhook { address: address?, ca_certificates, review_version: review_version? })
 }
 
-fn review_versions(list: &Field) -> Vec<String> {
+fn parse_ca_bundle(text: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    let pem = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| "must be base64")?;
+    let is_usable = |it: &CertificateDer| RootCertStore::empty().add(it.clone()).is_ok();
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(&pem).map_while(Result::ok).filter(is_usable).collect();
+    // Many published CRDs hold a lone newline here, until an injector fills in the real bundle.
+    if certificates.is_empty() && !pem.trim_ascii().is_empty() {
+        return Err("must hold a PEM certificate".to_owned());
+    }
+    Ok(certificates)
+}
+
+fn review_version(list: &Field) -> Option<String> {
     let items = list.required_items();
     let mut versions: Vec<String> = Vec::new();
     for item in &items {
@@ -65,10 +87,11 @@ fn review_versions(list: &Field) -> Vec<String> {
             version => versions.extend(version.map(str::to_owned)),
         }
     }
-    if !items.is_empty() && !versions.iter().any(|version| REVIEW_VERSIONS.contains(&version.as_str())) {
+    let spoken = versions.into_iter().find(|version| REVIEW_VERSIONS.contains(&version.as_str()));
+    if !items.is_empty() && spoken.is_none() {
         list.fault(format!("must include {}", REVIEW_VERSIONS.join(" or ")));
     }
-    versions
+    spoken
 }
 
 fn parse_url(url: &str) -> Result<WebhookAddress, String> {

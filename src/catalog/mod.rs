@@ -7,6 +7,7 @@ pub mod fields;
 mod index;
 mod lifecycle;
 mod media_type;
+pub mod moves;
 mod priority;
 mod reading;
 mod resource;

@@ -24,16 +24,22 @@ impl Form {
         })
     }
 
+    pub fn all_of(resource: &Arc<Resource>) -> impl Iterator<Item = Self> {
+        (0..resource.versions.len()).map(|index| Self { resource: resource.clone(), index })
+    }
+
+    /// Whether both are the same version of the same resource.
+    pub fn is(&self, other: &Self) -> bool {
+        self.api_version() == other.api_version() && self.resource.name == other.resource.name
+    }
+
     pub fn schema(&self) -> Option<&Schema> {
         self.version().schema()
     }
 
-    /// Whether an object of this form is one of `other` but for its `apiVersion` and `kind`.
-    pub fn relabels_to(&self, other: &Self) -> bool {
-        self.api_version() == other.api_version()
-            || self.resource.webhook.is_none()
-                && other.resource.webhook.is_none()
-                && self.version().has_schema_of(other.version())
+    /// Whether `other` would prune nothing from an object of this form.
+    pub fn fits(&self, other: &Self) -> bool {
+        !other.resource.is_built_in() && self.version().has_schema_of(other.version())
     }
 
     pub fn resource(&self) -> &Arc<Resource> {

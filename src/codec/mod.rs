@@ -4,6 +4,7 @@ mod convert;
 pub mod encryption;
 mod form;
 pub mod protobuf;
+mod webhook;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use ring::digest::{SHA256, digest};
 
 pub use form::Form;
 
+use crate::catalog::moves::Conversion;
 use crate::catalog::{Lifecycle, Resource};
 use crate::object::json::{self, Map, Value, splice};
 use crate::object::{Object, ResourceVersion, Status, content_of, meta};
@@ -22,6 +24,7 @@ pub struct Codec {
     storage: Form,
     /// Every resource whose objects may be found here, the stored one included.
     cohabitants: Vec<Arc<Resource>>,
+    plans: convert::Plans,
 }
 
 /// An object to be written.
@@ -86,8 +89,8 @@ impl Draft {
 }
 
 impl Codec {
-    pub fn new(storage: Form, cohabitants: Vec<Arc<Resource>>) -> Self {
-        Self { storage, cohabitants }
+    pub fn new(storage: Form, cohabitants: Vec<Arc<Resource>>, conversions: &[Arc<Conversion>]) -> Self {
+        Self { plans: convert::Plans::new(&storage, &cohabitants, conversions), storage, cohabitants }
     }
 
     fn is_verbatim(&self) -> bool {

@@ -2,11 +2,11 @@
 
 use super::diagnostic::Report;
 use super::document::Document;
-use super::{Draft, crds, encryption, storage};
+use super::{Draft, conversions, crds, encryption, storage};
 use crate::catalog::fields::{Findings, near_miss, suggest};
 use crate::object::name::split_api_version;
 
-const HANDLERS: &[Handler] = &[storage::HANDLER, crds::HANDLER, encryption::HANDLER];
+const HANDLERS: &[Handler] = &[storage::HANDLER, crds::HANDLER, conversions::HANDLER, encryption::HANDLER];
 
 const OUR_DOMAIN: &str = "stowage.dev";
 

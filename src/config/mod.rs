@@ -1,5 +1,6 @@
 //! Documents and flags to a validated snapshot. Loading goes on after an error, so that all are reported at once.
 
+mod conversions;
 mod crds;
 mod diagnostic;
 mod document;
@@ -60,6 +61,7 @@ pub struct Loaded {
 /// What the handlers have taken from the documents so far. The documents themselves are not kept.
 #[derive(Default)]
 struct Draft {
+    conversions: conversions::Declared,
     crds: crds::Declared,
     storage: Option<storage::Declared>,
     encryption: Option<encryption::Declared>,
@@ -76,6 +78,9 @@ pub fn load(inputs: &Inputs) -> Result<Loaded, Diagnostics> {
     let mut rules = draft.storage.unwrap_or_default().into_rules(inputs, &catalog, &mut report);
     if let (Some(rules), Some(encryption)) = (&mut rules, draft.encryption) {
         encryption.add_to(rules, &catalog, &mut report);
+    }
+    if let Some(rules) = &mut rules {
+        rules.conversions = draft.conversions.into_conversions(&catalog, rules, &mut report);
     }
     let (rules, warnings) = report.finish(rules)?;
     Ok(Loaded { snapshot: Snapshot { catalog, rules }, warnings })

@@ -116,8 +116,8 @@ impl Endpoint {
         self.store.codec().form_of(api_version)
     }
 
-    async fn convert(&self, tree: Map, form: &Form) -> Result<Map, Status> {
-        self.store.codec().convert(tree, form).await
+    async fn translate(&self, tree: Map, form: &Form) -> Result<Map, Status> {
+        self.store.codec().translate(tree, form).await
     }
 
     /// `None` if the text is empty. A cluster-scoped resource takes none.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Cluster, Providers};
+use crate::catalog::moves::Conversion;
 use crate::catalog::{MediaType, Resource};
 use crate::object::GroupResource;
 
@@ -28,6 +29,8 @@ pub struct Route {
     pub stored_as: Setting<Arc<Resource>>,
     /// Every resource of its cohabitation list that exists. Empty if it is in none.
     pub cohabitants: Vec<Arc<Resource>>,
+    /// Those with an end in the stored resource or in a cohabitant.
+    pub conversions: Vec<Arc<Conversion>>,
     pub cluster: Setting<Arc<Cluster>>,
     /// With a leading slash and no trailing one. Empty for the root.
     pub prefix: Setting<String>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Cluster, Encryption, Route, Setting, UnknownResource};
+use crate::catalog::moves::Conversion;
 use crate::catalog::{Catalog, MediaType, Resource};
 use crate::object::GroupResource;
 
@@ -17,6 +18,7 @@ pub struct Rules {
     pub cohabitation: Vec<Setting<Vec<GroupResource>>>,
     pub storage_disabled: Vec<DisabledStorage>,
     pub encryption: Encryption,
+    pub conversions: Vec<Arc<Conversion>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -95,6 +97,7 @@ impl Rules {
                 .flat_map(|list| &list.value)
                 .filter_map(|name| catalog.get(name).cloned())
                 .collect(),
+            conversions: self.conversions.iter().filter(|it| self.cohabit(name, &it.from.resource)).cloned().collect(),
             cluster: layers().find_map(|layer| layer.cluster.as_ref()).unwrap_or(&default.cluster).clone(),
             prefix: layers().find_map(|layer| layer.prefix.as_ref()).unwrap_or(&default.prefix).clone(),
             media_type: layers().find_map(|layer| layer.media_type.as_ref()).unwrap_or(&default.media_type).clone(),
@@ -120,6 +123,11 @@ impl Rules {
 
     pub fn is_storage_enabled(&self, name: &GroupResource, version: &str) -> bool {
         !self.storage_disabled.iter().any(|rule| rule.version == version && rule.target.covers(name))
+    }
+
+    /// Whether both name the same objects.
+    pub fn cohabit(&self, one: &GroupResource, other: &GroupResource) -> bool {
+        one == other || self.list_of(one).is_some_and(|list| list.value.contains(other))
     }
 
     fn list_of(&self, name: &GroupResource) -> Option<&Setting<Vec<GroupResource>>> {

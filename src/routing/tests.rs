@@ -121,6 +121,7 @@ impl World {
             },
             overrides: self.overrides.iter().map(|(text, fields)| (target(text), rule(text, fields))).collect(),
             cohabitation: self.lists.iter().map(list).collect(),
+            conversions: Vec::new(),
             storage_disabled: self.disabled.iter().map(disabled).collect(),
         }
     }

@@ -62,7 +62,7 @@ impl Store {
             cluster: route.cluster.value.name.clone(),
             backend,
             keys: Keys::new(route.directory()),
-            codec: Codec::new(storage, route.cohabitants.clone()),
+            codec: Codec::new(storage, route.cohabitants.clone(), &route.conversions),
             offset: 0,
             fence: None,
         });

@@ -85,6 +85,7 @@ impl Declared {
             },
             overrides,
             cohabitation: cohabitation.collect(),
+            conversions: Vec::new(),
             storage_disabled: self.storage_disabled.iter().map(|rule| rule.value.clone()).collect(),
             encryption: Encryption::default(),
         };

@@ -70,20 +70,18 @@ impl Writer<'_> {
         }
     }
 
-    /// The form to convert to, if a webhook has a say. Otherwise the tree serves as it is: nobody owns `apiVersion`
-    /// or `kind`, and pruning it would lose the fields that only the request's version has.
+    /// The form to convert to, if its fields have other paths. Otherwise the tree serves as it is: nobody owns
+    /// `apiVersion` or `kind`.
     fn conversion<'d>(&self, dialect: &'d Dialect) -> Option<&'d Form> {
         let Dialect::Resource(form) = dialect else { return None };
-        let own = self.endpoint.form();
-        let has_webhook = form.resource().webhook.is_some() || own.resource().webhook.is_some();
-        (has_webhook && form.api_version() != own.api_version()).then_some(form)
+        self.endpoint.store.codec().reshapes(self.endpoint.form(), form).then_some(form)
     }
 
     /// From the request's version.
     pub(super) async fn translate<'o>(&self, object: &'o Map, dialect: &Dialect) -> Result<Cow<'o, Map>, Fault> {
         let object = match self.conversion(dialect) {
             // What is empty stands for an object that does not exist yet.
-            Some(form) if !object.is_empty() => Cow::Owned(self.endpoint.convert(object.clone(), form).await?),
+            Some(form) if !object.is_empty() => Cow::Owned(self.endpoint.translate(object.clone(), form).await?),
             _ => Cow::Borrowed(object),
         };
         if matches!(dialect, Dialect::Resource(form) if form.api_version() != self.endpoint.form().api_version()) {
@@ -95,7 +93,7 @@ impl Writer<'_> {
     /// To the request's version.
     pub(super) async fn translate_back(&self, object: Map, dialect: &Dialect) -> Result<Map, Status> {
         match self.conversion(dialect) {
-            Some(_) => self.endpoint.convert(object, self.endpoint.form()).await,
+            Some(_) => self.endpoint.translate(object, self.endpoint.form()).await,
             None => Ok(object),
         }
     }

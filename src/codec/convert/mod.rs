@@ -1,0 +1,174 @@
+//! Translates objects between versions and groups. What the target's schema does not know is pruned.
+
+mod plan;
+
+use std::collections::VecDeque;
+use std::mem;
+
+pub use plan::Plans;
+
+use super::{Codec, Form};
+use crate::object::json::{self, Map, scan};
+use crate::object::status::excerpt;
+use crate::object::{Object, Status};
+use plan::Step;
+
+/// How much text is held as trees at once, and so goes to a webhook in one call.
+const BATCH_BYTES: usize = 8 << 20;
+
+/// An object on its way.
+struct Passage {
+    tree: Map,
+    steps: VecDeque<Step>,
+}
+
+impl Codec {
+    /// Brings stored objects to the form that a caller asked for, in place.
+    pub async fn present(&self, objects: &mut [&mut Object], form: &Form) -> Result<(), Status> {
+        if self.is_verbatim() {
+            return Ok(());
+        }
+        let (mut waiting, mut passages, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for object in objects.iter_mut().filter(|object| object.api_version() != form.api_version()) {
+            let from = self.source(object.api_version(), form)?;
+            let steps = self.plans.between(from.as_ref().unwrap_or(&self.storage), form);
+            if steps.is_empty() && from.is_some_and(|from| from.fits(form)) {
+                **object = relabelled(object, form);
+                continue;
+            }
+            let waits_for_others = steps.iter().any(|step| matches!(step, Step::Call { .. }));
+            bytes += object.json().len();
+            passages.push(Passage { tree: object.tree()?, steps: steps.into() });
+            waiting.push(&mut **object);
+            if !waits_for_others && waiting.len() == 1 || bytes >= BATCH_BYTES {
+                self.deliver(&mut passages, &mut waiting, form).await?;
+                bytes = 0;
+            }
+        }
+        self.deliver(&mut passages, &mut waiting, form).await
+    }
+
+    async fn deliver(
+        &self,
+        passages: &mut Vec<Passage>,
+        places: &mut Vec<&mut Object>,
+        form: &Form,
+    ) -> Result<(), Status> {
+        travel(passages, true).await?;
+        for (passage, place) in passages.drain(..).zip(places.drain(..)) {
+            *place = Object::from_tree(self.fitted(passage.tree, form)?, place.version());
+        }
+        Ok(())
+    }
+
+    pub async fn convert(&self, tree: Map, form: &Form) -> Result<Map, Status> {
+        if json::text(&tree, "apiVersion") == form.api_version() {
+            return Ok(tree);
+        }
+        self.fitted(self.carry(tree, form, true).await?, form)
+    }
+
+    /// Converts without pruning, so that the way back gives the same object.
+    pub async fn translate(&self, tree: Map, form: &Form) -> Result<Map, Status> {
+        let mut tree = self.carry(tree, form, false).await?;
+        label(&mut tree, form);
+        Ok(tree)
+    }
+
+    /// Whether a field may have another path in one form than in the other.
+    pub fn reshapes(&self, from: &Form, to: &Form) -> bool {
+        !from.is(to) && !self.plans.between(from, to).is_empty()
+    }
+
+    async fn carry(&self, tree: Map, form: &Form, prunes: bool) -> Result<Map, Status> {
+        let from = self.source(json::text(&tree, "apiVersion"), form)?;
+        let steps = self.plans.between(from.as_ref().unwrap_or(&self.storage), form).into();
+        let mut passages = [Passage { tree, steps }];
+        travel(&mut passages, prunes).await?;
+        let [passage] = passages;
+        Ok(passage.tree)
+    }
+
+    /// `None` for a version that its CRD no longer has, which is taken to be shaped like the storage version.
+    fn source(&self, api_version: &str, to: &Form) -> Result<Option<Form>, Status> {
+        let (form, stored) = (self.form_of(api_version), self.storage.resource());
+        if form.is_none() && (stored.webhook.is_some() || stored.is_built_in()) {
+            return Err(Status::internal(format_args!(
+                "an object of {} is stored as {:?}, which cannot be converted to {}",
+                stored.name,
+                excerpt(api_version, 100),
+                to.api_version(),
+            )));
+        }
+        Ok(form)
+    }
+
+    fn fitted(&self, mut tree: Map, form: &Form) -> Result<Map, Status> {
+        label(&mut tree, form);
+        prune(&mut tree, form);
+        Ok(tree)
+    }
+}
+
+/// Takes every step. The objects that need the same of a webhook share a call.
+async fn travel(passages: &mut [Passage], prunes: bool) -> Result<(), Status> {
+    loop {
+        passages.iter_mut().for_each(Passage::make_moves);
+        let Some(Step::Call { webhook, to, .. }) = passages.iter().find_map(|it| it.steps.front()).cloned() else {
+            return Ok(());
+        };
+        let (mut places, mut trees) = (Vec::new(), Vec::new());
+        for Passage { tree, steps } in passages.iter_mut() {
+            let is_due = |step: &mut Step| matches!(step, Step::Call { to: wanted, .. } if wanted.is(&to));
+            if let Some(Step::Call { from, .. }) = steps.pop_front_if(is_due) {
+                // A cohabitant's object reaches the webhook as one of the webhook's own resource.
+                if json::text(tree, "apiVersion") != from.api_version() {
+                    label(tree, &from);
+                    if prunes {
+                        prune(tree, &from);
+                    }
+                }
+                trees.push(mem::take(tree));
+                places.push(tree);
+            }
+        }
+        let converted = webhook.convert(trees, to.api_version()).await?;
+        places.into_iter().zip(converted).for_each(|(place, tree)| *place = tree);
+    }
+}
+
+impl Passage {
+    /// Goes as far as the next webhook.
+    fn make_moves(&mut self) {
+        loop {
+            match self.steps.front() {
+                Some(Step::Forward(conversion)) => conversion.forward(&mut self.tree),
+                Some(Step::Backward(conversion)) => conversion.backward(&mut self.tree),
+                Some(Step::Call { .. }) | None => return,
+            }
+            self.steps.pop_front();
+        }
+    }
+}
+
+fn label(tree: &mut Map, form: &Form) {
+    tree.insert("apiVersion".into(), form.api_version().into());
+    tree.insert("kind".into(), form.resource().kind.as_str().into());
+}
+
+fn prune(tree: &mut Map, form: &Form) {
+    if let Some(schema) = form.schema() {
+        schema.prune(tree);
+    }
+}
+
+/// The same text under another `apiVersion` and `kind`.
+fn relabelled(object: &Object, form: &Form) -> Object {
+    let mut content = object.content();
+    for (name, text) in [("apiVersion", form.api_version()), ("kind", &form.resource().kind)] {
+        if let Some(value) = scan::member(&content, 0, name).map(|member| member.value) {
+            content.replace_range(value, &json::to_string(&text.into()));
+        }
+    }
+    Object::new(&content, object.version())
+}

@@ -1,0 +1,126 @@
+//! POSTs JSON to one HTTPS address, on connections that are kept for the next call. No proxy, no redirects.
+
+use std::error::Error;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use http::header::{ACCEPT, CONTENT_TYPE, HOST};
+use http::{Request, Response, Uri};
+use hyper::body::{Body, Incoming};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
+use tokio_rustls::TlsConnector;
+
+use super::TIMEOUT;
+use crate::object::status::excerpt;
+
+const MAX_IDLE_CONNECTIONS: usize = 25;
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+#[derive(Debug)]
+pub struct Client {
+    url: String,
+    /// Empty for the system's roots.
+    ca_certificates: Vec<CertificateDer<'static>>,
+    tls: OnceCell<Arc<ClientConfig>>,
+    idle: Mutex<Vec<SendRequest<String>>>,
+}
+
+impl Client {
+    pub fn new(url: String, ca_certificates: Vec<CertificateDer<'static>>) -> Self {
+        Self { url, ca_certificates, tls: OnceCell::new(), idle: Mutex::default() }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The body of a successful answer, which may have `limit` bytes.
+    pub async fn post(&self, body: String, limit: usize) -> Result<Vec<u8>, String> {
+        self.exchange(body, limit).await.map_err(|error| match error.source() {
+            Some(cause) => format!("{error}: {cause}"),
+            None => error.to_string(),
+        })
+    }
+
+    async fn exchange(&self, body: String, limit: usize) -> Result<Vec<u8>, Failure> {
+        let uri: Uri = self.url.parse()?;
+        let request = Request::post(format!("{}?timeout={}s", uri.path(), TIMEOUT.as_secs()))
+            .header(HOST, uri.authority().map_or("", |authority| authority.as_str()))
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, "application/json")
+            .body(body)?;
+        let (connection, response) = self.send(&uri, request).await?;
+        let status = response.status();
+        let answer = read(response.into_body(), limit).await?;
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE_CONNECTIONS {
+            idle.push(connection);
+        }
+        if !status.is_success() {
+            return Err(format!("it answered {status}: {:?}", excerpt(&String::from_utf8_lossy(&answer), 200)).into());
+        }
+        Ok(answer)
+    }
+
+    /// A kept connection may have been closed meanwhile. Converting changes nothing, so it is safe to ask again.
+    async fn send(
+        &self,
+        uri: &Uri,
+        request: Request<String>,
+    ) -> Result<(SendRequest<String>, Response<Incoming>), Failure> {
+        let kept = self.idle.lock().pop();
+        if let Some(mut connection) = kept
+            && connection.ready().await.is_ok()
+            && let Ok(response) = connection.send_request(request.clone()).await
+        {
+            return Ok((connection, response));
+        }
+        let mut connection = self.connect(uri).await?;
+        let response = connection.send_request(request).await?;
+        Ok((connection, response))
+    }
+
+    async fn connect(&self, uri: &Uri) -> Result<SendRequest<String>, Failure> {
+        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        let stream = TcpStream::connect((host, uri.port_u16().unwrap_or(443))).await?;
+        stream.set_nodelay(true)?;
+        let tls = TlsConnector::from(self.tls.get_or_try_init(|| self.tls_settings()).await?.clone());
+        let stream = tls.connect(ServerName::try_from(host.to_owned())?, stream).await?;
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        // It ends when the sender is dropped, and its errors reach the sender.
+        tokio::spawn(connection);
+        Ok(sender)
+    }
+
+    async fn tls_settings(&self) -> Result<Arc<ClientConfig>, Failure> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(match self.ca_certificates.is_empty() {
+            true => tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?.certs,
+            false => self.ca_certificates.clone(),
+        });
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
+        let provider = rustls::crypto::ring::default_provider();
+        let builder = ClientConfig::builder_with_provider(Arc::new(provider)).with_safe_default_protocol_versions()?;
+        Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+    }
+}
+
+async fn read(mut body: Incoming, limit: usize) -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    while let Some(frame) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {
+        let data = frame?.into_data().unwrap_or_default();
+        if bytes.len() + data.len() > limit {
+            return Err(format!("its answer is larger than {limit} bytes").into());
+        }
+        bytes.extend_from_slice(&data);
+    }
+    Ok(bytes)
+}
