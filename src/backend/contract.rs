@@ -43,6 +43,7 @@ contract! {
     a_slow_watch_misses_nothing,
     progress_follows_the_changes_that_it_covers,
     a_key_outlives_its_ttl_only_if_rewritten_without_one,
+    a_replaced_value_goes_when_the_old_one_would_have,
     an_oversized_value_is_refused,
     closing_ends_watches,
 }
@@ -259,6 +260,19 @@ async fn a_key_outlives_its_ttl_only_if_rewritten_without_one(backend: &dyn Back
     assert!(start.elapsed() >= ttl);
     assert_eq!((expiry.value, expiry.previous.unwrap().modified), (None, brief));
     assert_eq!(backend.read(all()).await.unwrap().count, 2);
+}
+
+async fn a_replaced_value_goes_when_the_old_one_would_have(backend: &dyn Backend) {
+    let replace = |key, expect| Write { expect, mutation: Mutation::Replace("new".into()), ..create(key) };
+    let lasting = commit(backend, replace("/a/lasting", Expect::Absent)).await;
+    commit(backend, replace("/a/lasting", Expect::Modified(lasting))).await;
+    let brief = commit(backend, write("/a/brief", Expect::Absent, "old", Some(Duration::from_secs(4)))).await;
+    let replaced = commit(backend, replace("/a/brief", Expect::Modified(brief))).await;
+    let expiry = changes(&mut *backend.watch(all().range, replaced).await.unwrap(), 1).await.remove(0);
+    assert_eq!((expiry.value, expiry.previous.unwrap().value), (None, "new".into()));
+    let late = backend.swap(replace("/a/brief", Expect::Modified(replaced))).await;
+    assert!(matches!(late, Ok(Swap::Lost { current: None, .. })), "{late:?}");
+    assert_eq!(get(backend, "/a/lasting").await.unwrap().value, "new");
 }
 
 async fn an_oversized_value_is_refused(backend: &dyn Backend) {

@@ -6,6 +6,7 @@
 mod contract;
 mod embedded;
 mod etcd;
+mod read_only;
 #[cfg(test)]
 #[path = "../../tests/support/etcd.rs"]
 pub(crate) mod test_etcd;
@@ -21,6 +22,7 @@ use bytes::Bytes;
 
 pub use self::embedded::{Embedded, EmbeddedOptions};
 pub use self::etcd::{Etcd, EtcdOptions, EtcdTls};
+pub use self::read_only::ReadOnly;
 
 /// A point in one backend's history. An empty backend is at revision 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -124,6 +126,8 @@ pub enum Mutation {
         value: Bytes,
         ttl: Option<Duration>,
     },
+    /// A new value, which goes when the old one would have gone.
+    Replace(Bytes),
     Delete,
 }
 
@@ -209,6 +213,8 @@ pub enum Error {
     FutureRevision,
     #[error("the guard key has changed")]
     Fenced,
+    #[error("it is open only for reading")]
+    ReadOnly,
 }
 
 #[async_trait]

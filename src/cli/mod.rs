@@ -1,7 +1,9 @@
 //! The command line. Exit status: 0, 1 for a failure, 2 for wrong usage.
 
+mod client;
 mod configuration;
 mod explain;
+mod rewrite;
 mod server;
 
 use std::fmt::Display;
@@ -24,6 +26,8 @@ enum Command {
     Serve(server::ServeArgs),
     /// Show where a resource is stored and why, without a server
     Explain(explain::ExplainArgs),
+    /// Bring a resource's stored objects to its present version, media type and encryption key
+    Rewrite(rewrite::RewriteArgs),
 }
 
 /// Why a server could not start, or a command failed.
@@ -46,6 +50,7 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Serve(args) => block_on(server::serve(args)),
         Command::Explain(args) => explain::explain(args),
+        Command::Rewrite(args) => block_on(rewrite::rewrite(args)),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -11,16 +11,21 @@ use tokio_util::task::TaskTracker;
 use super::Error;
 use super::configuration::ConfigurationArgs;
 use crate::config;
-use crate::control::Control;
+use crate::control::{Access, Control};
 use crate::grpc::{self, ListenAddress, Listener};
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7379";
 
 #[derive(Parser)]
 pub struct ServeArgs {
     #[command(flatten)]
     configuration: ConfigurationArgs,
     /// Where to serve gRPC: host:port or unix:PATH. May be repeated
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7379")]
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     listen: Vec<ListenAddress>,
+    /// Refuse every write, and write nothing at all to any cluster
+    #[arg(long)]
+    read_only: bool,
 }
 
 /// A running server. Dropping it stops it, without waiting.
@@ -40,12 +45,13 @@ impl Server {
 
     async fn launch(args: ServeArgs) -> Result<Self, Error> {
         let inputs = args.configuration.inputs();
+        let access = if args.read_only { Access::ReadOnly } else { Access::ReadWrite };
         let control = tokio::task::spawn_blocking(move || {
             let loaded = config::load(&inputs).map_err(Error::new)?;
             for warning in &loaded.warnings {
                 tracing::warn!("{warning}");
             }
-            Control::open(loaded.snapshot).map(Arc::new).map_err(Error::new)
+            Control::open(loaded.snapshot, access).map(Arc::new).map_err(Error::new)
         });
         let control = control.await.map_err(Error::new)??;
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());

@@ -5,22 +5,33 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::backend::{Backend, Embedded, EmbeddedOptions, Etcd, EtcdOptions, EtcdTls};
+use crate::backend::{Backend, Embedded, EmbeddedOptions, Etcd, EtcdOptions, EtcdTls, ReadOnly};
 use crate::routing::{Cluster, ClusterKind};
 
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    ReadWrite,
+    ReadOnly,
+}
+
 pub struct Clusters {
+    pub access: Access,
     open: Mutex<HashMap<ClusterKind, Arc<dyn Backend>>>,
 }
 
 impl Clusters {
+    pub fn new(access: Access) -> Self {
+        Self { access, open: Mutex::default() }
+    }
+
     /// Opens the cluster if that has not been done, which reads files but never waits for the network.
     pub fn backend(&self, cluster: &Cluster) -> Result<Arc<dyn Backend>, String> {
         let mut open = self.open.lock();
         if let Some(backend) = open.get(&cluster.kind) {
             return Ok(backend.clone());
         }
-        let backend = connect(cluster.kind.clone()).map_err(|why| format!("cluster {}: {why}", cluster.name))?;
+        let backend =
+            connect(cluster.kind.clone(), self.access).map_err(|why| format!("cluster {}: {why}", cluster.name))?;
         open.insert(cluster.kind.clone(), backend.clone());
         Ok(backend)
     }
@@ -31,14 +42,19 @@ impl Clusters {
     }
 }
 
-fn connect(kind: ClusterKind) -> Result<Arc<dyn Backend>, String> {
+fn connect(kind: ClusterKind, access: Access) -> Result<Arc<dyn Backend>, String> {
     Ok(match kind {
         ClusterKind::Etcd { servers, tls, compaction_interval } => {
             let tls = EtcdTls { ca_file: tls.ca_file, cert_file: tls.cert_file, key_file: tls.key_file };
-            Arc::new(Etcd::new(EtcdOptions { endpoints: servers, tls, compaction_interval })?)
+            let options = EtcdOptions { endpoints: servers, tls, compaction_interval };
+            match access {
+                Access::ReadWrite => Arc::new(Etcd::new(options)?),
+                Access::ReadOnly => Arc::new(ReadOnly::etcd(options)?),
+            }
         }
-        ClusterKind::Embedded { path, compaction_interval } => {
-            Arc::new(Embedded::open(EmbeddedOptions { path, compaction_interval })?)
-        }
+        ClusterKind::Embedded { path, compaction_interval } => match access {
+            Access::ReadWrite => Arc::new(Embedded::open(EmbeddedOptions { path, compaction_interval })?),
+            Access::ReadOnly => Arc::new(ReadOnly::embedded(path)?),
+        },
     })
 }

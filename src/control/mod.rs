@@ -1,6 +1,7 @@
 //! What lives while the server runs: the published snapshot, and the stores and connections that serve it.
 
 mod clusters;
+mod rewrite;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -9,10 +10,12 @@ use arc_swap::ArcSwap;
 use parking_lot::{Mutex, RwLock};
 
 use crate::config::Snapshot;
-use crate::object::{GroupResource, Status};
+use crate::object::{GroupResource, Reason, Status};
 use crate::registry::Registry;
 use crate::store::Store;
+pub use clusters::Access;
 use clusters::Clusters;
+pub use rewrite::{Next, Pass, Progress};
 
 pub struct Control {
     published: ArcSwap<Published>,
@@ -36,8 +39,8 @@ pub struct BackendReport {
 
 impl Control {
     /// Opens every cluster in use, so that a locked file or a missing certificate stops the start. Blocks.
-    pub fn open(snapshot: Snapshot) -> Result<Self, String> {
-        let clusters = Clusters::default();
+    pub fn open(snapshot: Snapshot, access: Access) -> Result<Self, String> {
+        let clusters = Clusters::new(access);
         for cluster in snapshot.rules.clusters_in_use() {
             clusters.backend(&cluster)?;
         }
@@ -47,6 +50,16 @@ impl Control {
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.published.load().snapshot.clone()
+    }
+
+    /// The backends refuse writes by themselves. This says so before a request is looked at.
+    pub fn check_writable(&self) -> Result<(), Status> {
+        match self.clusters.access {
+            Access::ReadWrite => Ok(()),
+            Access::ReadOnly => {
+                Err(Status::new(Reason::MethodNotAllowed, "this server runs with --read-only, and writes nothing"))
+            }
+        }
     }
 
     /// All that a request needs, from one snapshot.

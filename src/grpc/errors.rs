@@ -21,6 +21,7 @@ fn code(reason: Reason) -> Code {
         Reason::Conflict => Code::Aborted,
         Reason::Invalid | Reason::BadRequest => Code::InvalidArgument,
         Reason::Forbidden => Code::PermissionDenied,
+        Reason::MethodNotAllowed => Code::FailedPrecondition,
         Reason::Expired => Code::OutOfRange,
         Reason::RequestEntityTooLarge | Reason::TooManyRequests => Code::ResourceExhausted,
         Reason::ServiceUnavailable => Code::Unavailable,

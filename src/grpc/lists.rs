@@ -4,7 +4,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
 use prost::Message;
 
-use super::api::{Document, ListRequest, ListResponse, StreamListResponse};
+use super::api::{Document, ListRequest, ListResponse, StreamListResponse, UnreadableValue};
 use super::deadline::Deadline;
 use super::documents::Encoding;
 use super::options;
@@ -12,7 +12,7 @@ use crate::control::Control;
 use crate::object::{Object, Status};
 use crate::registry::Endpoint;
 use crate::registry::view::{Heading, Position, RowObject, Table, View};
-use crate::store::{Listing, Page, PageLimit};
+use crate::store::{Listing, Page, PageLimit, Skipped};
 
 /// gRPC's default limit, less room for the token and the other fields.
 pub const MAX_MESSAGE_BYTES: usize = (4 << 20) - (16 << 10);
@@ -38,7 +38,10 @@ impl Pager {
         let encoding = Encoding::of(request.format, None)?;
         let view = options::view(request.view)?;
         let options = options::list(request)?;
-        let (listing, warnings) = (endpoint.list(&options).await?, endpoint.read_warnings());
+        let (mut listing, warnings) = (endpoint.list(&options).await?, endpoint.read_warnings());
+        if request.skip_unreadable {
+            listing.skip_unreadable();
+        }
         Ok(Self { endpoint, listing, encoding, view, limit: options.limit, warnings })
     }
 
@@ -57,6 +60,7 @@ impl Pager {
             api_version: api_version.to_owned(),
             kind: kind.to_owned(),
             warnings: std::mem::take(&mut self.warnings),
+            unreadable: page.skipped.into_iter().map(unreadable).collect(),
         })
     }
 
@@ -89,11 +93,22 @@ impl Pager {
             Ok((row, size))
         };
         let bytes = limit.bytes.saturating_sub(size_of(table.text(&Position::default(), &[]))?);
-        let Page { items: rows, version, continue_token, remaining } =
+        let Page { items: rows, version, continue_token, remaining, skipped } =
             self.listing.next_page(PageLimit { bytes, ..limit }, render).await?;
         let position = Position { version: Some(version), continue_token: continue_token.as_deref(), remaining };
         let document = encoding.render(&table.text(&position, &rows).into())?;
-        Ok(Page { items: vec![document], version, continue_token, remaining })
+        Ok(Page { items: vec![document], version, continue_token, remaining, skipped })
+    }
+}
+
+fn unreadable(Skipped { value, name }: Skipped) -> UnreadableValue {
+    let namespace = name.as_ref().and_then(|name| name.namespace.as_ref());
+    UnreadableValue {
+        key: value.key_text(),
+        namespace: namespace.map(|namespace| namespace.as_str().to_owned()).unwrap_or_default(),
+        name: name.map(|name| name.name.as_str().to_owned()).unwrap_or_default(),
+        resource_version: value.version.to_string(),
+        reason: value.why,
     }
 }
 

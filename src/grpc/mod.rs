@@ -54,7 +54,7 @@ pub async fn stack(control: &Arc<Control>, stopping: &CancellationToken) -> Stac
     let routes =
         Routes::new(StorageServer::new(StorageService { control: control.clone(), stopping: stopping.clone() }))
             .add_service(CatalogServer::new(CatalogService { control: control.clone() }))
-            .add_service(AdminServer::new(AdminService { control: control.clone() }))
+            .add_service(AdminServer::new(AdminService { control: control.clone(), stopping: stopping.clone() }))
             .add_service(health)
             .add_service(reflection().build_v1().expect("the descriptors are built in"))
             .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))

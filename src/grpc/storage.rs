@@ -34,6 +34,7 @@ impl Storage for StorageService {
     type GuaranteedUpdateStreamStream = updates::Answers;
 
     async fn create(&self, request: Request<api::CreateRequest>) -> Reply<api::CreateResponse> {
+        self.control.check_writable()?;
         Ok(Deadline::of(&request).write(create(&self.control, request.into_inner())).await?.into())
     }
 
@@ -60,6 +61,7 @@ impl Storage for StorageService {
         &self,
         request: Request<api::GuaranteedUpdateRequest>,
     ) -> Reply<api::GuaranteedUpdateResponse> {
+        self.control.check_writable()?;
         Ok(Deadline::of(&request).write(updates::update(&self.control, request.into_inner(), None)).await?.into())
     }
 
@@ -67,11 +69,13 @@ impl Storage for StorageService {
         &self,
         request: Request<Streaming<api::GuaranteedUpdateStreamRequest>>,
     ) -> Reply<updates::Answers> {
+        self.control.check_writable()?;
         let deadline = Deadline::of(&request);
         Ok(updates::converse(self.control.clone(), request.into_inner(), deadline).into())
     }
 
     async fn delete(&self, request: Request<api::DeleteRequest>) -> Reply<api::DeleteResponse> {
+        self.control.check_writable()?;
         Ok(Deadline::of(&request).write(delete(&self.control, request.into_inner())).await?.into())
     }
 
@@ -79,6 +83,7 @@ impl Storage for StorageService {
         &self,
         request: Request<api::DeleteCollectionRequest>,
     ) -> Reply<api::DeleteCollectionResponse> {
+        self.control.check_writable()?;
         Ok(Deadline::of(&request).write(delete_collection(&self.control, request.into_inner())).await?.into())
     }
 
@@ -109,7 +114,12 @@ async fn get(control: &Control, request: api::GetRequest) -> Result<api::GetResp
 async fn delete(control: &Control, request: api::DeleteRequest) -> Result<api::DeleteResponse, Status> {
     let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None)?;
-    let deleted = endpoint.delete(&request.namespace, &request.name, &options::delete(request.options)?).await?;
+    let options = options::delete(request.options)?;
+    if request.remove_unreadable {
+        let warning = endpoint.remove_unreadable(&request.namespace, &request.name, &options).await?;
+        return Ok(api::DeleteResponse { object: None, deleted: true, warnings: vec![warning] });
+    }
+    let deleted = endpoint.delete(&request.namespace, &request.name, &options).await?;
     Ok(api::DeleteResponse {
         object: Some(encoding.render_written(&deleted.object)),
         deleted: deleted.is_gone,

@@ -16,6 +16,7 @@ pub enum Reason {
     Invalid,
     BadRequest,
     Forbidden,
+    MethodNotAllowed,
     Expired,
     RequestEntityTooLarge,
     ServiceUnavailable,
@@ -32,6 +33,7 @@ impl Reason {
             Self::BadRequest => 400,
             Self::Forbidden => 403,
             Self::NotFound => 404,
+            Self::MethodNotAllowed => 405,
             Self::AlreadyExists | Self::Conflict => 409,
             Self::Expired => 410,
             Self::RequestEntityTooLarge => 413,
@@ -57,6 +59,7 @@ pub enum CauseReason {
     FieldValueDuplicate,
     FieldManagerConflict,
     ResourceVersionTooLarge,
+    UnexpectedServerResponse,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -7,8 +7,8 @@ use super::lifecycle::{Deletion, Propagation};
 use super::options::Preconditions;
 use super::{Endpoint, ListOptions};
 use crate::object::status::excerpt;
-use crate::object::{Object, Reason, Selector, Status};
-use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, PageLimit, Ttl};
+use crate::object::{Cause, Object, Reason, ResourceVersion, Selector, Status};
+use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, PageLimit, Purge, Ttl};
 
 const COLLECTION_PAGE: PageLimit = PageLimit { items: Some(500), bytes: 4 << 20 };
 const CONCURRENT_DELETES: usize = 16;
@@ -29,6 +29,33 @@ pub struct Deleted {
 impl Endpoint {
     pub async fn delete(&self, namespace: &str, name: &str, options: &DeleteOptions) -> Result<Deleted, Status> {
         self.delete_if(&self.object_name(namespace, name)?, options, None).await
+    }
+
+    /// Removes a value that cannot be read, and gives a warning that says what was wrong with it.
+    pub async fn remove_unreadable(
+        &self,
+        namespace: &str,
+        name: &str,
+        options: &DeleteOptions,
+    ) -> Result<String, Status> {
+        let refuse = |why| {
+            Status::invalid("meta.k8s.io", "DeleteOptions", name, vec![Cause::forbidden("removeUnreadable", why)])
+        };
+        let Preconditions { uid, version } = &options.preconditions;
+        if !uid.is_empty() || options.propagation.is_some() {
+            return Err(refuse("it cannot go with a UID precondition or a propagation, which need the object"));
+        }
+        // As in any precondition, "0" matches nothing.
+        let version = (!version.is_empty()).then(|| ResourceVersion::parse(version)).transpose()?;
+        let version = version.map(|version| version.unwrap_or(ResourceVersion(0)));
+        match self.store.purge(&self.object_name(namespace, name)?, version, options.dry_run).await? {
+            Purge::Removed(value) => Ok(Status::from(value).to_string()),
+            Purge::Absent => Err(self.not_found(name)),
+            Purge::Readable => Err(refuse("the object can be read; delete it without this option")),
+            Purge::OtherVersion(found) => {
+                Err(Status::conflict(&self.resource().name, name, format_args!("the value is now at version {found}")))
+            }
+        }
     }
 
     /// With `selector`, as a part of a collection: an object that it does not select counts as not found.

@@ -11,6 +11,7 @@ mod passthrough;
 #[cfg(test)]
 mod races;
 mod read;
+mod rewrite;
 mod scale;
 mod subresource;
 mod update;
@@ -26,6 +27,7 @@ pub use delete::{DeleteOptions, Deleted};
 pub use lifecycle::Propagation;
 pub use options::{FieldValidation, Preconditions, UpdateOptions, WriteOptions};
 pub use read::{ListOptions, VersionMatch, WatchOptions};
+pub use rewrite::{CrdPin, Evidence, Pruning};
 
 use crate::catalog::{self, Resource, Scope};
 use crate::codec::Form;

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
-use super::place::{Place, Stored};
-use super::reader::{Feed, Reader, Scan, Step, Transition};
+use super::place::Place;
+use super::reader::{Feed, Held, Reader, Scan, Step, Transition};
 use crate::backend::{self, Change, Entry, KeyRange, Read, Revision, Update};
 use crate::object::{Freshness, Status};
 
@@ -52,10 +52,10 @@ impl Direct {
 
 #[async_trait]
 impl Reader for Direct {
-    async fn get(&self, key: &Bytes, freshness: Freshness) -> Result<Option<Stored>, Status> {
+    async fn get(&self, key: &Bytes, freshness: Freshness) -> Result<Option<Held>, Status> {
         let at = self.settle(freshness).await?;
         let mut page = self.0.read(Read { at, ..Read::of(KeyRange::single(key)) }).await?;
-        page.entries.pop().map(|entry| self.0.decode(entry)).transpose()
+        Ok(page.entries.pop().map(|entry| self.0.decode(entry)))
     }
 
     async fn scan(
@@ -83,7 +83,7 @@ impl Reader for Direct {
             None => self.0.latest().await?,
         };
         let watch = self.0.backend.watch(range, after).await.map_err(|error| self.0.status(error))?;
-        Ok((after, Box::new(DirectFeed { place: self.0.clone(), watch, failure: None })))
+        Ok((after, Box::new(DirectFeed { place: self.0.clone(), watch })))
     }
 }
 
@@ -106,7 +106,7 @@ impl Scan for DirectScan {
         self.remaining
     }
 
-    async fn next(&mut self) -> Result<Vec<Stored>, Status> {
+    async fn next(&mut self) -> Result<Vec<Held>, Status> {
         let entries = match self.first.take() {
             Some(entries) => entries,
             None => {
@@ -122,51 +122,34 @@ impl Scan for DirectScan {
         self.remaining = self.remaining.saturating_sub(entries.len() as u64);
         let average_bytes = entries.iter().map(|entry| entry.value.len()).sum::<usize>() / entries.len();
         self.limit = (self.limit * 4).min(BATCH_BYTES / average_bytes.max(1)).clamp(1, MAX_BATCH);
-        entries.into_iter().map(|entry| self.place.decode(entry)).collect()
+        Ok(entries.into_iter().map(|entry| self.place.decode(entry)).collect())
     }
 }
 
 struct DirectFeed {
     place: Arc<Place>,
     watch: Box<dyn backend::Watch>,
-    /// Held back until the changes before it have been delivered.
-    failure: Option<Status>,
 }
 
 impl DirectFeed {
-    fn decode(&self, change: Change) -> Result<Transition, Status> {
+    fn decode(&self, change: Change) -> Arc<Transition> {
         let Change { key, revision, value, previous } = change;
         let object = |entry| self.place.decode(entry).map(|stored| stored.decoded.object);
-        let after = value.map(|value| object(Entry { key, value, modified: revision })).transpose()?;
-        Ok(Transition { revision, before: previous.map(object).transpose()?, after })
+        let after = value.map(|value| object(Entry { key, value, modified: revision }));
+        Arc::new(Transition { revision, before: previous.map(object), after })
     }
 }
 
 #[async_trait]
 impl Feed for DirectFeed {
     async fn next(&mut self) -> Result<Step, Status> {
-        if let Some(failure) = &self.failure {
-            return Err(failure.clone());
-        }
-        let changes = match self.watch.next().await.map_err(|error| self.place.status(error))? {
-            Update::Progress(through) => return Ok(Step { transitions: Vec::new(), through }),
-            Update::Changes(changes) => changes,
-        };
-        let mut transitions: Vec<Arc<Transition>> = Vec::with_capacity(changes.len());
-        let mut through = Revision(0);
-        for change in changes {
-            through = change.revision;
-            match self.decode(change) {
-                Ok(transition) => transitions.push(transition.into()),
-                Err(failure) => {
-                    transitions.retain(|transition| transition.revision < through);
-                    through.0 -= 1;
-                    self.failure = Some(failure);
-                    break;
-                }
-            }
-        }
-        Ok(Step { transitions, through })
+        Ok(match self.watch.next().await.map_err(|error| self.place.status(error))? {
+            Update::Progress(through) => Step { transitions: Vec::new(), through },
+            Update::Changes(changes) => Step {
+                through: changes.last().map_or(Revision(0), |change| change.revision),
+                transitions: changes.into_iter().map(|change| self.decode(change)).collect(),
+            },
+        })
     }
 
     fn request_progress(&self) {

@@ -5,12 +5,16 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::damage::MAX_NAMED;
 use super::place::Place;
-use super::reader::Scan;
+use super::reader::{Held, Scan};
 use super::token::Token;
-use super::{ObjectName, Query, Store};
+use super::{ObjectName, Query, Store, Unreadable};
 use crate::backend::Revision;
 use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
+
+/// The most that tags, lengths and a version add to the report of a skipped value.
+const SKIPPED_OVERHEAD: usize = 48;
 
 pub enum ListStart {
     At(Freshness),
@@ -31,6 +35,13 @@ pub struct Page<T> {
     pub continue_token: Option<String>,
     /// Known where more follow and nothing is filtered.
     pub remaining: Option<u64>,
+    pub skipped: Vec<Skipped>,
+}
+
+pub struct Skipped {
+    pub value: Unreadable,
+    /// `None` if no object can have its key.
+    pub name: Option<ObjectName>,
 }
 
 pub struct Listing {
@@ -39,7 +50,8 @@ pub struct Listing {
     scan: Box<dyn Scan>,
     directory: String,
     /// Read and converted, but not yet tested against the selector.
-    ahead: VecDeque<(Bytes, Object)>,
+    ahead: VecDeque<Held<(Bytes, Object)>>,
+    skips_unreadable: bool,
     /// The first key that no page has covered yet, relative to `directory`.
     resume_at: Option<String>,
 }
@@ -57,7 +69,15 @@ impl Store {
         };
         let expected = expected.filter(|_| query.selector.is_empty());
         let scan = self.reader.scan(range, freshness, expected).await.map_err(|error| resumable(error, &resume_at))?;
-        Ok(Listing { place: self.place.clone(), query, scan, directory, ahead: VecDeque::new(), resume_at })
+        Ok(Listing {
+            place: self.place.clone(),
+            query,
+            scan,
+            directory,
+            ahead: VecDeque::new(),
+            skips_unreadable: false,
+            resume_at,
+        })
     }
 }
 
@@ -77,6 +97,11 @@ fn resumable(error: Status, resume_at: &Option<String>) -> Status {
 impl Listing {
     pub(super) fn revision(&self) -> Revision {
         self.scan.revision()
+    }
+
+    /// Pages will report the values that cannot be read, and not fail on them.
+    pub fn skip_unreadable(&mut self) {
+        self.skips_unreadable = true;
     }
 
     /// `render` gives an item as it will be sent, and its size.
@@ -99,21 +124,38 @@ impl Listing {
         limit: PageLimit,
         mut render: impl FnMut(&[u8], &Object) -> Result<(T, usize), Status>,
     ) -> Result<Page<T>, Status> {
-        let (mut items, mut bytes, mut last_key) = (Vec::new(), 0, None);
+        let (mut items, mut skipped, mut bytes, mut last_key) = (Vec::new(), Vec::new(), 0, None);
         while limit.items != Some(items.len()) && self.remaining() > 0 {
-            let Some((key, object)) = self.ahead.front() else {
-                self.read_ahead().await.map_err(|error| resumable(error, &self.resume_at))?;
-                continue;
-            };
-            if self.query.selector.matches(object) {
-                let (item, size) = render(key, object)?;
+            let is_empty = items.is_empty() && skipped.is_empty();
+            let mut fits = |size: usize| {
                 bytes += size;
-                if bytes > limit.bytes && !items.is_empty() {
-                    break;
+                bytes <= limit.bytes || is_empty
+            };
+            match self.ahead.front() {
+                None => {
+                    self.read_ahead().await.map_err(|error| resumable(error, &self.resume_at))?;
+                    continue;
                 }
-                items.push(item);
+                Some(Ok((key, object))) if self.query.selector.matches(object) => {
+                    let (item, size) = render(key, object)?;
+                    if !fits(size) {
+                        break;
+                    }
+                    items.push(item);
+                }
+                Some(Ok(_)) => {}
+                Some(Err(value)) if self.skips_unreadable => {
+                    if !fits(2 * value.key.len() + value.why.len() + SKIPPED_OVERHEAD) {
+                        break;
+                    }
+                    skipped.push(Skipped { value: value.clone(), name: self.place.keys.name_of(&value.key).ok() });
+                }
+                Some(Err(value)) => {
+                    let first = value.clone();
+                    return Err(first.among(&self.further_unreadable().await));
+                }
             }
-            last_key = self.ahead.pop_front().map(|(key, _)| key);
+            last_key = self.ahead.pop_front().map(|held| held.map_or_else(|value| value.key, |(key, _)| key));
         }
         if let Some(key) = last_key {
             self.resume_at = Some(format!("{}\0", String::from_utf8_lossy(&key[self.directory.len()..])));
@@ -122,6 +164,7 @@ impl Listing {
         let start = self.resume_at.clone().filter(|_| self.remaining() > 0);
         Ok(Page {
             items,
+            skipped,
             version,
             remaining: Some(self.remaining()).filter(|&count| count > 0 && self.query.selector.is_empty()),
             continue_token: start.map(|start| Token { version: Some(version), start }.encode()),
@@ -132,10 +175,22 @@ impl Listing {
         self.ahead.len() as u64 + self.scan.remaining()
     }
 
+    /// Those after the front of `ahead`, to the end of the list or until there are more than an error names.
+    async fn further_unreadable(&mut self) -> Vec<Unreadable> {
+        let mut found: Vec<_> = self.ahead.drain(..).skip(1).filter_map(Result::err).collect();
+        while found.len() < MAX_NAMED
+            && self.scan.remaining() > 0
+            && let Ok(batch) = self.scan.next().await
+        {
+            found.extend(batch.into_iter().filter_map(Result::err));
+        }
+        found
+    }
+
     async fn read_ahead(&mut self) -> Result<(), Status> {
-        let batch = self.scan.next().await?;
-        let mut batch: Vec<_> = batch.into_iter().map(|stored| (stored.key, stored.decoded.object)).collect();
-        let mut objects: Vec<_> = batch.iter_mut().map(|(_, object)| object).collect();
+        let batch = self.scan.next().await?.into_iter();
+        let mut batch: Vec<_> = batch.map(|held| held.map(|stored| (stored.key, stored.decoded.object))).collect();
+        let mut objects: Vec<_> = batch.iter_mut().flatten().map(|(_, object)| object).collect();
         self.place.codec.present(&mut objects, &self.query.form).await?;
         self.ahead = batch.into();
         Ok(())

@@ -1,10 +1,12 @@
 //! One resource in one place: its keys, the update loop, pages and watches. Cohabiting resources share a store.
 
+mod damage;
 mod direct;
 mod keys;
 mod list;
 mod place;
 mod reader;
+mod rewrite;
 mod token;
 mod update;
 mod watch;
@@ -13,8 +15,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use crate::codec::Content;
+pub use damage::{Purge, Unreadable};
 pub use keys::{Extent, Keys, ObjectName, Segment};
-pub use list::{ListStart, Listing, Page, PageLimit};
+pub use list::{ListStart, Listing, Page, PageLimit, Skipped};
+pub use rewrite::{Fate, Rewrite, RewrittenPage, Visit};
 pub use token::Token;
 pub use update::{Action, Current, Decider, Outcome, Ttl};
 pub use watch::{Batch, Event, Watch, WatchStart};
@@ -74,7 +78,7 @@ impl Store {
     }
 
     pub async fn get(&self, name: &ObjectName, freshness: Freshness, form: &Form) -> Result<Option<Object>, Status> {
-        match self.reader.get(&self.place.keys.key(name), freshness).await? {
+        match self.reader.get(&self.place.keys.key(name), freshness).await?.transpose()? {
             Some(stored) => self.place.codec.present_one(stored.decoded.object, form).await.map(Some),
             None => Ok(None),
         }

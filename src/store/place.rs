@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::Unreadable;
 use super::keys::Keys;
 use crate::backend::{self, Backend, Entry, Guard, KeyRange, Page, Read, Revision};
 use crate::codec::{Codec, Decoded};
@@ -38,14 +39,15 @@ impl Place {
         Revision(i64::try_from(version.0).unwrap_or(i64::MAX).saturating_sub(self.offset))
     }
 
-    pub fn decode(&self, entry: Entry) -> Result<Stored, Status> {
+    pub fn decode(&self, entry: Entry) -> Result<Stored, Unreadable> {
         match self.codec.decode(&entry.value, self.version(entry.modified)) {
             Ok(decoded) => Ok(Stored { key: entry.key, revision: entry.modified, decoded }),
-            Err(why) => {
-                let key = String::from_utf8_lossy(&entry.key);
-                let message = format!("the value of {key} in cluster {} cannot be read: {why}", self.cluster);
-                Err(Status::new(Reason::StorageReadError, message))
-            }
+            Err(why) => Err(Unreadable {
+                cluster: self.cluster.clone(),
+                key: entry.key,
+                version: self.version(entry.modified),
+                why,
+            }),
         }
     }
 
@@ -69,6 +71,7 @@ impl Place {
             backend::Error::Full(_) => {
                 Status::new(Reason::TooManyRequests, message).with(|it| it.outcome_unknown = true)
             }
+            backend::Error::ReadOnly => Status::new(Reason::MethodNotAllowed, message),
             backend::Error::TooLarge => Status::too_large(message),
             backend::Error::Compacted => {
                 Status::new(Reason::Expired, "too old resource version: its history has been compacted; list again")

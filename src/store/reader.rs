@@ -1,17 +1,23 @@
 //! The one interface that reads go through. Objects come in the version that they were stored in.
+//!
+//! A value that cannot be read is handed on like any other: an error here is about the cluster, never about one key.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use super::Unreadable;
 use super::place::Stored;
 use crate::backend::{KeyRange, Revision};
 use crate::object::{Freshness, Object, Status};
 
+/// What one key holds.
+pub type Held<T = Stored> = Result<T, Unreadable>;
+
 #[async_trait]
 pub trait Reader: Send + Sync {
-    async fn get(&self, key: &Bytes, freshness: Freshness) -> Result<Option<Stored>, Status>;
+    async fn get(&self, key: &Bytes, freshness: Freshness) -> Result<Option<Held>, Status>;
 
     /// `expected` is how many objects the caller will probably take.
     async fn scan(
@@ -34,15 +40,15 @@ pub trait Scan: Send {
     fn remaining(&self) -> u64;
 
     /// Safe to cancel. Only to be called while some remain.
-    async fn next(&mut self) -> Result<Vec<Stored>, Status>;
+    async fn next(&mut self) -> Result<Vec<Held>, Status>;
 }
 
 /// One change of one key. At least one side is there.
 #[derive(Debug)]
 pub struct Transition {
     pub revision: Revision,
-    pub before: Option<Object>,
-    pub after: Option<Object>,
+    pub before: Option<Held<Object>>,
+    pub after: Option<Held<Object>>,
 }
 
 /// Whole revisions, in order. With no transitions it only reports progress.

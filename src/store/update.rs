@@ -85,12 +85,12 @@ impl Store {
     ) -> Result<Outcome, Status> {
         let key = self.place.keys.key(name);
         let mut is_guess = decider.expects_absence();
-        let mut current = if is_guess { None } else { self.reader.get(&key, Freshness::Latest).await? };
+        let mut current = if is_guess { None } else { self.reader.get(&key, Freshness::Latest).await?.transpose()? };
         loop {
             current = match self.attempt(&key, current.as_ref(), form, dry_run, decider).await? {
                 Attempt::Unwritten(outcome) if is_guess => match self.reader.get(&key, Freshness::Latest).await? {
                     None => return Ok(outcome),
-                    latest => latest,
+                    Some(latest) => Some(latest?),
                 },
                 Attempt::Done(outcome) | Attempt::Unwritten(outcome) => return Ok(outcome),
                 Attempt::Lost(latest) => latest,
@@ -152,7 +152,7 @@ impl Store {
         let write = Write { key: key.clone(), expect, mutation, guard: self.place.fence.clone() };
         match self.place.backend.swap(write).await.map_err(|error| self.place.status(error))? {
             Swap::Committed(revision) => Ok(Attempt::Done(outcome(result.at(Some(self.place.version(revision)))))),
-            Swap::Lost { current, .. } => current.map(|entry| self.place.decode(entry)).transpose().map(Attempt::Lost),
+            Swap::Lost { current, .. } => Ok(Attempt::Lost(current.map(|entry| self.place.decode(entry)).transpose()?)),
         }
     }
 

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::list::{ListStart, Listing, PageLimit};
 use super::place::Place;
-use super::reader::{Feed, Step};
+use super::reader::{Feed, Held, Step, Transition};
 use super::{Query, Store};
 use crate::backend::Revision;
 use crate::object::{Freshness, Object, ResourceVersion, Status};
@@ -50,6 +50,8 @@ pub struct Watch {
     feed: Box<dyn Feed>,
     through: Revision,
     bookmarks: Option<Bookmarks>,
+    /// Held back until the changes before it have been delivered.
+    failure: Option<Status>,
 }
 
 struct Bookmarks {
@@ -77,7 +79,7 @@ impl Store {
         let (through, feed) = self.reader.follow(self.place.keys.range(&query.extent), after).await?;
         let bookmarks =
             bookmark_every.map(|every| Bookmarks { every, due: Instant::now() + every, progress_requested: false });
-        Ok(Watch { place: self.place.clone(), query, initial, feed, through, bookmarks })
+        Ok(Watch { place: self.place.clone(), query, initial, feed, through, bookmarks, failure: None })
     }
 }
 
@@ -90,6 +92,9 @@ impl Watch {
     /// After an error, or if this is cancelled, the watch is over.
     pub async fn next(&mut self) -> Result<Batch, Status> {
         loop {
+            if let Some(failure) = &self.failure {
+                return Err(failure.clone());
+            }
             let amid_initial_events = self.initial.is_some();
             let events = if amid_initial_events { self.initial_events().await? } else { self.changes().await? };
             if !events.is_empty() || amid_initial_events {
@@ -134,20 +139,44 @@ impl Watch {
     }
 
     async fn select(&mut self, step: Step) -> Result<Vec<Event>, Status> {
-        let mut sides: Vec<_> = step.transitions.iter().map(|it| [it.before.clone(), it.after.clone()]).collect();
+        let readable = |side: &Option<Held<Object>>| side.as_ref().and_then(|held| held.as_ref().ok()).cloned();
+        let mut sides: Vec<_> = step.transitions.iter().map(|it| [readable(&it.before), readable(&it.after)]).collect();
         let mut objects: Vec<_> = sides.iter_mut().flatten().flatten().collect();
         self.place.codec.present(&mut objects, &self.query.form).await?;
-        self.through = self.through.max(step.through);
-        let events = sides.into_iter().zip(&step.transitions).filter_map(|(sides, transition)| {
-            match sides.map(|side| side.filter(|object| self.query.selector.matches(object))) {
-                [None, None] => None,
-                [None, Some(after)] => Some(Event::Added(after)),
-                [Some(_), Some(after)] => Some(Event::Modified(after)),
-                [Some(before), None] => {
-                    Some(Event::Deleted(before.at_version(self.place.version(transition.revision))))
-                }
+        let (mut events, mut through) = (Vec::with_capacity(sides.len()), step.through);
+        // The revision in hand, and how many events are of earlier ones.
+        let (mut revision, mut earlier) = (Revision(0), 0);
+        for (sides, transition) in sides.into_iter().zip(&step.transitions) {
+            if transition.revision != revision {
+                (revision, earlier) = (transition.revision, events.len());
             }
-        });
-        Ok(events.collect())
+            let [before, after] = sides.map(|side| side.filter(|object| self.query.selector.matches(object)));
+            self.failure = untellable(transition, after.is_some());
+            if self.failure.is_some() {
+                events.truncate(earlier);
+                through = Revision(revision.0 - 1);
+                break;
+            }
+            events.extend(match (before, after) {
+                (None, None) => None,
+                (None, Some(after)) => Some(Event::Added(after)),
+                (Some(_), Some(after)) => Some(Event::Modified(after)),
+                (Some(before), None) => Some(Event::Deleted(before.at_version(self.place.version(revision)))),
+            });
+        }
+        self.through = self.through.max(through);
+        Ok(events)
+    }
+}
+
+/// Why no event can stand for a change. An unreadable value that gives way to a selected object is simply `Added`.
+fn untellable(transition: &Transition, is_selected_after: bool) -> Option<Status> {
+    match (&transition.before, &transition.after) {
+        (_, Some(Err(value))) => Some(value.clone().into()),
+        // The caller may hold an earlier state of it, and a `Deleted` needs the last one.
+        (Some(Err(value)), _) if !is_selected_after => Some(
+            Status::from(value.clone()).with(|it| it.message += "; it has now been removed or replaced: list again"),
+        ),
+        _ => None,
     }
 }

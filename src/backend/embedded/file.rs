@@ -7,10 +7,11 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use parking_lot::RwLock;
-use redb::backends::FileBackend;
+use redb::backends::{FileBackend, InMemoryBackend};
 use redb::{Builder, Database, DatabaseError, ReadTransaction, ReadableDatabase};
 
 use super::format::{self, Fault};
+use super::overlay::Overlay;
 use crate::backend::Error;
 
 /// The system caches the file as well.
@@ -23,18 +24,25 @@ pub fn plain_disk(builder: &Builder, file: File) -> Result<Database, DatabaseErr
     builder.create_with_backend(FileBackend::new(file))
 }
 
+pub enum Access {
+    Write(Disk),
+    Read,
+}
+
 pub struct DataFile {
     pub path: PathBuf,
-    disk: Disk,
+    access: Access,
     /// The database, or why it is not open. Transactions hold the read lock, so none outlives a release.
     database: RwLock<Result<Database, Error>>,
 }
 
 impl DataFile {
-    pub fn open(path: PathBuf, disk: Disk) -> Result<Self, String> {
-        create(&path).map_err(|error| format!("cannot create {}: {error}", path.display()))?;
-        let database = open_database(&path, &disk)?;
-        Ok(Self { path, disk, database: RwLock::new(Ok(database)) })
+    pub fn open(path: PathBuf, access: Access) -> Result<Self, String> {
+        if let Access::Write(_) = access {
+            create(&path).map_err(|error| format!("cannot create {}: {error}", path.display()))?;
+        }
+        let database = open_database(&path, &access)?;
+        Ok(Self { path, access, database: RwLock::new(Ok(database)) })
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&Database) -> Result<T, Fault>) -> Result<T, Fault> {
@@ -49,7 +57,7 @@ impl DataFile {
         let mut database = self.database.write();
         // The old handle holds the file's lock.
         *database = Err(self.closed());
-        *database = open_database(&self.path, &self.disk).map_err(Error::Unavailable);
+        *database = open_database(&self.path, &self.access).map_err(Error::Unavailable);
     }
 
     pub fn release(&self) {
@@ -75,11 +83,24 @@ fn create(path: &Path) -> io::Result<()> {
     directory.ancestors().take(missing).try_for_each(|directory| File::open(directory)?.sync_all())
 }
 
-fn open_database(path: &Path, disk: &Disk) -> Result<Database, String> {
+fn open_database(path: &Path, access: &Access) -> Result<Database, String> {
     let name = path.display();
     let cannot_open = |error: &dyn Display| format!("cannot open {name}: {error}");
-    let file = OpenOptions::new().read(true).write(true).open(path).map_err(|error| cannot_open(&error))?;
-    let database = disk(Builder::new().set_cache_size(CACHE_BYTES), file).map_err(|error| match error {
+    let mut builder = Builder::new();
+    builder.set_cache_size(CACHE_BYTES);
+    let file = OpenOptions::new().read(true).write(matches!(access, Access::Write(_))).open(path);
+    let database = match (access, file) {
+        (Access::Write(disk), Ok(file)) => disk(&builder, file),
+        (Access::Read, Ok(file)) => {
+            builder.create_with_backend(Overlay::new(file).map_err(|error| cannot_open(&error))?)
+        }
+        (Access::Read, Err(error)) if error.kind() == io::ErrorKind::NotFound => {
+            tracing::warn!("{name} does not exist, and a read-only server does not create it: its cluster is empty");
+            builder.create_with_backend(InMemoryBackend::new())
+        }
+        (_, Err(error)) => return Err(cannot_open(&error)),
+    };
+    let database = database.map_err(|error| match error {
         DatabaseError::DatabaseAlreadyOpen => format!(
             "{name} is in use by another process: an embedded cluster serves one process, so stop that one or use \
              another file"

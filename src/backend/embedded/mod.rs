@@ -2,6 +2,7 @@
 
 mod file;
 mod format;
+mod overlay;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,7 @@ use async_trait::async_trait;
 use redb::ReadTransaction;
 use tokio::sync::{Semaphore, oneshot};
 
-use self::file::{DataFile, Disk};
+use self::file::{Access, DataFile, Disk};
 use self::format::{Fault, Span};
 use self::watch::{EmbeddedWatch, Tail};
 use self::writer::{Command, Reply, Writer};
@@ -47,8 +48,17 @@ impl Embedded {
         Self::open_on(options, Box::new(file::plain_disk))
     }
 
+    /// Never creates or changes the file: whatever is written stays in memory.
+    pub(super) fn open_untouched(path: PathBuf) -> Result<Self, String> {
+        Self::start(EmbeddedOptions { path, compaction_interval: None }, Access::Read)
+    }
+
     fn open_on(options: EmbeddedOptions, disk: Disk) -> Result<Self, String> {
-        let file = Arc::new(DataFile::open(options.path, disk)?);
+        Self::start(options, Access::Write(disk))
+    }
+
+    fn start(options: EmbeddedOptions, access: Access) -> Result<Self, String> {
+        let file = Arc::new(DataFile::open(options.path, access)?);
         let (commands, inbox) = mpsc::channel();
         let tail = Writer::start(file.clone(), inbox, options.compaction_interval)?;
         Ok(Self { reader: Reader { file, commands }, tail, queue_room: Arc::new(Semaphore::new(MAX_QUEUED)) })
@@ -143,7 +153,7 @@ impl Reader {
 
 fn size(write: &Write) -> usize {
     match &write.mutation {
-        Mutation::Put { value, .. } => write.key.len() + value.len(),
+        Mutation::Put { value, .. } | Mutation::Replace(value) => write.key.len() + value.len(),
         Mutation::Delete => write.key.len(),
     }
 }

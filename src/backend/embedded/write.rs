@@ -53,7 +53,7 @@ impl<'t> Batch<'t> {
         if !format::holds(&self.keys, write.guard.as_ref())? {
             return Ok(Err(Error::Fenced));
         }
-        let modified = self.keys.get(&write.key[..])?.map_or(0, |row| row.value().0);
+        let (modified, deadline) = self.keys.get(&write.key[..])?.map_or((0, 0), |row| row.value());
         if modified != write.expect.modified() {
             let current = format::entry(&self.values, &write.key, modified)?;
             return Ok(Ok(Swap::Lost { current, latest: Revision(self.span.latest) }));
@@ -63,6 +63,7 @@ impl<'t> Batch<'t> {
                 let deadline = ttl.map_or(0, |ttl| milliseconds(self.now.saturating_add(ttl)).saturating_add(1));
                 self.change(&write.key, Some(value), deadline)?;
             }
+            Mutation::Replace(value) => self.change(&write.key, Some(value), deadline)?,
             Mutation::Delete if modified == 0 => {}
             Mutation::Delete => self.change(&write.key, None, 0)?,
         }

@@ -93,6 +93,10 @@ fn transaction(write: &Write, lease: Option<i64>) -> Txn {
     let key = &write.key[..];
     let mutation = match &write.mutation {
         Mutation::Put { value, .. } => TxnOp::put(key, &value[..], lease.map(|id| PutOptions::new().with_lease(id))),
+        // etcd refuses to keep the lease of a key that is not there.
+        Mutation::Replace(value) => {
+            TxnOp::put(key, &value[..], (write.expect != Expect::Absent).then(|| PutOptions::new().with_ignore_lease()))
+        }
         Mutation::Delete => TxnOp::delete(key, None),
     };
     let (expected, current) = (compare(key, write.expect), TxnOp::get(key, None));

@@ -89,7 +89,7 @@ impl Backend for Etcd {
     async fn swap(&self, write: Write) -> Result<Swap, Error> {
         match write.mutation {
             Mutation::Put { ttl: Some(ttl), .. } => self.swap_with_ttl(&write, ttl).await,
-            Mutation::Put { ttl: None, .. } | Mutation::Delete => {
+            Mutation::Put { ttl: None, .. } | Mutation::Replace(_) | Mutation::Delete => {
                 kv::swap(&self.cluster, &write, None).await.map_err(Failure::of_write)
             }
         }

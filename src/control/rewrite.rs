@@ -1,0 +1,188 @@
+//! One pass of a rewrite over a resource. All its state is in its token, so any replica can go on with it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
+
+use super::Control;
+use crate::codec::Form;
+use crate::object::status::excerpt;
+use crate::object::{GroupResource, Reason, Status};
+use crate::registry::{CrdPin, Endpoint, Evidence, Pruning, Registry};
+use crate::routing::Provider;
+use crate::store::{Fate, Visit};
+
+const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
+/// Passthrough objects may each claim another version, and the tally must fit a token.
+const MAX_COUNTED_VERSIONS: usize = 32;
+
+pub struct Pass {
+    registry: Arc<Registry>,
+    /// `None` for a resource that no stored CRD can define.
+    crds: Option<Endpoint>,
+    storage: Form,
+    dry_run: bool,
+    position: Position,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Position {
+    /// What the pass brings objects to. Pages that were brought to something else prove nothing.
+    goal: String,
+    start: Vec<u8>,
+    crd: Option<CrdPin>,
+    tally: Tally,
+}
+
+/// Since the start of the pass.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub examined: u64,
+    pub rewritten: u64,
+    pub unreadable: u64,
+    pub failed: u64,
+    pub old_version: u64,
+    pub old_media_type: u64,
+    pub old_encryption: u64,
+    pub old_managed_fields: u64,
+    pub by_version: BTreeMap<String, u64>,
+}
+
+/// An object that is still as it was.
+pub struct Left {
+    pub key: String,
+    pub why: String,
+    pub is_unreadable: bool,
+}
+
+pub struct Progress {
+    pub tally: Tally,
+    pub remaining: u64,
+    /// Of this page only.
+    pub left: Vec<Left>,
+    pub next: Next,
+}
+
+pub enum Next {
+    Resume(String),
+    Done(Pruning),
+}
+
+impl Control {
+    /// `token` is empty for a new pass.
+    pub async fn rewrite(&self, resource: &str, token: &str, dry_run: bool) -> Result<Pass, Status> {
+        if !dry_run {
+            self.check_writable()?;
+        }
+        let registry = self.registry(resource).await?;
+        let route = self.snapshot().route(&GroupResource::parse(resource)).map_err(Status::unknown_resource)?;
+        let storage = Form::new(&route.stored_as.value, &route.storage_version.value)
+            .ok_or_else(|| Status::internal("the storage version does not exist"))?;
+        let crds = match self.registry(CRDS).await {
+            _ if storage.resource().is_built_in() => None,
+            Err(error) if error.unknown_resource => None,
+            crds => Some(crds?.endpoint("", None)?),
+        };
+        let (cluster, media_type) = (&route.cluster.value.name, &route.media_type.value);
+        let seal = match &route.encryption.value.first {
+            Provider::Identity => "identity".to_owned(),
+            Provider::Keyed(key) => format!("{}:{}", key.algorithm().as_str(), key.name()),
+        };
+        let goal = format!("{cluster} {} {} {media_type:?} {seal} {dry_run}", route.directory(), storage.api_version());
+        let position = match &crds {
+            _ if !token.is_empty() => Position::parse(token, &goal)?,
+            None => Position { goal, ..Position::default() },
+            // The objects can be rewritten while the CRD's cluster is down.
+            Some(crds) => {
+                let crd = crds.pin_crd(&storage.resource().name.to_string()).await.unwrap_or(None);
+                Position { goal, crd, ..Position::default() }
+            }
+        };
+        Ok(Pass { registry, crds, storage, dry_run, position })
+    }
+}
+
+impl Pass {
+    /// Does one page. After an error, or [`Next::Done`], the pass is over.
+    pub async fn advance(&mut self) -> Result<Progress, Status> {
+        let page = self.registry.rewrite_page(&self.position.start, &self.storage, self.dry_run).await?;
+        let left = page.visits.into_iter().filter_map(|visit| self.position.tally.count(visit)).collect();
+        let next = match page.next {
+            Some(start) => {
+                self.position.start = start;
+                Next::Resume(self.position.encode())
+            }
+            None => Next::Done(self.prune().await),
+        };
+        Ok(Progress { tally: self.position.tally.clone(), remaining: page.remaining, left, next })
+    }
+
+    /// An error amid a pass must not say that nothing was written.
+    pub fn interrupted(&self, error: Status) -> Status {
+        error.with(|it| {
+            it.outcome_unknown |= !self.dry_run;
+            if it.outcome_unknown && it.reason == Reason::ServiceUnavailable {
+                it.reason = Reason::Timeout;
+            }
+        })
+    }
+
+    async fn prune(&self) -> Pruning {
+        let Some(crds) = &self.crds else { return Pruning::Needless };
+        let Position { crd, tally, .. } = &self.position;
+        let evidence = Evidence {
+            storage_version: &self.storage.version().name,
+            pin: crd.as_ref(),
+            objects_left: tally.unreadable.saturating_add(tally.failed),
+        };
+        let outcome =
+            crds.prune_stored_versions(&self.storage.resource().name.to_string(), evidence, self.dry_run).await;
+        outcome.unwrap_or_else(|error| Pruning::Kept { why: error.to_string() })
+    }
+}
+
+impl Position {
+    fn parse(token: &str, goal: &str) -> Result<Self, Status> {
+        let position = URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
+        let why = match position {
+            Some(position) if position.goal == goal => return Ok(position),
+            Some(_) => "it is of a pass with another resource, route, encryption key or `dry_run`",
+            None => "it is not one that a rewrite returned",
+        };
+        Err(Status::bad_request(format_args!("invalid resume token: {why}; start again without it")))
+    }
+
+    fn encode(&self) -> String {
+        URL_SAFE_NO_PAD.encode(serde_json::to_vec(self).expect("strings and integers"))
+    }
+}
+
+impl Tally {
+    fn count(&mut self, visit: Visit) -> Option<Left> {
+        // A token can bring any number.
+        let add = |count: &mut u64, applies: bool| *count = count.saturating_add(applies.into());
+        add(&mut self.examined, true);
+        let (found, fate) = match visit {
+            Visit::Read { found, fate } => (found, fate),
+            Visit::Unreadable(value) => {
+                add(&mut self.unreadable, true);
+                return Some(Left { key: value.key_text(), why: value.why, is_unreadable: true });
+            }
+        };
+        add(&mut self.old_version, found.staleness.version);
+        add(&mut self.old_media_type, found.staleness.media_type);
+        add(&mut self.old_encryption, found.staleness.encryption);
+        add(&mut self.old_managed_fields, found.is_untidy);
+        let version = excerpt(&found.api_version, 320);
+        if self.by_version.len() < MAX_COUNTED_VERSIONS || self.by_version.contains_key(&version) {
+            add(self.by_version.entry(version).or_default(), true);
+        }
+        add(&mut self.rewritten, matches!(fate, Fate::Rewritten));
+        let Fate::Failed(why) = fate else { return None };
+        add(&mut self.failed, true);
+        Some(Left { key: found.key, why: excerpt(&why, 1000), is_unreadable: false })
+    }
+}

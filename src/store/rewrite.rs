@@ -1,0 +1,170 @@
+//! Writes outdated values again, a page at a time, and changes nothing that a caller can see but their version.
+//!
+//! Each page is read at the latest revision, so no compaction can end a pass. What is written behind a pass is up to
+//! date already.
+
+use futures::{StreamExt, stream};
+
+use super::place::Stored;
+use super::{Extent, Store, Unreadable};
+use crate::backend::{self, Expect, Mutation, Read, Swap, Write};
+use crate::codec::{Content, Form};
+use crate::object::json::Map;
+use crate::object::{Object, Status};
+
+const PAGE_KEYS: usize = 100;
+const CONCURRENT_WRITES: usize = 16;
+/// Only a writer with another configuration can make an object outdated again and again.
+const ATTEMPTS: usize = 8;
+
+pub struct Rewrite<'a> {
+    pub storage: &'a Form,
+    /// Edits an object, and says whether it did.
+    pub tidy: &'a (dyn Fn(&mut Map) -> bool + Sync),
+    /// The text is not to be touched: only its encoding and encryption are.
+    pub is_verbatim: bool,
+    pub dry_run: bool,
+}
+
+pub struct RewrittenPage {
+    pub visits: Vec<Visit>,
+    /// Where the next page starts, relative to the resource's directory. `None` on the last page.
+    pub next: Option<Vec<u8>>,
+    pub remaining: u64,
+}
+
+/// What became of one key.
+pub enum Visit {
+    Read { found: Finding, fate: Fate },
+    Unreadable(Unreadable),
+}
+
+pub struct Finding {
+    pub key: String,
+    pub api_version: String,
+    pub staleness: Staleness,
+    pub is_untidy: bool,
+}
+
+#[derive(Default)]
+pub struct Staleness {
+    pub version: bool,
+    pub media_type: bool,
+    pub encryption: bool,
+}
+
+pub enum Fate {
+    /// It was up to date, or another writer made it so or deleted it.
+    Untouched,
+    Rewritten,
+    Failed(String),
+}
+
+impl Finding {
+    fn is_outdated(&self) -> bool {
+        self.staleness.version || self.staleness.media_type || self.staleness.encryption || self.is_untidy
+    }
+}
+
+impl Rewrite<'_> {
+    fn examine(&self, stored: &Stored) -> Result<Finding, Status> {
+        let object = &stored.decoded.object;
+        Ok(Finding {
+            key: String::from_utf8_lossy(&stored.key).into_owned(),
+            api_version: object.api_version().to_owned(),
+            staleness: Staleness {
+                version: !self.is_verbatim && object.api_version() != self.storage.api_version(),
+                ..Staleness::default()
+            },
+            is_untidy: !self.is_verbatim && (self.tidy)(&mut object.tree()?),
+        })
+    }
+
+    fn content(&self, object: &Object) -> Result<Content, Status> {
+        if self.is_verbatim {
+            return Ok(Content::Verbatim(object.content()));
+        }
+        let mut tree = object.tree()?;
+        (self.tidy)(&mut tree);
+        Ok(Content::Tree(tree))
+    }
+}
+
+impl Store {
+    /// An error is the cluster's. What is wrong with one object is in its visit.
+    pub async fn rewrite_page(&self, start: &[u8], how: &Rewrite<'_>) -> Result<RewrittenPage, Status> {
+        let directory = self.place.keys.directory(&Extent::All);
+        let mut range = self.place.keys.range(&Extent::All);
+        range.start = [directory.as_bytes(), start].concat().into();
+        let page = self.place.read(Read { limit: Some(PAGE_KEYS), ..Read::of(range) }).await?;
+        let remaining = page.count.saturating_sub(page.entries.len() as u64);
+        let last = page.entries.last().filter(|_| remaining > 0);
+        let next = last.map(|last| [&last.key[directory.len()..], b"\0"].concat());
+
+        let (mut visits, mut readable) = (Vec::new(), Vec::new());
+        for entry in page.entries {
+            match self.place.decode(entry) {
+                Ok(stored) => readable.push(stored),
+                Err(value) => visits.push(Visit::Unreadable(value)),
+            }
+        }
+        let objects = self.convert_together(&readable, how.storage).await;
+        let visit = |(stored, object)| self.rewrite_one(stored, object, how);
+        let pending: Vec<_> = readable.into_iter().zip(objects).map(visit).collect();
+        for visit in stream::iter(pending).buffered(CONCURRENT_WRITES).collect::<Vec<_>>().await {
+            visits.push(visit?);
+        }
+        Ok(RewrittenPage { visits, next, remaining })
+    }
+
+    /// One call of a webhook for the page. If that fails, each object is converted by itself when it is drafted.
+    async fn convert_together(&self, page: &[Stored], storage: &Form) -> Vec<Object> {
+        let as_stored = || page.iter().map(|stored| stored.decoded.object.clone()).collect::<Vec<_>>();
+        let mut objects = as_stored();
+        let outcome = self.place.codec.present(&mut objects.iter_mut().collect::<Vec<_>>(), storage).await;
+        if outcome.is_ok() { objects } else { as_stored() }
+    }
+
+    async fn rewrite_one(&self, mut stored: Stored, mut object: Object, how: &Rewrite<'_>) -> Result<Visit, Status> {
+        let (place, found) = (&self.place, how.examine(&stored)?);
+        let mut is_outdated = found.is_outdated();
+        let mut attempts = 0;
+        let fate = loop {
+            if !is_outdated {
+                break Fate::Untouched;
+            }
+            if attempts == ATTEMPTS {
+                break Fate::Failed("another writer keeps storing it in an outdated form".into());
+            }
+            attempts += 1;
+            let value = match self.encode_again(&stored, how.content(&object)?).await {
+                Ok(_) if how.dry_run => break Fate::Rewritten,
+                Ok(value) => value,
+                Err(error) => break Fate::Failed(error.to_string()),
+            };
+            let write = Write {
+                key: stored.key.clone(),
+                expect: Expect::Modified(stored.revision),
+                mutation: Mutation::Replace(value),
+                guard: place.fence.clone(),
+            };
+            stored = match place.backend.swap(write).await {
+                Ok(Swap::Committed(_)) => break Fate::Rewritten,
+                Ok(Swap::Lost { current: None, .. }) => break Fate::Untouched,
+                Ok(Swap::Lost { current: Some(entry), .. }) => match place.decode(entry) {
+                    Ok(latest) => latest,
+                    Err(value) => return Ok(Visit::Unreadable(value)),
+                },
+                Err(error @ backend::Error::TooLarge) => break Fate::Failed(error.to_string()),
+                Err(error) => return Err(place.status(error)),
+            };
+            (object, is_outdated) = (stored.decoded.object.clone(), how.examine(&stored)?.is_outdated());
+        };
+        Ok(Visit::Read { found, fate })
+    }
+
+    async fn encode_again(&self, _stored: &Stored, content: Content) -> Result<bytes::Bytes, Status> {
+        let draft = self.place.codec.draft(content).await?;
+        Ok(self.place.codec.encode(&draft))
+    }
+}

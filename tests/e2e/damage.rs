@@ -1,0 +1,138 @@
+//! One value that cannot be read does not hide the rest.
+
+use api::EventType;
+
+use crate::support::*;
+
+const DIRECTORY: &str = "/registry/example.com/widgets/default/";
+
+struct Scene {
+    widgets: Objects,
+    direct: etcd_client::Client,
+    _running: (Server, Backend),
+}
+
+impl Scene {
+    async fn new(healthy: &[&str]) -> Self {
+        let etcd = Etcd::start();
+        let direct = etcd_client::Client::connect(etcd.urls(), None).await.unwrap();
+        let backend = Backend::Etcd(etcd);
+        let server = backend.serve();
+        let widgets = server.objects(WIDGETS);
+        for name in healthy {
+            widgets.add(name, json!({})).await;
+        }
+        Self { widgets, direct, _running: (server, backend) }
+    }
+
+    /// Gives the value's resource version.
+    async fn put(&self, name: &str, value: &str) -> String {
+        let response = self.direct.clone().put(key(name), value, None).await.unwrap();
+        response.header().unwrap().revision().to_string()
+    }
+
+    async fn remove(&self, name: &str, options: api::DeleteOptions) -> Result<api::DeleteResponse, tonic::Status> {
+        let request = api::DeleteRequest {
+            resource: WIDGETS.resource(),
+            namespace: "default".into(),
+            name: name.into(),
+            options: Some(options),
+            remove_unreadable: true,
+            ..Default::default()
+        };
+        Ok(self.widgets.raw().delete(request).await?.into_inner())
+    }
+}
+
+fn key(name: &str) -> String {
+    format!("{DIRECTORY}{name}")
+}
+
+fn named_keys(refusal: &Refusal) -> Vec<&str> {
+    refusal.status["details"]["causes"].as_array().unwrap().iter().map(|it| it["field"].as_str().unwrap()).collect()
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_list_names_every_unreadable_key_up_to_a_limit() {
+    let scene = Scene::new(&["a", "c"]).await;
+    for name in ["b", "d"] {
+        scene.put(name, "garbage").await;
+    }
+    scene.widgets.get("b").await.refused("StorageReadError").mentions(&key("b"));
+    scene.widgets.get("c").await.unwrap();
+    assert_eq!(names(&scene.widgets.list_with(|it| it.limit = 1).await.unwrap().items), ["a"]);
+    for refusal in [
+        scene.widgets.list().await.refused("StorageReadError"),
+        scene.widgets.list_with(|it| it.limit = 2).await.refused("StorageReadError"),
+        scene.widgets.stream_list_with(|_| ()).await.refused("StorageReadError"),
+    ] {
+        assert_eq!(named_keys(&refusal.mentions(&key("b")).mentions(&key("d"))), [key("b"), key("d")]);
+    }
+    for index in 0..12 {
+        scene.put(&format!("e{index}"), "garbage").await;
+    }
+    assert_eq!(named_keys(&scene.widgets.list().await.refused("StorageReadError").mentions("more than 10")).len(), 10);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn pages_that_skip_report_each_key_once() {
+    let scene = Scene::new(&["b", "e", "f"]).await;
+    for name in ["a", "c", "d", "g"] {
+        scene.put(name, "garbage").await;
+    }
+    let mut request =
+        api::ListRequest { resource: WIDGETS.resource(), limit: 1, skip_unreadable: true, ..Default::default() };
+    let expected: [(&[&str], &[&str], _); 4] =
+        [(&["b"], &["a"], Some(5)), (&["e"], &["c", "d"], Some(2)), (&["f"], &[], Some(1)), (&[], &["g"], None)];
+    for (items, skipped, remaining) in expected {
+        let page = scene.widgets.raw().list(request.clone()).await.unwrap().into_inner();
+        assert_eq!(page.unreadable.iter().map(|it| &it.name).collect::<Vec<_>>(), skipped);
+        assert!(page.unreadable.iter().all(|it| it.key == key(&it.name) && it.namespace == "default"));
+        assert_eq!((page.remaining_item_count, page.continue_token.is_empty()), (remaining, remaining.is_none()));
+        request.continue_token = page.continue_token.clone();
+        assert_eq!(names(&Page::from(page).items), items);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn only_an_unreadable_value_can_be_removed_unread() {
+    let scene = Scene::new(&["healthy"]).await;
+    let version = scene.put("bad", "garbage").await;
+    let pinned = |uid: &str, version: &str| api::DeleteOptions {
+        preconditions: Some(api::Preconditions { uid: uid.into(), resource_version: version.into() }),
+        ..Default::default()
+    };
+    scene.widgets.delete("bad").await.refused("StorageReadError");
+    for (name, options, reason) in [
+        ("healthy", pinned("", ""), "Invalid"),
+        ("missing", pinned("", ""), "NotFound"),
+        ("bad", pinned("", "1"), "Conflict"),
+        ("bad", pinned("some-uid", ""), "Invalid"),
+    ] {
+        scene.remove(name, options).await.refused(reason);
+    }
+    assert!(scene.remove("bad", api::DeleteOptions { dry_run: true, ..Default::default() }).await.unwrap().deleted);
+    scene.widgets.get("bad").await.refused("StorageReadError");
+    assert!(scene.remove("bad", pinned("", &version)).await.unwrap().warnings[0].contains(&key("bad")));
+    assert_eq!(names(&scene.widgets.list().await.unwrap().items), ["healthy"]);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_watch_ends_where_no_event_can_tell_what_happened() {
+    let scene = Scene::new(&[]).await;
+    let start = scene.widgets.list().await.unwrap().resource_version;
+    scene.widgets.add("a", json!({})).await;
+    scene.put("b", "garbage").await;
+    let damaged = scene.put("c", "garbage").await;
+    scene.put("b", &WIDGETS.object("b", json!({})).to_string()).await;
+    scene.remove("c", Default::default()).await.unwrap();
+    for (after, added, ends_at) in [(start, "a", "b"), (damaged, "b", "c")] {
+        let mut watch = scene.widgets.watch(&after).await.unwrap();
+        watch.expect(EventType::Added, added).await;
+        watch.next().await.refused("StorageReadError").mentions(&key(ends_at));
+    }
+}
