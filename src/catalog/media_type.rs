@@ -15,6 +15,8 @@ pub enum MediaType {
 pub struct UnknownMediaType(String);
 
 impl MediaType {
+    pub const ALL: [Self; 4] = [Self::Json, Self::Yaml, Self::Cbor, Self::Protobuf];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Json => "application/json",
@@ -29,7 +31,7 @@ impl FromStr for MediaType {
     type Err = UnknownMediaType;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        [Self::Json, Self::Yaml, Self::Cbor, Self::Protobuf]
+        Self::ALL
             .into_iter()
             .find(|media_type| media_type.as_str().eq_ignore_ascii_case(text))
             .ok_or_else(|| UnknownMediaType(text.to_owned()))

@@ -168,7 +168,7 @@ fn each_fault_of_a_storage_configuration_is_one_error_at_its_field() {
         ("overrides:\n- resource: *.a.io", "in quotes"),
         ("default: {cluster: defualt}", r#"default.cluster: there is no cluster "defualt"; did you mean "default"?"#),
         ("default: {prefix: a/../b}", "default.prefix: "),
-        ("default: {mediaType: application/cbor}", "application/cbor is not supported"),
+        ("default: {mediaType: text/xml}", "is not a storage media type"),
         ("clusters: [a]", "clusters[0]: must be a mapping, not text"),
         ("clusters: [{name: a}]", "clusters[0]: needs exactly one"),
         ("clusters: [{name: ../a, embedded: {}}]", "clusters[0].name: "),

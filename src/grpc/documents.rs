@@ -6,8 +6,10 @@ use prost_types::value::Kind;
 
 use super::api::{Document, Format, Text};
 use super::wire::Body;
+use crate::catalog::Resource;
+use crate::codec::protobuf;
 use crate::object::json::{self, Value};
-use crate::object::{Object, Status, yaml};
+use crate::object::{Object, Status, cbor, yaml};
 use crate::registry::Input;
 
 /// A double has every integer below this, and no way to tell this one from the next.
@@ -20,36 +22,70 @@ pub enum Encoding {
     Json,
     Value,
     Yaml,
+    Protobuf,
+    Cbor,
 }
 
 impl Encoding {
     /// `sent` is the request's own document, if it has one.
-    pub fn of(format: i32, sent: Option<&Document>) -> Result<Self, Status> {
+    pub fn of(format: i32, sent: Option<&Document>, resource: &Resource) -> Result<Self, Status> {
         match (super::options::known(format, "format")?, sent.and_then(|sent| sent.body.as_ref())) {
             (Format::Value, _) | (Format::Unspecified, Some(Body::Value(_))) => Ok(Self::Value),
             (Format::Yaml, _) | (Format::Unspecified, Some(Body::Yaml(_))) => Ok(Self::Yaml),
+            (Format::Cbor, _) | (Format::Unspecified, Some(Body::Cbor(_))) => Ok(Self::Cbor),
+            (Format::Protobuf, _) | (Format::Unspecified, Some(Body::Protobuf(_))) if resource.has_protobuf() => {
+                Ok(Self::Protobuf)
+            }
+            (Format::Protobuf, _) | (Format::Unspecified, Some(Body::Protobuf(_))) => Err(Status::bad_request(
+                format_args!("{} has no protobuf schema; use json, value, yaml or cbor", resource.name),
+            )),
             (Format::Json | Format::Unspecified, _) => Ok(Self::Json),
-            (Format::Protobuf | Format::Cbor, _) => Err(unsupported()),
         }
     }
 
     pub fn render(self, text: &Arc<str>) -> Result<Document, Status> {
         let tree = || json::parse(text.as_bytes()).map_err(Status::internal);
+        let members = || match tree()? {
+            Value::Object(members) => Ok(members),
+            _ => Err(Status::internal("the answer is no object")),
+        };
         Ok(Document::from(match self {
             Self::Json => Body::Json(Text(text.clone())),
             Self::Value => Body::Value(to_inline(tree()?, 0)?),
             Self::Yaml => Body::Yaml(yaml::to_string(&tree()?)),
+            Self::Cbor => Body::Cbor(cbor::write_map(&members()?).into()),
+            Self::Protobuf => Body::Protobuf(
+                protobuf::encode(&members()?)
+                    .map_err(|why| Status::bad_request(format_args!("the answer cannot be given as protobuf: {why}")))?
+                    .into(),
+            ),
         }))
+    }
+
+    /// What is stored in this encoding is not encoded again.
+    pub fn render_object(self, object: &Object) -> Result<Document, Status> {
+        let spliced = || {
+            let version = || object.version().map(|version| version.to_string());
+            Some(match self {
+                Self::Json | Self::Value | Self::Yaml => return None,
+                Self::Cbor => Body::Cbor(cbor::with_version(object.original(cbor::MAGIC)?, &version()?)?.into()),
+                Self::Protobuf => {
+                    Body::Protobuf(protobuf::with_version(object.original(protobuf::MAGIC)?, &version()?).ok()?.into())
+                }
+            })
+        };
+        spliced().map_or_else(|| self.render(object.json()), |body| Ok(body.into()))
+    }
+
+    /// `text` is a view of `object`, which may be the whole of it.
+    pub fn render_view(self, text: &Arc<str>, object: &Object) -> Result<Document, Status> {
+        if Arc::ptr_eq(text, object.json()) { self.render_object(object) } else { self.render(text) }
     }
 
     /// A write that was applied is never reported as failed: what this encoding cannot hold comes as JSON text.
     pub fn render_written(self, object: &Object) -> Document {
-        self.render(object.json()).unwrap_or_else(|_| Body::Json(Text(object.json().clone())).into())
+        self.render_object(object).unwrap_or_else(|_| Body::Json(Text(object.json().clone())).into())
     }
-}
-
-fn unsupported() -> Status {
-    Status::bad_request("protobuf and CBOR documents are not supported; use json, value or yaml")
 }
 
 /// `field` is the document's place in the request, for errors.
@@ -57,18 +93,27 @@ pub fn read(document: Option<Document>, field: &str) -> Result<Input, Status> {
     let malformed =
         |what, why: &dyn std::fmt::Display| Status::bad_request(format_args!("`{field}` is not valid {what}: {why}"));
     match document.and_then(|document| document.body) {
-        None => Err(Status::bad_request(format_args!("`{field}` is missing: give its json, value or yaml"))),
+        None => {
+            Err(Status::bad_request(format_args!("`{field}` is missing: give its json, value, yaml, protobuf or cbor")))
+        }
         Some(Body::Json(text)) => {
             let (value, duplicates) =
                 json::parse_noting_duplicates(text.as_bytes()).map_err(|why| malformed("JSON", &why))?;
-            Ok(Input { value, duplicates, text: Some(text.0) })
+            Ok(Input { duplicates, text: Some(text.0), ..value.into() })
         }
         Some(Body::Yaml(text)) => {
             let (value, duplicates) = yaml::parse(&text).map_err(|why| malformed("YAML", &why))?;
-            Ok(Input { value, duplicates, text: None })
+            Ok(Input { duplicates, ..value.into() })
         }
         Some(Body::Value(value)) => from_inline(value).map(Input::from),
-        Some(Body::Protobuf(_) | Body::Cbor(_)) => Err(unsupported()),
+        Some(Body::Cbor(bytes)) => cbor::parse(&bytes).map(Input::from).map_err(|why| malformed("CBOR", &why)),
+        Some(Body::Protobuf(_)) if field.ends_with("patch") => Err(Status::bad_request(format_args!(
+            "`{field}` cannot be protobuf, which does not tell an empty field from an absent one"
+        ))),
+        Some(Body::Protobuf(bytes)) => {
+            let unpacked = protobuf::decode(&bytes).map_err(|why| malformed("Kubernetes protobuf", &why))?;
+            Ok(Input { unknown: unpacked.unknown, ..Value::from(unpacked.tree).into() })
+        }
     }
 }
 

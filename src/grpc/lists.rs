@@ -35,7 +35,7 @@ struct Pager {
 impl Pager {
     async fn open(control: &Control, request: &ListRequest) -> Result<Self, Status> {
         let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
-        let encoding = Encoding::of(request.format, None)?;
+        let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
         let view = options::view(request.view)?;
         let options = options::list(request)?;
         let (mut listing, warnings) = (endpoint.list(&options).await?, endpoint.read_warnings());
@@ -67,7 +67,7 @@ impl Pager {
     async fn objects(&mut self, limit: PageLimit) -> Result<Page<Document>, Status> {
         let now = Timestamp::now();
         let render = |object: &Object| {
-            let document = self.encoding.render(&self.view.show(object, &[], now))?;
+            let document = self.encoding.render_view(&self.view.show(object, &[], now), object)?;
             let size = document.encoded_len() + ITEM_OVERHEAD;
             Ok((document, size))
         };

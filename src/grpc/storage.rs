@@ -94,7 +94,7 @@ impl Storage for StorageService {
 
 async fn create(control: &Control, request: api::CreateRequest) -> Result<api::CreateResponse, Status> {
     let registry = control.registry(&request.resource).await?;
-    let encoding = Encoding::of(request.format, request.object.as_ref())?;
+    let encoding = Encoding::of(request.format, request.object.as_ref(), &registry.resource)?;
     let input = documents::read(request.object, "object")?;
     let endpoint = registry.endpoint(&request.version, Some(&input))?;
     let written = endpoint.create(&request.namespace, &request.name, input, &options::write(request.options)?).await?;
@@ -103,17 +103,17 @@ async fn create(control: &Control, request: api::CreateRequest) -> Result<api::C
 
 async fn get(control: &Control, request: api::GetRequest) -> Result<api::GetResponse, Status> {
     let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
-    let encoding = Encoding::of(request.format, None)?;
+    let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
     let view = options::view(request.view)?;
     let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
     let object = endpoint.get(address, &request.resource_version).await?;
     let text = view.show(&object, &endpoint.columns(view, &request.subresource), Timestamp::now());
-    Ok(api::GetResponse { object: Some(encoding.render(&text)?), warnings: endpoint.read_warnings() })
+    Ok(api::GetResponse { object: Some(encoding.render_view(&text, &object)?), warnings: endpoint.read_warnings() })
 }
 
 async fn delete(control: &Control, request: api::DeleteRequest) -> Result<api::DeleteResponse, Status> {
     let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
-    let encoding = Encoding::of(request.format, None)?;
+    let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
     let options = options::delete(request.options)?;
     if request.remove_unreadable {
         let warning = endpoint.remove_unreadable(&request.namespace, &request.name, &options).await?;
@@ -133,7 +133,7 @@ async fn delete_collection(
 ) -> Result<api::DeleteCollectionResponse, Status> {
     let registry = control.registry(&request.resource).await?;
     let endpoint = registry.endpoint(&request.version, None)?;
-    let encoding = Encoding::of(request.format, None)?;
+    let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
     if registry.resource.scope == Scope::Namespaced && request.namespace.is_empty() != request.all_namespaces {
         return Err(Status::bad_request("give either a `namespace` or `all_namespaces`"));
     }

@@ -39,7 +39,7 @@ pub async fn update(
         Some(WireChange::JsonPatch(document)) => (Some(document), "json_patch", Change::JsonPatch),
         Some(WireChange::Apply(document)) => (Some(document), "apply", Change::Apply),
     };
-    let encoding = Encoding::of(request.format, sent.as_ref())?;
+    let encoding = Encoding::of(request.format, sent.as_ref(), &registry.resource)?;
     let change = sent.map(|sent| documents::read(Some(sent), field).map(wrap)).transpose()?;
     let whole = match &change {
         Some(Change::Replace(input) | Change::Apply(input)) => Some(input),
@@ -111,7 +111,7 @@ impl Conversation {
 #[async_trait]
 impl Caller for Conversation {
     async fn propose(&mut self, current: Option<&Object>) -> Result<(Input, Option<Ttl>), Status> {
-        let object = current.map(|current| self.encoding.render(current.json())).transpose()?;
+        let object = current.map(|current| self.encoding.render_object(current)).transpose()?;
         let _ = self.outgoing.send(Ok(Answer::Current(Current { object }))).await;
         match self.hear().await? {
             Said::Proposal(proposal) => {
@@ -128,7 +128,7 @@ impl Caller for Conversation {
     }
 
     async fn review(&mut self, Review { old, new, removes }: Review) -> Result<Vec<String>, Status> {
-        let old_object = old.map(|old| self.encoding.render(old.json())).transpose()?;
+        let old_object = old.map(|old| self.encoding.render_object(&old)).transpose()?;
         let review = WireReview { old_object, object: Some(self.encoding.render(new.json())?), removes };
         let _ = self.outgoing.send(Ok(Answer::Review(review))).await;
         match self.hear().await? {

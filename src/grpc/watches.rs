@@ -38,7 +38,7 @@ pub async fn watch(
     stopping: &CancellationToken,
 ) -> Result<Responses, Status> {
     let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
-    let encoding = Encoding::of(request.format, None)?;
+    let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
     let view = options::view(request.view)?;
     let options = WatchOptions {
         namespace: &request.namespace,
@@ -105,7 +105,7 @@ impl Responder {
             Event::InitialEventsEnd(version) => (EventType::Bookmark, &self.endpoint.bookmark(*version, true)),
         };
         let view = if matches!(event, Event::InitialEventsEnd(_)) { self.view.with_metadata() } else { self.view };
-        let document = self.encoding.render(&view.show(object, &self.columns, now))?;
+        let document = self.encoding.render_view(&view.show(object, &self.columns, now), object)?;
         Ok(api::Event { r#type: kind.into(), object: Some(document), resource_version: text(object.version()) })
     }
 }

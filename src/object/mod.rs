@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares. No I/O.
 
+pub mod cbor;
 pub mod json;
 pub mod meta;
 pub mod name;

@@ -5,6 +5,8 @@ use std::fmt::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::json::{self, Map, Value, scan};
 use super::{ResourceVersion, Status};
 
@@ -20,6 +22,8 @@ struct Shared {
     /// The four parts below, then each label's key and value, in one allocation.
     head: Box<str>,
     head_ends: Box<[u32]>,
+    /// The stored protobuf or CBOR that says the same as the content, for callers who ask for that encoding.
+    original: Option<Bytes>,
 }
 
 const API_VERSION: usize = 0;
@@ -31,6 +35,10 @@ const LABELS: usize = 4;
 impl Object {
     /// `content` is a JSON object that has no resource version, and whose `metadata`, if any, is an object.
     pub fn new(content: &str, version: Option<ResourceVersion>) -> Self {
+        Self::with_original(content, version, None)
+    }
+
+    pub fn with_original(content: &str, version: Option<ResourceVersion>, original: Option<Bytes>) -> Self {
         let mut parts: Vec<Cow<'_, str>> = Vec::with_capacity(16);
         parts.resize(LABELS, Cow::Borrowed(""));
         let text = |value: Range<usize>| scan::string(&content[value]).unwrap_or_default();
@@ -88,7 +96,7 @@ impl Object {
             Some(*end)
         });
         let head_ends = ends.collect();
-        Self(Arc::new(Shared { json: json.into(), version, stamp, head: parts.concat().into(), head_ends }))
+        Self(Arc::new(Shared { json: json.into(), version, stamp, head: parts.concat().into(), head_ends, original }))
     }
 
     /// Takes the version from the argument, whatever the tree says.
@@ -122,7 +130,12 @@ impl Object {
     }
 
     pub fn at_version(&self, version: ResourceVersion) -> Self {
-        Self::new(&self.content(), Some(version))
+        Self::with_original(&self.content(), Some(version), self.0.original.clone())
+    }
+
+    /// Its stored bytes, if they start with `magic`. They hold no resource version.
+    pub fn original(&self, magic: &[u8]) -> Option<&[u8]> {
+        self.0.original.as_deref().filter(|bytes| bytes.starts_with(magic))
     }
 
     /// `None` for an object that was never stored.

@@ -17,13 +17,15 @@ pub struct Input {
     pub value: Value,
     /// The paths of the keys that came more than once.
     pub duplicates: Vec<String>,
+    /// A protobuf field that was left out of `value`, for want of a name.
+    pub unknown: Option<String>,
     /// As it was sent, if that was JSON.
     pub text: Option<Arc<str>>,
 }
 
 impl From<Value> for Input {
     fn from(value: Value) -> Self {
-        Self { value, duplicates: Vec::new(), text: None }
+        Self { value, duplicates: Vec::new(), unknown: None, text: None }
     }
 }
 
@@ -124,6 +126,7 @@ impl Intake<'_> {
     /// Pruned and defaulted.
     pub fn whole(self, input: Input, warnings: &mut Warnings) -> Result<Map, Status> {
         let mut object = members_of(input.value, "an object")?;
+        self.judge(&[], input.unknown.as_slice(), warnings).map_err(Status::bad_request)?;
         self.accept(&mut object, &input.duplicates, warnings).map_err(Status::bad_request)?;
         Ok(object)
     }

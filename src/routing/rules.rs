@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Cluster, Encryption, Route, Setting, UnknownResource};
 use crate::catalog::moves::Conversion;
-use crate::catalog::{Catalog, MediaType, Resource};
+use crate::catalog::{Catalog, Lifecycle, MediaType, Resource};
 use crate::object::GroupResource;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,7 +100,10 @@ impl Rules {
             conversions: self.conversions.iter().filter(|it| self.cohabit(name, &it.from.resource)).cloned().collect(),
             cluster: layers().find_map(|layer| layer.cluster.as_ref()).unwrap_or(&default.cluster).clone(),
             prefix: layers().find_map(|layer| layer.prefix.as_ref()).unwrap_or(&default.prefix).clone(),
-            media_type: layers().find_map(|layer| layer.media_type.as_ref()).unwrap_or(&default.media_type).clone(),
+            media_type: usable(
+                layers().find_map(|layer| layer.media_type.as_ref()).unwrap_or(&default.media_type),
+                stored,
+            ),
             resource_prefix: layers()
                 .find_map(|layer| layer.resource_prefix.clone())
                 .unwrap_or_else(|| declared(&stored.key_prefix)),
@@ -146,6 +149,17 @@ impl Rules {
             None => Setting::new(requested.clone(), format!("{}, where no storage is enabled", list.source)),
         }
     }
+}
+
+/// JSON stands in for a media type that the resource cannot have.
+fn usable(wanted: &Setting<MediaType>, resource: &Resource) -> Setting<MediaType> {
+    let why = match wanted.value {
+        MediaType::Json => return wanted.clone(),
+        _ if resource.lifecycle == Lifecycle::Passthrough => "Passthrough text is stored as given",
+        MediaType::Protobuf if !resource.has_protobuf() => "the kind has no protobuf schema",
+        MediaType::Protobuf | MediaType::Yaml | MediaType::Cbor => return wanted.clone(),
+    };
+    Setting::new(MediaType::Json, format!("{}; JSON, since {why}", wanted.source))
 }
 
 fn definition(resource: &Resource) -> String {

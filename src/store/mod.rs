@@ -24,6 +24,7 @@ pub use update::{Action, Current, Decider, Outcome, Ttl};
 pub use watch::{Batch, Event, Watch, WatchStart};
 
 use crate::backend::{Backend, Read};
+use crate::codec::encryption::Cipher;
 use crate::codec::{Codec, Form};
 use crate::object::{Freshness, Object, ResourceVersion, Selector, Status};
 use crate::routing::Route;
@@ -66,7 +67,13 @@ impl Store {
             cluster: route.cluster.value.name.clone(),
             backend,
             keys: Keys::new(route.directory()),
-            codec: Codec::new(storage, route.cohabitants.clone(), &route.conversions),
+            codec: Codec::new(
+                storage,
+                route.cohabitants.clone(),
+                &route.conversions,
+                route.media_type.value,
+                Cipher::new(&route.encryption.value),
+            ),
             offset: 0,
             fence: None,
         });

@@ -40,7 +40,7 @@ impl Place {
     }
 
     pub fn decode(&self, entry: Entry) -> Result<Stored, Unreadable> {
-        match self.codec.decode(&entry.value, self.version(entry.modified)) {
+        match self.codec.decode(&entry.key, &entry.value, self.version(entry.modified)) {
             Ok(decoded) => Ok(Stored { key: entry.key, revision: entry.modified, decoded }),
             Err(why) => Err(Unreadable {
                 cluster: self.cluster.clone(),

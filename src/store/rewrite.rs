@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use super::place::Stored;
 use super::{Extent, Store, Unreadable};
 use crate::backend::{self, Expect, Mutation, Read, Swap, Write};
-use crate::codec::{Content, Form};
+use crate::codec::{Content, Form, Staleness};
 use crate::object::json::Map;
 use crate::object::{Object, Status};
 
@@ -46,13 +46,6 @@ pub struct Finding {
     pub is_untidy: bool,
 }
 
-#[derive(Default)]
-pub struct Staleness {
-    pub version: bool,
-    pub media_type: bool,
-    pub encryption: bool,
-}
-
 pub enum Fate {
     /// It was up to date, or another writer made it so or deleted it.
     Untouched,
@@ -72,10 +65,7 @@ impl Rewrite<'_> {
         Ok(Finding {
             key: String::from_utf8_lossy(&stored.key).into_owned(),
             api_version: object.api_version().to_owned(),
-            staleness: Staleness {
-                version: !self.is_verbatim && object.api_version() != self.storage.api_version(),
-                ..Staleness::default()
-            },
+            staleness: stored.decoded.staleness(),
             is_untidy: !self.is_verbatim && (self.tidy)(&mut object.tree()?),
         })
     }
@@ -163,8 +153,8 @@ impl Store {
         Ok(Visit::Read { found, fate })
     }
 
-    async fn encode_again(&self, _stored: &Stored, content: Content) -> Result<bytes::Bytes, Status> {
-        let draft = self.place.codec.draft(content).await?;
-        Ok(self.place.codec.encode(&draft))
+    async fn encode_again(&self, stored: &Stored, content: Content) -> Result<bytes::Bytes, Status> {
+        let draft = self.place.codec.draft(content, Some(&stored.decoded)).await?;
+        Ok(self.place.codec.encode(&stored.key, &draft))
     }
 }

@@ -120,12 +120,12 @@ impl Store {
             (Action::Keep, Some(seen)) => return Ok(Attempt::Unwritten(Outcome::Updated(seen))),
             (Action::Remove, Some(seen)) => (Mutation::Delete, Answer::Known(seen), Outcome::Removed),
             (Action::Put(content, ttl), seen) => {
-                let mut draft = codec.draft(content).await?;
+                let mut draft = codec.draft(content, current.map(|stored| &stored.decoded)).await?;
                 let is_terminating = draft.is_terminating();
                 let size_before = current.map_or(0, |stored| stored.decoded.object.json().len());
                 let is_too_large = |draft: &Draft| draft.size() > MAX_OBJECT_BYTES.max(size_before) && !is_terminating;
                 if is_too_large(&draft) && decider.may_shed_managers() {
-                    draft.shed_managers();
+                    draft = codec.without_managers(&draft)?;
                 }
                 if let (Some(stored), Some(seen)) = (current, &seen)
                     && ttl == Ttl::OfRoute
@@ -139,7 +139,8 @@ impl Store {
                         "the object has {size} bytes; the limit is {MAX_OBJECT_BYTES}"
                     )));
                 }
-                let mutation = Mutation::Put { value: codec.encode(&draft), ttl: self.lifetime(ttl, is_terminating) };
+                let mutation =
+                    Mutation::Put { value: codec.encode(key, &draft), ttl: self.lifetime(ttl, is_terminating) };
                 // Converted before the write, so that no failure can follow a commit.
                 let answer = self.answer(draft, form).await?;
                 (mutation, answer, if seen.is_some() { Outcome::Updated } else { Outcome::Created })

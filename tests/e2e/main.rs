@@ -25,6 +25,7 @@ mod readme;
 mod rewrite;
 mod routing;
 mod schemas;
+mod serializers;
 mod ttl;
 mod updates;
 mod views;

@@ -106,7 +106,7 @@ impl Codec {
     fn fitted(&self, mut tree: Map, form: &Form) -> Result<Map, Status> {
         label(&mut tree, form);
         prune(&mut tree, form);
-        Ok(tree)
+        Self::normalised(tree, form)
     }
 }
 

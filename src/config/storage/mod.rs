@@ -81,7 +81,10 @@ impl Declared {
             default: Defaults {
                 cluster: clusters.default?,
                 prefix: self.default_prefix.clone().unwrap_or_else(|| Setting::new(DEFAULT_PREFIX.into(), BUILT_IN)),
-                media_type: self.default_media_type.clone().unwrap_or_else(|| Setting::new(MediaType::Json, BUILT_IN)),
+                media_type: self
+                    .default_media_type
+                    .clone()
+                    .unwrap_or_else(|| Setting::new(MediaType::Protobuf, BUILT_IN)),
             },
             overrides,
             cohabitation: cohabitation.collect(),

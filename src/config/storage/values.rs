@@ -104,12 +104,7 @@ pub fn resource_prefix(text: &str) -> Result<String, String> {
 }
 
 pub fn media_type(text: &str) -> Result<MediaType, String> {
-    let json = MediaType::Json.as_str();
-    match text.parse() {
-        Ok(MediaType::Json) => Ok(MediaType::Json),
-        Ok(other) => Err(format!("storing as {} is not supported; use {json}", other.as_str())),
-        Err(error) => Err(format!("{error}; use {json}")),
-    }
+    text.parse().map_err(|error| format!("{error}; use one of {}", MediaType::ALL.map(MediaType::as_str).join(", ")))
 }
 
 fn is_group(text: &str) -> bool {

@@ -1,0 +1,133 @@
+//! A stored value to the object that is served: decrypted, parsed, pruned and defaulted.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use ring::digest::{SHA256, digest};
+
+use super::serializer::{self, Parsed};
+use super::{Codec, Draft, Form};
+use crate::catalog::MediaType;
+use crate::object::json::{self, Map, splice};
+use crate::object::{Object, ResourceVersion, content_of, meta};
+
+/// A stored value, in the version that it was stored in.
+#[derive(Clone, Debug)]
+pub struct Decoded {
+    pub object: Object,
+    staleness: Staleness,
+    /// `None` for nearly every object.
+    oddity: Option<Box<Oddity>>,
+}
+
+/// In what a stored value is not as its route would write it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Staleness {
+    pub version: bool,
+    pub media_type: bool,
+    pub encryption: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Oddity {
+    /// Pruning or defaults changed it. This is the digest of the stored content.
+    Differs([u8; 32]),
+    /// A built-in kind has this field, which a write would lose.
+    UnknownField(String),
+}
+
+fn fingerprint(content: &[u8]) -> [u8; 32] {
+    digest(&SHA256, content).as_ref().try_into().expect("SHA-256 has 32 bytes")
+}
+
+impl Decoded {
+    /// Whether writing `draft` would change nothing.
+    pub fn holds(&self, draft: &Draft) -> bool {
+        self.staleness() == Staleness::default()
+            && match self.oddity.as_deref() {
+                Some(Oddity::Differs(stored)) => *stored == fingerprint(draft.content().as_bytes()),
+                None | Some(Oddity::UnknownField(_)) => self.object.has_content(draft.content()),
+            }
+    }
+
+    pub fn staleness(&self) -> Staleness {
+        self.staleness
+    }
+
+    pub(super) fn unknown_field(&self) -> Option<&str> {
+        match self.oddity.as_deref()? {
+            Oddity::UnknownField(field) => Some(field),
+            Oddity::Differs(_) => None,
+        }
+    }
+}
+
+impl Codec {
+    /// The error says what is wrong, and never quotes the value.
+    pub fn decode(&self, key: &[u8], value: &Bytes, version: ResourceVersion) -> Result<Decoded, String> {
+        let opened = self.cipher.open(key, value)?;
+        let Parsed { mut tree, media_type, unknown } = serializer::parse(&opened.plain)?;
+        let staleness = Staleness {
+            version: !self.is_verbatim() && json::text(&tree, "apiVersion") != self.storage.api_version(),
+            media_type: media_type != self.media_type,
+            encryption: !opened.is_current,
+        };
+        let stored: Cow<'_, str> = match media_type {
+            MediaType::Json => String::from_utf8_lossy(opened.plain.trim_ascii()),
+            _ => content_of(&mut tree).into(),
+        };
+        let (changed, oddity) = if self.is_verbatim() {
+            if tree.get("metadata").is_some_and(|metadata| !metadata.is_object()) {
+                return Err("its metadata is not an object".into());
+            }
+            (None, None)
+        } else if ["apiVersion", "kind"].iter().any(|name| json::text(&tree, name).is_empty()) {
+            return Err("it has no apiVersion or no kind".into());
+        } else if self.storage.resource().is_built_in() {
+            built_in(tree, &stored, media_type, unknown)
+        } else {
+            let content = self.custom(tree);
+            let differs = (content != stored).then(|| Oddity::Differs(fingerprint(stored.as_bytes())));
+            (Some(content), differs)
+        };
+        let content = changed.map_or_else(|| splice::without(&stored, &["metadata"], "resourceVersion"), Cow::Owned);
+        let original = match &opened.plain {
+            _ if !matches!(media_type, MediaType::Cbor | MediaType::Protobuf) || content != stored => None,
+            Cow::Borrowed(plain) => Some(value.slice_ref(plain)),
+            Cow::Owned(plain) => Some(Bytes::copy_from_slice(plain)),
+        };
+        let object = Object::with_original(&content, Some(version), original);
+        Ok(Decoded { object, staleness, oddity: oddity.map(Box::new) })
+    }
+
+    fn custom(&self, mut tree: Map) -> String {
+        meta::coerce(&mut tree);
+        // Objects from before generations existed have none, and kube-apiserver reads that as the first.
+        meta::of_mut(&mut tree).entry("generation").or_insert(1.into());
+        if let Some(schema) = self.form_of(json::text(&tree, "apiVersion")).as_ref().and_then(Form::schema) {
+            schema.prune(&mut tree);
+            // A default that came later must not make an object unreadable.
+            let _ = schema.apply_defaults(&mut tree);
+        }
+        content_of(&mut tree)
+    }
+}
+
+/// A built-in kind is never pruned, and keeps the order of its text. Gives its content, if that is not the stored.
+fn built_in(
+    mut tree: Map,
+    stored: &str,
+    media_type: MediaType,
+    unknown: Option<String>,
+) -> (Option<String>, Option<Oddity>) {
+    if media_type == MediaType::Protobuf {
+        return (None, unknown.map(Oddity::UnknownField));
+    }
+    let before = tree.get("metadata").cloned();
+    let dropped = meta::coerce(&mut tree);
+    let content = (before.as_ref() != tree.get("metadata")).then(|| {
+        meta::of_mut(&mut tree).remove("resourceVersion");
+        splice::in_order_of(stored, &tree)
+    });
+    (content, dropped.unknown.into_iter().next().map(Oddity::UnknownField))
+}
