@@ -91,6 +91,9 @@ func (blocks messageBlocks) message(goType reflect.Type) string {
 		fields[must(strconv.Atoi(tag[1]))] = blocks.field(goType, field)
 	}
 	block := name
+	if _, ok := goType.FieldByName("TypeMeta"); ok {
+		block += " typed"
+	}
 	if markersOn(goType, "").first("structType") == "atomic" {
 		block += " atomic"
 	}

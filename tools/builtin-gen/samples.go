@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -49,7 +50,14 @@ func storeAndRead(kind schema.GroupVersionKind, request []byte) (stored, answer 
 	object := must(scheme.New(kind))
 	check(json.Unmarshal(request, object))
 	stored = must(runtime.Encode(serializer, object))
-	return stored, must(json.Marshal(must(runtime.Decode(serializer, stored))))
+	object = must(runtime.Decode(serializer, stored))
+	if set, ok := object.(*appsv1.StatefulSet); ok {
+		// kube-apiserver does this as it converts from its internal version.
+		for index := range set.Spec.VolumeClaimTemplates {
+			set.Spec.VolumeClaimTemplates[index].TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}
+		}
+	}
+	return stored, must(json.Marshal(object))
 }
 
 func withSortedKeys(text []byte) []byte {

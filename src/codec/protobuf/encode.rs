@@ -7,19 +7,24 @@ use super::fault::Fault;
 use super::time::{Moment, Precision};
 use super::wire::{put_bytes, put_integer, put_nested};
 use super::{fields_v1, quantity};
-use crate::catalog::builtin::messages::{Element, Field, Message, Shape};
+use crate::catalog::builtin::messages::{Element, Field, Message, Shape, TYPE_MEMBERS};
 use crate::object::json::{self, Map, Value};
 
 const BASE64: GeneralPurpose =
     GeneralPurpose::new(&base64::alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
 const MAX_EXACT_FLOAT: f64 = (1_u64 << 53) as f64;
 
-/// `elsewhere` names the members that are there but are not the message's to write.
-pub fn object(out: &mut Vec<u8>, message: &Message, members: &Map, elsewhere: &[&str]) -> Result<(), Fault> {
-    if fields(out, message, members)? + elsewhere.len() == members.len() {
+pub fn object(out: &mut Vec<u8>, message: &Message, members: &Map) -> Result<(), Fault> {
+    let mut taken = fields(out, message, members)?;
+    let unwritten: &[&str] = if message.is_typed { &TYPE_MEMBERS } else { &[] };
+    for (name, value) in unwritten.iter().filter_map(|name| members.get_key_value(*name)) {
+        or_zero(value, value.as_str(), "a string").map_err(|fault| fault.in_member(name))?;
+        taken += 1;
+    }
+    if taken == members.len() {
         return Ok(());
     }
-    let unknown = members.keys().find(|name| message.member(name).is_none() && !elsewhere.contains(&name.as_str()));
+    let unknown = members.keys().find(|name| message.member(name).is_none() && !unwritten.contains(&name.as_str()));
     unknown.map_or(Ok(()), |name| Err(Fault::new("unknown field").in_member(name)))
 }
 
@@ -81,8 +86,8 @@ fn element(out: &mut Vec<u8>, number: u32, kind: Element, value: &Value) -> Resu
         Element::FieldsV1 => put_nested(out, number, |out| put_bytes(out, 1, fields_v1::text(value).as_bytes())),
         Element::Strings => put_nested(out, number, |out| list(out, 1, Element::String, value))?,
         Element::Message(id) => put_nested(out, number, |out| match value {
-            Value::Object(members) => object(out, id.message(), members, &[]),
-            Value::Null => object(out, id.message(), &Map::new(), &[]),
+            Value::Object(members) => object(out, id.message(), members),
+            Value::Null => object(out, id.message(), &Map::new()),
             _ => Err(mismatch("an object", value)),
         })?,
     }

@@ -43,6 +43,9 @@ pub fn decode(stored: &[u8]) -> Result<Unpacked, String> {
     }
     let (api_version, kind) = (api_version.text()?, kind.text()?);
     let mut tree = decoder.object(message(&api_version, &kind)?, object.bytes()?)?;
+    if kind == "StatefulSet" {
+        type_claim_templates(&mut tree);
+    }
     tree.insert("apiVersion".into(), api_version.into());
     tree.insert("kind".into(), kind.into());
     Ok(Unpacked { tree, unknown: decoder.unknown.map(String::from) })
@@ -68,7 +71,7 @@ pub fn encode(object: &Map) -> Result<Vec<u8>, String> {
         wire::put_bytes(out, 1, api_version.as_bytes());
         wire::put_bytes(out, 2, kind.as_bytes());
     });
-    wire::put_nested(&mut out, 2, |out| encode::object(out, message, object, &["apiVersion", "kind"]))?;
+    wire::put_nested(&mut out, 2, |out| encode::object(out, message, object))?;
     wire::put_bytes(&mut out, 3, b"");
     wire::put_bytes(&mut out, 4, b"");
     Ok(out)
@@ -99,6 +102,14 @@ fn splice(out: &mut Vec<u8>, message: &[u8], path: &[u32], text: &[u8]) -> Resul
         }
     }
     if is_written { Ok(()) } else { wire::put_nested(out, wanted, |out| splice(out, &[], below, text)) }
+}
+
+/// These are whole objects inside another. Protobuf has no place for their type, and kube-apiserver puts it back.
+fn type_claim_templates(set: &mut Map) {
+    let templates = set.get_mut("spec").and_then(|spec| spec.get_mut("volumeClaimTemplates")?.as_array_mut());
+    for template in templates.into_iter().flatten().filter_map(json::Value::as_object_mut) {
+        template.extend([("apiVersion".into(), "v1".into()), ("kind".into(), "PersistentVolumeClaim".into())]);
+    }
 }
 
 fn without_magic(stored: &[u8]) -> Result<&[u8], String> {

@@ -8,10 +8,14 @@ mod tests;
 pub use schemas::schema_of;
 pub use table::message_of;
 
+pub const TYPE_MEMBERS: [&str; 2] = ["apiVersion", "kind"];
+
 #[derive(Debug)]
 pub struct Message {
     /// In the order of their numbers. There are at most 128, and no message contains itself at any depth.
     pub fields: Box<[Field]>,
+    /// Its JSON may have `apiVersion` and `kind`, for which it has no field.
+    pub is_typed: bool,
     is_atomic: bool,
 }
 

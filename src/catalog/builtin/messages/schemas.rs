@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Element, Field, Message, MessageId, Shape, message_of};
+use super::{Element, Field, Message, MessageId, Shape, TYPE_MEMBERS, message_of};
 use crate::object::json::{self, Value};
 use crate::schema::{Additional, ListType, Schema, Type};
 
@@ -77,7 +77,9 @@ impl Made {
     }
 
     fn object(&mut self, message: &Message) -> Schema {
-        let properties = self.members(message.fields.iter()).into_iter().collect();
+        let type_members =
+            TYPE_MEMBERS.iter().filter(|_| message.is_typed).map(|name| (name.to_string(), of(Type::String)));
+        let properties = self.members(message.fields.iter()).into_iter().chain(type_members).collect();
         Schema { properties, is_atomic_map: message.is_atomic, ..of(Type::Object) }
     }
 

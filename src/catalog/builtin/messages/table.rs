@@ -1,7 +1,7 @@
 //! Reads `table.txt`: an index at first use, and each message when it is first needed.
 //!
 //! Blank lines part the blocks. The first names the format. The second has a line `API-VERSION KIND MESSAGE` for each
-//! kind. Each of the others is a message: `NAME [atomic]`, then a line `NUMBER MEMBER TYPE [omit] [MARKER]...` for each
+//! kind. Each of the others is a message: `NAME [typed] [atomic]`, then `NUMBER MEMBER TYPE [omit] [MARKER]...` for each
 //! field. A type may begin with `*`, `[]` or `{}`, and the member `-` is inlined. Kinds and messages are sorted.
 //! The table is compiled in and a test reads all of it, so a flaw in it is a bug and panics.
 
@@ -11,8 +11,10 @@ use super::{Element, Field, Message, MessageId, Shape};
 
 const FORMAT: &str = "format 1";
 
+type ApiVersionAndKind = (&'static str, &'static str);
+
 pub(super) struct Table {
-    pub kinds: Box<[((&'static str, &'static str), MessageId)]>,
+    pub kinds: Box<[(ApiVersionAndKind, MessageId)]>,
     blocks: Box<[Block]>,
 }
 
@@ -50,8 +52,12 @@ impl MessageId {
         let block = &TABLE.blocks[self.0];
         block.message.get_or_init(|| {
             let mut lines = block.text.lines();
-            let is_atomic = lines.next().is_some_and(|head| head.ends_with(" atomic"));
-            Message { fields: lines.map(field).collect(), is_atomic }
+            let head = lines.next().unwrap_or_default();
+            Message {
+                fields: lines.map(field).collect(),
+                is_typed: head.contains(" typed"),
+                is_atomic: head.contains(" atomic"),
+            }
         })
     }
 }

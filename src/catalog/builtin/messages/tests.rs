@@ -36,6 +36,7 @@ fn a_schema_says_how_fields_are_owned() {
     assert!(at(&pod, "spec.nodeSelector").is_atomic_map && !at(&pod, "spec.overhead").is_atomic_map);
     let deployment = schema_of("apps/v1", "Deployment").unwrap();
     assert!(at(&deployment, "spec.selector").is_atomic_map);
+    assert!(at(&schema_of("apps/v1", "StatefulSet").unwrap(), "spec.volumeClaimTemplates.kind").kind.is_some());
     assert_eq!(at(&deployment, "spec.template.metadata.finalizers").list_type, ListType::Set);
     let containers = [at(&pod, "spec.containers"), at(&deployment, "spec.template.spec.initContainers")];
     assert!(Arc::ptr_eq(containers[0].items.as_ref().unwrap(), containers[1].items.as_ref().unwrap()));
