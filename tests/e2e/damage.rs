@@ -9,7 +9,7 @@ const DIRECTORY: &str = "/registry/example.com/widgets/default/";
 struct Scene {
     widgets: Objects,
     direct: etcd_client::Client,
-    _running: (Server, Backend),
+    running: (Server, Backend),
 }
 
 impl Scene {
@@ -22,7 +22,7 @@ impl Scene {
         for name in healthy {
             widgets.add(name, json!({})).await;
         }
-        Self { widgets, direct, _running: (server, backend) }
+        Self { widgets, direct, running: (server, backend) }
     }
 
     /// Gives the value's resource version.
@@ -135,4 +135,21 @@ async fn a_watch_ends_where_no_event_can_tell_what_happened() {
         watch.expect(EventType::Added, added).await;
         watch.next().await.refused("StorageReadError").mentions(&key(ends_at));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn an_object_whose_webhook_is_down_is_not_unreadable() {
+    let webhook = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://{}/", webhook.local_addr().unwrap());
+    tokio::spawn(async move { while webhook.accept().await.is_ok() {} });
+    let mut crd = Kind { versions: &["v1", "v2"], ..WIDGETS }.crd();
+    crd["spec"]["conversion"] =
+        json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": {"url": url}}});
+    let mut scene = Scene::new(&["a"]).await;
+    let server = scene.running.1.setup("").config(&crd.to_string()).start();
+    scene.widgets = server.objects(Kind { versions: &["v2"], ..WIDGETS });
+    assert_ne!(scene.widgets.get("a").await.unwrap_err().code(), Code::DataLoss);
+    scene.remove("a", Default::default()).await.refused("Invalid");
+    assert!(scene.widgets.list_with(|it| it.skip_unreadable = true).await.is_err());
 }

@@ -70,6 +70,15 @@ async fn report(server: &Server, token: &str, dry_run: bool) -> api::RewriteResp
     pass(server, token, dry_run).await.unwrap().pop().filter(|last| last.done).unwrap()
 }
 
+fn encryption(providers: Value) -> String {
+    let encryption = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "EncryptionConfiguration",
+        "resources": [{"resources": [GADGETS.resource()], "providers": providers}],
+    });
+    encryption.to_string()
+}
+
 fn command(address: &str) -> Finished {
     Setup::default().run(&["rewrite", &GADGETS.resource(), "--server", address])
 }
@@ -159,13 +168,8 @@ async fn after_a_rewrite_the_old_key_is_not_needed() {
     let serve = |keys: &[&str], media_type: &str| {
         let keys = keys.iter().map(|name| json!({"name": name, "secret": name.repeat(42) + "A="}));
         let providers = json!([{"aesgcm": {"keys": keys.collect::<Vec<_>>()}}]);
-        let encryption = json!({
-            "apiVersion": "apiserver.config.k8s.io/v1",
-            "kind": "EncryptionConfiguration",
-            "resources": [{"resources": [GADGETS.resource()], "providers": providers}],
-        });
         let rules = format!("default: {{mediaType: {media_type}}}");
-        scene.backend.setup(&rules).test_kinds().config(&encryption.to_string()).start()
+        scene.backend.setup(&rules).test_kinds().config(&encryption(providers)).start()
     };
     serve(&["x"], "application/json").objects(GADGETS).add("a", json!({"size": 1})).await;
     let without_old_key = serve(&["y"], "application/cbor");
@@ -186,4 +190,23 @@ async fn the_command_finds_a_unix_socket_or_says_how_to_start_a_server() {
     let server = Setup::default().test_kinds().arg("--listen").arg(&address).start();
     server.objects(GADGETS).add("a", json!({})).await;
     assert!(command(&address).success().contains("in example.com/v1"));
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_passthrough_object_keeps_its_text() {
+    let scene = Scene::new().await;
+    let text = r#"{"z": 1.50,"apiVersion":"other/v9","metadata":{"managedFields":[{"apiVersion":"gone/v1"}]}}"#;
+    scene.direct.clone().put(key("a"), text, None).await.unwrap();
+    let mut crd = GADGETS.crd();
+    crd["metadata"]["annotations"] = json!({"stowage.dev/lifecycle": "Passthrough"});
+    for version in crd["spec"]["versions"].as_array_mut().unwrap() {
+        version.as_object_mut().unwrap().remove("subresources");
+    }
+    let keyed = json!({"aesgcm": {"keys": [{"name": "k", "secret": "x".repeat(42) + "A="}]}});
+    for providers in [json!([keyed, {"identity": {}}]), json!([{"identity": {}}, keyed])] {
+        let setup = scene.backend.setup("").config(&crd.to_string()).config(&encryption(providers));
+        assert_eq!(report(&setup.start(), "", false).await.rewritten, 1);
+    }
+    assert_eq!(scene.stored(&key("a")).await.value_str().unwrap().trim_end(), text);
 }
