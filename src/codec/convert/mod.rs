@@ -41,31 +41,18 @@ impl Codec {
             passages.push(Passage { tree: object.tree()?, steps: steps.into() });
             waiting.push(&mut **object);
             if !waits_for_others && waiting.len() == 1 || bytes >= BATCH_BYTES {
-                self.deliver(&mut passages, &mut waiting, form).await?;
+                deliver(&mut passages, &mut waiting, form).await?;
                 bytes = 0;
             }
         }
-        self.deliver(&mut passages, &mut waiting, form).await
-    }
-
-    async fn deliver(
-        &self,
-        passages: &mut Vec<Passage>,
-        places: &mut Vec<&mut Object>,
-        form: &Form,
-    ) -> Result<(), Status> {
-        travel(passages, true).await?;
-        for (passage, place) in passages.drain(..).zip(places.drain(..)) {
-            *place = Object::from_tree(self.fitted(passage.tree, form)?, place.version());
-        }
-        Ok(())
+        deliver(&mut passages, &mut waiting, form).await
     }
 
     pub async fn convert(&self, tree: Map, form: &Form) -> Result<Map, Status> {
         if json::text(&tree, "apiVersion") == form.api_version() {
             return Ok(tree);
         }
-        self.fitted(self.carry(tree, form, true).await?, form)
+        fitted(self.carry(tree, form, true).await?, form)
     }
 
     /// Converts without pruning, so that the way back gives the same object.
@@ -102,12 +89,25 @@ impl Codec {
         }
         Ok(form)
     }
+}
 
-    fn fitted(&self, mut tree: Map, form: &Form) -> Result<Map, Status> {
-        label(&mut tree, form);
-        prune(&mut tree, form);
-        Self::normalised(tree, form)
+/// Puts each object, converted, in its place.
+async fn deliver(passages: &mut Vec<Passage>, places: &mut Vec<&mut Object>, form: &Form) -> Result<(), Status> {
+    travel(passages, true).await?;
+    for (passage, place) in passages.drain(..).zip(places.drain(..)) {
+        *place = Object::from_tree(fitted(passage.tree, form)?, place.version());
     }
+    Ok(())
+}
+
+/// Leaves what `form` can hold. Each built-in kind has its own way with empty fields.
+fn fitted(mut tree: Map, form: &Form) -> Result<Map, Status> {
+    label(&mut tree, form);
+    if !form.resource().has_protobuf() {
+        prune(&mut tree, form);
+        return Ok(tree);
+    }
+    Codec::normalised(tree, form)
 }
 
 /// Takes every step. The objects that need the same of a webhook share a call.
