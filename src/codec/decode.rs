@@ -6,7 +6,7 @@ use bytes::Bytes;
 use ring::digest::{SHA256, digest};
 
 use super::serializer::{self, Parsed};
-use super::{Codec, Draft, Form};
+use super::{Codec, Draft, Form, protobuf};
 use crate::catalog::MediaType;
 use crate::object::json::{self, Map, splice};
 use crate::object::{Object, ResourceVersion, content_of, meta};
@@ -32,6 +32,8 @@ pub struct Staleness {
 enum Oddity {
     /// Pruning or defaults changed it. This is the digest of the stored content.
     Differs([u8; 32]),
+    /// A built-in kind shows a default that is not stored.
+    Defaulted,
     /// A built-in kind has this field, which a write would lose.
     UnknownField(String),
 }
@@ -46,6 +48,10 @@ impl Decoded {
         self.staleness() == Staleness::default()
             && match self.oddity.as_deref() {
                 Some(Oddity::Differs(stored)) => *stored == fingerprint(draft.content().as_bytes()),
+                Some(Oddity::Defaulted) => {
+                    json::parse(self.object.content().as_bytes()).ok()
+                        == json::parse(draft.content_as_read().as_bytes()).ok()
+                }
                 None | Some(Oddity::UnknownField(_)) => self.object.has_content(draft.content()),
             }
     }
@@ -57,8 +63,12 @@ impl Decoded {
     pub(super) fn unknown_field(&self) -> Option<&str> {
         match self.oddity.as_deref()? {
             Oddity::UnknownField(field) => Some(field),
-            Oddity::Differs(_) => None,
+            Oddity::Differs(_) | Oddity::Defaulted => None,
         }
+    }
+
+    pub(super) fn is_defaulted(&self) -> bool {
+        matches!(self.oddity.as_deref(), Some(Oddity::Defaulted))
     }
 }
 
@@ -120,6 +130,9 @@ fn built_in(
     media_type: MediaType,
     unknown: Option<String>,
 ) -> (Option<String>, Option<Oddity>) {
+    if unknown.is_none() && protobuf::default_on_read(&mut tree) {
+        return (Some(content_of(&mut tree)), Some(Oddity::Defaulted));
+    }
     if media_type == MediaType::Protobuf {
         return (None, unknown.map(Oddity::UnknownField));
     }

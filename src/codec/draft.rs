@@ -30,6 +30,10 @@ impl Draft {
         &self.content
     }
 
+    pub(super) fn content_as_read(&self) -> &str {
+        self.defaulted.as_ref().unwrap_or(&self.content)
+    }
+
     /// As it will be stored.
     pub fn size(&self) -> usize {
         self.serialized.as_ref().map_or(self.content.len(), Vec::len)
@@ -41,14 +45,14 @@ impl Draft {
 
     /// What a read will give once it is written.
     pub fn as_read(&self, version: Option<ResourceVersion>) -> Object {
-        Object::new(self.defaulted.as_ref().unwrap_or(&self.content), version)
+        Object::new(self.content_as_read(), version)
     }
 }
 
 impl Codec {
     /// `replaced` is what the key holds now.
     pub async fn draft(&self, content: Content, replaced: Option<&Decoded>) -> Result<Draft, Status> {
-        let tree = match content {
+        let mut tree = match content {
             Content::Tree(tree) => self.convert(tree, &self.storage).await?,
             Content::Verbatim(content) => {
                 return Ok(Draft { content, serialized: None, defaulted: None, is_terminating: false });
@@ -64,6 +68,9 @@ impl Codec {
                 "the stored object has a field that this release of stowage does not know, and an update would lose \
                  it; upgrade stowage, or update the object through kube-apiserver: {why}"
             )));
+        }
+        if replaced.is_some_and(Decoded::is_defaulted) {
+            protobuf::undo_default_on_read(&mut tree);
         }
         self.serialize(tree, replaced.map(|replaced| &**replaced.object.json()))
     }
@@ -102,9 +109,14 @@ impl Codec {
             MediaType::Cbor => Some(cbor::write_map(&tree)),
             MediaType::Protobuf => packed,
         };
-        let schema = self.storage.schema().filter(|_| !resource.is_built_in());
-        let has_more =
-            schema.map_or(Ok(false), |schema| schema.apply_defaults(&mut tree)).map_err(Status::too_large)?;
+        let has_more = match resource.is_built_in() {
+            true => protobuf::default_on_read(&mut tree),
+            false => self
+                .storage
+                .schema()
+                .map_or(Ok(false), |schema| schema.apply_defaults(&mut tree))
+                .map_err(Status::too_large)?,
+        };
         let defaulted = has_more.then(|| content_of(&mut tree));
         Ok(Draft { content, serialized, defaulted, is_terminating: meta::is_terminating(&tree) })
     }

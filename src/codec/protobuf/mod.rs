@@ -53,12 +53,21 @@ pub fn decode(stored: &[u8]) -> Result<Unpacked, String> {
 
 /// kube-apiserver empties a new claim's status after it has applied its defaults, so it stores no phase and answers
 /// one. This is apart from `decode`, whose tree encodes to the bytes that it came from.
-pub fn default_on_read(tree: &mut Map) {
-    if (json::text(tree, "apiVersion"), json::text(tree, "kind")) == ("v1", "PersistentVolumeClaim")
-        && let Some(json::Value::Object(status)) = tree.get_mut("status")
-    {
-        status.entry("phase").or_insert_with(|| "Pending".into());
+pub fn default_on_read(tree: &mut Map) -> bool {
+    status_of_claim(tree).is_some_and(|status| {
+        !status.contains_key("phase") && status.insert("phase".into(), "Pending".into()).is_none()
+    })
+}
+
+pub fn undo_default_on_read(tree: &mut Map) {
+    if let Some(status) = status_of_claim(tree).filter(|status| json::text(status, "phase") == "Pending") {
+        status.remove("phase");
     }
+}
+
+fn status_of_claim(tree: &mut Map) -> Option<&mut Map> {
+    let is_claim = (json::text(tree, "apiVersion"), json::text(tree, "kind")) == ("v1", "PersistentVolumeClaim");
+    tree.get_mut("status")?.as_object_mut().filter(|_| is_claim)
 }
 
 /// Writes all that it is given, a resource version too. An error names a field, and never quotes a value.
