@@ -14,6 +14,7 @@ mod damage;
 mod differential;
 mod discovery;
 mod documents;
+mod encryption;
 mod errors;
 mod keys;
 mod lifecycles;

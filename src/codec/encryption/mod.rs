@@ -78,7 +78,8 @@ impl Cipher {
         let Some(Keyed { prefix, scheme }) = self.keys.first().filter(|_| !self.writes_plain) else { return plain };
         let mut value = Vec::with_capacity(prefix.len() + plain.len() + schemes::MAX_OVERHEAD);
         value.extend_from_slice(prefix.as_bytes());
-        scheme.seal(key, &plain, &mut value);
+        // The thread's generator is a cryptographic one, seeded by the system.
+        scheme.seal(key, &plain, &rand::random(), &mut value);
         value
     }
 }

@@ -17,13 +17,16 @@ const SECRETBOX_NONCE: usize = 24;
 /// The most that a scheme adds to a text.
 pub const MAX_OVERHEAD: usize = SECRETBOX_NONCE + TAG;
 
+/// Fresh bytes, enough for the longest nonce.
+pub type Random = [u8; SECRETBOX_NONCE];
+
 const RIGHT_SIZE: &str = "a Key has a size that its algorithm takes";
 const SHORT_ENOUGH: &str = "a value is far shorter than the cipher's limit";
 
 /// An algorithm with its secret. `key` is where the value is stored.
 pub trait Scheme: Send + Sync {
     /// Appends to `out`.
-    fn seal(&self, key: &[u8], plain: &[u8], out: &mut Vec<u8>);
+    fn seal(&self, key: &[u8], plain: &[u8], random: &Random, out: &mut Vec<u8>);
 
     fn open(&self, key: &[u8], sealed: &[u8]) -> Option<Vec<u8>>;
 
@@ -53,9 +56,9 @@ fn with_aes<A: Aes>(key: &Key) -> Box<dyn Scheme> {
     if key.algorithm() == Algorithm::AesCbc { Box::new(Cbc(aes)) } else { Box::new(AesGcm::<A, U12>::from(aes)) }
 }
 
-/// Appends random bytes, from a generator that is fit for cryptography.
-fn push_nonce<const SIZE: usize>(out: &mut Vec<u8>) -> [u8; SIZE] {
-    let nonce: [u8; SIZE] = rand::random();
+/// Appends as much of `random` as the scheme needs.
+fn push_nonce<const SIZE: usize>(out: &mut Vec<u8>, random: &Random) -> [u8; SIZE] {
+    let nonce = std::array::from_fn(|at| random[at]);
     out.extend_from_slice(&nonce);
     nonce
 }
@@ -71,8 +74,8 @@ fn push<'o>(out: &'o mut Vec<u8>, bytes: &[u8]) -> &'o mut [u8] {
 struct Cbc<A>(A);
 
 impl<A: Aes> Scheme for Cbc<A> {
-    fn seal(&self, _: &[u8], plain: &[u8], out: &mut Vec<u8>) {
-        let iv = push_nonce::<BLOCK>(out);
+    fn seal(&self, _: &[u8], plain: &[u8], random: &Random, out: &mut Vec<u8>) {
+        let iv = push_nonce::<BLOCK>(out, random);
         out.extend(cbc::Encryptor::inner_iv_init(&self.0, &iv.into()).encrypt_padded_vec::<Pkcs7>(plain));
     }
 
@@ -84,8 +87,8 @@ impl<A: Aes> Scheme for Cbc<A> {
 
 /// The nonce, the text, and a tag that covers the key too.
 impl<A: Aes> Scheme for AesGcm<A, U12> {
-    fn seal(&self, key: &[u8], plain: &[u8], out: &mut Vec<u8>) {
-        let nonce = push_nonce::<GCM_NONCE>(out);
+    fn seal(&self, key: &[u8], plain: &[u8], random: &Random, out: &mut Vec<u8>) {
+        let nonce = push_nonce::<GCM_NONCE>(out, random);
         let tag = self.encrypt_inout_detached(&nonce.into(), key, push(out, plain).into()).expect(SHORT_ENOUGH);
         out.extend_from_slice(&tag);
     }
@@ -105,8 +108,8 @@ impl<A: Aes> Scheme for AesGcm<A, U12> {
 
 /// The nonce, the tag, and the text.
 impl Scheme for XSalsa20Poly1305 {
-    fn seal(&self, _: &[u8], plain: &[u8], out: &mut Vec<u8>) {
-        let nonce = push_nonce::<SECRETBOX_NONCE>(out);
+    fn seal(&self, _: &[u8], plain: &[u8], random: &Random, out: &mut Vec<u8>) {
+        let nonce = push_nonce::<SECRETBOX_NONCE>(out, random);
         let tag_at = out.len();
         out.extend_from_slice(&[0; TAG]);
         let tag = self.encrypt_in_place_detached(&nonce.into(), b"", push(out, plain)).expect(SHORT_ENOUGH);
