@@ -2,12 +2,17 @@
 //!
 //! The library offers two things: [`Server`], to run one in process, and [`api`], to call one.
 
+// A fuzz build exports nothing but its targets, so that the server is not compiled into them.
+#![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
+
 mod backend;
 mod catalog;
 mod cli;
 mod codec;
 mod config;
 mod control;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod grpc;
 mod object;
 mod registry;
@@ -16,6 +21,9 @@ mod schema;
 mod store;
 
 #[doc(hidden)]
+#[cfg(not(fuzzing))]
 pub use cli::main;
+#[cfg(not(fuzzing))]
 pub use cli::{Error, Server};
+#[cfg(not(fuzzing))]
 pub use grpc::api;
