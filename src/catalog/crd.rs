@@ -1,8 +1,9 @@
 //! A CustomResourceDefinition to a resource, with kube-apiserver's checks of names, versions and subresources.
 
 use super::fields::{self, Field, Findings};
+use super::resource::SharedSchema;
 use super::schemas::Schemas;
-use super::{Resource, ScalePaths, Scope, Version, conversion, lifecycle, priority, reading};
+use super::{Resource, ScalePaths, Scope, SelectorForm, Version, builtin, conversion, lifecycle, priority, reading};
 use crate::object::json::Value;
 use crate::object::{GroupResource, name};
 
@@ -61,7 +62,11 @@ fn resource(root: &Field, origin: &str) -> Option<Resource> {
 
 fn check_group(text: &str) -> Result<(), name::Fault> {
     name::check_dns_subdomain(text)?;
-    if text.contains('.') { Ok(()) } else { Err("must be a domain with at least one dot") }
+    if text.contains('.') || builtin::is_own_group(text) {
+        Ok(())
+    } else {
+        Err("must be a domain with at least one dot")
+    }
 }
 
 /// A DNS label in the older sense, which starts with a letter.
@@ -143,7 +148,7 @@ fn version<'a>(item: &Field<'a>, group: &str, schemas: &mut Schemas<'a>) -> Opti
     let schema = schemas.read(&item.get("schema"), status.is_given());
     let deprecation = reading::deprecation(item);
     let selectable_fields =
-        reading::selectable_fields(&item.get("selectableFields"), schema.as_ref().map(|shared| &*shared.0));
+        reading::selectable_fields(&item.get("selectableFields"), schema.as_ref().and_then(SharedSchema::get));
     let columns = reading::columns(&item.get("additionalPrinterColumns"));
     name.map(|name| Version {
         name: name.to_owned(),
@@ -166,7 +171,12 @@ fn scale_paths(scale: &Field) -> Option<ScalePaths> {
     let spec_replicas = path_under(scale.get("specReplicasPath").required(), &[".spec."]);
     let status_replicas = path_under(scale.get("statusReplicasPath").required(), &[".status."]);
     let label_selector = path_under(&scale.get("labelSelectorPath"), &[".spec.", ".status."]);
-    Some(ScalePaths { spec_replicas: spec_replicas?, status_replicas: status_replicas?, label_selector })
+    Some(ScalePaths {
+        spec_replicas: spec_replicas?,
+        status_replicas: status_replicas?,
+        label_selector,
+        selector_form: SelectorForm::Text,
+    })
 }
 
 fn path_under(field: &Field, roots: &[&str]) -> Option<Vec<String>> {

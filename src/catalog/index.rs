@@ -58,6 +58,7 @@ fn own_names(resource: &Resource) -> impl Iterator<Item = &str> {
     [&resource.name.plural, &resource.singular, &resource.kind].into_iter().chain(&resource.short_names).map(|n| &**n)
 }
 
+/// Of two resources with one name, the later stays.
 impl FromIterator<Resource> for Catalog {
     fn from_iter<I: IntoIterator<Item = Resource>>(resources: I) -> Self {
         let by_name = resources.into_iter().map(|resource| (resource.name.clone(), Arc::new(resource)));

@@ -20,4 +20,4 @@ pub use index::Catalog;
 pub use lifecycle::Lifecycle;
 pub use media_type::MediaType;
 pub use reading::Column;
-pub use resource::{Resource, ScalePaths, Scope, Version};
+pub use resource::{BuiltIn, Resource, ScalePaths, Scope, SelectorForm, Version};

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use super::builtin::LazySchema;
 use super::{Column, Lifecycle, Webhook};
 use crate::object::GroupResource;
+use crate::object::name::split_api_version;
+use crate::object::selector::Derived;
 use crate::schema::Schema;
 
 #[derive(Debug, PartialEq)]
@@ -34,6 +37,12 @@ pub struct Resource {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BuiltIn {
     pub has_protobuf: bool,
+    pub has_generation: bool,
+    /// Whether a create keeps the status that it is given.
+    pub creates_status: bool,
+    /// The versions that kube-apiserver serves by conversion code of its own.
+    pub unconvertible: &'static [&'static str],
+    pub derived_fields: &'static [Derived],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,11 +69,27 @@ pub struct Version {
 
 /// The versions of a CRD that declare the same schema share it. Only those are equal.
 #[derive(Clone, Debug)]
-pub(super) struct SharedSchema(pub Arc<Schema>);
+pub(super) enum SharedSchema {
+    Compiled(Arc<Schema>),
+    Lazy(Arc<LazySchema>),
+}
+
+impl SharedSchema {
+    pub fn get(&self) -> Option<&Schema> {
+        match self {
+            Self::Compiled(schema) => Some(schema),
+            Self::Lazy(schema) => schema.get(),
+        }
+    }
+}
 
 impl PartialEq for SharedSchema {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        match (self, other) {
+            (Self::Compiled(a), Self::Compiled(b)) => Arc::ptr_eq(a, b),
+            (Self::Lazy(a), Self::Lazy(b)) => Arc::ptr_eq(a, b),
+            _ => false,
+        }
     }
 }
 
@@ -74,6 +99,17 @@ pub struct ScalePaths {
     pub spec_replicas: Vec<String>,
     pub status_replicas: Vec<String>,
     pub label_selector: Option<Vec<String>>,
+    pub selector_form: SelectorForm,
+}
+
+/// How an object holds its label selector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SelectorForm {
+    Text,
+    /// Labels that must all match.
+    Map,
+    /// `matchLabels` and `matchExpressions`.
+    Structured,
 }
 
 impl Resource {
@@ -84,6 +120,12 @@ impl Resource {
     /// False for custom resources, CustomResourceDefinitions and APIServices.
     pub fn has_protobuf(&self) -> bool {
         self.built_in.is_some_and(|traits| traits.has_protobuf)
+    }
+
+    /// Whether kube-apiserver serves the resource in this `apiVersion`, and we cannot.
+    pub fn is_unconvertible(&self, api_version: &str) -> bool {
+        let (group, version) = split_api_version(api_version);
+        group == self.name.group && self.built_in.is_some_and(|traits| traits.unconvertible.contains(&version))
     }
 
     pub fn version(&self, name: &str) -> Option<&Version> {
@@ -99,7 +141,7 @@ impl Resource {
 impl Version {
     /// `None` if it is schemaless.
     pub fn schema(&self) -> Option<&Schema> {
-        self.schema.as_ref().map(|shared| &*shared.0)
+        self.schema.as_ref().and_then(SharedSchema::get)
     }
 
     /// Whether both were declared with the same schema, or with none.

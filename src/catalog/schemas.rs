@@ -43,7 +43,7 @@ impl<'a> Schemas<'a> {
         let (schema, flaws) = Schema::compile(source);
         flaws.faults.into_iter().for_each(|(path, why)| root.below(&path).fault(why));
         flaws.unknown.iter().for_each(|path| root.below(path).note_unknown(None));
-        let shared = SharedSchema(Arc::new(schema));
+        let shared = SharedSchema::Compiled(Arc::new(schema));
         self.compiled.push((source, shared.clone()));
         Some(shared)
     }

@@ -6,7 +6,7 @@ use super::Draft;
 use super::document::Document;
 use super::handlers::Handler;
 use crate::catalog::fields::{Fault, Findings};
-use crate::catalog::{Catalog, Resource, crd};
+use crate::catalog::{Catalog, Resource, builtin, crd};
 
 pub const HANDLER: Handler =
     Handler { group: "apiextensions.k8s.io", versions: &["v1"], kinds: &["CustomResourceDefinition"], read };
@@ -17,8 +17,9 @@ pub struct Declared {
 }
 
 impl Declared {
+    /// A CRD replaces the built-in resource of its name.
     pub fn into_catalog(self) -> Catalog {
-        self.by_group.into_values().flatten().collect()
+        builtin::resources().chain(self.by_group.into_values().flatten()).collect()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::built_in::normalise;
 use super::options::FieldValidation;
 use super::warnings::Warnings;
 use crate::object::json::{self, Map, Value};
@@ -97,6 +98,8 @@ pub(super) struct Intake<'a> {
     pub api_version: &'a str,
     pub kind: &'a str,
     pub schema: Option<&'a Schema>,
+    /// For a built-in kind, the version of its protobuf message.
+    pub message_version: Option<&'a str>,
     pub validation: FieldValidation,
 }
 
@@ -118,6 +121,9 @@ impl Intake<'_> {
                     return Err(Status::bad_request(format_args!("the applied kind must be {}", self.kind)));
                 }
                 self.judge(&duplicates, &[], warnings).map_err(Status::bad_request)?;
+                if let Some(version) = self.message_version {
+                    normalise(&mut applied.clone(), version).map_err(Status::bad_request)?;
+                }
                 Edit::Apply(applied)
             }
         })
@@ -158,10 +164,17 @@ impl Intake<'_> {
             malformed.extend(pruned.malformed);
             schema.apply_defaults(object).map_err(|error| error.to_string())?;
         }
-        match malformed.into_iter().next() {
-            Some(fault) => Err(fault),
-            None => self.judge(duplicates, &unknown, warnings),
+        if let Some(fault) = malformed.into_iter().next() {
+            return Err(fault);
         }
+        self.normalise(object)?;
+        self.judge(duplicates, &unknown, warnings)
+    }
+
+    /// An object of another kind is left for validation to refuse.
+    pub fn normalise(self, object: &mut Map) -> Result<(), String> {
+        let version = self.message_version.filter(|_| json::text(object, "kind") == self.kind);
+        version.map_or(Ok(()), |version| normalise(object, version))
     }
 
     fn check_type(self, object: &Map) -> Result<(), String> {

@@ -47,7 +47,7 @@ impl Endpoint {
         meta::of_mut(&mut given).remove("deletionGracePeriodSeconds");
         writer.track(None, &mut given).await?;
         warnings.drop_repeated_owners(&mut given);
-        warnings.note_new_finalizers(&given, None);
+        warnings.note_new_finalizers(self.resource(), &given, None);
         let object = self.create_named(namespace, given, options).await?;
         Ok(Written { object, created: true, deleted: false, warnings: warnings.into_vec() })
     }
@@ -84,14 +84,14 @@ impl Endpoint {
     }
 
     pub(super) fn prepare_new(&self, mut object: Map) -> Result<Map, Status> {
-        if self.form.version().has_status {
-            object.remove("status");
-        }
+        self.reset_status(&mut object);
         wipe_system_fields(&mut object);
         let metadata = meta::of_mut(&mut object);
         metadata.insert("uid".into(), uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string().into());
         metadata.insert("creationTimestamp".into(), meta::time::format(Timestamp::now()).into());
-        metadata.insert("generation".into(), 1.into());
+        if self.has_generation() {
+            metadata.insert("generation".into(), 1.into());
+        }
         self.lifecycle().on_create(&mut object);
         if let Some(schema) =
             self.form.schema().filter(|_| self.form.version().has_status && object.contains_key("status"))

@@ -33,7 +33,10 @@ pub trait Lifecycle: Send + Sync {
 
     /// Whether this update ends the object's life.
     fn is_released(&self, updated: &Map) -> bool {
-        meta::is_terminating(updated) && meta::finalizers(meta::of(updated)).next().is_none()
+        let metadata = meta::of(updated);
+        // A Pod that kube-apiserver has given time to stop stays until its kubelet deletes it.
+        let has_grace = metadata.get("deletionGracePeriodSeconds").is_some_and(|seconds| *seconds != 0);
+        meta::is_terminating(updated) && !has_grace && meta::finalizers(metadata).next().is_none()
     }
 }
 
@@ -61,23 +64,38 @@ impl Lifecycle for Standard {
 pub struct Terminating<'a> {
     /// What every new object is held by.
     pub finalizer: Option<&'a str>,
+    /// Whether `spec.finalizers` holds it as well.
+    pub is_namespace: bool,
+}
+
+impl Terminating<'_> {
+    fn holders<'o>(&self, object: &'o Map) -> impl Iterator<Item = &'o str> + use<'o> {
+        let spec = object.get("spec").and_then(Value::as_object).filter(|_| self.is_namespace);
+        meta::finalizers(meta::of(object)).chain(spec.into_iter().flat_map(meta::finalizers))
+    }
 }
 
 impl Lifecycle for Terminating<'_> {
     fn on_create(&self, object: &mut Map) {
         set_phase(object, "Active");
-        let metadata = meta::of_mut(object);
-        if let Some(own) = self.finalizer.filter(|own| meta::finalizers(metadata).all(|held| held != *own)) {
-            let finalizers: Vec<&str> = meta::finalizers(metadata).chain([own]).collect();
-            let finalizers = finalizers.into();
-            metadata.insert("finalizers".into(), finalizers);
+        if let Some(own) = self.finalizer {
+            add_finalizer(meta::of_mut(object), own);
         }
+        if self.is_namespace
+            && let Value::Object(spec) = object.entry("spec").or_insert(Map::new().into())
+        {
+            add_finalizer(spec, "kubernetes");
+        }
+    }
+
+    fn is_released(&self, updated: &Map) -> bool {
+        meta::is_terminating(updated) && self.holders(updated).next().is_none()
     }
 
     fn on_delete(&self, stored: &Object, propagation: Option<Propagation>, now: Timestamp) -> Result<Deletion, Status> {
         let mut stored = stored.tree()?;
         if meta::is_terminating(&stored) {
-            let waiting: Vec<String> = meta::finalizers(meta::of(&stored)).map(str::to_owned).collect();
+            let waiting: Vec<String> = self.holders(&stored).map(str::to_owned).collect();
             return Ok(if waiting.is_empty() { Deletion::Remove } else { Deletion::Blocked(waiting) });
         }
         set_phase(&mut stored, "Terminating");
@@ -98,6 +116,13 @@ pub struct Passthrough;
 impl Lifecycle for Passthrough {
     fn on_delete(&self, _: &Object, _: Option<Propagation>, _: Timestamp) -> Result<Deletion, Status> {
         Ok(Deletion::Remove)
+    }
+}
+
+fn add_finalizer(holder: &mut Map, name: &str) {
+    if meta::finalizers(holder).all(|held| held != name) {
+        let finalizers = meta::finalizers(holder).chain([name]).collect();
+        holder.insert("finalizers".into(), finalizers);
     }
 }
 

@@ -1,9 +1,11 @@
 //! What the verbs mean: lifecycles, subresources and the checks on every write.
 
+mod built_in;
 mod caller;
 mod change;
 mod create;
 mod delete;
+mod label_selector;
 mod lifecycle;
 mod managed;
 mod options;
@@ -32,7 +34,7 @@ pub use rewrite::{CrdPin, Evidence, Pruning};
 use crate::catalog::{self, Resource, Scope};
 use crate::codec::Form;
 use crate::object::json::Map;
-use crate::object::name::split_api_version;
+use crate::object::name::{api_version, split_api_version};
 use crate::object::status::excerpt;
 use crate::object::{Object, Status};
 use crate::store::{ObjectName, Segment, Store};
@@ -80,6 +82,16 @@ impl Registry {
         let served = resource.served_versions().find(|served| wanted.is_none_or(|wanted| wanted == served.name));
         match served.and_then(|served| Form::new(resource, &served.name)) {
             Some(form) => Ok(Endpoint { store: self.store.clone(), form }),
+            None if wanted.is_some_and(|name| resource.is_unconvertible(&api_version(&resource.name.group, name))) => {
+                Err(Status::unknown_resource(format_args!(
+                    "{} is not served in version {:?}: its fields differ from those of the stored {}, and only \
+                     kube-apiserver has the code to convert them; use one of {:?}",
+                    resource.name,
+                    wanted.unwrap_or_default(),
+                    resource.storage_version,
+                    resource.served_versions().map(|served| &served.name).collect::<Vec<_>>(),
+                )))
+            }
             None => Err(Status::unknown_resource(format_args!(
                 "{} is not served in version {:?}; its versions are {:?}",
                 resource.name,
@@ -103,7 +115,7 @@ impl Endpoint {
         match &self.resource().lifecycle {
             catalog::Lifecycle::Standard => Box::new(lifecycle::Standard),
             catalog::Lifecycle::Terminating { finalizer } => {
-                Box::new(lifecycle::Terminating { finalizer: finalizer.as_deref() })
+                Box::new(lifecycle::Terminating { finalizer: finalizer.as_deref(), is_namespace: self.is_namespaces() })
             }
             catalog::Lifecycle::Passthrough => Box::new(lifecycle::Passthrough),
         }

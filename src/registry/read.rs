@@ -81,7 +81,7 @@ impl Endpoint {
         let is_namespaced = self.resource().scope == Scope::Namespaced;
         let selector = Selector::parse(labels, fields, |name| match name {
             "metadata.name" => Ok(Field::Name),
-            "metadata.namespace" if is_namespaced => Ok(Field::Namespace),
+            "metadata.namespace" if is_namespaced || self.resource().is_built_in() => Ok(Field::Namespace),
             _ => self.selectable_field(name),
         })?;
         // A name that cannot be a key selects nothing, which the selector finds out by itself.
@@ -101,9 +101,14 @@ impl Endpoint {
         if let Some(path) = selectable.iter().find(|path| path.join(".") == name) {
             return Ok(Field::Path(path.clone()));
         }
+        let derived = self.resource().built_in.map_or(&[][..], |traits| traits.derived_fields);
+        if let Some(field) = derived.iter().find(|field| field.name == name) {
+            return Ok(Field::Derived(field));
+        }
         let mut choices = vec!["metadata.name".to_owned()];
         choices.extend((self.resource().scope == Scope::Namespaced).then(|| "metadata.namespace".to_owned()));
         choices.extend(selectable.iter().map(|path| path.join(".")));
+        choices.extend(derived.iter().map(|field| field.name.to_owned()));
         Err(format!("field label not supported: {}; the choices are {}", excerpt(name, 100), choices.join(", ")))
     }
 }

@@ -1,10 +1,12 @@
 //! The `scale` subresource: an `autoscaling/v1` Scale, projected through a resource's three paths.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use serde_json::json;
 
-use crate::catalog::ScalePaths;
+use super::label_selector;
+use crate::catalog::{ScalePaths, SelectorForm};
 use crate::object::json::{self, Map, Value};
 use crate::object::{Cause, Status, meta};
 use crate::schema::{Schema, Type};
@@ -116,8 +118,16 @@ fn integer(object: &Map, path: &[String]) -> Result<Option<i64>, String> {
     typed(object, path, "an integer", Value::as_i64)
 }
 
-fn selector<'a>(object: &'a Map, paths: &ScalePaths) -> Result<Option<&'a str>, String> {
-    paths.label_selector.as_ref().map_or(Ok(None), |path| typed(object, path, "a string", Value::as_str))
+fn selector<'a>(object: &'a Map, paths: &ScalePaths) -> Result<Option<Cow<'a, str>>, String> {
+    let Some(path) = &paths.label_selector else { return Ok(None) };
+    let render = match paths.selector_form {
+        SelectorForm::Text => return Ok(typed(object, path, "a string", Value::as_str)?.map(Cow::Borrowed)),
+        SelectorForm::Map => label_selector::of_map,
+        SelectorForm::Structured => label_selector::of_structure,
+    };
+    let malformed = || format!("{} is not a valid label selector", dotted(path));
+    let given = json::at(object, path).and_then(Value::as_object);
+    given.map(|given| render(given).map(Cow::Owned).ok_or_else(malformed)).transpose()
 }
 
 /// A null on the way counts as absence, and anything else that is no object as a fault.

@@ -42,7 +42,8 @@ impl Endpoint {
             }
             Facet::Scale(_) => (scale::API_VERSION, scale::KIND, Some(scale::schema())),
         };
-        Intake { api_version, kind, schema, validation }
+        let message_version = self.message_version().filter(|_| !matches!(facet, Facet::Scale(_)));
+        Intake { api_version, kind, schema, message_version, validation }
     }
 }
 
@@ -95,10 +96,15 @@ impl Facet<'_> {
                 if endpoint.form.version().has_status {
                     json::copy_member(&mut changed, old, "status");
                 }
+                if endpoint.is_namespaces() {
+                    json::copy_member(&mut changed, old, "spec");
+                }
                 json::copy_member(meta::of_mut(&mut changed), meta::of(old), "generation");
                 Ok(changed)
             }
             Self::Status => Ok(only(old, changed, &["status"], &[])),
+            // A Namespace's spec holds nothing but finalizers.
+            Self::Finalize if endpoint.is_namespaces() => Ok(only(old, changed, &["spec"], &["finalizers"])),
             Self::Finalize => Ok(only(old, changed, &[], &["finalizers"])),
             Self::Scale(paths) => {
                 let mut new = scale::merge(old, &changed, paths)?;

@@ -109,7 +109,7 @@ impl Decider for Update<'_> {
         {
             schema.prune(&mut new);
         }
-        self.warnings.note_new_finalizers(&new, old.as_ref());
+        self.warnings.note_new_finalizers(endpoint.resource(), &new, old.as_ref());
         let removes = current.is_some() && endpoint.lifecycle().is_released(&new);
         let version = current.and_then(Object::version);
         if let Some(caller) = self.caller.as_mut().filter(|caller| caller.wants_review()) {
@@ -163,6 +163,7 @@ impl Update<'_> {
                 if let Some(schema) = intake.schema.filter(|_| !is_idle) {
                     schema.apply_defaults(&mut merged).map_err(Status::bad_request)?;
                 }
+                intake.normalise(&mut merged).map_err(Status::bad_request)?;
                 return Ok((merged, ttl));
             }
             (Some(Edit::Replace(replacement)), _) => replacement.clone(),
@@ -194,7 +195,7 @@ impl Update<'_> {
         let Self { endpoint, facet, .. } = *self;
         self.check_own_preconditions(&changed, current)?;
         let mut new = facet.merge(endpoint, old, changed)?;
-        keep_system_fields(&mut new, old, endpoint.form.version().has_status);
+        keep_system_fields(endpoint, &mut new, old);
         managed::keep_times(old, &mut new);
         self.warnings.extend(endpoint.validate_changed(&new, old, facet)?);
         Ok(new)
@@ -222,9 +223,12 @@ impl Update<'_> {
 }
 
 /// Puts back what only the server may set, and counts a change of what is desired.
-fn keep_system_fields(new: &mut Map, old: &Map, has_status: bool) {
+fn keep_system_fields(endpoint: &Endpoint, new: &mut Map, old: &Map) {
+    let has_status = endpoint.form.version().has_status;
     let is_desired = |(name, _): &(&String, _)| *name != "metadata" && !(has_status && *name == "status");
-    let desire_changed = !new.iter().filter(is_desired).eq(old.iter().filter(is_desired));
+    let desire_changed = endpoint.has_generation()
+        && (!new.iter().filter(is_desired).eq(old.iter().filter(is_desired))
+            || endpoint.desire_changed_in_metadata(new, old));
     let (metadata, before) = (meta::of_mut(new), meta::of(old));
     metadata.remove("selfLink");
     json::copy_member(metadata, before, "resourceVersion");

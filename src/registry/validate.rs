@@ -18,7 +18,8 @@ impl Endpoint {
             if self.resource().scope == Scope::Namespaced && !metadata.contains_key("namespace") {
                 causes.push(Cause::required("metadata.namespace", "give it in the request or in the object"));
             }
-            meta::validate(metadata, "metadata", check_dns_subdomain, causes);
+            let name_rule = if self.resource().is_built_in() { check_path_segment } else { check_dns_subdomain };
+            meta::validate(metadata, "metadata", name_rule, causes);
             self.validate_content(object, None, Facet::Main, causes);
         })
     }
@@ -46,7 +47,8 @@ impl Endpoint {
             }
             scale::validate_status(object, paths, causes);
         }
-        match (self.form.schema(), facet) {
+        // A built-in kind's types were checked on the way in, and its other rules are not known here.
+        match (self.form.schema().filter(|_| !self.resource().is_built_in()), facet) {
             // Nothing but finalizers has changed, and no rule may keep an object from going.
             (None, _) | (_, Facet::Finalize) => Vec::new(),
             (Some(schema), Facet::Status) => schema.validate(object, old, Part::Status, causes),

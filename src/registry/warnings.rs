@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::Endpoint;
+use crate::catalog::Resource;
 use crate::object::json::{self, Map, Value};
 use crate::object::meta::{self, FOREGROUND, ORPHAN};
 use crate::object::status::excerpt;
@@ -40,7 +41,10 @@ impl Warnings {
         self.0
     }
 
-    pub fn note_new_finalizers(&mut self, new: &Map, old: Option<&Map>) {
+    pub fn note_new_finalizers(&mut self, resource: &Resource, new: &Map, old: Option<&Map>) {
+        if resource.is_built_in() {
+            return;
+        }
         let is_plain = |name: &&str| !name.contains('/') && !["kubernetes", ORPHAN, FOREGROUND].contains(name);
         let held: HashSet<&str> = old.into_iter().flat_map(|old| meta::finalizers(meta::of(old))).collect();
         let added = meta::finalizers(meta::of(new)).filter(is_plain).filter(|name| !held.contains(name));

@@ -5,6 +5,7 @@ pub mod support;
 
 mod admission;
 mod apply;
+mod builtin;
 mod cel;
 mod cohabitation;
 mod compaction;
@@ -16,6 +17,7 @@ mod discovery;
 mod documents;
 mod encryption;
 mod errors;
+mod interop;
 mod keys;
 mod lifecycles;
 mod limits;

@@ -19,13 +19,13 @@ const START_DEADLINE: Duration = Duration::from_secs(60);
 ///
 /// It lies below the range that the system gives to outgoing connections, and other tests, in any process, pass it by
 /// because its neighbour is bound.
-struct Port {
-    number: u16,
+pub(super) struct Port {
+    pub number: u16,
     _claim: TcpListener,
 }
 
 impl Port {
-    fn claim() -> Self {
+    pub fn claim() -> Self {
         let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
         let random = RandomState::new();
         (0..1000)
@@ -39,7 +39,7 @@ impl Port {
             .expect("a free loopback port")
     }
 
-    fn url(&self, scheme: &str) -> String {
+    pub fn url(&self, scheme: &str) -> String {
         format!("{scheme}://127.0.0.1:{}", self.number)
     }
 }

@@ -23,11 +23,11 @@ pub struct Kind {
 
 impl Kind {
     pub fn resource(&self) -> String {
-        format!("{}.{}", self.plural, self.group)
+        format!("{}.{}", self.plural, self.group).trim_end_matches('.').to_owned()
     }
 
     pub fn api_version(&self) -> String {
-        format!("{}/{}", self.group, self.versions[0])
+        format!("{}/{}", self.group, self.versions[0]).trim_start_matches('/').to_owned()
     }
 
     pub fn object(&self, name: &str, spec: Value) -> Value {

@@ -4,6 +4,7 @@ mod backend;
 mod client;
 pub mod etcd;
 mod kinds;
+pub mod kube;
 pub mod programs;
 mod refusal;
 mod server;

@@ -1,3 +1,7 @@
 //! The kinds that kube-apiserver has built in.
 
 pub mod messages;
+mod resources;
+
+pub(super) use resources::LazySchema;
+pub use resources::{cohabitation, is_own_group, resources};

@@ -1,5 +1,6 @@
 //! Translates objects between versions and groups. What the target's schema does not know is pruned.
 
+mod crd_versions;
 mod plan;
 
 use std::collections::VecDeque;
@@ -102,6 +103,7 @@ async fn deliver(passages: &mut Vec<Passage>, places: &mut Vec<&mut Object>, for
 
 /// Leaves what `form` can hold. Each built-in kind has its own way with empty fields.
 fn fitted(mut tree: Map, form: &Form) -> Result<Map, Status> {
+    crd_versions::reshape(&mut tree, form.api_version());
     label(&mut tree, form);
     if !form.resource().has_protobuf() {
         prune(&mut tree, form);

@@ -12,7 +12,7 @@ use super::document::Document;
 use super::handlers::Handler;
 use super::{Draft, Inputs};
 use crate::catalog::fields::{self, Findings};
-use crate::catalog::{Catalog, MediaType};
+use crate::catalog::{Catalog, MediaType, builtin};
 use crate::object::GroupResource;
 use crate::routing::{Defaults, DisabledStorage, Encryption, Override, Rules, Setting, Target};
 use clusters::{Clusters, DeclaredCluster};
@@ -87,13 +87,23 @@ impl Declared {
                     .unwrap_or_else(|| Setting::new(MediaType::Protobuf, BUILT_IN)),
             },
             overrides,
-            cohabitation: cohabitation.collect(),
+            cohabitation: cohabitation.chain(self.default_cohabitation(catalog)).collect(),
             conversions: Vec::new(),
             storage_disabled: self.storage_disabled.iter().map(|rule| rule.value.clone()).collect(),
             encryption: Encryption::default(),
         };
         check::against_catalog(&self, &rules, catalog, report);
         Some(rules)
+    }
+
+    /// kube-apiserver's lists, but for those with a member that a declared list names or a CRD replaces.
+    fn default_cohabitation(&self, catalog: &Catalog) -> impl Iterator<Item = Setting<Vec<GroupResource>>> {
+        let is_left_alone = |name: &GroupResource| {
+            catalog.get(name).is_some_and(|resource| resource.is_built_in())
+                && self.cohabitation.iter().flat_map(|list| &list.value).all(|member| member.value != *name)
+        };
+        let lists = builtin::cohabitation().into_iter().filter(move |list| list.iter().all(is_left_alone));
+        lists.map(|list| Setting::new(list, "built-in cohabitation"))
     }
 }
 

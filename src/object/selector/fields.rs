@@ -11,6 +11,17 @@ pub enum Field {
     Namespace,
     /// Member names from the object's root.
     Path(Vec<String>),
+    Derived(&'static Derived),
+}
+
+/// A field of a built-in kind that is not simply the text at the path of its name.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Derived {
+    pub name: &'static str,
+    /// Dotted. The first that has a value counts.
+    pub paths: &'static [&'static str],
+    /// What it reads as if none has.
+    pub absent: &'static str,
 }
 
 impl Field {
@@ -19,11 +30,19 @@ impl Field {
         match self {
             Self::Name => object.name().into(),
             Self::Namespace => object.namespace().into(),
-            Self::Path(path) => match scan::at(object.json(), path) {
-                None | Some("null") => "".into(),
-                Some(text) => scan::string(text).unwrap_or(text.into()),
-            },
+            Self::Path(path) => text_at(object, path),
+            Self::Derived(field) => {
+                let mut texts = field.paths.iter().map(|path| text_at(object, &path.split('.').collect::<Vec<_>>()));
+                texts.find(|text| !text.is_empty()).unwrap_or(field.absent.into())
+            }
         }
+    }
+}
+
+fn text_at<'a>(object: &'a Object, path: &[impl AsRef<str>]) -> Cow<'a, str> {
+    match scan::at(object.json(), path) {
+        None | Some("null") => "".into(),
+        Some(text) => scan::string(text).unwrap_or(text.into()),
     }
 }
 

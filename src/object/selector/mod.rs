@@ -3,7 +3,7 @@
 mod fields;
 mod labels;
 
-pub use fields::Field;
+pub use fields::{Derived, Field};
 
 use super::status::excerpt;
 use super::{Object, Status};

@@ -101,6 +101,7 @@ impl Writer<'_> {
     }
 
     /// Fits the entries to today's schemas, and drops those of versions that are gone.
+    /// Those of a version that only kube-apiserver can convert stay as they are.
     /// Gives the versions that they speak, the request's own first.
     fn reconcile(&self, entries: &mut Entries) -> Vec<Dialect> {
         let mut dialects = vec![self.dialect()];
@@ -110,6 +111,7 @@ impl Writer<'_> {
             }
             let dialect = dialects.iter().find(|dialect| entry.speaks(dialect));
             dialect.inspect(|dialect| dialect.shape().reconcile(&mut entry.fields)).is_some()
+                || self.endpoint.resource().is_unconvertible(entry.identity().api_version)
         });
         dialects
     }
@@ -140,6 +142,12 @@ impl Writer<'_> {
             Facet::Main if self.endpoint.form().version().has_status => fields.remove_tree("status"),
             Facet::Main | Facet::Scale(_) => {}
             Facet::Status => fields.remove_tree("spec"),
+            Facet::Finalize if self.endpoint.is_namespaces() => {
+                let mut in_spec = fields.clone();
+                in_spec.keep_tree(&["spec", "finalizers"]);
+                fields.keep_tree(&["metadata", "finalizers"]);
+                fields.add(in_spec);
+            }
             Facet::Finalize => fields.keep_tree(&["metadata", "finalizers"]),
         }
     }

@@ -1,0 +1,142 @@
+//! What the verbs mean for built-in kinds. `interop` holds them against a real kube-apiserver.
+
+use api::guaranteed_update_request::Change::{Apply, MergePatch};
+
+use crate::support::*;
+
+const PODS: Kind = Kind { plural: "pods", group: "", kind: "Pod", versions: &["v1"], namespaced: true };
+const SECRETS: Kind = Kind { plural: "secrets", kind: "Secret", ..PODS };
+const NODES: Kind = Kind { plural: "nodes", kind: "Node", namespaced: false, ..PODS };
+const NAMESPACES: Kind = Kind { plural: "namespaces", kind: "Namespace", ..NODES };
+const DEPLOYMENTS: Kind = Kind { plural: "deployments", group: "apps", kind: "Deployment", ..PODS };
+const AUTOSCALERS: Kind = Kind {
+    plural: "horizontalpodautoscalers",
+    group: "autoscaling",
+    kind: "HorizontalPodAutoscaler",
+    versions: &["v2"],
+    namespaced: true,
+};
+
+fn merge(patch: Value) -> api::guaranteed_update_request::Change {
+    MergePatch(document(&patch))
+}
+
+#[tokio::test]
+async fn a_namespace_is_held_by_the_finalizers_of_its_spec() {
+    let server = Setup::default().start();
+    let namespaces = server.objects(NAMESPACES);
+    let created = namespaces.add("a", json!({"finalizers": ["example.com/own"]})).await;
+    let spec = json!({"finalizers": ["example.com/own", "kubernetes"]});
+    assert_eq!((&created["spec"], &created["status"]), (&spec, &json!({"phase": "Active"})));
+
+    namespaces.delete("a").await.unwrap();
+    let release = json!({"spec": {"finalizers": []}});
+    let held = namespaces.patch("a", release.clone()).await.unwrap();
+    assert_eq!((&held["spec"], &held["status"]), (&spec, &json!({"phase": "Terminating"})));
+    namespaces.delete("a").await.refused("Conflict").mentions("kubernetes");
+    namespaces.update_with("a", merge(release), |it| it.subresource = "finalize".into()).await.unwrap();
+    namespaces.get("a").await.refused("NotFound");
+}
+
+#[tokio::test]
+async fn a_create_empties_the_status_except_of_a_node() {
+    let server = Setup::default().start();
+    for (kind, phase, generation) in [(PODS, Value::Null, json!(1)), (NODES, json!("Running"), Value::Null)] {
+        let mut object = kind.object("any:name", json!({}));
+        object["status"] = json!({"phase": "Running"});
+        let created = server.objects(kind).create(&object).await.unwrap();
+        assert!(created["status"].is_object(), "{created}");
+        assert_eq!((&created["status"]["phase"], &created["metadata"]["generation"]), (&phase, &generation));
+    }
+}
+
+#[tokio::test]
+async fn another_spelling_of_the_same_object_changes_nothing() {
+    let server = Setup::default().start();
+    let deployments = server.objects(DEPLOYMENTS);
+    let spec = |cpu| json!({"paused": false, "template": {"spec": {"containers": [{"name": "a", "resources": {"limits": {"cpu": cpu}}}]}}});
+    let created = deployments.add("a", spec("0.5")).await;
+    let mut again = DEPLOYMENTS.object("a", spec("0.50"));
+    again["metadata"] = created["metadata"].clone();
+    assert_eq!(deployments.replace(&again).await.unwrap(), created);
+
+    let apply = async |cpu| {
+        let applied = Apply(document(&DEPLOYMENTS.object("a", spec(cpu))));
+        deployments.update_with("a", applied, |it| it.options.get_or_insert_default().field_manager = "m".into()).await
+    };
+    assert_eq!(apply("500m").await.unwrap()["metadata"]["generation"], 1);
+    let annotated = deployments.patch("a", json!({"metadata": {"annotations": {"a": "b"}}})).await.unwrap();
+    assert_eq!(annotated["metadata"]["generation"], 2);
+}
+
+#[tokio::test]
+async fn a_wrong_type_names_the_field_and_never_the_value() {
+    let server = Setup::default().start();
+    let secrets = server.objects(SECRETS);
+    let secret = |data| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": data});
+    secrets.create(&secret(json!({}))).await.unwrap();
+    for data in [json!({"word": "sesame!"}), json!({"word": {"a": "sesame"}}), json!("sesame")] {
+        let applied = Apply(document(&secret(data.clone())));
+        let apply =
+            secrets.update_with("a", applied, |it| it.options.get_or_insert_default().field_manager = "m".into());
+        for refusal in [
+            secrets.create(&secret(data.clone())).await.refused("BadRequest"),
+            secrets.patch("a", secret(data.clone())).await.refused("Invalid"),
+            apply.await.refused("BadRequest"),
+        ] {
+            assert!(!format!("{:?}", refusal.mentions("data")).contains("sesame"));
+        }
+    }
+    assert!(!server.stop("TERM").stderr.contains("sesame"));
+}
+
+#[tokio::test]
+async fn an_absent_field_is_selected_by_its_zero_value() {
+    let server = Setup::default().start();
+    let pods = server.objects(PODS);
+    pods.add("a", json!({"nodeName": "n", "hostNetwork": true})).await;
+    pods.add("b", json!({})).await;
+    for (selector, name) in [
+        ("spec.nodeName=n", "a"),
+        ("spec.nodeName=", "b"),
+        ("spec.hostNetwork=true", "a"),
+        ("spec.hostNetwork=false", "b"),
+    ] {
+        assert_eq!(names(&pods.list_with(|it| it.field_selector = selector.into()).await.unwrap().items), [name]);
+    }
+}
+
+#[tokio::test]
+async fn a_version_that_cannot_be_converted_is_refused_and_its_managers_stay() {
+    let server = Setup::default().start();
+    let autoscalers = server.objects(AUTOSCALERS);
+    let entry = json!({
+        "manager": "old", "operation": "Update", "apiVersion": "autoscaling/v1", "fieldsType": "FieldsV1",
+        "fieldsV1": {"f:spec": {"f:targetCPUUtilizationPercentage": {}}},
+    });
+    let mut object = AUTOSCALERS.object("a", json!({"maxReplicas": 1}));
+    object["metadata"]["managedFields"] = json!([entry]);
+    autoscalers.create(&object).await.unwrap();
+    let patched = autoscalers.patch("a", json!({"spec": {"maxReplicas": 2}})).await.unwrap();
+    assert!(patched["metadata"]["managedFields"].as_array().unwrap().contains(&entry), "{patched}");
+    autoscalers.get_with("a", |it| it.version = "v1".into()).await.refused("NotFound").mentions("to convert");
+}
+
+#[tokio::test]
+async fn a_crd_replaces_the_built_in_resource_of_its_name() {
+    let own = Kind { versions: &["v1"], ..AUTOSCALERS };
+    let server = Setup::default().config(&own.crd().to_string()).start();
+    assert_eq!(server.objects(own).add("a", json!({"any": 1})).await["spec"]["any"], 1);
+    server.objects(AUTOSCALERS).get("a").await.refused("NotFound").mentions("not served");
+}
+
+#[test]
+fn a_declared_cohabitation_replaces_the_built_in_one() {
+    let reversed = "cohabitation: [[events.events.k8s.io, events]]";
+    for (rules, stored_as) in [("", "events"), (reversed, "events.events.k8s.io")] {
+        for resource in ["events", "events.events.k8s.io"] {
+            let route = Backend::Embedded.setup(rules).run(&["explain", resource, "-o", "json"]).success();
+            assert_eq!(serde_json::from_str::<Value>(&route).unwrap()["storedAs"]["value"], stored_as);
+        }
+    }
+}
