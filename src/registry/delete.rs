@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use super::lifecycle::{Deletion, Propagation};
 use super::options::Preconditions;
 use super::{Endpoint, ListOptions};
+use crate::codec::Form;
 use crate::object::status::excerpt;
 use crate::object::{Cause, Object, Reason, ResourceVersion, Selector, Status};
 use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, PageLimit, Purge, Ttl};
@@ -131,8 +132,11 @@ impl Decider for Removal<'_> {
             let pinned = endpoint.check_uid(self.pinned_uid.get_or_insert_with(|| current.uid().into()), current, name);
             pinned.map_err(|conflict| if selector.is_some() { endpoint.not_found(name) } else { conflict })?;
         }
-        // The stored form is marked, so that what the caller's cannot show is there for the finalizers.
-        match lifecycle.on_delete(stored, options.propagation, Timestamp::now())? {
+        // As in kube-apiserver, a delete writes the caller's version back. But what a cohabitant cannot show stays,
+        // for the finalizers of the resource that stored it.
+        let is_own = |form: Form| form.resource().name == endpoint.resource().name;
+        let marked = if endpoint.form_of(stored.api_version()).is_some_and(is_own) { current } else { stored };
+        match lifecycle.on_delete(marked, options.propagation, Timestamp::now())? {
             Deletion::Remove => Ok(Action::Remove),
             Deletion::Hold(object) => Ok(Action::Put(Content::Tree(object), Ttl::OfRoute)),
             // Deleting a collection is safe to repeat, so there it just counts as terminating.

@@ -103,14 +103,15 @@ impl Decider for Update<'_> {
             Some((current, old)) => self.updated(changed, current, old)?,
             None => self.created(changed)?,
         };
-        // As in kube-apiserver, these two are validated first and pruned afterwards.
+        let removes = current.is_some() && endpoint.lifecycle().is_released(&new);
+        // As in kube-apiserver, these two are validated first, and then pruned only by the version that stores them.
         if let Some(schema) = endpoint.form.version().schema()
             && (self.is_apply() || matches!(facet, Facet::Scale(_)))
+            && (removes || endpoint.store.codec().stores_as(&endpoint.form))
         {
             schema.prune(&mut new);
         }
         self.warnings.note_new_finalizers(endpoint.resource(), &new, old.as_ref());
-        let removes = current.is_some() && endpoint.lifecycle().is_released(&new);
         let version = current.and_then(Object::version);
         if let Some(caller) = self.caller.as_mut().filter(|caller| caller.wants_review()) {
             let old = current.map(|current| facet.show_as_given(current)).transpose()?;

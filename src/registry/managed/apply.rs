@@ -62,7 +62,12 @@ impl Writer<'_> {
             merged = self.remove_abandoned(merged, last, &fields, &entries, &dialects).await?;
         }
 
-        dialects.retain(|other| other.api_version() == dialect.api_version() || entries.any_speaks(other));
+        let is_silent =
+            |other: &mut Dialect| other.api_version() != dialect.api_version() && !entries.any_speaks(other);
+        // The object must fit the version of the manager's last apply too, though nothing is compared in it.
+        for former in dialects.extract_if(.., is_silent).collect::<Vec<_>>() {
+            self.translate(before, &former).await?;
+        }
         let differences = self.differences(before, &merged, &dialects).await?;
         if !force {
             self.refuse_conflicts(before, &entries, &differences)?;

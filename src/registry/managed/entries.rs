@@ -11,7 +11,7 @@ use crate::schema::fields::FieldSet;
 pub const MANAGED_FIELDS: &str = "managedFields";
 pub const FIELDS: &str = "fieldsV1";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Operation {
     Apply,
     Update,
@@ -26,6 +26,16 @@ pub struct Identity<'a> {
 }
 
 impl<'a> Identity<'a> {
+    pub fn of(entry: &'a Map) -> Self {
+        let text = |name| json::text(entry, name);
+        Self {
+            manager: text("manager"),
+            operation: if text("operation") == "Apply" { Operation::Apply } else { Operation::Update },
+            api_version: text("apiVersion"),
+            subresource: text("subresource"),
+        }
+    }
+
     /// An applier has one entry whatever version it speaks; an updater has one in each.
     pub fn key(self) -> (&'a str, Operation, &'a str, &'a str) {
         let api_version = if self.operation == Operation::Update { self.api_version } else { "" };
@@ -67,13 +77,7 @@ impl Entry {
     }
 
     pub fn identity(&self) -> Identity<'_> {
-        let text = |name| json::text(&self.header, name);
-        Identity {
-            manager: text("manager"),
-            operation: if text("operation") == "Apply" { Operation::Apply } else { Operation::Update },
-            api_version: text("apiVersion"),
-            subresource: text("subresource"),
-        }
+        Identity::of(&self.header)
     }
 
     /// Empty if it has none. Times have one spelling, so they sort as text.

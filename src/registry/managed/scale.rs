@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::json;
 
-use super::entries::{self, Entries, Entry, FIELDS};
+use super::entries::{self, Entries, Entry, FIELDS, Identity};
 use crate::object::json::{self, Map, Value};
 use crate::registry::Endpoint;
 use crate::schema::fields::FieldSet;
@@ -20,8 +20,7 @@ pub fn replicas_only(scale: &Map) -> Map {
 
 /// Gives the Scale an entry for each manager that owns the replicas of `parent`, at its own version's path.
 pub fn lend_to_scale(endpoint: &Endpoint, parent: &Map, scale: &mut Map) {
-    let lend = |entry: &Value| {
-        let entry = entry.as_object()?;
+    let lend = |entry: &Map| {
         let form = endpoint.form_of(json::text(entry, "apiVersion"))?;
         FieldSet::holds(entry.get(FIELDS)?.as_object()?, &form.version().scale.as_ref()?.spec_replicas).then(|| {
             let header = entry.iter().filter(|(name, _)| *name != FIELDS);
@@ -31,9 +30,14 @@ pub fn lend_to_scale(endpoint: &Endpoint, parent: &Map, scale: &mut Map) {
             lent
         })
     };
-    let lent = entries::of(parent).and_then(Value::as_array).into_iter().flatten().filter_map(lend);
+    let stored = entries::of(parent).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    // A Scale can leave two entries of one identity behind. As everywhere, only the last counts.
+    let mut seen = HashSet::new();
+    let latest =
+        stored.iter().rev().filter_map(Value::as_object).filter(|entry| seen.insert(Identity::of(entry).key()));
+    let lent = latest.filter_map(lend).collect();
     entries::take(scale);
-    Entries(lent.collect()).store(scale);
+    Entries(lent).store(scale);
 }
 
 /// Makes the owners of the Scale's replicas those of the replicas of `parent`.

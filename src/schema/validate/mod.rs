@@ -40,7 +40,9 @@ impl Schema {
             }
             Part::Status => {
                 if let (Some(schema), Some(status)) = (self.properties.get("status"), new.get("status")) {
-                    let (old, path) = (old.and_then(|old| old.get("status")), Path::Member(&Path::Root, "status"));
+                    // A status that was absent counts as null, so a null one is unchanged, and excused.
+                    let old = old.map(|old| old.get("status").unwrap_or(&Value::Null));
+                    let path = Path::Member(&Path::Root, "status");
                     check_values(causes, |checker| checker.subtree(schema, status, old, &path));
                 }
             }
