@@ -15,6 +15,7 @@ use wire::Fields;
 
 use crate::catalog::builtin::messages::{Message, message_of};
 use crate::object::json::{self, Map};
+use crate::object::meta;
 use crate::object::status::excerpt;
 
 pub const MAGIC: &[u8] = b"k8s\0";
@@ -52,17 +53,30 @@ pub fn decode(stored: &[u8]) -> Result<Unpacked, String> {
 }
 
 /// kube-apiserver empties a new claim's status after it has applied its defaults, so it stores no phase and answers
-/// one. This is apart from `decode`, whose tree encodes to the bytes that it came from.
+/// one. Likewise it labels a new Job's template after the default by which a Job without labels takes its template's.
+/// This is apart from `decode`, whose tree encodes to the bytes that it came from.
 pub fn default_on_read(tree: &mut Map) -> bool {
+    if let Some(labels) = labels_of_job_template(tree).filter(|_| !meta::of(tree).contains_key("labels")).cloned() {
+        meta::of_mut(tree).insert("labels".into(), labels);
+        return true;
+    }
     status_of_claim(tree).is_some_and(|status| {
         !status.contains_key("phase") && status.insert("phase".into(), "Pending".into()).is_none()
     })
 }
 
 pub fn undo_default_on_read(tree: &mut Map) {
+    if labels_of_job_template(tree).is_some_and(|labels| meta::of(tree).get("labels") == Some(labels)) {
+        meta::of_mut(tree).remove("labels");
+    }
     if let Some(status) = status_of_claim(tree).filter(|status| json::text(status, "phase") == "Pending") {
         status.remove("phase");
     }
+}
+
+fn labels_of_job_template(tree: &Map) -> Option<&json::Value> {
+    let is_job = (json::text(tree, "apiVersion"), json::text(tree, "kind")) == ("batch/v1", "Job");
+    is_job.then(|| json::at(tree, &["spec", "template", "metadata", "labels"]))?
 }
 
 fn status_of_claim(tree: &mut Map) -> Option<&mut Map> {

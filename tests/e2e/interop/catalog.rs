@@ -14,7 +14,10 @@ const SELECTORS: [&str; 6] = ["type", "status.phase", "status.replicas", "spec.n
 
 pub async fn check(pair: &Pair) {
     let groups = pair.kube.get("/apis");
-    let versions = items(&groups["groups"]).flat_map(|group| items(&group["versions"]));
+    // The group of the manifest's APIService has nothing behind it.
+    let versions = items(&groups["groups"])
+        .filter(|group| group["name"] != "local.example.com")
+        .flat_map(|group| items(&group["versions"]));
     let paths = versions.map(|version| format!("/apis/{}", text(&version["groupVersion"])));
     let mut served = BTreeSet::new();
     for list in paths.chain(["/api/v1".to_owned()]).map(|path| pair.kube.get(&path)) {
