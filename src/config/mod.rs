@@ -56,6 +56,8 @@ impl Snapshot {
 pub struct Loaded {
     pub snapshot: Snapshot,
     pub warnings: Vec<Diagnostic>,
+    /// The files that the configuration names, beyond `Inputs::paths`. A change to one calls for a reload.
+    pub watched: Vec<PathBuf>,
 }
 
 /// What the handlers have taken from the documents so far. The documents themselves are not kept.
@@ -83,5 +85,6 @@ pub fn load(inputs: &Inputs) -> Result<Loaded, Diagnostics> {
         rules.conversions = draft.conversions.into_conversions(&catalog, rules, &mut report);
     }
     let (rules, warnings) = report.finish(rules)?;
-    Ok(Loaded { snapshot: Snapshot { catalog, rules }, warnings })
+    let watched = rules.clusters_in_use().iter().flat_map(|cluster| cluster.login_files()).collect();
+    Ok(Loaded { snapshot: Snapshot { catalog, rules }, warnings, watched })
 }

@@ -48,7 +48,7 @@ fn assert_one_error(text: &str, expected: &str) {
 #[test]
 fn the_quickstart_routes_as_its_comments_say() {
     let paths = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/quickstart")];
-    let Loaded { snapshot, warnings } = load(&Inputs { paths, data_dir: "/data".into(), ..Inputs::default() }).unwrap();
+    let Loaded { snapshot, warnings, .. } = load(&Inputs { paths, data_dir: "/data".into(), ..Inputs::default() }).unwrap();
     assert_eq!(warnings, []);
     let (legacy, notes) = (route(&snapshot, "widgets.legacy.example.com"), route(&snapshot, "notes.example.com"));
     assert_eq!(legacy.directory(), "/registry/example.com/widgets/");
@@ -104,7 +104,7 @@ fn the_flag_replaces_the_default_servers_and_other_clusters_borrow_its_credentia
     let clusters = snapshot.rules.clusters_in_use();
     assert_eq!(clusters.len(), expected.len());
     for (cluster, expected) in clusters.iter().zip(expected) {
-        let ClusterKind::Etcd { servers, tls: Tls { ca_file, .. }, compaction_interval } = &cluster.kind else {
+        let ClusterKind::Etcd { servers, tls: Tls { ca_file, .. }, compaction_interval, .. } = &cluster.kind else {
             panic!("{cluster:?} is not etcd")
         };
         assert_eq!((&*servers.join(" "), ca_file.is_some(), compaction_interval.is_some()), expected);

@@ -44,7 +44,7 @@ impl Clusters {
 
 fn connect(kind: ClusterKind, access: Access) -> Result<Arc<dyn Backend>, String> {
     Ok(match kind {
-        ClusterKind::Etcd { servers, tls, compaction_interval } => {
+        ClusterKind::Etcd { servers, tls, compaction_interval, .. } => {
             let tls = EtcdTls { ca_file: tls.ca_file, cert_file: tls.cert_file, key_file: tls.key_file };
             let options = EtcdOptions { endpoints: servers, tls, compaction_interval };
             match access {

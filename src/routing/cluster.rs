@@ -12,7 +12,7 @@ pub struct Cluster {
 /// Servers are URLs of one scheme, without a trailing slash. Paths are absolute. No interval means no compaction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ClusterKind {
-    Etcd { servers: Vec<String>, tls: Tls, compaction_interval: Option<Duration> },
+    Etcd { servers: Vec<String>, tls: Tls, login: Option<Login>, compaction_interval: Option<Duration> },
     Embedded { path: PathBuf, compaction_interval: Option<Duration> },
 }
 
@@ -23,7 +23,21 @@ pub struct Tls {
     pub key_file: Option<PathBuf>,
 }
 
+/// The files that hold an etcd user's name and password: `etcd.auth` of a StorageConfiguration.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Login {
+    pub username_file: PathBuf,
+    pub password_file: PathBuf,
+}
+
 impl Cluster {
+    pub fn login_files(&self) -> Vec<PathBuf> {
+        match &self.kind {
+            ClusterKind::Etcd { login: Some(it), .. } => vec![it.username_file.clone(), it.password_file.clone()],
+            ClusterKind::Etcd { login: None, .. } | ClusterKind::Embedded { .. } => Vec::new(),
+        }
+    }
+
     pub fn endpoints(&self) -> Vec<String> {
         match &self.kind {
             ClusterKind::Etcd { servers, .. } => servers.clone(),

@@ -7,7 +7,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-pub use cluster::{Cluster, ClusterKind, Tls};
+pub use cluster::{Cluster, ClusterKind, Login, Tls};
 pub use encryption::{Algorithm, Encryption, Key, Provider, Providers};
 pub use route::{Route, Setting, UnknownResource};
 pub use rules::{Defaults, DisabledStorage, Override, Rules, Target};

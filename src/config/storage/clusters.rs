@@ -137,7 +137,7 @@ impl DeclaredCluster {
         let kind = match self.kind.clone()? {
             DeclaredKind::Etcd { servers, tls, compaction_interval } => {
                 let (servers, tls) = self.connection(&servers, tls, default_tls, report)?;
-                ClusterKind::Etcd { servers, tls, compaction_interval }
+                ClusterKind::Etcd { servers, tls, login: None, compaction_interval }
             }
             DeclaredKind::Embedded { path, compaction_interval } => {
                 let path = path.unwrap_or_else(|| inputs.data_dir.join(format!("{}.redb", self.name)));
