@@ -172,6 +172,7 @@ fn scale_paths(scale: &Field) -> Option<ScalePaths> {
     let status_replicas = path_under(scale.get("statusReplicasPath").required(), &[".status."]);
     let label_selector = path_under(&scale.get("labelSelectorPath"), &[".spec.", ".status."]);
     Some(ScalePaths {
+        default_replicas: None,
         spec_replicas: spec_replicas?,
         status_replicas: status_replicas?,
         label_selector,

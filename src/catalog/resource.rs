@@ -97,6 +97,8 @@ impl PartialEq for SharedSchema {
 #[derive(Debug, PartialEq)]
 pub struct ScalePaths {
     pub spec_replicas: Vec<String>,
+    /// What kube-apiserver gives an object that has none.
+    pub default_replicas: Option<i64>,
     pub status_replicas: Vec<String>,
     pub label_selector: Option<Vec<String>>,
     pub selector_form: SelectorForm,

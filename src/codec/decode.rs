@@ -9,6 +9,7 @@ use super::serializer::{self, Parsed};
 use super::{Codec, Draft, Form, protobuf};
 use crate::catalog::MediaType;
 use crate::object::json::{self, Map, splice};
+use crate::object::status::excerpt;
 use crate::object::{Object, ResourceVersion, content_of, meta};
 
 /// A stored value, in the version that it was stored in.
@@ -18,6 +19,33 @@ pub struct Decoded {
     staleness: Staleness,
     /// `None` for nearly every object.
     oddity: Option<Box<Oddity>>,
+}
+
+/// Why a stored value cannot be served.
+#[derive(Debug)]
+pub struct Undecodable {
+    /// Quotes nothing of the value but its type.
+    pub why: String,
+    /// Nothing is wrong with the value: it is of a version that we do not know.
+    pub is_intact: bool,
+}
+
+impl Undecodable {
+    fn damaged(why: impl Into<String>) -> Self {
+        Self { why: why.into(), is_intact: false }
+    }
+
+    fn intact(api_version: &str, kind: &str, lack: &str) -> Self {
+        let (api_version, kind) = (excerpt(api_version, 100), excerpt(kind, 100));
+        Self { why: format!("it is an intact {kind:?} of {api_version:?}, {lack}"), is_intact: true }
+    }
+
+    fn unparsed(plain: &[u8], why: String) -> Self {
+        match protobuf::unknown_type(plain) {
+            Some((api_version, kind)) => Self::intact(&api_version, &kind, "whose protobuf schema stowage lacks"),
+            None => Self::damaged(why),
+        }
+    }
 }
 
 /// In what a stored value is not as its route would write it.
@@ -73,10 +101,10 @@ impl Decoded {
 }
 
 impl Codec {
-    /// The error says what is wrong, and never quotes the value.
-    pub fn decode(&self, key: &[u8], value: &Bytes, version: ResourceVersion) -> Result<Decoded, String> {
-        let opened = self.cipher.open(key, value)?;
-        let Parsed { mut tree, media_type, unknown } = serializer::parse(&opened.plain)?;
+    pub fn decode(&self, key: &[u8], value: &Bytes, version: ResourceVersion) -> Result<Decoded, Undecodable> {
+        let opened = self.cipher.open(key, value).map_err(Undecodable::damaged)?;
+        let Parsed { mut tree, media_type, unknown } =
+            serializer::parse(&opened.plain).map_err(|why| Undecodable::unparsed(&opened.plain, why))?;
         let staleness = Staleness {
             version: !self.is_verbatim() && json::text(&tree, "apiVersion") != self.storage.api_version(),
             media_type: media_type != self.media_type,
@@ -88,11 +116,14 @@ impl Codec {
         };
         let (changed, oddity) = if self.is_verbatim() {
             if tree.get("metadata").is_some_and(|metadata| !metadata.is_object()) {
-                return Err("its metadata is not an object".into());
+                return Err(Undecodable::damaged("its metadata is not an object"));
             }
             (None, None)
         } else if ["apiVersion", "kind"].iter().any(|name| json::text(&tree, name).is_empty()) {
-            return Err("it has no apiVersion or no kind".into());
+            return Err(Undecodable::damaged("it has no apiVersion or no kind"));
+        } else if staleness.version && !self.converts_from(json::text(&tree, "apiVersion")) {
+            // Decided here, so that it fails by itself and not with the page that it would be converted in.
+            return Err(self.unconvertible(json::text(&tree, "apiVersion"), json::text(&tree, "kind")));
         } else if self.storage.resource().is_built_in() {
             built_in(tree, &stored, media_type, unknown)
         } else {
@@ -108,6 +139,16 @@ impl Codec {
         };
         let object = Object::with_original(&content, Some(version), original);
         Ok(Decoded { object, staleness, oddity: oddity.map(Box::new) })
+    }
+
+    fn unconvertible(&self, api_version: &str, kind: &str) -> Undecodable {
+        if self.resources().any(|resource| resource.kind == kind) {
+            let lack = format!("which cannot be converted to {}", self.storage.api_version());
+            return Undecodable::intact(api_version, kind, &lack);
+        }
+        let (api_version, kind, resource) =
+            (excerpt(api_version, 100), excerpt(kind, 100), &self.storage.resource().name);
+        Undecodable::damaged(format!("it is a {kind:?} of {api_version:?}, which does not belong among {resource}"))
     }
 
     fn custom(&self, mut tree: Map) -> String {

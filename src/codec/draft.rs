@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::serializer::tree_of;
-use super::{Codec, Decoded, Form, protobuf};
+use super::{Codec, Decoded, protobuf};
 use crate::catalog::MediaType;
 use crate::object::json::{self, Map, splice};
 use crate::object::{Object, ResourceVersion, Status, cbor, content_of, meta, yaml};
@@ -125,14 +125,9 @@ impl Codec {
         let plain = draft.serialized.clone().unwrap_or_else(|| [draft.content.as_bytes(), b"\n"].concat());
         self.cipher.seal(key, plain).into()
     }
-
-    /// A built-in kind as Go would hold it: with the empty fields that it always has, and without the others.
-    pub fn normalised(tree: Map, form: &Form) -> Result<Map, Status> {
-        if form.resource().has_protobuf() { round_trip(&tree).map(|(_, normal)| normal) } else { Ok(tree) }
-    }
 }
 
-fn round_trip(tree: &Map) -> Result<(Vec<u8>, Map), Status> {
+pub(super) fn round_trip(tree: &Map) -> Result<(Vec<u8>, Map), Status> {
     let bytes = protobuf::encode(tree).map_err(Status::bad_request)?;
     let normal = protobuf::decode(&bytes).map_err(Status::bad_request)?.tree;
     Ok((bytes, normal))

@@ -11,7 +11,7 @@ mod webhook;
 
 use std::sync::Arc;
 
-pub use decode::{Decoded, Staleness};
+pub use decode::{Decoded, Staleness, Undecodable};
 pub use draft::{Content, Draft};
 pub use form::Form;
 
@@ -51,9 +51,18 @@ impl Codec {
         self.storage.resource().lifecycle == Lifecycle::Passthrough
     }
 
+    fn resources(&self) -> impl Iterator<Item = &Arc<Resource>> {
+        [self.storage.resource()].into_iter().chain(&self.cohabitants)
+    }
+
+    /// Whether this is a version of any cohabitant, if only one that kube-apiserver can convert and we cannot.
+    pub fn has_version(&self, api_version: &str) -> bool {
+        self.form_of(api_version).is_some() || self.resources().any(|it| it.is_unconvertible(api_version))
+    }
+
     /// Any version of any cohabitant, served or not.
     pub fn form_of(&self, api_version: &str) -> Option<Form> {
-        Form::among([self.storage.resource()].into_iter().chain(&self.cohabitants), api_version)
+        Form::among(self.resources(), api_version)
     }
 
     /// Whether a draft is in this form already.

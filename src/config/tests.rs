@@ -48,7 +48,8 @@ fn assert_one_error(text: &str, expected: &str) {
 #[test]
 fn the_quickstart_routes_as_its_comments_say() {
     let paths = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/quickstart")];
-    let Loaded { snapshot, warnings, .. } = load(&Inputs { paths, data_dir: "/data".into(), ..Inputs::default() }).unwrap();
+    let Loaded { snapshot, warnings, .. } =
+        load(&Inputs { paths, data_dir: "/data".into(), ..Inputs::default() }).unwrap();
     assert_eq!(warnings, []);
     let (legacy, notes) = (route(&snapshot, "widgets.legacy.example.com"), route(&snapshot, "notes.example.com"));
     assert_eq!(legacy.directory(), "/registry/example.com/widgets/");

@@ -39,7 +39,7 @@ impl Endpoint {
         name: &str,
         options: &DeleteOptions,
     ) -> Result<String, Status> {
-        let refuse = |why| {
+        let refuse = |why: &str| {
             Status::invalid("meta.k8s.io", "DeleteOptions", name, vec![Cause::forbidden("removeUnreadable", why)])
         };
         let Preconditions { uid, version } = &options.preconditions;
@@ -53,6 +53,10 @@ impl Endpoint {
             Purge::Removed(value) => Ok(Status::from(value).to_string()),
             Purge::Absent => Err(self.not_found(name)),
             Purge::Readable => Err(refuse("the object can be read; delete it without this option")),
+            Purge::Intact(value) => Err(refuse(&format!(
+                "the value is not damaged: {}; update or delete it through a server that knows this version",
+                value.why
+            ))),
             Purge::OtherVersion(found) => {
                 Err(Status::conflict(&self.resource().name, name, format_args!("the value is now at version {found}")))
             }

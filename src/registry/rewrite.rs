@@ -49,7 +49,7 @@ impl Registry {
         let metadata = meta::of_mut(object);
         let Some(Value::Array(entries)) = metadata.get_mut("managedFields") else { return false };
         let before = entries.len();
-        entries.retain(|entry| entry["apiVersion"].as_str().is_none_or(|it| self.store.codec().form_of(it).is_some()));
+        entries.retain(|entry| entry["apiVersion"].as_str().is_none_or(|it| self.store.codec().has_version(it)));
         let has_dropped = entries.len() < before;
         if entries.is_empty() {
             metadata.remove("managedFields");

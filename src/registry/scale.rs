@@ -36,11 +36,18 @@ pub fn schema() -> &'static Schema {
 pub fn to_read(object: &Map, paths: &ScalePaths) -> Result<Map, Status> {
     let missing =
         || Status::internal(format_args!("the spec replicas field {:?} does not exist", dotted(&paths.spec_replicas)));
-    project(object, paths, integer(object, &paths.spec_replicas).map_err(Status::internal)?.ok_or_else(missing)?)
+    project(object, paths, desired(object, paths)?.ok_or_else(missing)?)
 }
 
 pub fn to_change(object: &Map, paths: &ScalePaths) -> Result<Map, Status> {
-    project(object, paths, integer(object, &paths.spec_replicas).map_err(Status::internal)?.unwrap_or(UNSET))
+    project(object, paths, desired(object, paths)?.unwrap_or(UNSET))
+}
+
+fn desired(object: &Map, paths: &ScalePaths) -> Result<Option<i64>, Status> {
+    match paths.default_replicas {
+        Some(default) if json::at(object, &paths.spec_replicas).is_none_or(Value::is_null) => Ok(Some(default)),
+        _ => integer(object, &paths.spec_replicas).map_err(Status::internal),
+    }
 }
 
 /// A Scale to change, as a caller may see it: replicas that the parent lacks read as zero.

@@ -1,4 +1,4 @@
-//! Values that cannot be decoded or decrypted: how they are reported, and the one way to remove them.
+//! Values that cannot be decrypted, decoded or converted: how they are reported, and the one way to remove them.
 
 use bytes::Bytes;
 
@@ -18,6 +18,8 @@ pub struct Unreadable {
     pub version: ResourceVersion,
     /// Never quotes the value.
     pub why: String,
+    /// It is only of a version that we do not know, so it is never removed unread.
+    pub is_intact: bool,
 }
 
 impl Unreadable {
@@ -59,6 +61,7 @@ pub enum Purge {
     Removed(Unreadable),
     Absent,
     Readable,
+    Intact(Unreadable),
     OtherVersion(ResourceVersion),
 }
 
@@ -75,6 +78,7 @@ impl Store {
             let value = match self.reader.get(&key, Freshness::Latest).await? {
                 None => return Ok(Purge::Absent),
                 Some(Ok(_)) => return Ok(Purge::Readable),
+                Some(Err(value)) if value.is_intact => return Ok(Purge::Intact(value)),
                 Some(Err(value)) => value,
             };
             if version.is_some_and(|version| version != value.version) {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::Unreadable;
 use super::keys::Keys;
 use crate::backend::{self, Backend, Entry, Guard, KeyRange, Page, Read, Revision};
-use crate::codec::{Codec, Decoded};
+use crate::codec::{Codec, Decoded, Undecodable};
 use crate::object::{Reason, ResourceVersion, Status};
 
 pub struct Place {
@@ -42,11 +42,12 @@ impl Place {
     pub fn decode(&self, entry: Entry) -> Result<Stored, Unreadable> {
         match self.codec.decode(&entry.key, &entry.value, self.version(entry.modified)) {
             Ok(decoded) => Ok(Stored { key: entry.key, revision: entry.modified, decoded }),
-            Err(why) => Err(Unreadable {
+            Err(Undecodable { why, is_intact }) => Err(Unreadable {
                 cluster: self.cluster.clone(),
                 key: entry.key,
                 version: self.version(entry.modified),
                 why,
+                is_intact,
             }),
         }
     }

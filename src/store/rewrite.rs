@@ -126,6 +126,9 @@ impl Store {
             if attempts == ATTEMPTS {
                 break Fate::Failed("another writer keeps storing it in an outdated form".into());
             }
+            if let Some(loss) = place.codec.loss_in_guessing(&stored.decoded.object) {
+                break Fate::Failed(loss);
+            }
             attempts += 1;
             let value = match self.encode_again(&stored, how.content(&object)?).await {
                 Ok(_) if how.dry_run => break Fate::Rewritten,

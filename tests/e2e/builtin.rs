@@ -140,3 +140,23 @@ fn a_declared_cohabitation_replaces_the_built_in_one() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_scale_of_an_object_without_replicas_is_one() {
+    let server = Setup::default().start();
+    for kind in [
+        DEPLOYMENTS,
+        Kind { plural: "replicasets", kind: "ReplicaSet", ..DEPLOYMENTS },
+        Kind { plural: "statefulsets", kind: "StatefulSet", ..DEPLOYMENTS },
+        Kind { plural: "replicationcontrollers", kind: "ReplicationController", ..PODS },
+    ] {
+        let objects = server.objects(kind);
+        objects.add("a", json!({})).await;
+        let read = async || objects.get_with("a", |it| it.subresource = "scale".into()).await.unwrap();
+        assert_eq!(read().await["spec"], json!({"replicas": 1}), "{kind:?}");
+        for (patch, spec) in [(json!({}), json!({"replicas": 1})), (json!({"spec": {"replicas": 0}}), json!({}))] {
+            objects.update_with("a", merge(patch), |it| it.subresource = "scale".into()).await.unwrap();
+            assert_eq!(read().await["spec"], spec, "{kind:?}");
+        }
+    }
+}

@@ -153,3 +153,71 @@ async fn an_object_whose_webhook_is_down_is_not_unreadable() {
     scene.remove("a", Default::default()).await.refused("Invalid");
     assert!(scene.widgets.list_with(|it| it.skip_unreadable = true).await.is_err());
 }
+
+/// Kubernetes protobuf of this type, around `object`.
+fn envelope(api_version: &str, kind: &str, object: &[u8]) -> Vec<u8> {
+    let field = |tag: u8, bytes: &[u8]| [&[tag, u8::try_from(bytes.len()).unwrap()], bytes].concat();
+    let names = [field(0x0a, api_version.as_bytes()), field(0x12, kind.as_bytes())].concat();
+    [b"k8s\0".to_vec(), field(0x0a, &names), field(0x12, object)].concat()
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_version_that_is_not_known_fails_by_its_key_and_is_not_removed_unread() {
+    const JOBS: Kind = Kind { plural: "cronjobs", group: "batch", kind: "CronJob", ..WIDGETS };
+    const SCALER: &str = "HorizontalPodAutoscaler";
+    const SCALERS: Kind =
+        Kind { plural: "horizontalpodautoscalers", group: "autoscaling", kind: SCALER, versions: &["v2"], ..WIDGETS };
+    let mut scene = Scene::new(&[]).await;
+    let named = b"\x0a\x03\x0a\x01b";
+    let as_json = |api_version, kind| json!({"apiVersion": api_version, "kind": kind}).to_string().into_bytes();
+    for (kind, value, says, is_intact) in [
+        (JOBS, envelope("batch/v1beta1", "CronJob", named), "batch/v1beta1", true),
+        (JOBS, as_json("batch/v1beta1", "CronJob"), "batch/v1beta1", true),
+        (JOBS, envelope("batch/v1beta1", "CronJob", &named[..3]), "unreadable", false),
+        (JOBS, envelope("", "", named), "unreadable", false),
+        (SCALERS, envelope("autoscaling/v1", SCALER, named), "autoscaling/v1", true),
+        (SCALERS, as_json("autoscaling/v1", SCALER), "autoscaling/v1", true),
+        (SCALERS, as_json("v1", "Pod"), "does not belong", false),
+    ] {
+        let (objects, key) = (scene.running.0.objects(kind), format!("/registry/{}/default/b", kind.plural));
+        objects.add("a", json!({})).await;
+        scene.direct.put(key.as_str(), value, None).await.unwrap();
+        objects.get("b").await.refused("StorageReadError").mentions(&key).mentions(says);
+        objects.delete("b").await.refused("StorageReadError").mentions(&key);
+        objects.list().await.refused("StorageReadError").mentions(&key);
+        let list = api::ListRequest { resource: kind.resource(), skip_unreadable: true, ..Default::default() };
+        let page = objects.raw().list(list).await.unwrap().into_inner();
+        assert_eq!(page.unreadable.iter().map(|it| &it.key).collect::<Vec<_>>(), [&key]);
+        assert_eq!(names(&Page::from(page).items), ["a"]);
+
+        let (resource, namespace, name) = (kind.resource(), "default".into(), "b".into());
+        let removal = api::DeleteRequest { resource, namespace, name, remove_unreadable: true, ..Default::default() };
+        let outcome = objects.raw().delete(removal).await;
+        if is_intact {
+            outcome.refused("Invalid").mentions("intact").mentions(says);
+        }
+        assert_eq!(scene.direct.get(key, None).await.unwrap().count(), i64::from(is_intact), "{says}");
+        objects.delete("a").await.unwrap();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn an_event_with_an_unknown_member_is_read_through_both_groups_and_never_written() {
+    const KEY: &str = "/registry/events/default/a";
+    let mut scene = Scene::new(&[]).await;
+    let metadata = json!({"name": "a", "namespace": "default"});
+    let stored = json!({"apiVersion": "v1", "kind": "Event", "metadata": metadata, "message": "m", "next": 1});
+    for (group, text) in [("", "message"), ("events.k8s.io", "note")] {
+        let events = scene.running.0.objects(Kind { plural: "events", group, kind: "Event", ..WIDGETS });
+        let mut watch = events.watch(&events.list().await.unwrap().resource_version).await.unwrap();
+        scene.direct.put(KEY, stored.to_string(), None).await.unwrap();
+        watch.expect(EventType::Added, "a").await;
+        let listed = events.list().await.unwrap().items.remove(0);
+        assert_eq!((&listed[text], &listed["next"]), (&json!("m"), &json!(1)), "{group}");
+        events.patch("a", json!({"reason": "r"})).await.refused("BadRequest").mentions("next");
+        assert!(events.delete("a").await.unwrap().deleted);
+        watch.expect(EventType::Deleted, "a").await;
+    }
+}

@@ -210,3 +210,57 @@ async fn a_passthrough_object_keeps_its_text() {
     }
     assert_eq!(scene.stored(&key("a")).await.value_str().unwrap().trim_end(), text);
 }
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn an_object_of_an_unknown_version_is_left_if_it_would_lose_a_field() {
+    let scene = Scene::new().await;
+    let mut crd = GADGETS.crd();
+    let spec = json!({"type": "object", "properties": {"size": {"type": "integer"}}});
+    for version in crd["spec"]["versions"].as_array_mut().unwrap() {
+        version["schema"]["openAPIV3Schema"] = json!({"type": "object", "properties": {"spec": spec}});
+        version.as_object_mut().unwrap().remove("subresources");
+    }
+    for (name, spec) in [("fits", json!({"size": 1})), ("more", json!({"size": 1, "precious": "x"}))] {
+        let mut gadget = old_gadget(name);
+        (gadget["apiVersion"], gadget["spec"]) = ("example.com/v9".into(), spec);
+        scene.put(&key(name), gadget).await;
+    }
+    let server = scene.backend.setup("").config(&crd.to_string()).start();
+    for dry_run in [true, false] {
+        let responses = pass(&server, "", dry_run).await.unwrap();
+        let (last, left) = (responses.last().unwrap(), &responses[0].left[0]);
+        assert_eq!((last.rewritten, last.failed, &left.key), (1, 1, &key("more")));
+        assert!(left.reason.contains("example.com/v9") && left.reason.contains("spec.precious"), "{left:?}");
+    }
+    assert_eq!(scene.stored(&key("more")).await.version(), 1);
+    assert_eq!(scene.stored_json(&key("fits")).await["apiVersion"], "example.com/v1");
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn managers_of_a_version_that_only_kube_apiserver_converts_stay() {
+    const BUILT_IN: Kind = Kind {
+        plural: "horizontalpodautoscalers",
+        group: "autoscaling",
+        kind: "HorizontalPodAutoscaler",
+        versions: &["v2"],
+        namespaced: true,
+    };
+    const CUSTOM: Kind = Kind { group: "example.com", ..BUILT_IN };
+    let scene = Scene::new().await;
+    let cohabiting = format!("cohabitation: [[{}, {}]]", CUSTOM.resource(), BUILT_IN.resource());
+    for (kind, rules, directory) in [(BUILT_IN, "", "/registry"), (CUSTOM, &cohabiting, "/registry/example.com")] {
+        let entries = json!([{"manager": "old", "operation": "Update", "apiVersion": "autoscaling/v1", "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {}}}]);
+        let mut object = kind.object("a", json!({"maxReplicas": 1}));
+        object["metadata"] = json!({"name": "a", "namespace": "default", "managedFields": entries});
+        scene.put(&format!("{directory}/horizontalpodautoscalers/default/a"), object).await;
+        let server = scene.backend.setup(rules).config(&CUSTOM.crd().to_string()).start();
+        let request = api::RewriteRequest { resource: kind.resource(), ..Default::default() };
+        let mut stream = AdminClient::new(server.channel()).rewrite(request).await.unwrap().into_inner();
+        while let Some(response) = stream.message().await.unwrap() {
+            assert_eq!((response.examined, response.failed, response.old_managed_fields), (1, 0, 0));
+        }
+        assert_eq!(server.objects(kind).get("a").await.unwrap()["metadata"]["managedFields"], entries);
+    }
+}

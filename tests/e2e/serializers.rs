@@ -129,7 +129,16 @@ async fn what_kube_apiserver_stored_reads_as_it_answered_and_is_written_back_the
             server.storage().guaranteed_update(update).await.unwrap();
             let written = client.get(key, None).await.unwrap();
             assert!(written.kvs()[0].mod_revision() > revision, "{key}");
-            assert_eq!(written.kvs()[0].value().escape_ascii().to_string(), stored.escape_ascii().to_string(), "{key}");
+            let written = written.kvs()[0].value();
+
+            // A custom object is written as it was read, so a default that only the read added is stored from then on.
+            expected["metadata"].as_object_mut().unwrap().remove("resourceVersion");
+            let was_defaulted = |before: Value| before["apiVersion"] == expected["apiVersion"] && before != expected;
+            if file == "custom" && was_defaulted(serde_json::from_slice(&stored).unwrap()) {
+                assert_eq!(serde_json::from_slice::<Value>(written).unwrap(), expected, "{key}");
+            } else {
+                assert_eq!(written.escape_ascii().to_string(), stored.escape_ascii().to_string(), "{key}");
+            }
         }
     }
 }

@@ -49,7 +49,10 @@ impl Mock {
     async fn start() -> Self {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-        let tls = rustls::ServerConfig::builder().with_no_client_auth();
+        #[expect(deprecated, reason = "ring is the provider that stowage is built with")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let tls = tls.unwrap().with_no_client_auth();
         let tls =
             TlsAcceptor::from(Arc::new(tls.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap()));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

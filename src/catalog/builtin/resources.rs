@@ -85,6 +85,7 @@ impl Row {
             has_status: self.has_status,
             scale: self.scale.map(|selector_form| ScalePaths {
                 spec_replicas: path("spec.replicas"),
+                default_replicas: Some(1),
                 status_replicas: path("status.replicas"),
                 label_selector: Some(path("spec.selector")),
                 selector_form,

@@ -8,6 +8,8 @@ use std::mem;
 
 pub use plan::Plans;
 
+use super::draft::round_trip;
+use super::serializer::tree_of;
 use super::{Codec, Form};
 use crate::object::json::{self, Map, scan};
 use crate::object::status::excerpt;
@@ -53,7 +55,8 @@ impl Codec {
         if json::text(&tree, "apiVersion") == form.api_version() {
             return Ok(tree);
         }
-        fitted(self.carry(tree, form, true).await?, form)
+        let tree = fitted(self.carry(tree, form, true).await?, form);
+        Ok(normalised(&tree, form)?.unwrap_or(tree))
     }
 
     /// Converts without pruning, so that the way back gives the same object.
@@ -77,10 +80,33 @@ impl Codec {
         Ok(passage.tree)
     }
 
-    /// `None` for a version that its CRD no longer has, which is taken to be shaped like the storage version.
+    /// A version that a CRD without a webhook does not have is taken to be shaped like the storage version.
+    pub(super) fn converts_from(&self, api_version: &str) -> bool {
+        let stored = self.storage.resource();
+        self.form_of(api_version).is_some()
+            || stored.webhook.is_none() && !stored.is_built_in() && !self.has_version(api_version)
+    }
+
+    /// Where an object's version is unknown, and the guess that it is shaped like the storage version loses fields.
+    pub fn loss_in_guessing(&self, object: &Object) -> Option<String> {
+        let is_guess = !self.is_verbatim() && self.form_of(object.api_version()).is_none();
+        let schema = self.storage.schema().filter(|_| is_guess)?;
+        let pruned = schema.prune(&mut tree_of(object.json()));
+        let lost = [pruned.unknown, pruned.malformed].concat();
+        (!lost.is_empty()).then(|| {
+            format!(
+                "it is stored as {:?}, which the configured CRD does not have, and as {} it would lose: {}",
+                excerpt(object.api_version(), 100),
+                self.storage.api_version(),
+                excerpt(&lost.join(", "), 500),
+            )
+        })
+    }
+
+    /// `None` for a version that is taken to be shaped like the storage version.
     fn source(&self, api_version: &str, to: &Form) -> Result<Option<Form>, Status> {
         let (form, stored) = (self.form_of(api_version), self.storage.resource());
-        if form.is_none() && (stored.webhook.is_some() || stored.is_built_in()) {
+        if form.is_none() && !self.converts_from(api_version) {
             return Err(Status::internal(format_args!(
                 "an object of {} is stored as {:?}, which cannot be converted to {}",
                 stored.name,
@@ -96,20 +122,27 @@ impl Codec {
 async fn deliver(passages: &mut Vec<Passage>, places: &mut Vec<&mut Object>, form: &Form) -> Result<(), Status> {
     travel(passages, true).await?;
     for (passage, place) in passages.drain(..).zip(places.drain(..)) {
-        *place = Object::from_tree(fitted(passage.tree, form)?, place.version());
+        let tree = fitted(passage.tree, form);
+        // A stored member that the table lacks must not hide the object. Writing it back is refused.
+        let tree = normalised(&tree, form).ok().flatten().unwrap_or(tree);
+        *place = Object::from_tree(tree, place.version());
     }
     Ok(())
 }
 
-/// Leaves what `form` can hold. Each built-in kind has its own way with empty fields.
-fn fitted(mut tree: Map, form: &Form) -> Result<Map, Status> {
+/// Leaves what `form` can hold. A kind that has protobuf is never pruned.
+fn fitted(mut tree: Map, form: &Form) -> Map {
     crd_versions::reshape(&mut tree, form.api_version());
     label(&mut tree, form);
     if !form.resource().has_protobuf() {
         prune(&mut tree, form);
-        return Ok(tree);
     }
-    Codec::normalised(tree, form)
+    tree
+}
+
+/// A built-in kind as Go would hold it: with the empty fields that it always has, and without the others.
+fn normalised(tree: &Map, form: &Form) -> Result<Option<Map>, Status> {
+    form.resource().has_protobuf().then(|| round_trip(tree).map(|(_, normal)| normal)).transpose()
 }
 
 /// Takes every step. The objects that need the same of a webhook share a call.

@@ -31,8 +31,14 @@ pub struct Unpacked {
     pub unknown: Option<String>,
 }
 
-pub fn knows(api_version: &str, kind: &str) -> bool {
-    message_of(api_version, kind).is_some()
+/// The `apiVersion` and `kind` of a value that is well formed as far as can be told, and has no message in the table.
+pub fn unknown_type(stored: &[u8]) -> Option<(String, String)> {
+    let mut decoder = decode::Decoder::default();
+    let [names, object] = decoder.parts(without_magic(stored).ok()?).ok()?;
+    let [api_version, kind] = decoder.parts(names.bytes().ok()?).ok()?;
+    let (api_version, kind) = (api_version.text().ok()?, kind.text().ok()?);
+    let is_whole = !api_version.is_empty() && !kind.is_empty() && Fields(object.bytes().ok()?).all(|it| it.is_ok());
+    (is_whole && message_of(&api_version, &kind).is_none()).then_some((api_version, kind))
 }
 
 pub fn decode(stored: &[u8]) -> Result<Unpacked, String> {

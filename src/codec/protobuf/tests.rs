@@ -64,7 +64,7 @@ fn every_field_of_every_kind_reads_and_is_written_as_in_go() {
     for (name, expected, stored) in SAMPLES.iter() {
         let Unpacked { tree, unknown } = decode(stored).unwrap_or_else(|why| panic!("{name}: {why}"));
         assert_eq!(unknown, None, "{name}");
-        assert!(knows(json::text(&tree, "apiVersion"), json::text(&tree, "kind")));
+        assert_eq!(unknown_type(stored), None, "{name}");
         assert!(encode(&tree).unwrap() == *stored, "{name}");
         let text = json::to_string(&tree.into());
         let hex: String = digest(&SHA256, text.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
