@@ -3,7 +3,9 @@
 use super::fields::{self, Field, Findings};
 use super::resource::SharedSchema;
 use super::schemas::Schemas;
-use super::{Resource, ScalePaths, Scope, SelectorForm, Version, builtin, conversion, lifecycle, priority, reading};
+use super::{
+    Resource, ScalePaths, Scope, SelectorForm, Version, builtin, conversion, digest, lifecycle, priority, reading,
+};
 use crate::object::json::Value;
 use crate::object::{GroupResource, name};
 
@@ -32,7 +34,8 @@ fn resource(root: &Field, origin: &str) -> Option<Resource> {
     }
     let (short_names, categories) = (labels(&names.get("shortNames")), labels(&names.get("categories")));
     let scope = scope(&spec.get("scope"));
-    let versions = versions(&spec.get("versions"), group.unwrap_or_default());
+    let mut schemas = Schemas::default();
+    let versions = versions(&spec.get("versions"), group.unwrap_or_default(), &mut schemas);
     let lifecycle = lifecycle::read(&metadata.get("annotations"), versions.as_ref().map_or(&[], |(all, _)| all));
     let webhook = conversion::read(&spec.get("conversion"));
     let preserve = spec.get("preserveUnknownFields");
@@ -56,6 +59,8 @@ fn resource(root: &Field, origin: &str) -> Option<Resource> {
         versions,
         storage_version,
         origin: origin.to_owned(),
+        fingerprint: digest::fingerprint(root.value(), &schemas.digests),
+        is_placeholder: false,
         built_in: None,
     })
 }
@@ -104,12 +109,12 @@ fn scope(field: &Field) -> Option<Scope> {
 }
 
 /// The versions by priority, and the name of the stored one.
-fn versions(list: &Field, group: &str) -> Option<(Vec<Version>, String)> {
+fn versions(list: &Field, group: &str, schemas: &mut Schemas) -> Option<(Vec<Version>, String)> {
     let items = list.required_items();
     let mut versions: Vec<Version> = Vec::new();
-    let mut schemas = Schemas::default();
+
     for item in &items {
-        match version(item, group, &mut schemas) {
+        match version(item, group, schemas) {
             Some(version) if versions.iter().any(|earlier| earlier.name == version.name) => {
                 item.get("name").fault(format!("version {:?} is listed twice", version.name));
             }
@@ -124,7 +129,7 @@ fn versions(list: &Field, group: &str) -> Option<(Vec<Version>, String)> {
     Some((versions, stored.first()?.get("name").value().as_str()?.to_owned()))
 }
 
-fn version<'a>(item: &Field<'a>, group: &str, schemas: &mut Schemas<'a>) -> Option<Version> {
+fn version(item: &Field, group: &str, schemas: &mut Schemas) -> Option<Version> {
     item.expect_members(&[
         "name",
         "served",

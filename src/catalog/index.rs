@@ -9,7 +9,7 @@ use crate::object::GroupResource;
 /// Only this much of a name is compared, so that a huge one costs no more than any other.
 const COMPARED_CHARACTERS: usize = 100;
 
-/// Immutable, and cheap to clone.
+/// Cheap to clone.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     resources: Arc<BTreeMap<GroupResource, Arc<Resource>>>,
@@ -18,6 +18,15 @@ pub struct Catalog {
 impl Catalog {
     pub fn get(&self, name: &GroupResource) -> Option<&Arc<Resource>> {
         self.resources.get(name)
+    }
+
+    /// Changes only this copy.
+    pub fn insert(&mut self, resource: Arc<Resource>) {
+        Arc::make_mut(&mut self.resources).insert(resource.name.clone(), resource);
+    }
+
+    pub fn remove(&mut self, name: &GroupResource) -> Option<Arc<Resource>> {
+        Arc::make_mut(&mut self.resources).remove(name)
     }
 
     /// Sorted by group, then plural.

@@ -3,6 +3,7 @@
 pub mod builtin;
 mod conversion;
 pub mod crd;
+mod digest;
 pub mod fields;
 mod index;
 mod lifecycle;

@@ -29,6 +29,10 @@ pub struct Resource {
     pub key_prefix: String,
     /// Where it was declared, for people: a file and line.
     pub origin: String,
+    /// Equal for two definitions that mean the same, wherever they come from. Zero for a built-in one.
+    pub fingerprint: u64,
+    /// Whether it only stands in for a CRD, as the kind of a service mapping does. A real one takes its place.
+    pub is_placeholder: bool,
     /// `None` for a custom resource.
     pub built_in: Option<BuiltIn>,
 }

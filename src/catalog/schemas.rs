@@ -1,10 +1,14 @@
-//! The schemas of a CRD's versions. One that is declared again is compiled only once.
+//! The schemas of a CRD's versions. One that is declared again, in any CRD or at a reload, is compiled only once.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
+
+use super::digest::{self, Digest};
 use super::fields::Field;
 use super::resource::SharedSchema;
-use crate::object::json::Value;
+
 use crate::schema::Schema;
 
 /// A write to `status` is checked against the schema of the status alone, which would leave these unchecked.
@@ -21,14 +25,22 @@ const NOT_AT_THE_ROOT_WITH_STATUS: [&str; 10] = [
     "x-kubernetes-embedded-resource",
 ];
 
+/// The flawless schemas that are in use.
+static IN_USE: Mutex<BTreeMap<Digest, Weak<Schema>>> = Mutex::new(BTreeMap::new());
+/// Each time that it has grown by this much, those that are no longer in use are forgotten.
+const SWEEP_EVERY: usize = 256;
+
+/// Those of one CRD.
 #[derive(Default)]
-pub struct Schemas<'a> {
-    compiled: Vec<(&'a Value, SharedSchema)>,
+pub struct Schemas {
+    /// Of each schema that has been read, in order.
+    pub digests: Vec<Digest>,
+    compiled: BTreeMap<Digest, Arc<Schema>>,
 }
 
-impl<'a> Schemas<'a> {
+impl Schemas {
     /// `field` is a version's `schema`.
-    pub fn read(&mut self, field: &Field<'a>, has_status: bool) -> Option<SharedSchema> {
+    pub fn read(&mut self, field: &Field, has_status: bool) -> Option<SharedSchema> {
         field.expect_members(&["openAPIV3Schema"]);
         let root = field.get("openAPIV3Schema");
         let source = root.is_given().then_some(root.value())?;
@@ -37,14 +49,27 @@ impl<'a> Schemas<'a> {
                 keyword.fault("is not allowed at the root of a version that has the status subresource");
             }
         }
-        if let Some((_, shared)) = self.compiled.iter().find(|(earlier, _)| *earlier == source) {
-            return Some(shared.clone());
-        }
-        let (schema, flaws) = Schema::compile(source);
-        flaws.faults.into_iter().for_each(|(path, why)| root.below(&path).fault(why));
-        flaws.unknown.iter().for_each(|path| root.below(path).note_unknown(None));
-        let shared = SharedSchema::Compiled(Arc::new(schema));
-        self.compiled.push((source, shared.clone()));
-        Some(shared)
+        let digest = digest::of_schema(source);
+        self.digests.push(digest);
+        let schema = self.compiled.entry(digest).or_insert_with(|| compile(&root, digest));
+        Some(SharedSchema::Compiled(schema.clone()))
     }
+}
+
+fn compile(root: &Field, digest: Digest) -> Arc<Schema> {
+    if let Some(schema) = IN_USE.lock().get(&digest).and_then(Weak::upgrade) {
+        return schema;
+    }
+    let (schema, flaws) = Schema::compile(root.value());
+    let schema = Arc::new(schema);
+    if flaws.faults.is_empty() && flaws.unknown.is_empty() {
+        let mut in_use = IN_USE.lock();
+        in_use.insert(digest, Arc::downgrade(&schema));
+        if in_use.len().is_multiple_of(SWEEP_EVERY) {
+            in_use.retain(|_, schema| schema.strong_count() > 0);
+        }
+    }
+    flaws.faults.into_iter().for_each(|(path, why)| root.below(&path).fault(why));
+    flaws.unknown.iter().for_each(|path| root.below(path).note_unknown(None));
+    schema
 }

@@ -47,10 +47,10 @@ fn conflict(new: &Resource, earlier: &Resource) -> Option<Fault> {
     Some(Fault { field: field.to_owned(), message, suggestion: None })
 }
 
-fn names(resource: &Resource) -> impl Iterator<Item = &String> {
+pub fn names(resource: &Resource) -> impl Iterator<Item = &String> {
     [&resource.name.plural, &resource.singular].into_iter().chain(&resource.short_names)
 }
 
-fn kinds(resource: &Resource) -> [&String; 2] {
+pub fn kinds(resource: &Resource) -> [&String; 2] {
     [&resource.kind, &resource.list_kind]
 }

@@ -1,5 +1,6 @@
 //! A file to its documents, one at a time, with lists unpacked and the means to name the line of any field.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 use super::diagnostic::{Diagnostic, Located, Place, Report};
@@ -17,12 +18,18 @@ pub struct Document<'a> {
     yaml: &'a yaml::Document<'a>,
     /// The path of `value` in the YAML document: empty, or that of a list's item.
     root: String,
+    ignored: &'a RefCell<Vec<String>>,
 }
 
 impl<'a> Document<'a> {
     pub fn place(&self, field: &str) -> Place {
         let field = self.path_to(field);
         Place { file: self.file.name(), line: Some(self.yaml.line_of(&field)), field }
+    }
+
+    /// Says that a field does not count, so that a duplicate key in it is no error.
+    pub fn ignore(&self, field: &str) {
+        self.ignored.borrow_mut().push(self.path_to(field));
     }
 
     pub fn locate<T>(&self, field: &Field, value: T) -> Located<T> {
@@ -93,14 +100,21 @@ pub fn for_each(file: &File, report: &mut Report, mut handle: impl FnMut(&Docume
                 return report.error(place(Some(error.line), String::new()).says(error.message).suggesting(hint));
             }
         };
-        for key in &yaml.duplicates {
+        let ignored = &RefCell::default();
+        Document { api_version: "", kind: "", value: &yaml.value, file, yaml: &yaml, root: String::new(), ignored }
+            .unpack(report, &mut handle);
+        for key in
+            yaml.duplicates.iter().filter(|key| !ignored.borrow().iter().any(|field| is_within(&key.path, field)))
+        {
             let hint = (key.path == "apiVersion").then(|| "is a `---` missing between two documents?".to_owned());
             let message = format!("duplicate key, also on line {}", key.earlier_line);
             report.error(place(Some(key.line), key.path.clone()).says(message).suggesting(hint));
         }
-        Document { api_version: "", kind: "", value: &yaml.value, file, yaml: &yaml, root: String::new() }
-            .unpack(report, &mut handle);
     }
+}
+
+fn is_within(path: &str, field: &str) -> bool {
+    field.is_empty() || path.strip_prefix(field).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 /// The likely cause of a syntax error on this line.

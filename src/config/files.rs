@@ -1,14 +1,19 @@
 //! Paths to text, in whichever Unicode encoding an editor or a shell saved it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
+use parking_lot::Mutex;
+
+use super::FromCluster;
 use super::diagnostic::{Place, Report};
 
 pub enum File {
     StandardInput,
     Path(PathBuf),
+    ConfigMap(FromCluster),
 }
 
 impl File {
@@ -16,25 +21,40 @@ impl File {
         match self {
             Self::StandardInput => "<stdin>".to_owned(),
             Self::Path(path) => path.display().to_string(),
+            Self::ConfigMap(source) => format!("ConfigMap kube-system/{}", source.config_map),
         }
     }
 
     /// What the paths in the file are relative to.
     pub fn directory(&self) -> &Path {
         match self {
-            Self::StandardInput => Path::new(""),
+            Self::StandardInput | Self::ConfigMap(_) => Path::new(""),
             Self::Path(path) => path.parent().unwrap_or(path),
         }
     }
 
     pub fn read(&self) -> io::Result<String> {
-        let mut bytes = Vec::new();
-        match self {
-            Self::StandardInput => io::stdin().read_to_end(&mut bytes)?,
-            Self::Path(path) => fs::File::open(path)?.read_to_end(&mut bytes)?,
+        let bytes = match self {
+            Self::StandardInput => read_once(Path::new("-"), || Ok(io::stdin()))?,
+            Self::Path(path) if path.is_file() => fs::read(path)?,
+            Self::Path(pipe) => read_once(pipe, || fs::File::open(pipe))?,
+            Self::ConfigMap(source) => return Ok(source.text.clone()),
         };
         decode(bytes).map_err(|message| io::Error::new(io::ErrorKind::InvalidData, message))
     }
+}
+
+/// A pipe has nothing left for a reload, so what it gave is kept.
+fn read_once<R: Read>(name: &Path, open: impl FnOnce() -> io::Result<R>) -> io::Result<Vec<u8>> {
+    static KEPT: Mutex<BTreeMap<PathBuf, Vec<u8>>> = Mutex::new(BTreeMap::new());
+    let mut kept = KEPT.lock();
+    if let Some(bytes) = kept.get(name) {
+        return Ok(bytes.clone());
+    }
+    let mut bytes = Vec::new();
+    open()?.read_to_end(&mut bytes)?;
+    kept.insert(name.to_owned(), bytes.clone());
+    Ok(bytes)
 }
 
 /// The files that one `-c` stands for.

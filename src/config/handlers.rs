@@ -51,6 +51,10 @@ impl Handler {
     }
 }
 
+pub fn reads(kind: &str) -> bool {
+    HANDLERS.iter().any(|handler| handler.kinds.contains(&kind))
+}
+
 pub fn dispatch(document: &Document, draft: &mut Draft, report: &mut Report) {
     let Document { api_version, kind, .. } = *document;
     let (group, version) = match (api_version, kind) {

@@ -6,14 +6,17 @@ mod diagnostic;
 mod document;
 mod encryption;
 mod files;
+mod from_cluster;
 mod handlers;
 mod storage;
+mod stored;
 #[cfg(test)]
 mod tests;
 
 use std::path::PathBuf;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
+pub use from_cluster::{CONFIG_MAPS, FromCluster};
 
 use crate::catalog::Catalog;
 use crate::object::GroupResource;
@@ -70,12 +73,22 @@ struct Draft {
 }
 
 pub fn load(inputs: &Inputs) -> Result<Loaded, Diagnostics> {
+    load_with(inputs, &[])
+}
+
+/// May be called again: standard input and pipes are read once, and kept.
+pub fn load_with(inputs: &Inputs, from_cluster: &[FromCluster]) -> Result<Loaded, Diagnostics> {
+    let mut local = from_cluster::Local::default();
     let (mut draft, mut report) = (Draft::default(), Report::default());
     for path in &inputs.paths {
         for file in files::expand(path, &mut report) {
-            document::for_each(&file, &mut report, |document, report| handlers::dispatch(document, &mut draft, report));
+            document::for_each(&file, &mut report, |document, report| {
+                local.note(document);
+                handlers::dispatch(document, &mut draft, report);
+            });
         }
     }
+    from_cluster.iter().for_each(|source| local.read_beneath(source, &mut draft, &mut report));
     let catalog = draft.crds.into_catalog();
     let mut rules = draft.storage.unwrap_or_default().into_rules(inputs, &catalog, &mut report);
     if let (Some(rules), Some(encryption)) = (&mut rules, draft.encryption) {

@@ -72,6 +72,8 @@ impl Row {
             storage_version: self.storage_version.to_owned(),
             key_prefix: self.key_prefix.to_owned(),
             origin: ORIGIN.to_owned(),
+            fingerprint: 0,
+            is_placeholder: false,
             built_in: Some(self.traits),
         }
     }

@@ -1,5 +1,6 @@
 //! The handler of `storage.stowage.dev`: a StorageConfiguration and the flags become routing rules.
 
+mod adopt;
 mod check;
 mod clusters;
 mod read;
