@@ -65,7 +65,7 @@ fn resource(root: &Field, origin: &str) -> Option<Resource> {
     })
 }
 
-fn check_group(text: &str) -> Result<(), name::Fault> {
+pub(super) fn check_group(text: &str) -> Result<(), name::Fault> {
     name::check_dns_subdomain(text)?;
     if text.contains('.') || builtin::is_own_group(text) {
         Ok(())
@@ -75,12 +75,12 @@ fn check_group(text: &str) -> Result<(), name::Fault> {
 }
 
 /// A DNS label in the older sense, which starts with a letter.
-fn check_label(text: &str) -> Result<(), name::Fault> {
+pub(super) fn check_label(text: &str) -> Result<(), name::Fault> {
     name::check_dns_label(text)?;
     if text.starts_with(|c: char| c.is_ascii_lowercase()) { Ok(()) } else { Err("must start with a letter") }
 }
 
-fn check_kind(text: &str) -> Result<(), name::Fault> {
+pub(super) fn check_kind(text: &str) -> Result<(), name::Fault> {
     check_label(&text.to_ascii_lowercase())
         .map_err(|_| "must be at most 63 letters, digits and '-', start with a letter, and not end with '-'")
 }

@@ -7,6 +7,7 @@ mod digest;
 pub mod fields;
 mod index;
 mod lifecycle;
+pub mod mappings;
 mod media_type;
 pub mod moves;
 mod priority;

@@ -20,19 +20,21 @@ pub struct ClientArgs {
 
 impl ClientArgs {
     pub async fn connect(&self) -> Result<Channel, Error> {
-        let address = &self.server;
-        let uri = match address {
-            ListenAddress::Tcp(address) => format!("http://{address}"),
-            ListenAddress::Unix(_) => address.to_string(),
-        };
-        let endpoint =
-            Endpoint::from_shared(uri).map_err(|_| Error::new(format_args!("{address} is not an address")))?;
-        endpoint.connect_timeout(CONNECT_TIMEOUT).connect().await.map_err(|error| {
-            let cause = std::iter::successors(error.source(), |&error| error.source()).last().unwrap_or(&error);
-            Error::new(format_args!(
-                "no server answers at {address}: {cause}. Start one with `stowage serve --listen {address}`, or name \
-                 another with --server"
-            ))
-        })
+        connect(&self.server).await
     }
+}
+
+pub async fn connect(address: &ListenAddress) -> Result<Channel, Error> {
+    let uri = match address {
+        ListenAddress::Tcp(address) => format!("http://{address}"),
+        ListenAddress::Unix(_) => address.to_string(),
+    };
+    let endpoint = Endpoint::from_shared(uri).map_err(|_| Error::new(format_args!("{address} is not an address")))?;
+    endpoint.connect_timeout(CONNECT_TIMEOUT).connect().await.map_err(|error| {
+        let cause = std::iter::successors(error.source(), |&error| error.source()).last().unwrap_or(&error);
+        Error::new(format_args!(
+            "no server answers at {address}: {cause}. Start one with `stowage serve --listen {address}`, or name \
+                 another with --server"
+        ))
+    })
 }

@@ -3,6 +3,7 @@
 mod client;
 mod configuration;
 mod explain;
+mod mappings;
 mod rewrite;
 mod server;
 
@@ -26,6 +27,9 @@ enum Command {
     Serve(server::ServeArgs),
     /// Show where a resource is stored and why, without a server
     Explain(explain::ExplainArgs),
+    /// Look up Config Connector's service mappings
+    #[command(subcommand)]
+    Mappings(mappings::MappingsCommand),
     /// Bring a resource's stored objects to its present version, media type and encryption key
     Rewrite(rewrite::RewriteArgs),
 }
@@ -50,6 +54,7 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Serve(args) => block_on(server::serve(args)),
         Command::Explain(args) => explain::explain(args),
+        Command::Mappings(command) => block_on(mappings::mappings(command)),
         Command::Rewrite(args) => block_on(rewrite::rewrite(args)),
     };
     match result {

@@ -2,11 +2,12 @@
 
 use super::diagnostic::Report;
 use super::document::Document;
-use super::{Draft, conversions, crds, encryption, storage};
+use super::{Draft, conversions, crds, encryption, mappings, storage};
 use crate::catalog::fields::{Findings, near_miss, suggest};
 use crate::object::name::split_api_version;
 
-const HANDLERS: &[Handler] = &[storage::HANDLER, crds::HANDLER, conversions::HANDLER, encryption::HANDLER];
+const HANDLERS: &[Handler] =
+    &[storage::HANDLER, crds::HANDLER, conversions::HANDLER, encryption::HANDLER, mappings::HANDLER];
 
 const OUR_DOMAIN: &str = "stowage.dev";
 

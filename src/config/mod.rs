@@ -8,6 +8,7 @@ mod encryption;
 mod files;
 mod from_cluster;
 mod handlers;
+mod mappings;
 mod storage;
 mod stored;
 #[cfg(test)]
@@ -19,6 +20,7 @@ pub use diagnostic::{Diagnostic, Diagnostics};
 pub use from_cluster::{CONFIG_MAPS, FromCluster};
 
 use crate::catalog::Catalog;
+use crate::catalog::mappings::Mappings;
 use crate::object::GroupResource;
 use crate::routing::{Route, Rules, UnknownResource};
 use diagnostic::Report;
@@ -47,11 +49,13 @@ impl Default for Inputs {
 pub struct Snapshot {
     pub catalog: Catalog,
     pub rules: Rules,
+    pub mappings: Mappings,
 }
 
 impl Snapshot {
     pub fn route(&self, name: &GroupResource) -> Result<Route, UnknownResource> {
-        self.rules.route(&self.catalog, name)
+        let route = self.rules.route(&self.catalog, name)?;
+        Ok(Route { configs: self.mappings.of_kind(&name.group, &route.requested.kind).cloned(), ..route })
     }
 }
 
@@ -68,6 +72,7 @@ pub struct Loaded {
 struct Draft {
     conversions: conversions::Declared,
     crds: crds::Declared,
+    mappings: mappings::Declared,
     storage: Option<storage::Declared>,
     encryption: Option<encryption::Declared>,
 }
@@ -89,7 +94,7 @@ pub fn load_with(inputs: &Inputs, from_cluster: &[FromCluster]) -> Result<Loaded
         }
     }
     from_cluster.iter().for_each(|source| local.read_beneath(source, &mut draft, &mut report));
-    let catalog = draft.crds.into_catalog();
+    let (mappings, catalog) = draft.mappings.add_to(draft.crds.into_catalog(), &mut report);
     let mut rules = draft.storage.unwrap_or_default().into_rules(inputs, &catalog, &mut report);
     if let (Some(rules), Some(encryption)) = (&mut rules, draft.encryption) {
         encryption.add_to(rules, &catalog, &mut report);
@@ -99,5 +104,5 @@ pub fn load_with(inputs: &Inputs, from_cluster: &[FromCluster]) -> Result<Loaded
     }
     let (rules, warnings) = report.finish(rules)?;
     let watched = rules.clusters_in_use().iter().flat_map(|cluster| cluster.login_files()).collect();
-    Ok(Loaded { snapshot: Snapshot { catalog, rules }, warnings, watched })
+    Ok(Loaded { snapshot: Snapshot { catalog, rules, mappings }, warnings, watched })
 }

@@ -75,7 +75,7 @@ impl Control {
         let backend = self.clusters.backend(&route.cluster.value).map_err(Status::unavailable)?;
         let opened = Arc::new(Store::open(&route, backend)?);
         let store = self.stores.lock().entry(route.stored_as.value.name.clone()).or_insert(opened).clone();
-        let registry = Arc::new(Registry { resource: route.requested, store });
+        let registry = Arc::new(Registry { resource: route.requested, configs: route.configs, store });
         published.registries.write().insert(resource.to_owned(), registry.clone());
         Ok(registry)
     }

@@ -7,11 +7,12 @@ use tonic::{Request, Response};
 use super::api::catalog_server::Catalog;
 use super::api::explain_response::Setting;
 use super::api::{self, ExplainRequest, ExplainResponse};
+use super::mappings;
 use crate::catalog::{Lifecycle, Resource, Scope};
 use crate::config::Snapshot;
 use crate::control::Control;
 use crate::object::name::api_version;
-use crate::object::{GroupResource, Reason, Status};
+use crate::object::{GroupResource, Status};
 use crate::store::{Extent, Keys, ObjectName, Segment};
 
 pub struct CatalogService {
@@ -52,16 +53,16 @@ impl Catalog for CatalogService {
 
     async fn list_service_mappings(
         &self,
-        _: Request<api::ListServiceMappingsRequest>,
+        request: Request<api::ListServiceMappingsRequest>,
     ) -> Reply<api::ListServiceMappingsResponse> {
-        Err(Status::new(Reason::NotFound, "service mappings are not supported").into())
+        Ok(mappings::list(&self.control.snapshot().mappings, request.into_inner())?.into())
     }
 
     async fn resolve_resource_config(
         &self,
-        _: Request<api::ResolveResourceConfigRequest>,
+        request: Request<api::ResolveResourceConfigRequest>,
     ) -> Reply<api::ResolveResourceConfigResponse> {
-        Err(Status::new(Reason::NotFound, "service mappings are not supported").into())
+        Ok(mappings::resolve(&self.control.snapshot().mappings, request.into_inner())?.into())
     }
 }
 

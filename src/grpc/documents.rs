@@ -29,18 +29,24 @@ pub enum Encoding {
 impl Encoding {
     /// `sent` is the request's own document, if it has one.
     pub fn of(format: i32, sent: Option<&Document>, resource: &Resource) -> Result<Self, Status> {
-        match (super::options::known(format, "format")?, sent.and_then(|sent| sent.body.as_ref())) {
-            (Format::Value, _) | (Format::Unspecified, Some(Body::Value(_))) => Ok(Self::Value),
-            (Format::Yaml, _) | (Format::Unspecified, Some(Body::Yaml(_))) => Ok(Self::Yaml),
-            (Format::Cbor, _) | (Format::Unspecified, Some(Body::Cbor(_))) => Ok(Self::Cbor),
-            (Format::Protobuf, _) | (Format::Unspecified, Some(Body::Protobuf(_))) if resource.has_protobuf() => {
-                Ok(Self::Protobuf)
-            }
-            (Format::Protobuf, _) | (Format::Unspecified, Some(Body::Protobuf(_))) => Err(Status::bad_request(
-                format_args!("{} has no protobuf schema; use json, value, yaml or cbor", resource.name),
-            )),
-            (Format::Json | Format::Unspecified, _) => Ok(Self::Json),
+        match Self::asked(format, sent)? {
+            Self::Protobuf if !resource.has_protobuf() => Err(Status::bad_request(format_args!(
+                "{} has no protobuf schema; use json, value, yaml or cbor",
+                resource.name
+            ))),
+            encoding => Ok(encoding),
         }
+    }
+
+    /// What the request wants, whether or not the answer can be given so.
+    pub fn asked(format: i32, sent: Option<&Document>) -> Result<Self, Status> {
+        Ok(match (super::options::known(format, "format")?, sent.and_then(|sent| sent.body.as_ref())) {
+            (Format::Value, _) | (Format::Unspecified, Some(Body::Value(_))) => Self::Value,
+            (Format::Yaml, _) | (Format::Unspecified, Some(Body::Yaml(_))) => Self::Yaml,
+            (Format::Cbor, _) | (Format::Unspecified, Some(Body::Cbor(_))) => Self::Cbor,
+            (Format::Protobuf, _) | (Format::Unspecified, Some(Body::Protobuf(_))) => Self::Protobuf,
+            (Format::Json | Format::Unspecified, _) => Self::Json,
+        })
     }
 
     pub fn render(self, text: &Arc<str>) -> Result<Document, Status> {

@@ -8,6 +8,7 @@ mod documents;
 mod errors;
 mod listen;
 mod lists;
+pub mod mappings;
 mod options;
 mod storage;
 mod updates;

@@ -31,6 +31,7 @@ pub use options::{FieldValidation, Preconditions, UpdateOptions, WriteOptions};
 pub use read::{ListOptions, VersionMatch, WatchOptions};
 pub use rewrite::{CrdPin, Evidence, Pruning};
 
+use crate::catalog::mappings::KindConfigs;
 use crate::catalog::{self, Resource, Scope};
 use crate::codec::Form;
 use crate::object::json::Map;
@@ -43,6 +44,8 @@ use lifecycle::Lifecycle;
 /// A resource as callers name it, and the store that holds it.
 pub struct Registry {
     pub resource: Arc<Resource>,
+    /// If a service mapping has the kind, each object must select one of these.
+    pub configs: Option<Arc<KindConfigs>>,
     pub store: Arc<Store>,
 }
 
@@ -51,6 +54,7 @@ pub struct Registry {
 pub struct Endpoint {
     store: Arc<Store>,
     form: Form,
+    configs: Option<Arc<KindConfigs>>,
 }
 
 /// What a request is about. An empty part was not given.
@@ -81,7 +85,7 @@ impl Registry {
         };
         let served = resource.served_versions().find(|served| wanted.is_none_or(|wanted| wanted == served.name));
         match served.and_then(|served| Form::new(resource, &served.name)) {
-            Some(form) => Ok(Endpoint { store: self.store.clone(), form }),
+            Some(form) => Ok(Endpoint { store: self.store.clone(), form, configs: self.configs.clone() }),
             None if wanted.is_some_and(|name| resource.is_unconvertible(&api_version(&resource.name.group, name))) => {
                 Err(Status::unknown_resource(format_args!(
                     "{} is not served in version {:?}: its fields differ from those of the stored {}, and only \

@@ -41,6 +41,12 @@ impl Endpoint {
         facet: Facet<'_>,
         causes: &mut Vec<Cause>,
     ) -> Vec<String> {
+        // The mappings may have changed since an object was stored, and it must still be able to go.
+        if let Some(Err(cause)) = self.configs.as_ref().map(|configs| configs.select(object))
+            && !old.is_some_and(|old| differs_only_in_upkeep(object, old))
+        {
+            causes.push(cause);
+        }
         if let Some(paths) = &self.form.version().scale {
             if !matches!(facet, Facet::Status) {
                 scale::validate_spec(object, paths, causes);
@@ -69,4 +75,11 @@ impl Endpoint {
     pub(super) fn invalid(&self, name: &str, causes: Vec<Cause>) -> Status {
         Status::invalid(&self.resource().name.group, &self.resource().kind, name, causes)
     }
+}
+
+/// Whether nothing has changed but the status, and the metadata that controllers keep: finalizers, owners and the like.
+fn differs_only_in_upkeep(new: &Map, old: &Map) -> bool {
+    let is_content = |(name, _): &(&String, &json::Value)| !matches!(name.as_str(), "metadata" | "status");
+    new.iter().filter(is_content).eq(old.iter().filter(is_content))
+        && ["labels", "annotations"].into_iter().all(|name| meta::of(new).get(name) == meta::of(old).get(name))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Cluster, Providers};
+use crate::catalog::mappings::KindConfigs;
 use crate::catalog::moves::Conversion;
 use crate::catalog::{MediaType, Resource};
 use crate::object::GroupResource;
@@ -25,6 +26,8 @@ impl<T> Setting<T> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
     pub requested: Arc<Resource>,
+    /// What a service mapping has for the requested kind. `Snapshot::route` fills it in.
+    pub configs: Option<Arc<KindConfigs>>,
     /// The cohabitant whose storage is used; often the requested resource.
     pub stored_as: Setting<Arc<Resource>>,
     /// Every resource of its cohabitation list that exists. Empty if it is in none.

@@ -91,6 +91,7 @@ impl Rules {
         let default = &self.default;
         Ok(Route {
             requested: requested.clone(),
+            configs: None,
             cohabitants: self
                 .list_of(name)
                 .into_iter()

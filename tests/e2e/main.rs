@@ -22,6 +22,7 @@ mod keys;
 mod lifecycles;
 mod limits;
 mod lists;
+mod mappings;
 mod outages;
 mod process;
 mod read_only;
