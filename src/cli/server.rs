@@ -10,8 +10,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Error;
 use super::configuration::ConfigurationArgs;
-use crate::config;
-use crate::control::{Access, Control};
+use crate::control::{Access, Control, Need, Options};
 use crate::grpc::{self, ListenAddress, Listener};
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7379";
@@ -26,6 +25,17 @@ pub struct ServeArgs {
     /// Refuse every write, and write nothing at all to any cluster
     #[arg(long)]
     read_only: bool,
+    /// Also read configuration from the ConfigMaps stowage-storage and stowage-catalog in kube-system
+    #[arg(long, value_name = "NEED")]
+    config_from_cluster: Option<FromCluster>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FromCluster {
+    /// A missing ConfigMap is a warning
+    Optional,
+    /// A missing ConfigMap is an error
+    Required,
 }
 
 /// A running server. Dropping it stops it, without waiting.
@@ -46,15 +56,13 @@ impl Server {
     async fn launch(args: ServeArgs) -> Result<Self, Error> {
         let inputs = args.configuration.inputs();
         let access = if args.read_only { Access::ReadOnly } else { Access::ReadWrite };
-        let control = tokio::task::spawn_blocking(move || {
-            let loaded = config::load(&inputs).map_err(Error::new)?;
-            for warning in &loaded.warnings {
-                tracing::warn!("{warning}");
-            }
-            Control::open(loaded.snapshot, access).map(Arc::new).map_err(Error::new)
+        let from_cluster = args.config_from_cluster.map(|need| match need {
+            FromCluster::Optional => Need::Optional,
+            FromCluster::Required => Need::Required,
         });
-        let control = control.await.map_err(Error::new)??;
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
+        let control =
+            Control::start(Options { inputs, access, from_cluster }, &tasks, &stopping).await.map_err(Error::new)?;
         let stack = grpc::stack(&control, &stopping).await;
         let mut server =
             Self { control, addresses: Vec::new(), tasks: tasks.clone(), stop: stopping.clone().drop_guard() };
@@ -89,11 +97,18 @@ impl Server {
 pub async fn serve(args: ServeArgs) -> Result<(), Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::new)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::new)?;
+    let mut hangup = signal(SignalKind::hangup()).map_err(Error::new)?;
     let server = Server::launch(args).await?;
     for address in server.addresses() {
         tracing::info!("listening on {address}");
     }
+    let reloads = async {
+        while hangup.recv().await.is_some() {
+            server.control.reload("of SIGHUP").await;
+        }
+    };
     tokio::select! {
+        () = reloads => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }

@@ -77,6 +77,12 @@ struct Draft {
     encryption: Option<encryption::Declared>,
 }
 
+/// The files that `-c` stands for at this moment. Blocks.
+pub fn files_of(inputs: &Inputs) -> Vec<PathBuf> {
+    let files = inputs.paths.iter().flat_map(|path| files::expand(path, &mut Report::default()));
+    files.filter_map(|file| if let files::File::Path(path) = file { Some(path) } else { None }).collect()
+}
+
 pub fn load(inputs: &Inputs) -> Result<Loaded, Diagnostics> {
     load_with(inputs, &[])
 }

@@ -8,6 +8,8 @@ use parking_lot::Mutex;
 use crate::backend::{Backend, Embedded, EmbeddedOptions, Etcd, EtcdOptions, EtcdTls, ReadOnly};
 use crate::routing::{Cluster, ClusterKind};
 
+const GRACE: std::time::Duration = std::time::Duration::from_secs(10);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     ReadWrite,
@@ -34,6 +36,21 @@ impl Clusters {
             connect(cluster.kind.clone(), self.access).map_err(|why| format!("cluster {}: {why}", cluster.name))?;
         open.insert(cluster.kind.clone(), backend.clone());
         Ok(backend)
+    }
+
+    /// Lets go of the others. A file is released at once; calls to an etcd get some time to finish.
+    pub async fn retain(&self, in_use: &[Arc<Cluster>]) {
+        let is_unused = |kind: &ClusterKind, _: &mut _| in_use.iter().all(|cluster| cluster.kind != *kind);
+        let unused: Vec<_> = self.open.lock().extract_if(is_unused).collect();
+        for (kind, backend) in unused {
+            match kind {
+                ClusterKind::Embedded { .. } => backend.close().await,
+                ClusterKind::Etcd { .. } => drop(tokio::spawn(async move {
+                    tokio::time::sleep(GRACE).await;
+                    backend.close().await;
+                })),
+            }
+        }
     }
 
     pub async fn close(&self) {

@@ -1,33 +1,55 @@
 //! What lives while the server runs: the published snapshot, and the stores and connections that serve it.
 
 mod clusters;
+mod config_maps;
+mod crd_writes;
+mod displacement;
+mod files;
+mod published;
+mod reload;
 mod rewrite;
+mod stored_crds;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use parking_lot::{Mutex, RwLock};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use crate::config::Snapshot;
+use crate::config::{Inputs, Snapshot};
 use crate::object::{GroupResource, Reason, Status};
-use crate::registry::Registry;
-use crate::store::Store;
+use crate::registry::{Registry, Warden};
+use crate::routing::Route;
 pub use clusters::Access;
 use clusters::Clusters;
+pub use config_maps::Need;
+use crd_writes::CrdWarden;
+use published::Published;
+pub use reload::ConfigState;
+use reload::Sources;
 pub use rewrite::{Next, Pass, Progress};
+use stored_crds::CRDS;
 
 pub struct Control {
+    this: Weak<Self>,
+    inputs: Arc<Inputs>,
     published: ArcSwap<Published>,
     clusters: Clusters,
-    /// By the resource that is stored, so that cohabitants share one. Opened on first use.
-    stores: Mutex<HashMap<GroupResource, Arc<Store>>>,
+    sources: tokio::sync::Mutex<Sources>,
+    reloads: Mutex<ConfigState>,
+    crds: watch::Sender<stored_crds::Progress>,
 }
 
-/// A snapshot, and the routes that have been worked out from it.
-struct Published {
-    snapshot: Arc<Snapshot>,
-    registries: RwLock<HashMap<String, Arc<Registry>>>,
+pub struct Options {
+    pub inputs: Inputs,
+    pub access: Access,
+    /// `None` if no configuration is taken from ConfigMaps.
+    pub from_cluster: Option<Need>,
 }
 
 pub struct BackendReport {
@@ -38,18 +60,59 @@ pub struct BackendReport {
 }
 
 impl Control {
+    /// Loads the configuration, and follows its files, ConfigMaps and stored CRDs until `stopping`.
+    pub async fn start(
+        options: Options,
+        tasks: &TaskTracker,
+        stopping: &CancellationToken,
+    ) -> Result<Arc<Self>, String> {
+        let Options { inputs, access, from_cluster } = options;
+        let control = tokio::task::spawn_blocking(move || Self::open(inputs, access));
+        let control = control.await.map_err(|error| error.to_string())??;
+        let mut followers = vec![files::follow(control.clone()).boxed(), stored_crds::follow(control.clone()).boxed()];
+        if let Some(need) = from_cluster {
+            if let Err(why) = control.load_from_cluster(need).await {
+                control.close().await;
+                return Err(why);
+            }
+            followers.push(config_maps::follow(control.clone(), need).boxed());
+        }
+        for follower in followers {
+            tasks.spawn(stopping.clone().run_until_cancelled_owned(follower));
+        }
+        Ok(control)
+    }
+
     /// Opens every cluster in use, so that a locked file or a missing certificate stops the start. Blocks.
-    pub fn open(snapshot: Snapshot, access: Access) -> Result<Self, String> {
-        let clusters = Clusters::new(access);
-        for cluster in snapshot.rules.clusters_in_use() {
+    fn open(inputs: Inputs, access: Access) -> Result<Arc<Self>, String> {
+        let (stamp, configured) = reload::load(&inputs, Ok(Vec::new()), Default::default());
+        let (configured, clusters) = (configured?, Clusters::new(access));
+        for cluster in configured.rules.clusters_in_use() {
             clusters.backend(&cluster)?;
         }
-        let published = Published { snapshot: Arc::new(snapshot), registries: RwLock::default() };
-        Ok(Self { published: ArcSwap::from_pointee(published), clusters, stores: Mutex::default() })
+        Ok(Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            inputs: inputs.into(),
+            published: ArcSwap::from_pointee(Published::new(configured.clone(), Vec::new())),
+            clusters,
+            sources: Sources { configured, stored: Default::default(), config_maps: Ok(Vec::new()), stamp }.into(),
+            reloads: Mutex::default(),
+            crds: watch::Sender::new(stored_crds::Progress::Loading),
+        }))
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.published.load().snapshot.clone()
+    }
+
+    /// The snapshot once the stored CRDs are in it, or without them if they do not load soon.
+    pub async fn whole_snapshot(&self) -> Result<Arc<Snapshot>, (Arc<Snapshot>, Status)> {
+        self.await_crds().await.map(|()| self.snapshot()).map_err(|error| (self.snapshot(), error))
+    }
+
+    /// A snapshot that has the last word on this resource.
+    pub async fn snapshot_for(&self, resource: &str) -> Result<Arc<Snapshot>, Status> {
+        self.route(resource).await.map(|(published, _)| published.snapshot.clone())
     }
 
     /// The backends refuse writes by themselves. This says so before a request is looked at.
@@ -64,20 +127,41 @@ impl Control {
 
     /// All that a request needs, from one snapshot.
     pub async fn registry(&self, resource: &str) -> Result<Arc<Registry>, Status> {
-        let published = self.published.load();
-        if let Some(registry) = published.registries.read().get(resource) {
+        if let Some(registry) = self.published.load().registries.read().get(resource) {
             return Ok(registry.clone());
         }
+        loop {
+            let (published, route) = self.route(resource).await?;
+            let Some(opened) = published.open(&route, &self.clusters)? else { continue };
+            // The store's own copy, whose schemas its codec knows to be the same.
+            let mut known = [&opened.route.stored_as.value].into_iter().chain(&opened.route.cohabitants);
+            let requested = known.find(|known| known.name == route.requested.name).unwrap_or(&route.requested).clone();
+            let is_crds = requested.name.to_string() == CRDS;
+            let warden = is_crds.then(|| Arc::new(CrdWarden(self.this.clone())) as Arc<dyn Warden>);
+            let registry =
+                Arc::new(Registry { resource: requested, store: opened.store, warden, configs: route.configs });
+            published.registries.write().insert(resource.to_owned(), registry.clone());
+            return Ok(registry);
+        }
+    }
+
+    async fn route(&self, resource: &str) -> Result<(Arc<Published>, Route), Status> {
         if resource.is_empty() {
             return Err(Status::bad_request("give a resource, as <plural>.<group>"));
         }
-        let route = published.snapshot.route(&GroupResource::parse(resource)).map_err(Status::unknown_resource)?;
-        let backend = self.clusters.backend(&route.cluster.value).map_err(Status::unavailable)?;
-        let opened = Arc::new(Store::open(&route, backend)?);
-        let store = self.stores.lock().entry(route.stored_as.value.name.clone()).or_insert(opened).clone();
-        let registry = Arc::new(Registry { resource: route.requested, configs: route.configs, store });
-        published.registries.write().insert(resource.to_owned(), registry.clone());
-        Ok(registry)
+        let name = GroupResource::parse(resource);
+        if !self.has_all_crds() && may_depend_on_stored_crds(&self.snapshot(), &name) {
+            self.await_crds().await?;
+        }
+        let published = self.published.load_full();
+        match (published.snapshot.route(&name), published.unusable.iter().find(|(unusable, _)| *unusable == name)) {
+            (Ok(route), _) => Ok((published, route)),
+            // Not NotFound, or controllers would think that their objects are gone.
+            (Err(_), Some((_, why))) => {
+                Err(Status::unavailable(format_args!("the stored CRD {name} cannot be used: {why}")))
+            }
+            (Err(unknown), None) => Err(Status::unknown_resource(unknown)),
+        }
     }
 
     /// Each endpoint once, sorted.
@@ -101,5 +185,41 @@ impl Control {
 
     pub async fn close(&self) {
         self.clusters.close().await;
+    }
+}
+
+/// A stored CRD may define the resource, or a cohabitant that decides where it is kept.
+fn may_depend_on_stored_crds(snapshot: &Snapshot, name: &GroupResource) -> bool {
+    let is_unknown = |name: &GroupResource| snapshot.catalog.get(name).is_none();
+    let mut lists = snapshot.rules.cohabitation.iter().filter(|list| list.value.contains(name));
+    let is_only_mapped = |route: Route| route.configs.is_some() && route.requested.versions[0].schema().is_none();
+    is_unknown(name)
+        || snapshot.route(name).is_ok_and(is_only_mapped)
+        || lists.any(|list| list.value.iter().take_while(|other| *other != name).any(is_unknown))
+}
+
+/// The pauses between a follower's tries. A failure is logged when it is new.
+struct Backoff {
+    what: &'static str,
+    last: Option<String>,
+}
+
+impl Backoff {
+    const PAUSE: Duration = Duration::from_millis(500);
+
+    fn new(what: &'static str) -> Self {
+        Self { what, last: None }
+    }
+
+    fn reset(&mut self) {
+        self.last = None;
+    }
+
+    async fn after(&mut self, error: &Status) {
+        let earlier = self.last.replace(error.to_string());
+        if earlier != self.last && error.reason != Reason::Expired {
+            tracing::warn!("cannot follow {}: {error}", self.what);
+        }
+        tokio::time::sleep(if earlier.is_some() { Self::PAUSE } else { Self::PAUSE / 10 }).await;
     }
 }

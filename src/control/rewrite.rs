@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use super::Control;
+use super::{CRDS, Control};
 use crate::codec::Form;
 use crate::object::status::excerpt;
 use crate::object::{GroupResource, Reason, Status};
@@ -15,7 +15,6 @@ use crate::registry::{CrdPin, Endpoint, Evidence, Pruning, Registry};
 use crate::routing::Provider;
 use crate::store::{Fate, Visit};
 
-const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 /// Passthrough objects may each claim another version, and the tally must fit a token.
 const MAX_COUNTED_VERSIONS: usize = 32;
 

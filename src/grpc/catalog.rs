@@ -24,20 +24,28 @@ type Reply<T> = Result<Response<T>, tonic::Status>;
 #[async_trait::async_trait]
 impl Catalog for CatalogService {
     async fn list_resources(&self, request: Request<api::ListResourcesRequest>) -> Reply<api::ListResourcesResponse> {
-        let snapshot = self.control.snapshot();
+        let (snapshot, incomplete) = match self.control.whole_snapshot().await {
+            Ok(snapshot) => (snapshot, None),
+            Err((snapshot, why)) => (snapshot, Some(why)),
+        };
         let (catalog, name) = (&snapshot.catalog, request.into_inner().name);
         let found = if name.is_empty() { catalog.iter().collect() } else { catalog.find(&name) };
         if found.is_empty() && !name.is_empty() {
             let hint =
                 catalog.nearest(&name).map(|nearest| format!("; did you mean {}?", nearest.name)).unwrap_or_default();
-            return Err(Status::unknown_resource(format_args!("no resource goes by the name {name:?}{hint}")).into());
+            let unknown = Status::unknown_resource(format_args!("no resource goes by the name {name:?}{hint}"));
+            return Err(incomplete.unwrap_or(unknown).into());
         }
-        Ok(api::ListResourcesResponse { resources: found.into_iter().map(|resource| describe(resource)).collect() }
-            .into())
+        Ok(api::ListResourcesResponse {
+            resources: found.into_iter().map(|resource| describe(resource)).collect(),
+            incomplete: incomplete.is_some(),
+        }
+        .into())
     }
 
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
-        Ok(explain(&self.control.snapshot(), request.get_ref())?.into())
+        let route = explain(&*self.control.snapshot_for(&request.get_ref().resource).await?, request.get_ref())?;
+        Ok(ExplainResponse { reload_error: self.control.config_state().last_error.unwrap_or_default(), ..route }.into())
     }
 
     async fn list_backends(&self, _: Request<api::ListBackendsRequest>) -> Reply<api::ListBackendsResponse> {
@@ -117,5 +125,6 @@ pub fn explain(snapshot: &Snapshot, request: &ExplainRequest) -> Result<ExplainR
         encryption: setting(route.encryption.value.first.to_string(), &route.encryption.source),
         endpoints: route.cluster.value.endpoints(),
         key,
+        reload_error: String::new(),
     })
 }

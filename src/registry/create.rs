@@ -80,7 +80,7 @@ impl Endpoint {
     ) -> Result<Object, Status> {
         let mut creation =
             Creation { endpoint: self, name: name.name.as_str(), content: Some(content), ttl: options.ttl };
-        Ok(self.store.update(name, &self.form, options.dry_run, &mut creation).await?.into_object())
+        Ok(self.commit(name, options.dry_run, &mut creation).await?.into_object())
     }
 
     pub(super) fn prepare_new(&self, mut object: Map) -> Result<Map, Status> {

@@ -71,7 +71,7 @@ impl Endpoint {
         selector: Option<&Selector>,
     ) -> Result<Deleted, Status> {
         let mut removal = Removal { endpoint: self, name: name.name.as_str(), options, selector, pinned_uid: None };
-        let outcome = self.store.update(name, &self.form, options.dry_run, &mut removal).await?;
+        let outcome = self.commit(name, options.dry_run, &mut removal).await?;
         Ok(Deleted { is_gone: matches!(outcome, Outcome::Removed(_)), object: outcome.into_object() })
     }
 

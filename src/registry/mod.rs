@@ -19,6 +19,7 @@ mod subresource;
 mod update;
 mod validate;
 pub mod view;
+mod warden;
 mod warnings;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub use lifecycle::Propagation;
 pub use options::{FieldValidation, Preconditions, UpdateOptions, WriteOptions};
 pub use read::{ListOptions, VersionMatch, WatchOptions};
 pub use rewrite::{CrdPin, Evidence, Pruning};
+pub use warden::Warden;
 
 use crate::catalog::mappings::KindConfigs;
 use crate::catalog::{self, Resource, Scope};
@@ -47,12 +49,14 @@ pub struct Registry {
     /// If a service mapping has the kind, each object must select one of these.
     pub configs: Option<Arc<KindConfigs>>,
     pub store: Arc<Store>,
+    pub warden: Option<Arc<dyn Warden>>,
 }
 
 /// A resource in the version that one request speaks. The verbs are its methods.
 #[derive(Clone)]
 pub struct Endpoint {
     store: Arc<Store>,
+    warden: Option<Arc<dyn Warden>>,
     form: Form,
     configs: Option<Arc<KindConfigs>>,
 }
@@ -85,7 +89,12 @@ impl Registry {
         };
         let served = resource.served_versions().find(|served| wanted.is_none_or(|wanted| wanted == served.name));
         match served.and_then(|served| Form::new(resource, &served.name)) {
-            Some(form) => Ok(Endpoint { store: self.store.clone(), form, configs: self.configs.clone() }),
+            Some(form) => Ok(Endpoint {
+                store: self.store.clone(),
+                warden: self.warden.clone(),
+                form,
+                configs: self.configs.clone(),
+            }),
             None if wanted.is_some_and(|name| resource.is_unconvertible(&api_version(&resource.name.group, name))) => {
                 Err(Status::unknown_resource(format_args!(
                     "{} is not served in version {:?}: its fields differ from those of the stored {}, and only \

@@ -82,8 +82,10 @@ impl Race {
         let route = crate::config::load(&inputs).unwrap().snapshot.route(&GroupResource::parse("zones.a.io")).unwrap();
         let inner = Embedded::open(EmbeddedOptions { path: dir.path().join("db"), compaction_interval: None }).unwrap();
         let backend = Arc::new(Raced { inner, rival: Mutex::default() });
-        let store = Arc::new(Store::open(&route, backend.clone()).unwrap());
-        let zones = Registry { resource: route.requested, configs: route.configs, store }.endpoint("v1", None).unwrap();
+        let store = Arc::new(Store::open(&route, backend.clone(), Default::default()).unwrap());
+        let zones = Registry { resource: route.requested, warden: None, configs: route.configs, store }
+            .endpoint("v1", None)
+            .unwrap();
         let zone = json!({"apiVersion": "a.io/v1", "kind": "Zone", "metadata": {"name": "a", "uid": "first"}});
         zones.create("", "", zone.into(), &WriteOptions::default()).await.unwrap();
         Self { zones, backend, _dir: dir }

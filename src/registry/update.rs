@@ -50,7 +50,7 @@ impl Endpoint {
             warnings,
             last_state: None,
         };
-        let outcome = self.store.update(&name, &self.form, options.write.dry_run, &mut update).await?;
+        let outcome = self.commit(&name, options.write.dry_run, &mut update).await?;
         let (created, deleted) = (matches!(outcome, Outcome::Created(_)), matches!(outcome, Outcome::Removed(_)));
         let object = update.last_state.unwrap_or_else(|| outcome.into_object());
         Ok(Written { object: facet.show(object)?, created, deleted, warnings: update.warnings.into_vec() })

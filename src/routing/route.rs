@@ -51,6 +51,39 @@ impl Route {
     pub fn directory(&self) -> String {
         format!("{}/{}/", self.prefix.value, self.resource_prefix.value)
     }
+
+    /// For people.
+    pub fn place(&self) -> String {
+        format!("{} at {}", self.directory(), self.cluster.value.endpoints().join(","))
+    }
+
+    /// The same keys, reached in the same way.
+    pub fn has_place_of(&self, other: &Self) -> bool {
+        self.cluster.value.kind == other.cluster.value.kind && self.directory() == other.directory()
+    }
+
+    pub fn shares_endpoint_with(&self, other: &Self) -> bool {
+        let theirs = other.cluster.value.endpoints();
+        self.cluster.value.endpoints().iter().any(|endpoint| theirs.contains(endpoint))
+    }
+
+    /// Whether both make the same objects of the same stored values.
+    pub fn reads_as(&self, other: &Self) -> bool {
+        let definitions = |route: &Self| -> Vec<_> {
+            let resources = [&route.stored_as.value].into_iter().chain(&route.cohabitants);
+            resources.map(|resource| (resource.name.clone(), resource.fingerprint)).collect()
+        };
+        definitions(self) == definitions(other)
+            && self.conversions == other.conversions
+            && self.encryption.value == other.encryption.value
+    }
+
+    pub fn writes_as(&self, other: &Self) -> bool {
+        self.media_type.value == other.media_type.value
+            && self.storage_version.value == other.storage_version.value
+            && self.ttl.value == other.ttl.value
+            && self.cluster.value.name == other.cluster.value.name
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -7,6 +7,7 @@ mod list;
 mod place;
 mod reader;
 mod rewrite;
+mod tenure;
 mod token;
 mod update;
 mod watch;
@@ -19,6 +20,7 @@ pub use damage::{Purge, Unreadable};
 pub use keys::{Extent, Keys, ObjectName, Segment};
 pub use list::{ListStart, Listing, Page, PageLimit, Skipped};
 pub use rewrite::{Fate, Rewrite, RewrittenPage, Visit};
+pub use tenure::{Hold, Tenure};
 pub use token::Token;
 pub use update::{Action, Current, Decider, Outcome, Ttl};
 pub use watch::{Batch, Event, Watch, WatchStart};
@@ -39,6 +41,7 @@ pub struct Store {
     place: Arc<Place>,
     reader: Box<dyn Reader>,
     ttl: Option<Duration>,
+    tenure: Tenure,
 }
 
 /// What a list or a watch is after.
@@ -59,7 +62,7 @@ pub struct Stats {
 
 impl Store {
     /// Does no I/O.
-    pub fn open(route: &Route, backend: Arc<dyn Backend>) -> Result<Self, Status> {
+    pub fn open(route: &Route, backend: Arc<dyn Backend>, tenure: Tenure) -> Result<Self, Status> {
         let version = &route.storage_version.value;
         let storage = Form::new(&route.stored_as.value, version)
             .ok_or_else(|| Status::internal(format_args!("the storage version {version} does not exist")))?;
@@ -77,7 +80,15 @@ impl Store {
             offset: 0,
             fence: None,
         });
-        Ok(Self { reader: Box::new(Direct(place.clone())), place, ttl: route.ttl.value })
+        Ok(Self { reader: Box::new(Direct(place.clone())), place, ttl: route.ttl.value, tenure })
+    }
+
+    pub fn tenure(&self) -> &Tenure {
+        &self.tenure
+    }
+
+    pub async fn count(&self) -> Result<u64, Status> {
+        Ok(self.place.read(Read { limit: Some(0), ..Read::of(self.place.keys.range(&Extent::All)) }).await?.count)
     }
 
     pub fn codec(&self) -> &Codec {

@@ -150,6 +150,7 @@ impl Store {
             let version = current.map(|stored| self.place.version(stored.revision));
             return Ok(Attempt::Unwritten(outcome(result.at(version))));
         }
+        let _pass = self.tenure.admit_write().await?;
         let write = Write { key: key.clone(), expect, mutation, guard: self.place.fence.clone() };
         match self.place.backend.swap(write).await.map_err(|error| self.place.status(error))? {
             Swap::Committed(revision) => Ok(Attempt::Done(outcome(result.at(Some(self.place.version(revision)))))),

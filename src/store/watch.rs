@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use super::list::{ListStart, Listing, PageLimit};
 use super::place::Place;
 use super::reader::{Feed, Held, Step, Transition};
-use super::{Query, Store};
+use super::{Query, Store, Tenure};
 use crate::backend::Revision;
 use crate::object::{Freshness, Object, ResourceVersion, Status};
 
@@ -45,6 +45,7 @@ pub struct Batch {
 
 pub struct Watch {
     place: Arc<Place>,
+    tenure: Tenure,
     query: Query,
     initial: Option<(Box<Listing>, bool)>,
     feed: Box<dyn Feed>,
@@ -79,7 +80,16 @@ impl Store {
         let (through, feed) = self.reader.follow(self.place.keys.range(&query.extent), after).await?;
         let bookmarks =
             bookmark_every.map(|every| Bookmarks { every, due: Instant::now() + every, progress_requested: false });
-        Ok(Watch { place: self.place.clone(), query, initial, feed, through, bookmarks, failure: None })
+        Ok(Watch {
+            place: self.place.clone(),
+            tenure: self.tenure.clone(),
+            query,
+            initial,
+            feed,
+            through,
+            bookmarks,
+            failure: None,
+        })
     }
 }
 
@@ -91,6 +101,10 @@ impl Watch {
 
     /// After an error, or if this is cancelled, the watch is over.
     pub async fn next(&mut self) -> Result<Batch, Status> {
+        self.tenure.clone().while_watched(self.next_batch()).await
+    }
+
+    async fn next_batch(&mut self) -> Result<Batch, Status> {
         loop {
             if let Some(failure) = &self.failure {
                 return Err(failure.clone());

@@ -113,10 +113,14 @@ impl Server {
         self.setup.start()
     }
 
-    /// Sends a signal such as `TERM`, and waits for the end.
-    pub fn stop(self, signal: &str) -> Finished {
+    pub fn signal(&self, signal: &str) {
         let kill = format!("kill -{signal} {}", self.process.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Sends a signal such as `TERM`, and waits for the end.
+    pub fn stop(self, signal: &str) -> Finished {
+        self.signal(signal);
         self.process.finish()
     }
 }

@@ -1,0 +1,106 @@
+//! The part of the configuration that is kept in the cluster, in ConfigMaps that are read through our own storage.
+
+use std::sync::Arc;
+
+use super::reload::Check;
+use super::{Backoff, Control};
+use crate::config::{CONFIG_MAPS, FromCluster};
+use crate::object::json::{self, Value};
+use crate::object::{Reason, Status};
+use crate::registry::{Address, Endpoint, WatchOptions};
+use crate::store::Event;
+
+const NAMESPACE: &str = "kube-system";
+const KEY: &str = "config.yaml";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Optional,
+    Required,
+}
+
+/// The inner error is the configuration's. The outer one is the cluster's, and says nothing about it.
+type Fetched = Result<Result<Vec<FromCluster>, String>, Status>;
+
+impl Control {
+    /// A cluster that does not answer is an error whatever the need: its routes could differ from those of the files.
+    pub(super) async fn load_from_cluster(&self, need: Need) -> Result<(), String> {
+        let fetched = async { fetch(&self.config_maps().await?, need).await };
+        let fetched =
+            fetched.await.map_err(|error| format!("the configuration in the cluster cannot be read: {error}"));
+        let mut sources = self.sources.lock().await;
+        sources.config_maps = fetched?;
+        for name in sources.config_maps.iter().flat_map(|found| missing(found)) {
+            tracing::warn!("ConfigMap {NAMESPACE}/{name} is missing or forbidden; going on without it");
+        }
+        self.load_again(&mut sources, Check::Nothing).await
+    }
+
+    async fn config_maps(&self) -> Result<Endpoint, Status> {
+        self.registry("configmaps").await?.endpoint("v1", None)
+    }
+}
+
+fn missing(found: &[FromCluster]) -> impl Iterator<Item = &str> {
+    CONFIG_MAPS.iter().copied().filter(|name| found.iter().all(|text| text.config_map != *name))
+}
+
+async fn fetch(config_maps: &Endpoint, need: Need) -> Fetched {
+    let (mut texts, mut faults) = (Vec::new(), Vec::new());
+    for &name in CONFIG_MAPS {
+        let fault = |why: &dyn std::fmt::Display| format!("ConfigMap {NAMESPACE}/{name} {why}");
+        match config_maps.get(Address { namespace: NAMESPACE, name, subresource: "" }, "").await {
+            Ok(object) => match json::at(&object.tree()?, &["data", KEY]).and_then(Value::as_str) {
+                Some(text) => texts.push(FromCluster { config_map: name.into(), text: text.into() }),
+                None => faults.push(fault(&format_args!("has no key {KEY:?}"))),
+            },
+            Err(error) => match (error.reason, need) {
+                (Reason::NotFound | Reason::Forbidden, Need::Optional) => {}
+                (Reason::NotFound | Reason::Forbidden, Need::Required) | (Reason::StorageReadError, _) => {
+                    faults.push(fault(&format_args!("is required, and cannot be read: {error}")));
+                }
+                _ => return Err(error),
+            },
+        }
+    }
+    Ok(if faults.is_empty() { Ok(texts) } else { Err(faults.join("; ")) })
+}
+
+pub async fn follow(control: Arc<Control>, need: Need) {
+    let mut backoff = Backoff::new("the configuration in the cluster");
+    loop {
+        let Err(error) = follow_until_error(&control, need, &mut backoff).await;
+        backoff.after(&error).await;
+    }
+}
+
+async fn follow_until_error(
+    control: &Control,
+    need: Need,
+    backoff: &mut Backoff,
+) -> Result<std::convert::Infallible, Status> {
+    let config_maps = control.config_maps().await?;
+    let options = WatchOptions {
+        namespace: NAMESPACE,
+        labels: "",
+        fields: "",
+        version: "",
+        send_initial_events: Some(false),
+        allow_bookmarks: false,
+    };
+    let mut watch = config_maps.watch(&options).await?;
+    loop {
+        let fetched = fetch(&config_maps, need).await?;
+        backoff.reset();
+        if std::mem::replace(&mut control.sources.lock().await.config_maps, fetched.clone()) != fetched {
+            control.reload("the cluster's copy has changed").await;
+        }
+        let is_ours = |event: &Event| match event {
+            Event::Added(object) | Event::Modified(object) | Event::Deleted(object) => {
+                CONFIG_MAPS.contains(&object.name())
+            }
+            Event::Bookmark(_) | Event::InitialEventsEnd(_) => false,
+        };
+        while !watch.next().await?.events.iter().any(is_ours) {}
+    }
+}

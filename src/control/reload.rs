@@ -1,0 +1,116 @@
+//! Loads the configuration again, and publishes it whole or not at all.
+
+use std::sync::Arc;
+
+use super::Control;
+use super::displacement::Vacancy;
+use super::files::Stamp;
+use super::published::Published;
+use super::stored_crds::StoredCrds;
+use crate::config::{self, FromCluster, Inputs, Snapshot};
+use crate::object::GroupResource;
+
+/// What the published snapshot is made of. Whoever holds it may publish.
+pub struct Sources {
+    /// The last good configuration, without the stored CRDs.
+    pub configured: Snapshot,
+    pub stored: StoredCrds,
+    /// Or why the cluster's part of the configuration cannot be used.
+    pub config_maps: Result<Vec<FromCluster>, String>,
+    /// The files, as they were when they were last read.
+    pub stamp: Stamp,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ConfigState {
+    /// Those that succeeded.
+    pub reloads: u64,
+    pub failed_reloads: u64,
+    /// Why the configuration in use is not the latest.
+    pub last_error: Option<String>,
+    pub crds_loaded: bool,
+    pub unusable_crds: Vec<(GroupResource, String)>,
+}
+
+impl Control {
+    pub fn config_state(&self) -> ConfigState {
+        let unusable_crds = self.published.load().unusable.clone();
+        ConfigState { crds_loaded: self.has_all_crds(), unusable_crds, ..self.reloads.lock().clone() }
+    }
+
+    /// A bad configuration is logged, and the last good one stays.
+    pub async fn reload(&self, cause: &str) {
+        let mut sources = self.sources.lock().await;
+        let result = self.load_again(&mut sources, Check::Data).await;
+        let mut state = self.reloads.lock();
+        match &result {
+            Ok(()) => {
+                state.reloads += 1;
+                tracing::info!("reloaded the configuration, because {cause}");
+            }
+            Err(why) => {
+                state.failed_reloads += 1;
+                tracing::error!("the reload is refused, and the last good configuration stays: {why}");
+            }
+        }
+        state.last_error = result.err();
+    }
+
+    pub(super) async fn load_again(&self, sources: &mut Sources, check: Check) -> Result<(), String> {
+        let (inputs, before) = (self.inputs.clone(), sources.stamp.clone());
+        let config_maps = sources.config_maps.clone();
+        let read = tokio::task::spawn_blocking(move || load(&inputs, config_maps, before));
+        let (stamp, configured) = read.await.map_err(|error| error.to_string())?;
+        sources.stamp = stamp;
+        let configured = configured?;
+        let result = self.replace(&configured, &sources.stored, check).await;
+        self.clusters.retain(&self.snapshot().rules.clusters_in_use()).await;
+        result.map(|()| sources.configured = configured)
+    }
+
+    async fn replace(&self, configured: &Snapshot, stored: &StoredCrds, check: Check) -> Result<(), String> {
+        for cluster in configured.rules.clusters_in_use() {
+            self.clusters.backend(&cluster)?;
+        }
+        let (now, next) = (self.published.load_full(), stored.added_to(configured));
+        let vacancies = match check {
+            Check::Nothing => Vec::new(),
+            Check::Data => self.clear_the_way(&now, &next.snapshot).await?,
+        };
+        self.publish(next);
+        vacancies.into_iter().for_each(Vacancy::vacate);
+        Ok(())
+    }
+
+    /// Only for the holder of the sources.
+    pub(super) fn publish(&self, next: Published) {
+        let now = self.published.load_full();
+        for (name, why) in next.unusable.iter().filter(|fault| !now.unusable.contains(fault)) {
+            tracing::warn!("the stored CRD {name} cannot be used: {why}");
+        }
+        now.hand_over(next, &self.clusters, |next| self.published.store(Arc::new(next)));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Check {
+    /// Nothing has been served yet.
+    Nothing,
+    Data,
+}
+
+/// The stamp is taken first, so that a change during the reading is seen afterwards. Blocks.
+pub fn load(
+    inputs: &Inputs,
+    config_maps: Result<Vec<FromCluster>, String>,
+    before: Stamp,
+) -> (Stamp, Result<Snapshot, String>) {
+    let stamp = before.again(inputs);
+    match config_maps.and_then(|texts| config::load_with(inputs, &texts).map_err(|errors| errors.to_string())) {
+        Err(why) => (stamp, Err(why)),
+        Ok(loaded) => {
+            loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            (stamp.referring_to(loaded.watched), Ok(loaded.snapshot))
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Keeps the catalog in step with the CRDs that are stored in the cluster, through one watch.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use super::published::Published;
+use super::{Backoff, Control};
+use crate::catalog::fields::Fault;
+use crate::catalog::{Resource, crd};
+use crate::codec::Form;
+use crate::config::Snapshot;
+use crate::object::json::{self, Map};
+use crate::object::status::excerpt;
+use crate::object::{Freshness, GroupResource, Object, ResourceVersion, Selector, Status, meta};
+use crate::registry::Registry;
+use crate::store::{Event, Extent, ListStart, PageLimit, Query, WatchStart};
+
+pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
+const PAGE: PageLimit = PageLimit { items: None, bytes: 2 << 20 };
+/// How long a request waits for the CRDs to load, or for its own CRD to take effect.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// How far the catalog has followed the stored CRDs.
+#[derive(Clone, Debug)]
+pub enum Progress {
+    Loading,
+    /// They have never loaded, for this reason.
+    Failing(String),
+    Through(ResourceVersion),
+}
+
+#[derive(Clone, Default)]
+pub struct StoredCrds(BTreeMap<String, Compiled>);
+
+#[derive(Clone)]
+struct Compiled {
+    version: Option<ResourceVersion>,
+    /// Of two that want one name, the older gets it.
+    created: String,
+    resource: Result<Arc<Resource>, String>,
+}
+
+impl StoredCrds {
+    pub fn added_to(&self, configured: &Snapshot) -> Published {
+        let (snapshot, mut unusable) = configured.with_stored(&self.resources_but(None));
+        let broken =
+            self.0.iter().filter_map(|(name, crd)| Some((GroupResource::parse(name), crd.resource.clone().err()?)));
+        unusable.extend(broken.filter(|(name, _)| snapshot.catalog.get(name).is_none()));
+        Published::new(snapshot, unusable)
+    }
+
+    /// The oldest first.
+    pub fn resources_but(&self, left_out: Option<&GroupResource>) -> Vec<Arc<Resource>> {
+        let mut by_age: Vec<_> = self.0.values().collect();
+        by_age.sort_by_key(|crd| &crd.created);
+        let resources = by_age.into_iter().filter_map(|crd| crd.resource.clone().ok());
+        resources.filter(|resource| Some(&resource.name) != left_out).collect()
+    }
+}
+
+pub fn read(crd: Map) -> Result<Resource, Vec<Fault>> {
+    let (resource, findings) = crd::read(&crd.into(), "stored in the cluster");
+    resource.ok_or(findings.faults)
+}
+
+/// Straight from the stored form, which saves writing and parsing each CRD once more.
+fn compile(crds: &Registry, object: &Object) -> (String, Compiled) {
+    let served = || {
+        let form = crds.endpoint("v1", None)?.form().clone();
+        let converted = crds.store.codec().convert(object.tree()?, &form).now_or_never();
+        converted.unwrap_or_else(|| Err(Status::internal("its conversion did not finish")))
+    };
+    let tree = served().map_err(|error| error.to_string());
+    let created = tree.as_ref().map(|tree| json::text(meta::of(tree), "creationTimestamp").into()).unwrap_or_default();
+    let resource = tree.and_then(|tree| read(tree).map(Arc::new).map_err(|faults| describe(&faults)));
+    (object.name().to_owned(), Compiled { version: object.version(), created, resource })
+}
+
+fn describe(faults: &[Fault]) -> String {
+    let faults: Vec<_> = faults.iter().take(3).map(|fault| format!("{}: {}", fault.field, fault.message)).collect();
+    excerpt(&faults.join("; "), 1000)
+}
+
+fn compile_all(crds: &Arc<Registry>, objects: Vec<Object>) -> JoinHandle<Vec<(String, Compiled)>> {
+    let crds = crds.clone();
+    spawn_blocking(move || objects.iter().map(|object| compile(&crds, object)).collect())
+}
+
+impl Control {
+    pub fn has_all_crds(&self) -> bool {
+        matches!(*self.crds.borrow(), Progress::Through(_))
+    }
+
+    /// Waits a little, if this is their first try.
+    pub(super) async fn await_crds(&self) -> Result<(), Status> {
+        let mut progress = self.crds.subscribe();
+        let _ = tokio::time::timeout(PATIENCE, progress.wait_for(|it| !matches!(it, Progress::Loading))).await;
+        match &*progress.borrow() {
+            Progress::Through(_) => Ok(()),
+            Progress::Loading => Err(Status::unavailable("the stored CRDs have not loaded yet")),
+            Progress::Failing(why) => Err(Status::unavailable(format_args!("the stored CRDs have not loaded: {why}"))),
+        }
+    }
+
+    /// The write has been applied, so running out of patience is no error.
+    pub(super) async fn await_crd_version(&self, version: ResourceVersion) {
+        let mut progress = self.crds.subscribe();
+        let is_reached = |it: &Progress| matches!(it, Progress::Through(through) if *through >= version);
+        let _ = tokio::time::timeout(PATIENCE, progress.wait_for(is_reached)).await;
+    }
+
+    async fn update_crds(&self, through: ResourceVersion, change: impl FnOnce(&mut BTreeMap<String, Compiled>)) {
+        let mut sources = self.sources.lock().await;
+        let was_empty = sources.stored.0.is_empty();
+        change(&mut sources.stored.0);
+        if !(was_empty && sources.stored.0.is_empty()) {
+            self.publish(sources.stored.added_to(&sources.configured));
+        }
+        self.crds.send_replace(Progress::Through(through));
+    }
+}
+
+pub async fn follow(control: Arc<Control>) {
+    let mut backoff = Backoff::new("the stored CRDs");
+    loop {
+        let Err(error) = follow_until_error(&control, &mut backoff).await;
+        if !control.has_all_crds() {
+            control.crds.send_replace(Progress::Failing(error.to_string()));
+        }
+        backoff.after(&error).await;
+    }
+}
+
+async fn follow_until_error(control: &Control, backoff: &mut Backoff) -> Result<Infallible, Status> {
+    let crds = control.registry(CRDS).await?;
+    let form = Form::new(&crds.resource, &crds.resource.storage_version);
+    let form = form.ok_or_else(|| Status::internal("CRDs have no storage version"))?;
+    let query = Query { extent: Extent::All, selector: Selector::default(), form };
+    let known = control.sources.lock().await.stored.clone();
+    let (version, all) = list(&crds, query.clone(), known).await?;
+    control.update_crds(version, |stored| *stored = all).await;
+    let mut watch = crds.store.watch(query, WatchStart::After(version), None).await?;
+    loop {
+        let batch = watch.next().await?;
+        backoff.reset();
+        let mut last_states = BTreeMap::new();
+        for event in batch.events {
+            match event {
+                Event::Added(object) | Event::Modified(object) => {
+                    last_states.insert(object.name().to_owned(), Some(object))
+                }
+                Event::Deleted(object) => last_states.insert(object.name().to_owned(), None),
+                Event::Bookmark(_) | Event::InitialEventsEnd(_) => None,
+            };
+        }
+        let compiled = compile_all(&crds, last_states.values().flatten().cloned().collect());
+        let compiled = compiled.await.map_err(Status::internal)?;
+        let change = |stored: &mut BTreeMap<_, _>| {
+            last_states.keys().for_each(|name| drop(stored.remove(name)));
+            stored.extend(compiled);
+        };
+        control.update_crds(batch.resume_after.unwrap_or(version), change).await;
+    }
+}
+
+/// A page is compiled while the next is read. What is `known` at the same version is not compiled again.
+async fn list(
+    crds: &Arc<Registry>,
+    query: Query,
+    mut known: StoredCrds,
+) -> Result<(ResourceVersion, BTreeMap<String, Compiled>), Status> {
+    let mut listing = crds.store.list(query, ListStart::At(Freshness::Latest), None).await?;
+    listing.skip_unreadable();
+    let (mut all, mut under_way) = (BTreeMap::new(), None);
+    loop {
+        let mut page = listing.next_page(PAGE, |object| Ok((object.clone(), object.json().len()))).await?;
+        for skipped in page.skipped {
+            let resource = Err(Status::from(skipped.value).to_string());
+            let crd = Compiled { version: None, created: String::new(), resource };
+            all.extend(skipped.name.map(|name| (name.name.as_str().to_owned(), crd)));
+        }
+        page.items.retain(|object| {
+            let same = known.0.remove_entry(object.name()).filter(|(_, crd)| crd.version == object.version());
+            same.map(|(name, crd)| all.insert(name, crd)).is_none()
+        });
+        let earlier = under_way.replace(compile_all(crds, page.items));
+        let is_last = page.continue_token.is_none();
+        for compiled in earlier.into_iter().chain(under_way.take_if(|_| is_last)) {
+            all.extend(compiled.await.map_err(Status::internal)?);
+        }
+        if is_last {
+            return Ok((page.version, all));
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! How long a store may go on being used, when the configuration changes around it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::sync::{OwnedRwLockWriteGuard, RwLock, RwLockReadGuard};
+use tokio_util::sync::CancellationToken;
+
+use crate::object::Status;
+
+/// Shared by the stores that follow one another in one place.
+#[derive(Clone, Default)]
+pub struct Tenure {
+    gate: Arc<RwLock<()>>,
+    is_vacated: Arc<AtomicBool>,
+    watches_end: CancellationToken,
+}
+
+/// While it lives, no write of this process is under way in the place.
+pub struct Hold {
+    _gate: OwnedRwLockWriteGuard<()>,
+}
+
+impl Tenure {
+    pub async fn hold_writes(&self) -> Hold {
+        Hold { _gate: self.gate.clone().write_owned().await }
+    }
+
+    /// The resource has left this place: watches end, and a request that was on its way writes nothing.
+    pub fn vacate(&self) {
+        self.is_vacated.store(true, Ordering::SeqCst);
+        self.watches_end.cancel();
+    }
+
+    /// Ends the watches so far, and gives the tenure of the next store.
+    pub fn renewed(&self) -> Self {
+        self.watches_end.cancel();
+        Self { watches_end: CancellationToken::new(), ..self.clone() }
+    }
+
+    pub(super) async fn admit_write(&self) -> Result<RwLockReadGuard<'_, ()>, Status> {
+        let pass = self.gate.read().await;
+        if self.is_vacated.load(Ordering::SeqCst) {
+            return Err(Status::unavailable("the resource was removed or rerouted meanwhile; nothing was written"));
+        }
+        Ok(pass)
+    }
+
+    pub(super) async fn while_watched<T>(&self, work: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
+        let ended = "the resource's definition, keys or place have changed; resume the watch from its last version";
+        self.watches_end.run_until_cancelled(work).await.unwrap_or_else(|| Err(Status::unavailable(ended)))
+    }
+}

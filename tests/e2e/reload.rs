@@ -1,0 +1,199 @@
+//! The configuration changes under a running server.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+
+use api::EventType::{Added, Modified};
+use futures::future::join;
+use tempfile::TempDir;
+
+use crate::support::*;
+
+on_both_backends!(
+    a_bad_file_keeps_the_last_good_configuration_and_says_so,
+    a_reload_cannot_take_a_resource_from_its_objects,
+    a_hundred_reloads_fail_no_request_and_drop_no_event,
+    a_changed_schema_ends_only_its_own_watches,
+    a_key_that_is_taken_away_ends_the_reading_of_its_values,
+);
+
+const CONFIG_MAPS: Kind =
+    Kind { plural: "configmaps", group: "", kind: "ConfigMap", versions: &["v1"], namespaced: true };
+
+/// A folder that changes as a mounted ConfigMap does.
+struct Mount {
+    folder: TempDir,
+    cluster: String,
+}
+
+impl Mount {
+    fn new(backend: &Backend) -> Self {
+        let cluster = match backend {
+            Backend::Embedded => "{name: main, embedded: {}}".to_owned(),
+            Backend::Etcd(etcd) => etcd_cluster("main", etcd),
+        };
+        let mount = Self { folder: TempDir::new().unwrap(), cluster };
+        symlink("..data/config.yaml", mount.path("config.yaml")).unwrap();
+        mount.set("", &[WIDGETS.crd(), GADGETS.crd()]);
+        mount
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn set(&self, rules: &str, documents: &[Value]) {
+        let storage = storage_configuration(std::slice::from_ref(&self.cluster), rules);
+        let text = documents.iter().fold(storage, |text, document| format!("{text}\n---\n{document}"));
+        let generation = tempfile::Builder::new().prefix("..").tempdir_in(self.folder.path()).unwrap().keep();
+        fs::write(generation.join("config.yaml"), text).unwrap();
+        symlink(generation, self.path("..next")).unwrap();
+        fs::rename(self.path("..next"), self.path("..data")).unwrap();
+    }
+
+    fn serve(&self) -> Server {
+        Setup::default().arg("-c").arg(self.folder.path()).start()
+    }
+}
+
+async fn route_when(
+    server: &Server,
+    kind: Kind,
+    holds: impl Fn(&api::ExplainResponse) -> bool,
+) -> api::ExplainResponse {
+    let request = api::ExplainRequest { resource: kind.resource(), ..Default::default() };
+    let attempt = async || Some(server.catalog().explain(request.clone()).await.ok()?.into_inner()).filter(&holds);
+    eventually("the reload shows", attempt).await
+}
+
+fn with_prefix(kind: Kind, prefix: &str) -> String {
+    format!("overrides: [{{resource: {}, prefix: {prefix}}}]", kind.resource())
+}
+
+async fn a_bad_file_keeps_the_last_good_configuration_and_says_so(backend: &Backend) {
+    let mount = Mount::new(backend);
+    let server = mount.serve();
+    mount.set("overides: []", &[WIDGETS.crd()]);
+    route_when(&server, GADGETS, |route| route.reload_error.contains("overides")).await;
+    server.objects(WIDGETS).add("a", json!({})).await;
+
+    mount.set(&with_prefix(GADGETS, "/elsewhere"), &[WIDGETS.crd(), GADGETS.crd(), ZONES.crd()]);
+    assert_eq!(
+        route_when(&server, GADGETS, |route| route.key.starts_with("/elsewhere")).await.key,
+        "/elsewhere/example.com/gadgets/"
+    );
+    route_when(&server, ZONES, |route| route.reload_error.is_empty()).await;
+    assert!(server.stop("TERM").stderr.contains("the last good configuration stays"));
+}
+
+async fn a_reload_cannot_take_a_resource_from_its_objects(backend: &Backend) {
+    let mount = Mount::new(backend);
+    let server = mount.serve();
+    let widgets = server.objects(WIDGETS);
+    let created = widgets.add("a", json!({})).await;
+    let both = [WIDGETS.crd(), LEGACY_WIDGETS.crd()];
+    for (rules, crds, expected) in [
+        ("", &[GADGETS.crd()][..], "would be dropped"),
+        ("cohabitation: [[widgets.legacy.example.com, widgets.example.com]]", &both, "to /registry/legacy.example.com"),
+        (&with_prefix(WIDGETS, "/other"), &both, "to /other/"),
+    ] {
+        mount.set(rules, crds);
+        let refusal = route_when(&server, WIDGETS, |route| route.reload_error.contains(expected)).await.reload_error;
+        assert!(refusal.contains("1 stored object"), "{refusal}");
+        assert_eq!(widgets.get("a").await.unwrap(), created);
+    }
+    widgets.delete("a").await.unwrap();
+    server.signal("HUP");
+    route_when(&server, WIDGETS, |route| route.key.starts_with("/other/")).await;
+    server.objects(GADGETS).list().await.refused("NotFound");
+}
+
+async fn a_hundred_reloads_fail_no_request_and_drop_no_event(backend: &Backend) {
+    let mount = Mount::new(backend);
+    let server = mount.serve();
+    let widgets = server.objects(WIDGETS);
+    let created = widgets.add("a", json!({"count": 0})).await;
+    let mut watch = widgets.watch(version_of(&created)).await.unwrap();
+    let is_done = std::cell::Cell::new(false);
+    let reloads = async {
+        for round in 0..100 {
+            // The watched resource's own route changes too, in how it is written.
+            let media_type = ["json", "cbor"][round % 2];
+            let rules = format!(
+                "default: {{mediaType: application/{media_type}}}\n{}",
+                with_prefix(GADGETS, &format!("/p{round}"))
+            );
+            mount.set(&rules, &[WIDGETS.crd(), GADGETS.crd()]);
+            server.signal("HUP");
+            route_when(&server, GADGETS, |route| route.key.starts_with(&format!("/p{round}/"))).await;
+        }
+        is_done.set(true);
+    };
+    let load = async {
+        for count in (1..).take_while(|_| !is_done.get()) {
+            widgets.patch("a", json!({"spec": {"count": count}})).await.unwrap();
+            assert_eq!(watch.expect(Modified, "a").await["spec"]["count"], count);
+        }
+    };
+    join(reloads, load).await;
+}
+
+async fn a_changed_schema_ends_only_its_own_watches(backend: &Backend) {
+    let mount = Mount::new(backend);
+    let server = mount.serve();
+    let (widgets, gadgets) = (server.objects(WIDGETS), server.objects(GADGETS));
+    let created = widgets.add("a", json!({})).await;
+    let mut ended = widgets.watch(version_of(&created)).await.unwrap();
+    let mut spared = gadgets.watch("").await.unwrap();
+    let mut crd = WIDGETS.crd();
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
+        json!({"size": {"type": "integer", "default": 3}});
+    mount.set("", &[crd, GADGETS.crd()]);
+    ended.next().await.refused("ServiceUnavailable").mentions("resume");
+    assert_eq!(widgets.get("a").await.unwrap()["size"], 3);
+    gadgets.add("b", json!({})).await;
+    spared.expect(Added, "b").await;
+}
+
+async fn a_key_that_is_taken_away_ends_the_reading_of_its_values(backend: &Backend) {
+    let encryption = |key: &str| {
+        let provider = json!({"aesgcm": {"keys": [{"name": key, "secret": key.repeat(32)}]}});
+        let resources = json!([{"resources": [WIDGETS.resource()], "providers": [provider]}]);
+        json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources})
+    };
+    let mount = Mount::new(backend);
+    mount.set("", &[WIDGETS.crd(), encryption("A")]);
+    let server = mount.serve();
+    let widgets = server.objects(WIDGETS);
+    widgets.add("a", json!({})).await;
+    widgets.list().await.unwrap();
+    mount.set("", &[WIDGETS.crd(), encryption("B")]);
+    route_when(&server, WIDGETS, |route| route.encryption.as_ref().unwrap().value == "aesgcm:B").await;
+    widgets.get("a").await.refused("StorageReadError");
+    widgets.list_with(|request| request.resource_version = "0".into()).await.refused("StorageReadError");
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn the_clusters_copy_is_required_or_optional_and_is_followed() {
+    let backend = Backend::Etcd(Etcd::start());
+    let setup = |need: &str| backend.setup("").test_kinds().arg("--config-from-cluster").arg(need);
+    assert!(setup("required").fail_to_start().stderr.contains("kube-system/stowage-storage is required"));
+
+    let server = setup("optional").start();
+    let maps = server.objects(CONFIG_MAPS).namespace("kube-system");
+    let map = |name: &str, data: Value| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
+    let text =
+        format!("apiVersion: storage.stowage.dev/v1\nkind: StorageConfiguration\n{}", with_prefix(WIDGETS, "/shared"));
+    maps.create(&map("stowage-storage", json!({"config.yaml": text}))).await.unwrap();
+    route_when(&server, WIDGETS, |route| route.key.starts_with("/shared/")).await;
+
+    maps.create(&map("stowage-catalog", json!({"other.yaml": ""}))).await.unwrap();
+    route_when(&server, WIDGETS, |route| route.reload_error.contains("has no key")).await;
+    assert!(setup("optional").fail_to_start().stderr.contains("has no key \"config.yaml\""));
+
+    maps.patch("stowage-catalog", json!({"data": {"config.yaml": "# nothing"}})).await.unwrap();
+    let second = setup("required").start();
+    assert!(route_when(&second, WIDGETS, |_| true).await.key.starts_with("/shared/"));
+}
