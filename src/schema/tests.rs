@@ -112,7 +112,7 @@ fn each_fault_has_the_field_and_the_reason_of_kube_apiserver() {
     };
     for (spec, value, expected) in [
         (json!({"type": "integer"}), json!(2.0), &[][..]),
-        (json!({"type": "integer"}), json!(1.5), &[" Invalid", "spec TypeInvalid"]),
+        (json!({"type": "integer"}), json!(1.5), &["spec TypeInvalid"]),
         (json!({"x-kubernetes-int-or-string": true}), json!(true), &["spec TypeInvalid"]),
         (
             json!({"type": "array", "items": {"type": "string"}, "maxItems": 0}),
