@@ -1,6 +1,7 @@
 //! The command line. Exit status: 0, 1 for a failure, 2 for wrong usage.
 
 mod client;
+mod config;
 mod configuration;
 mod explain;
 mod mappings;
@@ -27,6 +28,9 @@ enum Command {
     Serve(server::ServeArgs),
     /// Show where a resource is stored and why, without a server
     Explain(explain::ExplainArgs),
+    /// Check or print the configuration, without a server
+    #[command(subcommand)]
+    Config(config::ConfigCommand),
     /// Look up Config Connector's service mappings
     #[command(subcommand)]
     Mappings(mappings::MappingsCommand),
@@ -54,6 +58,7 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Serve(args) => block_on(server::serve(args)),
         Command::Explain(args) => explain::explain(args),
+        Command::Config(command) => config::run(command),
         Command::Mappings(command) => block_on(mappings::mappings(command)),
         Command::Rewrite(args) => block_on(rewrite::rewrite(args)),
     };

@@ -3,17 +3,24 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Draft;
 use super::diagnostic::{Place, Report};
 use super::document::Document;
 use super::handlers::Handler;
+use super::{Draft, from_cluster, view};
 use crate::catalog::fields::{self, Fault, Findings, suggest};
 use crate::catalog::moves::{Conversion, End};
 use crate::catalog::{Catalog, Lifecycle, Version};
 use crate::object::name;
 use crate::routing::Rules;
 
-pub const HANDLER: Handler = Handler { group: "catalog.stowage.dev", versions: &["v1"], kinds: &["Conversion"], read };
+pub const HANDLER: Handler = Handler {
+    group: "catalog.stowage.dev",
+    versions: &["v1"],
+    kinds: &["Conversion"],
+    read,
+    print: view::as_given,
+    config_map: Some(from_cluster::CATALOG),
+};
 
 #[derive(Default)]
 pub struct Declared(Vec<Declaration>);

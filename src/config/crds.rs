@@ -2,18 +2,26 @@
 
 use std::collections::HashMap;
 
-use super::Draft;
 use super::document::Document;
 use super::handlers::Handler;
+use super::{Draft, from_cluster, view};
 use crate::catalog::fields::{Fault, Findings};
 use crate::catalog::{Catalog, Resource, builtin, crd};
 
-pub const HANDLER: Handler =
-    Handler { group: "apiextensions.k8s.io", versions: &["v1"], kinds: &["CustomResourceDefinition"], read };
+pub const HANDLER: Handler = Handler {
+    group: "apiextensions.k8s.io",
+    versions: &["v1"],
+    kinds: &["CustomResourceDefinition"],
+    read,
+    print: view::as_given,
+    config_map: Some(from_cluster::CATALOG),
+};
 
 #[derive(Default)]
 pub struct Declared {
     by_group: HashMap<String, Vec<Resource>>,
+    /// The next document, if it has been compiled ahead of its turn.
+    pub ahead: Option<Compiled>,
 }
 
 impl Declared {
@@ -23,8 +31,19 @@ impl Declared {
     }
 }
 
+type Compiled = (Option<Resource>, Findings);
+
+/// The costly part of reading, which needs nothing but the document.
+pub fn compile_ahead(document: &Document) -> Option<Compiled> {
+    HANDLER.kinds.contains(&document.kind).then(|| compile(document))
+}
+
+fn compile(document: &Document) -> Compiled {
+    crd::read(document.value, &document.place("").to_string())
+}
+
 fn read(document: &Document, draft: &mut Draft) -> Findings {
-    let (resource, mut findings) = crd::read(document.value, &document.place("").to_string());
+    let (resource, mut findings) = draft.crds.ahead.take().unwrap_or_else(|| compile(document));
     if let Some(resource) = resource {
         let group = draft.crds.by_group.entry(resource.name.group.clone()).or_default();
         match group.iter().find_map(|earlier| conflict(&resource, earlier)) {

@@ -63,15 +63,25 @@ impl fmt::Display for Diagnostic {
 
 /// Every error of a configuration, by file and line.
 #[derive(Debug, thiserror::Error)]
-pub struct Diagnostics(Vec<Diagnostic>);
+pub struct Diagnostics {
+    errors: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Diagnostics {
+    /// They are not printed with the errors.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+}
 
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.len() {
+        match self.errors.len() {
             1 => f.write_str("the configuration has an error:")?,
             count => write!(f, "the configuration has {count} errors:")?,
         }
-        self.0.iter().try_for_each(|error| write!(f, "\n  {error}"))
+        self.errors.iter().try_for_each(|error| write!(f, "\n  {error}"))
     }
 }
 
@@ -98,7 +108,7 @@ impl Report {
         }
         match result {
             Some(result) if self.errors.is_empty() => Ok((result, self.warnings)),
-            _ => Err(Diagnostics(self.errors)),
+            _ => Err(Diagnostics { errors: self.errors, warnings: self.warnings }),
         }
     }
 }

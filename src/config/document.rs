@@ -1,10 +1,12 @@
 //! A file to its documents, one at a time, with lists unpacked and the means to name the line of any field.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use super::diagnostic::{Diagnostic, Located, Place, Report};
 use super::files::File;
+use super::pieces::{self, Piece};
 use crate::catalog::fields::{self, Fault, Field};
 use crate::object::json::Value;
 use crate::object::yaml;
@@ -15,6 +17,7 @@ pub struct Document<'a> {
     pub kind: &'a str,
     pub value: &'a Value,
     file: &'a File,
+    lines_before: usize,
     yaml: &'a yaml::Document<'a>,
     /// The path of `value` in the YAML document: empty, or that of a list's item.
     root: String,
@@ -24,7 +27,7 @@ pub struct Document<'a> {
 impl<'a> Document<'a> {
     pub fn place(&self, field: &str) -> Place {
         let field = self.path_to(field);
-        Place { file: self.file.name(), line: Some(self.yaml.line_of(&field)), field }
+        Place { file: self.file.name(), line: Some(self.lines_before + self.yaml.line_of(&field)), field }
     }
 
     /// Says that a field does not count, so that a duplicate key in it is no error.
@@ -84,31 +87,67 @@ impl<'a> Document<'a> {
 }
 
 pub fn for_each(file: &File, report: &mut Report, mut handle: impl FnMut(&Document, &mut Report)) {
-    let place = |line, field| Place { file: file.name(), line, field };
-    let text = match file.read() {
-        Ok(text) => text,
-        Err(error) => return report.error(Place::whole(file.name()).says(format!("cannot be read: {error}"))),
-    };
-    if text.trim().is_empty() {
-        report.warn(Place::whole(file.name()).says("is empty"));
+    for piece in pieces::of(file) {
+        Parsed::new(&piece).hand_over(report, &mut handle);
     }
-    for yaml in yaml::documents(&text) {
-        let yaml = match yaml {
-            Ok(yaml) => yaml,
-            Err(error) => {
-                let hint = syntax_hint(text.lines().nth(error.line.saturating_sub(1)).unwrap_or_default());
-                return report.error(place(Some(error.line), String::new()).says(error.message).suggesting(hint));
-            }
+}
+
+/// As `for_each`, for many files and on all cores. `prepare` may run at any time; `handle` runs in order.
+pub fn for_all<P>(
+    files: &[File],
+    report: &mut Report,
+    prepare: impl Fn(&Document) -> P + Sync,
+    handle: impl FnMut(&Document, P, &mut Report) + Send,
+) {
+    pieces::in_parallel(files, (report, handle), |piece, turn| {
+        let parsed = Parsed::new(piece);
+        let mut prepared = VecDeque::new();
+        parsed.hand_over(&mut Report::default(), &mut |document, _| prepared.push_back(prepare(document)));
+        turn.take(|(report, handle)| {
+            parsed.hand_over(report, &mut |document, report| {
+                prepared.pop_front().into_iter().for_each(|it| handle(document, it, report));
+            });
+        });
+    });
+}
+
+struct Parsed<'a> {
+    piece: &'a Piece<'a>,
+    documents: Vec<Result<yaml::Document<'a>, yaml::Error>>,
+}
+
+impl<'a> Parsed<'a> {
+    fn new(piece: &'a Piece<'a>) -> Self {
+        Self { piece, documents: piece.text.iter().flat_map(|text| yaml::documents(text)).collect() }
+    }
+
+    fn hand_over(&self, report: &mut Report, handle: &mut impl FnMut(&Document, &mut Report)) {
+        let Piece { file, lines_before, is_whole_file, ref text } = *self.piece;
+        let place = |line, field| Place { file: file.name(), line: Some(lines_before + line), field };
+        let text = match text {
+            Ok(text) => text,
+            Err(error) => return report.error(Place::whole(file.name()).says(format!("cannot be read: {error}"))),
         };
-        let ignored = &RefCell::default();
-        Document { api_version: "", kind: "", value: &yaml.value, file, yaml: &yaml, root: String::new(), ignored }
-            .unpack(report, &mut handle);
-        for key in
-            yaml.duplicates.iter().filter(|key| !ignored.borrow().iter().any(|field| is_within(&key.path, field)))
-        {
-            let hint = (key.path == "apiVersion").then(|| "is a `---` missing between two documents?".to_owned());
-            let message = format!("duplicate key, also on line {}", key.earlier_line);
-            report.error(place(Some(key.line), key.path.clone()).says(message).suggesting(hint));
+        if is_whole_file && text.trim().is_empty() {
+            report.warn(Place::whole(file.name()).says("is empty"));
+        }
+        for yaml in &self.documents {
+            let yaml = match yaml {
+                Ok(yaml) => yaml,
+                Err(error) => {
+                    let hint = syntax_hint(text.lines().nth(error.line.saturating_sub(1)).unwrap_or_default());
+                    return report.error(place(error.line, String::new()).says(&error.message).suggesting(hint));
+                }
+            };
+            let (value, root, ignored) = (&yaml.value, String::new(), &RefCell::default());
+            Document { api_version: "", kind: "", value, file, lines_before, yaml, root, ignored }
+                .unpack(report, handle);
+            for key in yaml.duplicates.iter().filter(|key| !ignored.borrow().iter().any(|it| is_within(&key.path, it)))
+            {
+                let hint = (key.path == "apiVersion").then(|| "is a `---` missing between two documents?".to_owned());
+                let message = format!("duplicate key, also on line {}", lines_before + key.earlier_line);
+                report.error(place(key.line, key.path.clone()).says(message).suggesting(hint));
+            }
         }
     }
 }

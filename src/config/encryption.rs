@@ -5,15 +5,18 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD};
+use serde_json::json;
 use zeroize::Zeroizing;
 
 use super::Draft;
 use super::diagnostic::{Located, Place, Report};
 use super::document::Document;
 use super::handlers::Handler;
+use super::view::View;
 use crate::catalog::Catalog;
 use crate::catalog::fields::{self, Field, Findings, near_miss};
 use crate::object::GroupResource;
+use crate::object::json::Value;
 use crate::routing::{Algorithm, Encryption, Key, Provider, Providers, Rules, Setting, Target};
 
 pub const HANDLER: Handler = Handler {
@@ -21,11 +24,15 @@ pub const HANDLER: Handler = Handler {
     versions: &["v1"],
     kinds: &["EncryptionConfiguration", OLD_KIND],
     read: read_document,
+    print,
+    config_map: None,
 };
 
 /// kube-apiserver still reads the document under this kind, with the apiVersion `v1`.
 pub const OLD_KIND: &str = "EncryptionConfig";
 
+/// Stands for a secret in a view. It is not base64, so no release takes it for a key.
+const HIDDEN: &str = "<hidden>";
 const ANY: &str = "*";
 const PROVIDERS: [&str; 5] = ["aescbc", "aesgcm", "secretbox", "identity", "kms"];
 
@@ -149,6 +156,9 @@ fn key(algorithm: Algorithm, item: &Field) -> Option<Provider> {
     only_members(item, &["name", "secret"]);
     let name = item.get("name").required().text().unwrap_or_default();
     item.get("secret").required().parsed(|text| {
+        if text == HIDDEN {
+            return Err("was hidden by `stowage config view`; put the key back, or view with --show-secrets".to_owned());
+        }
         let text = Zeroizing::new(text.replace(['\r', '\n'], ""));
         let secret = BASE64.decode(&*text).map_err(|_| "must be base64, with padding")?;
         Key::new(algorithm, name, secret.into()).map(Provider::Keyed)
@@ -205,4 +215,26 @@ fn check(
             note(report, fault.suggesting(format!("list {stored}")));
         }
     }
+}
+
+fn print(view: &View) -> Vec<Value> {
+    let Encryption { targets, others } = &view.snapshot.rules.encryption;
+    let provider = |provider: &Provider| match provider {
+        Provider::Identity => json!({"identity": {}}),
+        Provider::Keyed(key) => {
+            let secret = if view.shows_secrets { BASE64.encode(key.secret()) } else { HIDDEN.to_owned() };
+            json!({key.algorithm().as_str(): {"keys": [{"name": key.name(), "secret": secret}]}})
+        }
+    };
+    // A wildcard must come after all that it covers.
+    let narrowest_first = targets.iter().rev().map(|(target, rule)| (target.to_string(), rule));
+    let entries: Vec<Value> = narrowest_first
+        .chain(others.iter().map(|rule| ("*.*".to_owned(), rule)))
+        .map(
+            |(name, rule)| json!({"resources": [name], "providers": Value::from_iter(rule.value.iter().map(provider))}),
+        )
+        .collect();
+    let api_version = format!("{}/{}", HANDLER.group, HANDLER.versions[0]);
+    let document = json!({"apiVersion": api_version, "kind": HANDLER.kinds[0], "resources": entries});
+    Vec::from_iter((!entries.is_empty()).then_some(document))
 }

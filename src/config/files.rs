@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Component, Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -33,14 +33,21 @@ impl File {
         }
     }
 
-    pub fn read(&self) -> io::Result<String> {
-        let bytes = match self {
-            Self::StandardInput => read_once(Path::new("-"), || Ok(io::stdin()))?,
-            Self::Path(path) if path.is_file() => fs::read(path)?,
-            Self::Path(pipe) => read_once(pipe, || fs::File::open(pipe))?,
-            Self::ConfigMap(source) => return Ok(source.text.clone()),
+    /// UTF-16 comes out as UTF-8.
+    pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
+        let mut reader: Box<dyn BufRead + Send> = match self {
+            Self::StandardInput => Box::new(Cursor::new(read_once(Path::new("-"), || Ok(io::stdin()))?)),
+            Self::Path(path) if path.is_file() => Box::new(BufReader::new(fs::File::open(path)?)),
+            Self::Path(pipe) => Box::new(Cursor::new(read_once(pipe, || fs::File::open(pipe))?)),
+            Self::ConfigMap(source) => Box::new(Cursor::new(source.text.clone())),
         };
-        decode(bytes).map_err(|message| io::Error::new(io::ErrorKind::InvalidData, message))
+        let Some(unit) = utf16_unit(reader.fill_buf()?)? else { return Ok(reader) };
+        let mut bytes = Vec::new();
+        reader.read_to_end(&mut bytes)?;
+        let (pairs, rest) = bytes.as_chunks();
+        let text: Option<String> = char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect();
+        let text = text.filter(|_| rest.is_empty());
+        Ok(Box::new(Cursor::new(text.ok_or_else(|| io::Error::other("its UTF-16 is broken; save it as UTF-8"))?)))
     }
 }
 
@@ -87,22 +94,18 @@ fn is_configuration(path: &Path) -> bool {
         && !path.is_dir()
 }
 
-fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    // Without a byte order mark, UTF-16 shows in the zero half of the first character.
-    let unit: fn([u8; 2]) -> u16 = match bytes.as_slice() {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] => return Err("it is not UTF-8 or UTF-16 text; save it as UTF-8".into()),
-        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, _, ..] => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes).map_err(|error| {
-                let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                format!("line {} is not UTF-8; save the file as UTF-8", valid.split(|&byte| byte == b'\n').count())
-            });
+type Unit = fn([u8; 2]) -> u16;
+
+/// Without a byte order mark, UTF-16 shows in the zero half of the first character.
+fn utf16_unit(start: &[u8]) -> io::Result<Option<Unit>> {
+    match start {
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] => {
+            Err(io::Error::other("it is not UTF-8 or UTF-16 text; save it as UTF-8"))
         }
-    };
-    let (pairs, rest) = bytes.as_chunks();
-    let text: Option<String> = char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect();
-    text.filter(|_| rest.is_empty()).ok_or_else(|| "its UTF-16 is broken; save it as UTF-8".to_owned())
+        [0xff, 0xfe, ..] | [_, 0, ..] => Ok(Some(u16::from_le_bytes)),
+        [0xfe, 0xff, ..] | [0, _, ..] => Ok(Some(u16::from_be_bytes)),
+        _ => Ok(None),
+    }
 }
 
 /// One spelling for every path to a file, through links and `..`, whether or not the file exists yet.

@@ -8,8 +8,8 @@ use super::files::File;
 use super::{Draft, handlers, storage};
 use crate::object::GroupResource;
 
-const STORAGE: &str = "stowage-storage";
-const CATALOG: &str = "stowage-catalog";
+pub const STORAGE: &str = "stowage-storage";
+pub const CATALOG: &str = "stowage-catalog";
 
 /// The ConfigMaps in `kube-system` whose `config.yaml` is read.
 pub const CONFIG_MAPS: &[&str] = &[STORAGE, CATALOG];
@@ -30,14 +30,6 @@ pub struct FromCluster {
 /// The resources that hold configuration, and so cannot be routed by it.
 pub fn configuration_holders() -> [GroupResource; 2] {
     [GroupResource::new("", "configmaps"), GroupResource::new("apiextensions.k8s.io", "customresourcedefinitions")]
-}
-
-fn home_of(kind: &str) -> Option<&'static str> {
-    match kind {
-        STORAGE_KIND => Some(STORAGE),
-        "Conversion" | "CustomResourceDefinition" | "ServiceMapping" => Some(CATALOG),
-        _ => None,
-    }
 }
 
 fn identity(document: &Document) -> (String, String) {
@@ -73,14 +65,14 @@ impl Local {
                 document.ignore("");
                 return report.warn(document.place("").says(format!("skipped, since a local {kind} has this name")));
             }
-            match home_of(kind) {
-                None if handlers::reads(kind) => {
+            match handlers::of_kind(kind).map(|handler| handler.config_map) {
+                Some(None) => {
                     report.error(document.place("kind").says(format!("{kind} comes {ONLY_LOCAL}")));
                 }
-                Some(home) if home != source.config_map => {
+                Some(Some(home)) if home != source.config_map => {
                     report.error(document.place("kind").says(format!("{kind} belongs in the ConfigMap {home}")));
                 }
-                Some(STORAGE) => self.read_storage(document, &mut apart, report),
+                Some(Some(STORAGE)) => self.read_storage(document, &mut apart, report),
                 _ if configuration_holders().contains(&GroupResource::parse(&identity.1)) => {
                     let message = format!("the definition of {} comes {ONLY_LOCAL}", identity.1);
                     report.error(document.place("metadata.name").says(message));

@@ -2,11 +2,13 @@
 
 use super::diagnostic::Report;
 use super::document::Document;
+use super::view::View;
 use super::{Draft, conversions, crds, encryption, mappings, storage};
 use crate::catalog::fields::{Findings, near_miss, suggest};
+use crate::object::json::Value;
 use crate::object::name::split_api_version;
 
-const HANDLERS: &[Handler] =
+pub const HANDLERS: &[Handler] =
     &[storage::HANDLER, crds::HANDLER, conversions::HANDLER, encryption::HANDLER, mappings::HANDLER];
 
 const OUR_DOMAIN: &str = "stowage.dev";
@@ -19,6 +21,10 @@ pub struct Handler {
     pub versions: &'static [&'static str],
     pub kinds: &'static [&'static str],
     pub read: fn(&Document, &mut Draft) -> Findings,
+    /// Its part of the effective configuration.
+    pub print: fn(&View) -> Vec<Value>,
+    /// Where its documents may be in the cluster. `None` if they are only local.
+    pub config_map: Option<&'static str>,
 }
 
 /// Another project's format may have kinds and fields that we do not know; ours may not.
@@ -45,6 +51,12 @@ impl Handler {
             let advice = format!("the file has to be converted to {}", self.api_versions());
             return report.error(document.place("apiVersion").says(message).suggesting(advice));
         }
+        if let Some(kept) = &mut draft.kept {
+            // The item of a list may leave these to the list.
+            let mut value = document.value.clone();
+            (value["apiVersion"], value["kind"]) = (api_version.into(), kind.into());
+            kept.push((self.group, value));
+        }
         let findings = (self.read)(document, draft);
         findings.faults.into_iter().for_each(|fault| report.error(document.diagnose(fault)));
         let note = if is_ours(self.group) { Report::error } else { Report::warn };
@@ -52,8 +64,8 @@ impl Handler {
     }
 }
 
-pub fn reads(kind: &str) -> bool {
-    HANDLERS.iter().any(|handler| handler.kinds.contains(&kind))
+pub fn of_kind(kind: &str) -> Option<&'static Handler> {
+    HANDLERS.iter().find(|handler| handler.kinds.contains(&kind))
 }
 
 pub fn dispatch(document: &Document, draft: &mut Draft, report: &mut Report) {

@@ -1,15 +1,21 @@
 //! The handler of `core.cnrm.cloud.google.com`: ServiceMappings, which merge by group and declare their kinds.
 
-use super::Draft;
 use super::diagnostic::{Diagnostic, Place, Report};
 use super::document::Document;
 use super::handlers::Handler;
+use super::{Draft, from_cluster, view};
 use crate::catalog::Catalog;
 use crate::catalog::fields::Findings;
 use crate::catalog::mappings::{self, Mappings, Merger};
 
-pub const HANDLER: Handler =
-    Handler { group: mappings::GROUP, versions: &[mappings::VERSION], kinds: &[mappings::KIND], read };
+pub const HANDLER: Handler = Handler {
+    group: mappings::GROUP,
+    versions: &[mappings::VERSION],
+    kinds: &[mappings::KIND],
+    read,
+    print: view::as_given,
+    config_map: Some(from_cluster::CATALOG),
+};
 
 #[derive(Default)]
 pub struct Declared {

@@ -9,19 +9,23 @@ mod files;
 mod from_cluster;
 mod handlers;
 mod mappings;
+mod pieces;
 mod storage;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::path::PathBuf;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use from_cluster::{CONFIG_MAPS, FromCluster};
+pub use view::{ViewOptions, defaults, view};
 
 use crate::catalog::Catalog;
 use crate::catalog::mappings::Mappings;
 use crate::object::GroupResource;
+use crate::object::json::Value;
 use crate::routing::{Route, Rules, UnknownResource};
 use diagnostic::Report;
 
@@ -67,9 +71,11 @@ pub struct Loaded {
     pub watched: Vec<PathBuf>,
 }
 
-/// What the handlers have taken from the documents so far. The documents themselves are not kept.
+/// What the handlers have taken from the documents so far.
 #[derive(Default)]
 struct Draft {
+    /// The documents themselves, only for a view.
+    kept: Option<Kept>,
     conversions: conversions::Declared,
     crds: crds::Declared,
     mappings: mappings::Declared,
@@ -83,22 +89,27 @@ pub fn files_of(inputs: &Inputs) -> Vec<PathBuf> {
     files.filter_map(|file| if let files::File::Path(path) = file { Some(path) } else { None }).collect()
 }
 
+/// Each with the group of its handler.
+type Kept = Vec<(&'static str, Value)>;
+
 pub fn load(inputs: &Inputs) -> Result<Loaded, Diagnostics> {
     load_with(inputs, &[])
 }
 
 /// May be called again: standard input and pipes are read once, and kept.
 pub fn load_with(inputs: &Inputs, from_cluster: &[FromCluster]) -> Result<Loaded, Diagnostics> {
-    let mut local = from_cluster::Local::default();
-    let (mut draft, mut report) = (Draft::default(), Report::default());
-    for path in &inputs.paths {
-        for file in files::expand(path, &mut report) {
-            document::for_each(&file, &mut report, |document, report| {
-                local.note(document);
-                handlers::dispatch(document, &mut draft, report);
-            });
-        }
-    }
+    load_into(Draft::default(), inputs, from_cluster).map(|(loaded, _)| loaded)
+}
+
+fn load_into(mut draft: Draft, inputs: &Inputs, from_cluster: &[FromCluster]) -> Result<(Loaded, Kept), Diagnostics> {
+    let (mut local, mut report) = (from_cluster::Local::default(), Report::default());
+    let files: Vec<_> = inputs.paths.iter().flat_map(|path| files::expand(path, &mut report)).collect();
+    document::for_all(&files, &mut report, crds::compile_ahead, |document, compiled, report| {
+        local.note(document);
+        draft.crds.ahead = compiled;
+        handlers::dispatch(document, &mut draft, report);
+    });
+    draft.crds.ahead = None;
     from_cluster.iter().for_each(|source| local.read_beneath(source, &mut draft, &mut report));
     let (mappings, catalog) = draft.mappings.add_to(draft.crds.into_catalog(), &mut report);
     let mut rules = draft.storage.unwrap_or_default().into_rules(inputs, &catalog, &mut report);
@@ -110,5 +121,5 @@ pub fn load_with(inputs: &Inputs, from_cluster: &[FromCluster]) -> Result<Loaded
     }
     let (rules, warnings) = report.finish(rules)?;
     let watched = rules.clusters_in_use().iter().flat_map(|cluster| cluster.login_files()).collect();
-    Ok(Loaded { snapshot: Snapshot { catalog, rules, mappings }, warnings, watched })
+    Ok((Loaded { snapshot: Snapshot { catalog, rules, mappings }, warnings, watched }, draft.kept.unwrap_or_default()))
 }

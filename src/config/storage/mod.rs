@@ -3,6 +3,7 @@
 mod adopt;
 mod check;
 mod clusters;
+mod print;
 mod read;
 mod values;
 
@@ -11,15 +12,21 @@ use std::collections::BTreeMap;
 use super::diagnostic::{Located, Place, Report};
 use super::document::Document;
 use super::handlers::Handler;
-use super::{Draft, Inputs};
+use super::{Draft, Inputs, from_cluster};
 use crate::catalog::fields::{self, Findings};
 use crate::catalog::{Catalog, MediaType, builtin};
 use crate::object::GroupResource;
 use crate::routing::{Defaults, DisabledStorage, Encryption, Override, Rules, Setting, Target};
 use clusters::{Clusters, DeclaredCluster};
 
-pub const HANDLER: Handler =
-    Handler { group: "storage.stowage.dev", versions: &["v1"], kinds: &["StorageConfiguration"], read: read_document };
+pub const HANDLER: Handler = Handler {
+    group: "storage.stowage.dev",
+    versions: &["v1"],
+    kinds: &["StorageConfiguration"],
+    read: read_document,
+    print: print::documents,
+    config_map: Some(from_cluster::STORAGE),
+};
 
 const DEFAULT_PREFIX: &str = "/registry";
 const BUILT_IN: &str = "built-in default";

@@ -205,8 +205,8 @@ fn check_constants(function: Function, arguments: Vec<Expr>) -> Result<Expr, Str
     let mut regex = None;
     match (function.name, &arguments[..]) {
         (_, [_, Expr::Literal(Literal::Str(source)), ..]) if function.takes_regex() => {
-            let compiled = pattern::compile(source);
-            regex = Some(Box::new(compiled.map_err(|why| format!("invalid regular expression {source:?}: {why}"))?));
+            let compiled = pattern::Pattern::shared(source);
+            regex = Some(compiled.map_err(|why| format!("invalid regular expression {source:?}: {why}"))?);
         }
         ("duration" | "timestamp", [Expr::Literal(literal)]) => {
             function.call(&[Val::from(literal)], None, &Budget::default()).map_err(|error| error.to_string())?;

@@ -79,7 +79,7 @@ impl<'a> Machine<'a> {
             Expr::MapOptional { operands, wraps } => self.map_optional(operands, *wraps),
             Expr::Call(function, arguments, regex) => {
                 let base = self.arguments.len();
-                let result = self.call(function, arguments, regex.as_deref());
+                let result = self.call(function, arguments, regex.as_deref().and_then(pattern::Pattern::regex));
                 self.arguments.truncate(base);
                 result
             }

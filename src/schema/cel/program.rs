@@ -1,9 +1,10 @@
 //! An expression whose names are resolved, ready to run.
 
-use regex::Regex;
+use std::sync::Arc;
 
 use super::lexer::Literal;
 use super::library::Function;
+use crate::schema::pattern::Pattern;
 
 #[derive(Debug)]
 pub enum Expr {
@@ -33,7 +34,7 @@ pub enum Expr {
         wraps: bool,
     },
     /// The regular expression is the second argument, where that is a constant.
-    Call(Function, Vec<Expr>, Option<Box<Regex>>),
+    Call(Function, Vec<Expr>, Option<Arc<Pattern>>),
     Comprehension(Box<Comprehension>),
 }
 

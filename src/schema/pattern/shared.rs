@@ -42,7 +42,11 @@ impl Pattern {
     }
 
     pub fn is_match(&self, text: &str) -> bool {
-        self.compiled.get_or_init(|| super::compile(&self.source).ok()).as_ref().is_some_and(|it| it.is_match(text))
+        self.regex().is_some_and(|it| it.is_match(text))
+    }
+
+    pub fn regex(&self) -> Option<&Regex> {
+        self.compiled.get_or_init(|| super::compile(&self.source).ok()).as_ref()
     }
 }
 

@@ -1,0 +1,70 @@
+//! `stowage config`: checks and prints the configuration, without a server and without a connection.
+
+use std::io::{self, Write};
+
+use super::configuration::ConfigurationArgs;
+use super::{Error, print};
+use crate::config::{self, Diagnostic, ViewOptions};
+
+#[derive(clap::Subcommand)]
+pub enum ConfigCommand {
+    /// Report every error and warning; the exit status is 1 if there is an error
+    Check {
+        /// Fail on a warning too
+        #[arg(long)]
+        strict: bool,
+        #[command(flatten)]
+        configuration: ConfigurationArgs,
+    },
+    /// Print the effective configuration, as documents that load to the same routes
+    View {
+        /// Print the encryption keys; without them, a view that has any is refused by `-c`
+        #[arg(long)]
+        show_secrets: bool,
+        /// Leave out CustomResourceDefinitions, Conversions and ServiceMappings
+        #[arg(long)]
+        no_catalog: bool,
+        #[command(flatten)]
+        configuration: ConfigurationArgs,
+    },
+    /// Print the configuration that holds where none is given
+    Defaults,
+}
+
+pub fn run(command: ConfigCommand) -> Result<(), Error> {
+    match command {
+        ConfigCommand::Check { strict, configuration } => check(&configuration, strict),
+        ConfigCommand::View { show_secrets, no_catalog, configuration } => {
+            let options = ViewOptions { shows_secrets: show_secrets, omits_catalog: no_catalog };
+            let (text, warnings) = config::view(&configuration.inputs(), options).map_err(Error::new)?;
+            warn(&warnings);
+            print(&text)
+        }
+        ConfigCommand::Defaults => print(&config::defaults().map_err(Error::new)?),
+    }
+}
+
+fn check(configuration: &ConfigurationArgs, strict: bool) -> Result<(), Error> {
+    let loaded = config::load(&configuration.inputs()).map_err(|errors| {
+        warn(errors.warnings());
+        Error::new(errors)
+    })?;
+    warn(&loaded.warnings);
+    let warnings = counted(loaded.warnings.len(), "warning");
+    if strict && !loaded.warnings.is_empty() {
+        return Err(Error::new(format!("the configuration has {warnings}, and --strict allows none")));
+    }
+    let declared = loaded.snapshot.catalog.iter().filter(|resource| !resource.is_built_in()).count();
+    let (declared, clusters) = (counted(declared, "declared resource"), loaded.snapshot.rules.clusters_in_use().len());
+    print(&format!("the configuration is valid: {}, {declared}, {warnings}\n", counted(clusters, "cluster")))
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn warn(warnings: &[Diagnostic]) {
+    for warning in warnings {
+        let _ = writeln!(io::stderr(), "warning: {warning}");
+    }
+}
