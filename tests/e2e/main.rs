@@ -9,6 +9,7 @@ mod builtin;
 mod cel;
 mod cohabitation;
 mod compaction;
+mod config;
 mod conformance;
 mod conversion;
 mod damage;
