@@ -45,7 +45,7 @@ async fn a_crd_is_validated_before_it_is_stored(backend: &Backend) {
     bad_rule["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = json!([{"rule": "1 +"}]);
     for (crd, expected) in [
         (bad_rule, "x-kubernetes-validations"),
-        (Kind { kind: "Widget", ..GADGETS }.crd(), "Widget"),
+        (Kind { kind: "Widget", ..GADGETS }.crd(), "already a name"),
         (Kind { plural: "ingresses", group: "networking.k8s.io", ..GADGETS }.crd(), "built-in"),
         (LEGACY_WIDGETS.crd(), "1 stored object"),
     ] {
