@@ -135,7 +135,9 @@ impl<'a> Parsed<'a> {
             let yaml = match yaml {
                 Ok(yaml) => yaml,
                 Err(error) => {
-                    let hint = syntax_hint(text.lines().nth(error.line.saturating_sub(1)).unwrap_or_default());
+                    // The parser may notice only on the next line.
+                    let line = |back| text.lines().nth(error.line.checked_sub(back)?);
+                    let hint = [1, 2].into_iter().find_map(|back| syntax_hint(line(back)?));
                     return report.error(place(error.line, String::new()).says(&error.message).suggesting(hint));
                 }
             };
@@ -161,7 +163,9 @@ fn syntax_hint(line: &str) -> Option<String> {
     let hint = if line.trim_start_matches(' ').starts_with('\t') {
         "indent with spaces, not tabs"
     } else if line.contains('\u{a0}') {
-        "this line has a no-break space (U+00A0); type a plain one"
+        "this line or the one before has a no-break space (U+00A0); type a plain one"
+    } else if line.starts_with("```") {
+        "remove the Markdown fence around the text"
     } else if line.contains(" *.") {
         "put a value that starts with `*` in quotes"
     } else if line.contains("{{") {

@@ -98,6 +98,8 @@ fn a_file_that_cannot_be_read_is_refused_with_its_cause() {
         (bomb.into_bytes(), "aliases expand to more than 4 MiB"),
         (format!("{HEAD}default:\n\tprefix: /a\n").into_bytes(), "indent with spaces, not tabs"),
         (format!("{HEAD}overrides:\n- resource: *.example.com\n").into_bytes(), "in quotes"),
+        (HEAD.replacen(' ', "\u{a0}", 1).into_bytes(), "no-break space"),
+        (format!("```yaml\n{HEAD}```\n").into_bytes(), "Markdown fence"),
         (format!("{HEAD}{HEAD}").into_bytes(), "is a `---` missing"),
         (format!("{HEAD}{{{{- if .Values.a }}}}\n").into_bytes(), "render it first"),
         ([HEAD.as_bytes(), b"# caf\xe9\n"].concat(), "line 3 is not UTF-8"),

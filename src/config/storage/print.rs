@@ -54,12 +54,11 @@ fn cluster(Cluster { name, kind }: &Cluster) -> Value {
             json!({"name": name, "embedded": {"path": path(file), "compactionInterval": duration(*compaction_interval)}})
         }
         ClusterKind::Etcd { servers, tls, login, compaction_interval } => {
-            // Both are written even if empty, or the cluster would take the default one's.
+            // `tls` is written even if empty, or the cluster would take the default one's credentials.
             let [ca, cert, key] = [&tls.ca_file, &tls.cert_file, &tls.key_file].map(|file| file.as_ref().map(path));
-            let auth = json!({
-                "usernameFile": login.as_ref().map(|login| path(&login.username_file)),
-                "passwordFile": login.as_ref().map(|login| path(&login.password_file)),
-            });
+            let auth = login
+                .as_ref()
+                .map(|it| json!({"usernameFile": path(&it.username_file), "passwordFile": path(&it.password_file)}));
             json!({"name": name, "etcd": {
                 "servers": servers,
                 "tls": {"caFile": ca, "certFile": cert, "keyFile": key},
