@@ -59,7 +59,7 @@ def generated_schema(chance: random.Random, depth: int) -> Json:
 def generated_crd(seed: int) -> Json:
     """About 100 kB of YAML on average, as published CRDs are."""
     chance = random.Random(seed)
-    parts = {"spec": generated_schema(chance, 6), "status": generated_schema(chance, 3)}
+    parts = {"spec": generated_schema(chance, 5), "status": generated_schema(chance, 2)}
     schema = {"openAPIV3Schema": {"type": "object", "properties": parts}}
     version = {"name": "v1", "served": True, "storage": True, "subresources": {"status": {}}, "schema": schema}
     return {"spec": {"scope": "Namespaced", "versions": [version]}}
