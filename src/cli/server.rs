@@ -12,6 +12,7 @@ use super::Error;
 use super::configuration::ConfigurationArgs;
 use crate::control::{Access, Control, Need, Options};
 use crate::grpc::{self, ListenAddress, Listener};
+use crate::object::quantity::Quantity;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7379";
 
@@ -25,6 +26,12 @@ pub struct ServeArgs {
     /// Refuse every write, and write nothing at all to any cluster
     #[arg(long)]
     read_only: bool,
+    /// Serve reads and watches from memory, once that is proven fresh
+    #[arg(long, value_name = "BOOL", default_value_t = true, num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set)]
+    watch_cache: bool,
+    /// The most that all watch caches hold together, such as 512Mi. A resource that does not fit is served from its cluster
+    #[arg(long, value_name = "BYTES", default_value = "1Gi", value_parser = bytes)]
+    watch_cache_size: usize,
     /// Also read configuration from the ConfigMaps stowage-storage and stowage-catalog in kube-system
     #[arg(long, value_name = "NEED")]
     config_from_cluster: Option<FromCluster>,
@@ -36,6 +43,11 @@ enum FromCluster {
     Optional,
     /// A missing ConfigMap is an error
     Required,
+}
+
+fn bytes(text: &str) -> Result<usize, &'static str> {
+    let bytes = Quantity::parse(text).and_then(|quantity| quantity.as_i64()?.try_into().ok());
+    bytes.ok_or("expected a number of bytes, such as 512Mi or 2G")
 }
 
 /// A running server. Dropping it stops it, without waiting.
@@ -61,8 +73,13 @@ impl Server {
             FromCluster::Required => Need::Required,
         });
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
-        let control =
-            Control::start(Options { inputs, access, from_cluster }, &tasks, &stopping).await.map_err(Error::new)?;
+        let control = Control::start(
+            Options { inputs, access, from_cluster, cache_bytes: args.watch_cache.then_some(args.watch_cache_size) },
+            &tasks,
+            &stopping,
+        )
+        .await
+        .map_err(Error::new)?;
         let stack = grpc::stack(&control, &stopping).await;
         let mut server =
             Self { control, addresses: Vec::new(), tasks: tasks.clone(), stop: stopping.clone().drop_guard() };

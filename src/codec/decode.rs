@@ -151,6 +151,13 @@ impl Codec {
         Undecodable::damaged(format!("it is a {kind:?} of {api_version:?}, which does not belong among {resource}"))
     }
 
+    /// Skips the parsing, for what was just encoded from a draft that reads as it is written.
+    pub fn decode_own(&self, key: &[u8], value: &Bytes, version: ResourceVersion) -> Option<Decoded> {
+        let opened = self.cipher.open(key, value).ok()?;
+        let object = Object::new(str::from_utf8(opened.plain.trim_ascii()).ok()?, Some(version));
+        Some(Decoded { object, staleness: Staleness::default(), oddity: None })
+    }
+
     fn custom(&self, mut tree: Map) -> String {
         meta::coerce(&mut tree);
         // Objects from before generations existed have none, and kube-apiserver reads that as the first.

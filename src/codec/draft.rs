@@ -39,6 +39,11 @@ impl Draft {
         self.serialized.as_ref().map_or(self.content.len(), Vec::len)
     }
 
+    /// Whether it is stored as the very JSON that a read gives.
+    pub fn reads_as_written(&self) -> bool {
+        self.serialized.is_none() && self.defaulted.is_none()
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.is_terminating
     }

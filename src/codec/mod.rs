@@ -65,6 +65,10 @@ impl Codec {
         Form::among(self.resources(), api_version)
     }
 
+    pub fn has_webhook(&self) -> bool {
+        self.resources().any(|resource| resource.webhook.is_some())
+    }
+
     /// Whether a draft is in this form already.
     pub fn stores_as(&self, form: &Form) -> bool {
         self.is_verbatim() || self.storage.api_version() == form.api_version()

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::backend::{Backend, Embedded, EmbeddedOptions, Etcd, EtcdOptions, EtcdTls, ReadOnly};
 use crate::routing::{Cluster, ClusterKind};
+use crate::store::Budget;
 
 const GRACE: std::time::Duration = std::time::Duration::from_secs(10);
 
@@ -18,12 +19,14 @@ pub enum Access {
 
 pub struct Clusters {
     pub access: Access,
+    /// What the watch caches may hold. `None` if there are none.
+    pub budget: Option<Arc<Budget>>,
     open: Mutex<HashMap<ClusterKind, Arc<dyn Backend>>>,
 }
 
 impl Clusters {
-    pub fn new(access: Access) -> Self {
-        Self { access, open: Mutex::default() }
+    pub fn new(access: Access, cache_bytes: Option<usize>) -> Self {
+        Self { access, budget: cache_bytes.map(Budget::new), open: Mutex::default() }
     }
 
     /// Opens the cluster if that has not been done, which reads files but never waits for the network.

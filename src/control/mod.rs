@@ -50,6 +50,8 @@ pub struct Options {
     pub access: Access,
     /// `None` if no configuration is taken from ConfigMaps.
     pub from_cluster: Option<Need>,
+    /// `None` turns the watch cache off.
+    pub cache_bytes: Option<usize>,
 }
 
 pub struct BackendReport {
@@ -66,8 +68,8 @@ impl Control {
         tasks: &TaskTracker,
         stopping: &CancellationToken,
     ) -> Result<Arc<Self>, String> {
-        let Options { inputs, access, from_cluster } = options;
-        let control = tokio::task::spawn_blocking(move || Self::open(inputs, access));
+        let Options { inputs, access, from_cluster, cache_bytes } = options;
+        let control = tokio::task::spawn_blocking(move || Self::open(inputs, Clusters::new(access, cache_bytes)));
         let control = control.await.map_err(|error| error.to_string())??;
         let mut followers = vec![files::follow(control.clone()).boxed(), stored_crds::follow(control.clone()).boxed()];
         if let Some(need) = from_cluster {
@@ -84,9 +86,9 @@ impl Control {
     }
 
     /// Opens every cluster in use, so that a locked file or a missing certificate stops the start. Blocks.
-    fn open(inputs: Inputs, access: Access) -> Result<Arc<Self>, String> {
+    fn open(inputs: Inputs, clusters: Clusters) -> Result<Arc<Self>, String> {
         let (stamp, configured) = reload::load(&inputs, Ok(Vec::new()), Default::default());
-        let (configured, clusters) = (configured?, Clusters::new(access));
+        let configured = configured?;
         for cluster in configured.rules.clusters_in_use() {
             clusters.backend(&cluster)?;
         }

@@ -32,7 +32,9 @@ pub struct Opened {
 impl Opened {
     fn new(route: Route, clusters: &Clusters, tenure: Tenure) -> Result<Self, Status> {
         let backend = clusters.backend(&route.cluster.value).map_err(Status::unavailable)?;
-        Ok(Self { store: Arc::new(Store::open(&route, backend, tenure)?), route: Arc::new(route) })
+        // The catalog has what matters of each CRD, and their text is large.
+        let budget = clusters.budget.clone().filter(|_| route.stored_as.value.name.to_string() != super::CRDS);
+        Ok(Self { store: Arc::new(Store::open(&route, backend, tenure, budget)?), route: Arc::new(route) })
     }
 
     /// `None` if the next store has nothing to take over.

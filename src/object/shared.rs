@@ -163,6 +163,15 @@ impl Object {
         (LABELS..self.0.head_ends.len()).step_by(2).find(|&at| self.part(at) == key).map(|at| self.part(at + 1))
     }
 
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        (LABELS..self.0.head_ends.len()).step_by(2).map(|at| (self.part(at), self.part(at + 1)))
+    }
+
+    /// The bytes of its text and of its original.
+    pub fn weight(&self) -> usize {
+        self.0.json.len() + self.0.original.as_ref().map_or(0, Bytes::len)
+    }
+
     fn part(&self, index: usize) -> &str {
         let start = index.checked_sub(1).map_or(0, |before| self.0.head_ends[before]);
         &self.0.head[start as usize..self.0.head_ends[index] as usize]

@@ -12,7 +12,7 @@ use crate::catalog::Scope;
 use crate::object::json::{self, Map};
 use crate::object::status::excerpt;
 use crate::object::{Object, Reason, ResourceVersion, Status, meta};
-use crate::store::{Action, Content, Current, Decider, ObjectName, Ttl};
+use crate::store::{Action, Content, Current, Decider, ObjectName, Start, Ttl};
 
 /// kube-apiserver's: no vowels, so that no word comes of it.
 const NAME_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
@@ -170,8 +170,8 @@ impl Decider for Creation<'_> {
         Ok(Action::Put(self.content.take().ok_or_else(taken)?, self.ttl))
     }
 
-    fn expects_absence(&self) -> bool {
-        true
+    fn start(&self) -> Start {
+        Start::Absence
     }
 
     fn may_shed_managers(&self) -> bool {

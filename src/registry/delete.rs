@@ -9,7 +9,7 @@ use super::{Endpoint, ListOptions};
 use crate::codec::Form;
 use crate::object::status::excerpt;
 use crate::object::{Cause, Object, Reason, ResourceVersion, Selector, Status};
-use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, PageLimit, Purge, Ttl};
+use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, PageLimit, Purge, Start, Ttl};
 
 const COLLECTION_PAGE: PageLimit = PageLimit { items: Some(500), bytes: 4 << 20 };
 const CONCURRENT_DELETES: usize = 16;
@@ -126,6 +126,11 @@ struct Removal<'a> {
 }
 
 impl Decider for Removal<'_> {
+    fn start(&self) -> Start {
+        // A stale guess would pin the wrong object.
+        if self.endpoint.lifecycle().pins_delete() { Start::Latest } else { Start::Guess }
+    }
+
     async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
         let Self { endpoint, name, options, selector, .. } = *self;
         let is_meant = |current: &Current<'_>| selector.is_none_or(|selector| selector.matches(current.object));

@@ -8,7 +8,7 @@ use super::warnings::Warnings;
 use super::{Endpoint, Written};
 use crate::object::json::{self, Map, Value, splice};
 use crate::object::{Object, ResourceVersion, Status, meta};
-use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome};
+use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, Start};
 
 /// An object as a caller wants it stored.
 #[derive(Clone)]
@@ -102,6 +102,10 @@ struct Update<'a> {
 }
 
 impl Decider for Update<'_> {
+    fn start(&self) -> Start {
+        if self.caller.is_some() { Start::Latest } else { Start::Guess }
+    }
+
     async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
         let current = current.map(|current| current.object);
         let Self { endpoint, name, options, .. } = *self;

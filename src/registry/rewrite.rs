@@ -8,7 +8,7 @@ use crate::catalog::Lifecycle;
 use crate::codec::Form;
 use crate::object::json::{self, Map, Value};
 use crate::object::{Freshness, Status, meta};
-use crate::store::{Action, Content, Current, Decider, Rewrite, RewrittenPage, Ttl};
+use crate::store::{Action, Content, Current, Decider, Rewrite, RewrittenPage, Start, Ttl};
 
 /// One state of a stored CRD's spec. A storage version that changes and changes back gives another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +117,10 @@ struct Pruner<'a> {
 }
 
 impl Decider for Pruner<'_> {
+    fn start(&self) -> Start {
+        Start::Latest
+    }
+
     async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
         let mut crd = current.ok_or_else(|| Status::internal("the CRD has just been deleted"))?.stored.tree()?;
         self.verdict = self.evidence.judge(&crd);

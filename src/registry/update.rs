@@ -13,7 +13,7 @@ use super::{Address, Endpoint, Written};
 use crate::object::json::{self, Map};
 use crate::object::{Cause, Object, ResourceVersion, Status, meta};
 use crate::schema::fields::same_members;
-use crate::store::{Action, Content, Current, Decider, Outcome, Ttl};
+use crate::store::{Action, Content, Current, Decider, Outcome, Start, Ttl};
 
 impl Endpoint {
     /// Without `change`, `caller` proposes one for each attempt.
@@ -86,6 +86,10 @@ struct Update<'a> {
 }
 
 impl Decider for Update<'_> {
+    fn start(&self) -> Start {
+        if self.caller.is_some() { Start::Latest } else { Start::Guess }
+    }
+
     async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
         let current = current.map(|current| current.object);
         let Self { endpoint, address, facet, options, .. } = *self;

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::Endpoint;
 use crate::object::json::Map;
 use crate::object::{Object, Status, meta};
-use crate::store::{Action, Content, Current, Decider, Hold, ObjectName, Outcome};
+use crate::store::{Action, Content, Current, Decider, Hold, ObjectName, Outcome, Start};
 
 #[async_trait]
 pub trait Warden: Send + Sync {
@@ -61,8 +61,8 @@ impl<D: Decider> Decider for Watched<'_, D> {
         Ok(action)
     }
 
-    fn expects_absence(&self) -> bool {
-        self.inner.expects_absence()
+    fn start(&self) -> Start {
+        self.inner.start()
     }
 
     fn may_shed_managers(&self) -> bool {

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
+use super::interest::Interest;
 use super::place::Place;
 use super::reader::{Feed, Held, Reader, Scan, Step, Transition};
 use crate::backend::{self, Change, Entry, KeyRange, Read, Revision, Update};
@@ -63,6 +64,7 @@ impl Reader for Direct {
         range: KeyRange,
         freshness: Freshness,
         expected: Option<usize>,
+        _: &Interest,
     ) -> Result<Box<dyn Scan>, Status> {
         let at = self.settle(freshness).await?;
         let limit = expected.map_or(FIRST_BATCH, |expected| expected.clamp(1, 500));
@@ -77,7 +79,12 @@ impl Reader for Direct {
         }))
     }
 
-    async fn follow(&self, range: KeyRange, after: Option<Revision>) -> Result<(Revision, Box<dyn Feed>), Status> {
+    async fn follow(
+        &self,
+        range: KeyRange,
+        after: Option<Revision>,
+        _: &Interest,
+    ) -> Result<(Revision, Box<dyn Feed>), Status> {
         let after = match after {
             Some(revision) => self.reach(revision).await.map(|()| revision)?,
             None => self.0.latest().await?,
@@ -136,7 +143,7 @@ impl DirectFeed {
         let Change { key, revision, value, previous } = change;
         let object = |entry| self.place.decode(entry).map(|stored| stored.decoded.object);
         let after = value.map(|value| object(Entry { key, value, modified: revision }));
-        Arc::new(Transition { revision, before: previous.map(object), after })
+        Arc::new(Transition::new(revision, previous.map(object), after))
     }
 }
 

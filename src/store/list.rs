@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::damage::MAX_NAMED;
+use super::interest::Interest;
 use super::place::Place;
 use super::reader::{Held, Scan};
 use super::token::Token;
@@ -68,7 +69,12 @@ impl Store {
             }
         };
         let expected = expected.filter(|_| query.selector.is_empty());
-        let scan = self.reader.scan(range, freshness, expected).await.map_err(|error| resumable(error, &resume_at))?;
+        let interest = Interest::of(&query, &self.place.codec);
+        let scan = self
+            .reader
+            .scan(range, freshness, expected, &interest)
+            .await
+            .map_err(|error| resumable(error, &resume_at))?;
         Ok(Listing {
             place: self.place.clone(),
             query,

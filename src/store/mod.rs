@@ -1,10 +1,13 @@
 //! One resource in one place: its keys, the update loop, pages and watches. Cohabiting resources share a store.
 
+mod cache;
 mod damage;
 mod direct;
+mod interest;
 mod keys;
 mod list;
 mod place;
+mod queue;
 mod reader;
 mod rewrite;
 mod tenure;
@@ -16,13 +19,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use crate::codec::Content;
+pub use cache::Budget;
 pub use damage::{Purge, Unreadable};
 pub use keys::{Extent, Keys, ObjectName, Segment};
 pub use list::{ListStart, Listing, Page, PageLimit, Skipped};
 pub use rewrite::{Fate, Rewrite, RewrittenPage, Visit};
 pub use tenure::{Hold, Tenure};
 pub use token::Token;
-pub use update::{Action, Current, Decider, Outcome, Ttl};
+pub use update::{Action, Current, Decider, Outcome, Start, Ttl};
 pub use watch::{Batch, Event, Watch, WatchStart};
 
 use crate::backend::{Backend, Read};
@@ -30,8 +34,10 @@ use crate::codec::encryption::Cipher;
 use crate::codec::{Codec, Form};
 use crate::object::{Freshness, Object, ResourceVersion, Selector, Status};
 use crate::routing::Route;
+use cache::Cache;
 use direct::Direct;
 use place::Place;
+use queue::Queues;
 use reader::Reader;
 
 /// How many values the average size is estimated from.
@@ -42,6 +48,7 @@ pub struct Store {
     reader: Box<dyn Reader>,
     ttl: Option<Duration>,
     tenure: Tenure,
+    queues: Queues,
 }
 
 /// What a list or a watch is after.
@@ -61,8 +68,13 @@ pub struct Stats {
 }
 
 impl Store {
-    /// Does no I/O.
-    pub fn open(route: &Route, backend: Arc<dyn Backend>, tenure: Tenure) -> Result<Self, Status> {
+    /// Does no I/O. Without a budget there is no cache.
+    pub fn open(
+        route: &Route,
+        backend: Arc<dyn Backend>,
+        tenure: Tenure,
+        budget: Option<Arc<Budget>>,
+    ) -> Result<Self, Status> {
         let version = &route.storage_version.value;
         let storage = Form::new(&route.stored_as.value, version)
             .ok_or_else(|| Status::internal(format_args!("the storage version {version} does not exist")))?;
@@ -79,8 +91,13 @@ impl Store {
             ),
             offset: 0,
             fence: None,
+            converting: Default::default(),
         });
-        Ok(Self { reader: Box::new(Direct(place.clone())), place, ttl: route.ttl.value, tenure })
+        let reader: Box<dyn Reader> = match budget {
+            Some(budget) => Box::new(Cache::new(place.clone(), budget)),
+            None => Box::new(Direct(place.clone())),
+        };
+        Ok(Self { reader, queues: Queues::default(), place, ttl: route.ttl.value, tenure })
     }
 
     pub fn tenure(&self) -> &Tenure {

@@ -20,6 +20,8 @@ pub struct Place {
     pub offset: i64,
     /// Checked with every write and every read of the backend.
     pub fence: Option<Guard>,
+    /// Held by the watcher that is calling a webhook, so that the others can use its answer.
+    pub converting: tokio::sync::Mutex<()>,
 }
 
 /// What a key holds.
@@ -52,14 +54,31 @@ impl Place {
         }
     }
 
+    /// For a value that this process made of a draft that [reads as written](crate::codec::Draft::reads_as_written).
+    pub fn decode_own(&self, entry: Entry) -> Result<Stored, Unreadable> {
+        match self.codec.decode_own(&entry.key, &entry.value, self.version(entry.modified)) {
+            Some(decoded) => Ok(Stored { key: entry.key, revision: entry.modified, decoded }),
+            None => self.decode(entry),
+        }
+    }
+
+    pub fn revision_of(&self, held: &Result<Stored, Unreadable>) -> Revision {
+        held.as_ref().map_or_else(|value| self.revision(value.version), |stored| stored.revision)
+    }
+
     pub async fn read(&self, read: Read) -> Result<Page, Status> {
         self.backend.read(Read { guard: self.fence.clone(), ..read }).await.map_err(|error| self.status(error))
     }
 
     /// The backend's latest revision, at the cost of the smallest read.
     pub async fn latest(&self) -> Result<Revision, Status> {
+        self.latest_beside(None).await
+    }
+
+    /// Fails if the backend cannot be read at `at`.
+    pub async fn latest_beside(&self, at: Option<Revision>) -> Result<Revision, Status> {
         let nothing = KeyRange::single(self.keys.directory(&super::Extent::All).as_bytes());
-        Ok(self.read(Read { limit: Some(0), ..Read::of(nothing) }).await?.latest)
+        Ok(self.read(Read { at, limit: Some(0), ..Read::of(nothing) }).await?.latest)
     }
 
     pub fn status(&self, error: backend::Error) -> Status {

@@ -2,12 +2,14 @@
 //!
 //! A value that cannot be read is handed on like any other: an error here is about the cluster, never about one key.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use super::Unreadable;
+use super::interest::Interest;
 use super::place::Stored;
 use crate::backend::{KeyRange, Revision};
 use crate::object::{Freshness, Object, Status};
@@ -25,10 +27,27 @@ pub trait Reader: Send + Sync {
         range: KeyRange,
         freshness: Freshness,
         expected: Option<usize>,
+        interest: &Interest,
     ) -> Result<Box<dyn Scan>, Status>;
 
     /// Follows the changes later than `after`, or from now. Gives the revision that it starts after.
-    async fn follow(&self, range: KeyRange, after: Option<Revision>) -> Result<(Revision, Box<dyn Feed>), Status>;
+    async fn follow(
+        &self,
+        range: KeyRange,
+        after: Option<Revision>,
+        interest: &Interest,
+    ) -> Result<(Revision, Box<dyn Feed>), Status>;
+
+    /// What a key probably holds, if that is known without asking.
+    fn guess(&self, _key: &Bytes) -> Option<Option<Held>> {
+        None
+    }
+
+    /// This value is about to be written, and will read back as it is.
+    fn announce(&self, _key: &Bytes, _value: &Bytes) {}
+
+    /// No value is a deletion.
+    fn note_commit(&self, _key: &Bytes, _value: Option<Bytes>, _revision: Revision) {}
 }
 
 /// Walks a range, in key order, as of one revision.
@@ -49,6 +68,28 @@ pub struct Transition {
     pub revision: Revision,
     pub before: Option<Held<Object>>,
     pub after: Option<Held<Object>>,
+    /// By `apiVersion`. The first watcher in each form converts for all.
+    pub forms: Mutex<Vec<(Box<str>, Arc<Sides>)>>,
+}
+
+/// The readable sides of a change, in one form.
+#[derive(Debug)]
+pub struct Sides {
+    pub before: Option<Object>,
+    pub after: Option<Object>,
+    /// `before`, at the version of the change.
+    pub gone: OnceLock<Object>,
+}
+
+impl Transition {
+    pub fn new(revision: Revision, before: Option<Held<Object>>, after: Option<Held<Object>>) -> Self {
+        Self { revision, before, after, forms: Mutex::default() }
+    }
+
+    pub fn weight(&self) -> usize {
+        let objects = [&self.before, &self.after].into_iter().flatten().flatten();
+        size_of::<Self>() + objects.map(Object::weight).sum::<usize>()
+    }
 }
 
 /// Whole revisions, in order. With no transitions it only reports progress.
@@ -65,4 +106,9 @@ pub trait Feed: Send {
 
     /// Asks for a step even if nothing has changed. It may never come.
     fn request_progress(&self);
+
+    /// How far it has got without a step, if no change is waiting.
+    fn idle_through(&self) -> Option<Revision> {
+        None
+    }
 }

@@ -37,14 +37,22 @@ pub struct Current<'a> {
     pub stored: &'a Object,
 }
 
+/// What the first attempt is based on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// That the key is free.
+    Absence,
+    /// What the cache has, once it is this update's turn. Deciding on a stale state must have no lasting effect.
+    Guess,
+    /// The latest state, at once: it may wait for its caller, so nobody queues behind it.
+    Latest,
+}
+
 pub trait Decider: Send {
     /// Runs once for each attempt.
     fn decide(&mut self, current: Option<Current<'_>>) -> impl Future<Output = Result<Action, Status>> + Send;
 
-    /// Whether the first attempt should assume that the key is free, and so save a read.
-    fn expects_absence(&self) -> bool {
-        false
-    }
+    fn start(&self) -> Start;
 
     /// Whether an object that is too large may lose its managed fields to fit.
     fn may_shed_managers(&self) -> bool {
@@ -68,11 +76,14 @@ impl Outcome {
     }
 }
 
-enum Attempt {
-    Done(Outcome),
+enum Plan {
     /// Holds only if the state that it was based on is the latest.
     Unwritten(Outcome),
-    Lost(Option<Stored>),
+    Write {
+        mutation: Mutation,
+        answer: Answer,
+        outcome: fn(Object) -> Outcome,
+    },
 }
 
 impl Store {
@@ -83,30 +94,69 @@ impl Store {
         dry_run: bool,
         decider: &mut impl Decider,
     ) -> Result<Outcome, Status> {
-        let key = self.place.keys.key(name);
-        let mut is_guess = decider.expects_absence();
-        let mut current = if is_guess { None } else { self.reader.get(&key, Freshness::Latest).await?.transpose()? };
+        let (key, start) = (self.place.keys.key(name), decider.start());
+        let _turn = if start == Start::Guess && !dry_run { Some(self.queues.turn(&key).await) } else { None };
+        let guess = match start {
+            Start::Absence => Some(None),
+            Start::Guess => self.reader.guess(&key).and_then(|guess| guess.transpose().ok()),
+            Start::Latest => None,
+        };
+        let mut is_guess = guess.is_some();
+        let mut current = match guess {
+            Some(guess) => guess,
+            None => self.reader.get(&key, Freshness::Latest).await?.transpose()?,
+        };
         loop {
-            current = match self.attempt(&key, current.as_ref(), form, dry_run, decider).await? {
-                Attempt::Unwritten(outcome) if is_guess => match self.reader.get(&key, Freshness::Latest).await? {
-                    None => return Ok(outcome),
-                    Some(latest) => Some(latest?),
-                },
-                Attempt::Done(outcome) | Attempt::Unwritten(outcome) => return Ok(outcome),
-                Attempt::Lost(latest) => latest,
+            let unwritten = match self.plan(&key, current.as_ref(), form, dry_run, decider).await {
+                Ok(Plan::Write { mutation, answer, outcome }) => {
+                    match self.swap(&key, current.as_ref(), mutation).await? {
+                        Swap::Committed(revision) => return Ok(outcome(answer.at(Some(self.place.version(revision))))),
+                        Swap::Lost { current: latest, .. } => {
+                            (current, is_guess) = (latest.map(|entry| self.place.decode(entry)).transpose()?, false);
+                            continue;
+                        }
+                    }
+                }
+                Ok(Plan::Unwritten(outcome)) => Ok(outcome),
+                // What is wrong with a new object is so whether or not its key is free.
+                Err(refusal) if start == Start::Absence => return Err(refusal),
+                Err(refusal) => Err(refusal),
             };
-            is_guess = false;
+            // No swap has put a guess to the test, so a no-op, a Conflict or a NotFound could be a stale one.
+            if !std::mem::take(&mut is_guess) {
+                return unwritten;
+            }
+            let latest = self.reader.get(&key, Freshness::Latest).await?.transpose()?;
+            if latest.as_ref().map(|stored| stored.revision) == current.as_ref().map(|stored| stored.revision) {
+                return unwritten;
+            }
+            current = latest;
         }
     }
 
-    async fn attempt(
+    async fn swap(&self, key: &Bytes, current: Option<&Stored>, mutation: Mutation) -> Result<Swap, Status> {
+        let value = match &mutation {
+            Mutation::Put { value, .. } | Mutation::Replace(value) => Some(value.clone()),
+            Mutation::Delete => None,
+        };
+        let expect = current.map_or(Expect::Absent, |stored| Expect::Modified(stored.revision));
+        let _pass = self.tenure.admit_write().await?;
+        let write = Write { key: key.clone(), expect, mutation, guard: self.place.fence.clone() };
+        let swap = self.place.backend.swap(write).await.map_err(|error| self.place.status(error))?;
+        if let Swap::Committed(revision) = swap {
+            self.reader.note_commit(key, value, revision);
+        }
+        Ok(swap)
+    }
+
+    async fn plan(
         &self,
         key: &Bytes,
         current: Option<&Stored>,
         form: &Form,
         dry_run: bool,
         decider: &mut impl Decider,
-    ) -> Result<Attempt, Status> {
+    ) -> Result<Plan, Status> {
         let codec = &self.place.codec;
         let seen = match current {
             Some(stored) => Some(codec.present_one(stored.decoded.object.clone(), form).await?),
@@ -114,10 +164,9 @@ impl Store {
         };
         let shown =
             seen.as_ref().zip(current).map(|(object, stored)| Current { object, stored: &stored.decoded.object });
-        let expect = current.map_or(Expect::Absent, |stored| Expect::Modified(stored.revision));
         let (mutation, result, outcome): (_, _, fn(Object) -> Outcome) = match (decider.decide(shown).await?, seen) {
             (Action::Remove | Action::Keep, None) => return Err(Status::internal("there is no object")),
-            (Action::Keep, Some(seen)) => return Ok(Attempt::Unwritten(Outcome::Updated(seen))),
+            (Action::Keep, Some(seen)) => return Ok(Plan::Unwritten(Outcome::Updated(seen))),
             (Action::Remove, Some(seen)) => (Mutation::Delete, Answer::Known(seen), Outcome::Removed),
             (Action::Put(content, ttl), seen) => {
                 let mut draft = codec.draft(content, current.map(|stored| &stored.decoded)).await?;
@@ -131,7 +180,7 @@ impl Store {
                     && ttl == Ttl::OfRoute
                     && stored.decoded.holds(&draft)
                 {
-                    return Ok(Attempt::Unwritten(Outcome::Updated(seen.clone())));
+                    return Ok(Plan::Unwritten(Outcome::Updated(seen.clone())));
                 }
                 if is_too_large(&draft) {
                     let size = draft.size();
@@ -139,8 +188,11 @@ impl Store {
                         "the object has {size} bytes; the limit is {MAX_OBJECT_BYTES}"
                     )));
                 }
-                let mutation =
-                    Mutation::Put { value: codec.encode(key, &draft), ttl: self.lifetime(ttl, is_terminating) };
+                let value = codec.encode(key, &draft);
+                if draft.reads_as_written() && !dry_run {
+                    self.reader.announce(key, &value);
+                }
+                let mutation = Mutation::Put { value, ttl: self.lifetime(ttl, is_terminating) };
                 // Converted before the write, so that no failure can follow a commit.
                 let answer = self.answer(draft, form).await?;
                 (mutation, answer, if seen.is_some() { Outcome::Updated } else { Outcome::Created })
@@ -148,14 +200,9 @@ impl Store {
         };
         if dry_run {
             let version = current.map(|stored| self.place.version(stored.revision));
-            return Ok(Attempt::Unwritten(outcome(result.at(version))));
+            return Ok(Plan::Unwritten(outcome(result.at(version))));
         }
-        let _pass = self.tenure.admit_write().await?;
-        let write = Write { key: key.clone(), expect, mutation, guard: self.place.fence.clone() };
-        match self.place.backend.swap(write).await.map_err(|error| self.place.status(error))? {
-            Swap::Committed(revision) => Ok(Attempt::Done(outcome(result.at(Some(self.place.version(revision)))))),
-            Swap::Lost { current, .. } => Ok(Attempt::Lost(current.map(|entry| self.place.decode(entry)).transpose()?)),
-        }
+        Ok(Plan::Write { mutation, answer: result, outcome })
     }
 
     async fn answer(&self, draft: Draft, form: &Form) -> Result<Answer, Status> {

@@ -1,15 +1,17 @@
 //! Turns the changes of keys into the events that one caller asked for.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::interest::Interest;
 use super::list::{ListStart, Listing, PageLimit};
 use super::place::Place;
-use super::reader::{Feed, Held, Step, Transition};
+use super::reader::{Feed, Held, Sides, Step, Transition};
 use super::{Query, Store, Tenure};
 use crate::backend::Revision;
+use crate::codec::Form;
 use crate::object::{Freshness, Object, ResourceVersion, Status};
 
 const INITIAL_PAGE: PageLimit = PageLimit { items: None, bytes: 512 << 10 };
@@ -77,7 +79,8 @@ impl Store {
                 (Some((Box::new(listing), mark_end)), Some(revision))
             }
         };
-        let (through, feed) = self.reader.follow(self.place.keys.range(&query.extent), after).await?;
+        let interest = Interest::of(&query, &self.place.codec);
+        let (through, feed) = self.reader.follow(self.place.keys.range(&query.extent), after, &interest).await?;
         let bookmarks =
             bookmark_every.map(|every| Bookmarks { every, due: Instant::now() + every, progress_requested: false });
         Ok(Watch {
@@ -135,6 +138,7 @@ impl Watch {
                 let now = Instant::now();
                 if now >= bookmarks.due {
                     (bookmarks.due, bookmarks.progress_requested) = (now + bookmarks.every, false);
+                    self.through = self.through.max(self.feed.idle_through().unwrap_or(self.through));
                     return Ok(vec![Event::Bookmark(self.place.version(self.through))]);
                 }
                 let ask_at = bookmarks.due - PROGRESS_LEAD.min(bookmarks.every / 2);
@@ -153,10 +157,7 @@ impl Watch {
     }
 
     async fn select(&mut self, step: Step) -> Result<Vec<Event>, Status> {
-        let readable = |side: &Option<Held<Object>>| side.as_ref().and_then(|held| held.as_ref().ok()).cloned();
-        let mut sides: Vec<_> = step.transitions.iter().map(|it| [readable(&it.before), readable(&it.after)]).collect();
-        let mut objects: Vec<_> = sides.iter_mut().flatten().flatten().collect();
-        self.place.codec.present(&mut objects, &self.query.form).await?;
+        let sides = sides_in(&self.place, &step.transitions, &self.query.form).await?;
         let (mut events, mut through) = (Vec::with_capacity(sides.len()), step.through);
         // The revision in hand, and how many events are of earlier ones.
         let (mut revision, mut earlier) = (Revision(0), 0);
@@ -164,7 +165,8 @@ impl Watch {
             if transition.revision != revision {
                 (revision, earlier) = (transition.revision, events.len());
             }
-            let [before, after] = sides.map(|side| side.filter(|object| self.query.selector.matches(object)));
+            let [before, after] = [&sides.before, &sides.after]
+                .map(|side| side.as_ref().filter(|object| self.query.selector.matches(object)));
             self.failure = untellable(transition, after.is_some());
             if self.failure.is_some() {
                 events.truncate(earlier);
@@ -173,14 +175,42 @@ impl Watch {
             }
             events.extend(match (before, after) {
                 (None, None) => None,
-                (None, Some(after)) => Some(Event::Added(after)),
-                (Some(_), Some(after)) => Some(Event::Modified(after)),
-                (Some(before), None) => Some(Event::Deleted(before.at_version(self.place.version(revision)))),
+                (None, Some(after)) => Some(Event::Added(after.clone())),
+                (Some(_), Some(after)) => Some(Event::Modified(after.clone())),
+                (Some(before), None) => Some(Event::Deleted(
+                    sides.gone.get_or_init(|| before.at_version(self.place.version(revision))).clone(),
+                )),
             });
         }
         self.through = self.through.max(through);
         Ok(events)
     }
+}
+
+/// Each change is converted once for each form, however many watchers get it.
+async fn sides_in(place: &Place, transitions: &[Arc<Transition>], form: &Form) -> Result<Vec<Arc<Sides>>, Status> {
+    let known = |transition: &Arc<Transition>| {
+        transition.forms.lock().iter().find(|(of, _)| **of == *form.api_version()).map(|(_, sides)| sides.clone())
+    };
+    if let Some(all) = transitions.iter().map(known).collect() {
+        return Ok(all);
+    }
+    let readable = |side: &Option<Held<Object>>| side.as_ref().and_then(|held| held.as_ref().ok()).cloned();
+    let is_foreign =
+        |side: &Option<Held<Object>>| matches!(side, Some(Ok(it)) if it.api_version() != form.api_version());
+    let calls_webhook =
+        place.codec.has_webhook() && transitions.iter().any(|it| is_foreign(&it.before) || is_foreign(&it.after));
+    let _turn = if calls_webhook { Some(place.converting.lock().await) } else { None };
+    let missing: Vec<_> = transitions.iter().filter(|transition| known(transition).is_none()).collect();
+    let mut sides: Vec<_> = missing.iter().map(|it| [readable(&it.before), readable(&it.after)]).collect();
+    place.codec.present(&mut sides.iter_mut().flatten().flatten().collect::<Vec<_>>(), form).await?;
+    for (transition, [before, after]) in missing.into_iter().zip(sides) {
+        transition
+            .forms
+            .lock()
+            .push((form.api_version().into(), Arc::new(Sides { before, after, gone: OnceLock::new() })));
+    }
+    Ok(transitions.iter().filter_map(known).collect())
 }
 
 /// Why no event can stand for a change. An unreadable value that gives way to a selected object is simply `Added`.

@@ -34,6 +34,20 @@ impl Selector {
             && fields::all_hold(&self.fields, object)
     }
 
+    /// The labels that a selected object has, with the one value that each can have.
+    pub fn required_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter().filter_map(|requirement| match &requirement.test {
+            labels::Test::In(values) if values.len() == 1 => Some((requirement.key.as_str(), values[0].as_str())),
+            _ => None,
+        })
+    }
+
+    /// A field in which a selected object has one value. The namespace says least, so it comes last.
+    pub fn required_field(&self) -> Option<(&Field, &str)> {
+        let term = self.fields.iter().filter(|term| term.equal).min_by_key(|term| term.field == Field::Namespace)?;
+        Some((&term.field, &term.value))
+    }
+
     /// The one value that a selected object can have in this field.
     pub fn required(&self, field: &Field) -> Option<&str> {
         self.fields.iter().find(|term| term.equal && term.field == *field).map(|term| term.value.as_str())

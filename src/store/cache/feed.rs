@@ -1,0 +1,106 @@
+//! One watcher's changes: from the cache where its history reaches, and from the backend until it does.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::time::timeout;
+
+use super::Cache;
+use super::live::Live;
+use super::watchers::{End, Inbox};
+use crate::backend::{KeyRange, Revision};
+use crate::object::Status;
+use crate::store::interest::Interest;
+use crate::store::reader::{Feed, Reader, Step};
+
+/// How often a watcher on the backend looks whether it can join the cache.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct CacheFeed {
+    pub cache: Arc<Cache>,
+    pub range: KeyRange,
+    pub interest: Interest,
+    /// Everything up to here has been handed out.
+    pub position: Revision,
+    pub source: Source,
+}
+
+pub enum Source {
+    Cache(Subscription),
+    Backend(Box<dyn Feed>),
+    Detached,
+}
+
+pub struct Subscription {
+    live: Arc<Live>,
+    inbox: Arc<Inbox>,
+}
+
+impl Subscription {
+    pub fn to(live: Arc<Live>, range: &KeyRange, interest: &Interest, after: Revision) -> Option<Self> {
+        Some(Self { inbox: live.subscribe(range, interest, after)?, live })
+    }
+
+    async fn next(&self) -> Result<Step, End> {
+        loop {
+            match self.inbox.take(self.live.through())? {
+                Some(step) => return Ok(step),
+                None => self.inbox.ready.notified().await,
+            }
+        }
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.live.unsubscribe(&self.inbox);
+    }
+}
+
+#[async_trait]
+impl Feed for CacheFeed {
+    async fn next(&mut self) -> Result<Step, Status> {
+        let step = loop {
+            match &mut self.source {
+                Source::Cache(subscription) => match subscription.next().await {
+                    Ok(step) => break step,
+                    Err(End::Failed(status)) => return Err(status),
+                    Err(End::Detached) => self.source = Source::Detached,
+                },
+                Source::Detached => {
+                    let (_, feed) =
+                        self.cache.direct().follow(self.range.clone(), Some(self.position), &self.interest).await?;
+                    self.source = Source::Backend(feed);
+                }
+                Source::Backend(feed) => {
+                    if let Some(live) = self.cache.live() {
+                        if let Some(joined) = Subscription::to(live, &self.range, &self.interest, self.position) {
+                            self.source = Source::Cache(joined);
+                            continue;
+                        }
+                        feed.request_progress();
+                    }
+                    if let Ok(step) = timeout(LOOK_INTERVAL, feed.next()).await {
+                        break step?;
+                    }
+                }
+            }
+        };
+        self.position = self.position.max(step.through);
+        Ok(step)
+    }
+
+    fn request_progress(&self) {
+        match &self.source {
+            Source::Cache(subscription) => subscription.live.progress_wanted.notify_one(),
+            Source::Backend(feed) => feed.request_progress(),
+            Source::Detached => {}
+        }
+    }
+
+    fn idle_through(&self) -> Option<Revision> {
+        let Source::Cache(Subscription { live, inbox }) = &self.source else { return None };
+        Some(live.through()).filter(|_| inbox.is_idle())
+    }
+}

@@ -1,0 +1,95 @@
+//! The one task of a cache: it lists the resource, and then applies its one backend watch.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Phase;
+use super::budget::{Budget, Share};
+use super::live::{Gap, Live};
+use super::objects::{self, Objects};
+use super::watchers::End;
+use crate::backend::{Revision, Update, Watch};
+use crate::object::{Freshness, Reason, Status};
+use crate::store::Extent;
+use crate::store::direct::Direct;
+use crate::store::interest::Interest;
+use crate::store::place::Place;
+use crate::store::reader::Reader;
+
+const REST_AFTER_FAILURE: Duration = Duration::from_secs(1);
+const REST_WITHOUT_ROOM: Duration = Duration::from_secs(300);
+
+pub async fn keep(place: Arc<Place>, budget: Arc<Budget>, phase: tokio::sync::watch::Sender<Phase>) {
+    let mut share = Share::of(&budget);
+    let (live, end) = match fill(&place, &mut share).await {
+        Err(end) => (None, end),
+        Ok((live, watch)) => {
+            phase.send_replace(Phase::Live(live.clone()));
+            let end = follow(&place, &live, watch, &mut share).await;
+            (Some(live), end)
+        }
+    };
+    let directory = place.keys.directory(&Extent::All);
+    let rest = match &end {
+        End::Detached => {
+            tracing::warn!("{directory} does not fit the watch cache, and is served from its cluster");
+            REST_WITHOUT_ROOM
+        }
+        End::Failed(why) => {
+            tracing::debug!("the cache of {directory} is dropped: {why}");
+            REST_AFTER_FAILURE
+        }
+    };
+    phase.send_replace(Phase::Cold { until: Instant::now() + rest });
+    live.inspect(|live| live.end(&end));
+}
+
+async fn fill(place: &Arc<Place>, share: &mut Share) -> Result<(Arc<Live>, Box<dyn Watch>), End> {
+    let range = place.keys.range(&Extent::All);
+    let scan = Direct(place.clone()).scan(range.clone(), Freshness::Latest, None, &Interest::default()).await;
+    let mut scan = scan.map_err(End::Failed)?;
+    let (mut objects, all) = (Objects::default(), scan.remaining() as usize);
+    while scan.remaining() > 0 {
+        for held in scan.next().await.map_err(End::Failed)? {
+            objects.set(&objects::key_of(&held).clone(), Some(held));
+        }
+        // Room for all is taken at once, so that a resource that will not fit is given up early.
+        let read = all.saturating_sub(scan.remaining() as usize).max(1);
+        if !share.resize((objects.bytes() / read).saturating_mul(all)) {
+            return Err(End::Detached);
+        }
+    }
+    let watch = place.backend.watch(range, scan.revision()).await.map_err(|error| End::Failed(place.status(error)))?;
+    let live = Arc::new(Live::new(objects, scan.revision()));
+    live.has_progress.store(watch.request_progress(), Relaxed);
+    Ok((live, watch))
+}
+
+async fn follow(place: &Place, live: &Live, mut watch: Box<dyn Watch>, share: &mut Share) -> End {
+    let relist =
+        |why| End::Failed(Status::new(Reason::Expired, format_args!("cluster {} {why}; list again", place.cluster)));
+    loop {
+        let update = tokio::select! {
+            update = watch.next() => update,
+            () = live.refuted.notified() => return relist("has gone back to an earlier state"),
+            () = live.progress_wanted.notified() => {
+                live.has_progress.store(watch.request_progress(), Relaxed);
+                continue;
+            }
+        };
+        let (through, changes) = match update {
+            Ok(Update::Progress(through)) => (through, Vec::new()),
+            Ok(Update::Changes(changes)) => (changes.last().map_or(Revision(0), |last| last.revision), changes),
+            Err(error) => return End::Failed(place.status(error)),
+        };
+        if let Err(Gap) = live.apply(changes, through, place) {
+            return relist("has skipped a change in its watch");
+        }
+        if !share.resize(live.bytes()) {
+            return End::Detached;
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! A filled cache: the objects, the latest changes to them, and who is watching. Only its keeper changes the objects.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use super::objects::{self, Objects};
+use super::watchers::{End, Inbox, Watchers};
+use crate::backend::{Change, Entry, KeyRange, Revision};
+use crate::store::interest::Interest;
+use crate::store::place::Place;
+use crate::store::reader::{Held, Transition};
+
+const HISTORY_BYTES: usize = 4 << 20;
+/// A change that replaced nothing costs only its record.
+const RECORD_BYTES: usize = 400;
+const MAX_ANNOUNCED: usize = 256;
+const MAX_ANNOUNCED_BYTES: usize = 64 << 10;
+
+pub struct Live {
+    state: Mutex<State>,
+    /// Every change up to here has been applied, and is in the inboxes.
+    through: AtomicI64,
+    advanced: Notify,
+    pub progress_wanted: Notify,
+    pub has_progress: AtomicBool,
+    /// The backend has been found behind the cache, as after a restore.
+    pub refuted: Notify,
+}
+
+struct State {
+    objects: Objects,
+    /// Every change later than `history_after`.
+    history: VecDeque<Record>,
+    history_after: Revision,
+    history_bytes: usize,
+    /// `None` once the cache has ended.
+    watchers: Option<Watchers>,
+    /// Values that this process is writing, and that read back as they are.
+    announced: HashMap<Bytes, Bytes>,
+    /// What this process has committed and the watch has yet to bring. No value is a deletion.
+    ahead: HashMap<Bytes, (Revision, Option<Bytes>)>,
+}
+
+struct Record {
+    key: Bytes,
+    before: Option<Held>,
+    transition: Arc<Transition>,
+}
+
+impl Record {
+    fn weight(&self) -> usize {
+        RECORD_BYTES + self.before.as_ref().map_or(0, objects::weight)
+    }
+}
+
+/// The watch has skipped something, as old releases of etcd can.
+pub struct Gap;
+
+impl Live {
+    pub fn new(objects: Objects, at: Revision) -> Self {
+        let state = State {
+            objects,
+            history: VecDeque::new(),
+            history_after: at,
+            history_bytes: 0,
+            watchers: Some(Watchers::default()),
+            announced: HashMap::new(),
+            ahead: HashMap::new(),
+        };
+        Self {
+            state: state.into(),
+            through: at.0.into(),
+            advanced: Notify::new(),
+            progress_wanted: Notify::new(),
+            has_progress: false.into(),
+            refuted: Notify::new(),
+        }
+    }
+
+    pub fn through(&self) -> Revision {
+        Revision(self.through.load(SeqCst))
+    }
+
+    pub async fn reaches(&self, wanted: Revision, deadline: Instant) -> bool {
+        loop {
+            let advanced = self.advanced.notified();
+            if self.through() >= wanted {
+                return true;
+            }
+            if timeout_at(deadline, advanced).await.is_err() {
+                return false;
+            }
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        let state = self.state.lock();
+        state.objects.bytes() + state.history_bytes
+    }
+
+    pub fn get(&self, key: &[u8]) -> Option<Held> {
+        self.state.lock().objects.get(key).cloned()
+    }
+
+    /// The latest state of a key that this process knows of.
+    pub fn guess(&self, key: &Bytes, place: &Place) -> Option<Held> {
+        let state = self.state.lock();
+        let Some((modified, value)) = state.ahead.get(key).cloned() else { return state.objects.get(key).cloned() };
+        drop(state);
+        value.map(|value| place.decode(Entry { key: key.clone(), value, modified }))
+    }
+
+    pub fn snapshot(&self) -> (Objects, Revision) {
+        let state = self.state.lock();
+        (state.objects.clone(), self.through())
+    }
+
+    /// The objects as they were, with the later changes undone. `None` outside the history.
+    pub fn snapshot_at(&self, at: Revision) -> Option<Objects> {
+        let state = self.state.lock();
+        if at < state.history_after || at > self.through() {
+            return None;
+        }
+        let later = state.history.iter().rev().take_while(|record| record.transition.revision > at);
+        let undo: Vec<_> = later.map(|record| (record.key.clone(), record.before.clone())).collect();
+        let mut objects = state.objects.clone();
+        drop(state);
+        undo.into_iter().for_each(|(key, before)| drop(objects.set(&key, before)));
+        Some(objects)
+    }
+
+    pub fn announce(&self, key: &Bytes, value: &Bytes) {
+        if value.len() <= MAX_ANNOUNCED_BYTES {
+            let announced = &mut self.state.lock().announced;
+            // Those of writes that failed are never claimed.
+            if announced.len() >= MAX_ANNOUNCED {
+                announced.clear();
+            }
+            announced.insert(key.clone(), value.clone());
+        }
+    }
+
+    pub fn note_commit(&self, key: &Bytes, value: Option<Bytes>, revision: Revision) {
+        let mut state = self.state.lock();
+        if revision > self.through() && state.ahead.len() < MAX_ANNOUNCED {
+            state.ahead.insert(key.clone(), (revision, value));
+        }
+    }
+
+    /// `None` if the history does not go back that far.
+    pub fn subscribe(&self, range: &KeyRange, interest: &Interest, after: Revision) -> Option<Arc<Inbox>> {
+        let state = &mut *self.state.lock();
+        let watchers = state.watchers.as_mut().filter(|_| after >= state.history_after)?;
+        let inbox = Inbox::new(range.start.clone(), interest.required.clone(), after);
+        let seen = state.history.partition_point(|record| record.transition.revision <= after);
+        for record in state.history.range(seen..).filter(|record| range.contains(&record.key)) {
+            inbox.push(&record.transition, self.through());
+        }
+        watchers.add(&inbox);
+        Some(inbox)
+    }
+
+    pub fn unsubscribe(&self, inbox: &Arc<Inbox>) {
+        if let Some(watchers) = &mut self.state.lock().watchers {
+            watchers.remove(inbox);
+        }
+    }
+
+    pub fn end(&self, end: &End) {
+        let mut state = self.state.lock();
+        let freed = (std::mem::take(&mut state.history), state.watchers.take());
+        state.history_after = Revision(i64::MAX);
+        drop(state);
+        freed.1.unwrap_or_default().end(end);
+    }
+
+    /// Takes in whole revisions, or none and only the progress.
+    pub fn apply(&self, changes: Vec<Change>, through: Revision, place: &Place) -> Result<(), Gap> {
+        let changes: Vec<_> = changes.into_iter().map(|change| self.decode(change, place)).collect();
+        let mut woken = Vec::new();
+        {
+            let state = &mut *self.state.lock();
+            // A gap must leave the objects as they were at `through`, for those who still read them.
+            if has_gap(&state.objects, &changes, place) {
+                return Err(Gap);
+            }
+            for Decoded { key, revision, after, .. } in changes {
+                let object = |held: &Option<Held>| held.clone().map(|held| held.map(|stored| stored.decoded.object));
+                let after_object = object(&after);
+                let before = state.objects.set(&key, after);
+                let transition = Arc::new(Transition::new(revision, object(&before), after_object));
+                if let Some(watchers) = &state.watchers {
+                    let deliver =
+                        |inbox: &Arc<Inbox>| woken.extend(inbox.push(&transition, through).then(|| inbox.clone()));
+                    watchers.interested(&key, &transition, deliver);
+                }
+                state.remember(Record { key, before, transition });
+            }
+            state.ahead.retain(|_, (revision, _)| *revision > through);
+            self.through.fetch_max(through.0, SeqCst);
+        }
+        woken.iter().for_each(|inbox| inbox.ready.notify_one());
+        self.advanced.notify_waiters();
+        Ok(())
+    }
+
+    fn decode(&self, Change { key, revision, value, previous }: Change, place: &Place) -> Decoded {
+        let after = value.map(|value| {
+            let announced = self.state.lock().announced.remove(&key);
+            let is_own = announced.as_ref() == Some(&value);
+            let entry = Entry { key: key.clone(), value, modified: revision };
+            if is_own { place.decode_own(entry) } else { place.decode(entry) }
+        });
+        Decoded { key, revision, replaces: previous.map(|entry| entry.modified), after }
+    }
+}
+
+struct Decoded {
+    key: Bytes,
+    revision: Revision,
+    replaces: Option<Revision>,
+    after: Option<Held>,
+}
+
+fn has_gap(objects: &Objects, changes: &[Decoded], place: &Place) -> bool {
+    let mut within = HashMap::new();
+    changes.iter().any(|change| {
+        let earlier = within.insert(&change.key, change.after.is_some().then_some(change.revision));
+        change.replaces != earlier.unwrap_or_else(|| objects.get(&change.key).map(|held| place.revision_of(held)))
+    })
+}
+
+impl State {
+    fn remember(&mut self, record: Record) {
+        self.history_bytes += record.weight();
+        self.history.push_back(record);
+        while self.history_bytes > HISTORY_BYTES
+            && let Some(oldest) = self.history.pop_front()
+        {
+            self.history_bytes -= oldest.weight();
+            self.history_after = oldest.transition.revision;
+        }
+    }
+}
