@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::client::connect;
+use super::client::{ClientTlsArgs, connect};
 use super::configuration::ConfigurationArgs;
 use super::{Error, print};
 use crate::catalog::mappings::Mappings;
@@ -68,6 +68,8 @@ struct CommonArgs {
     /// Ask this server, and load no configuration: host:port or unix:PATH
     #[arg(long, value_name = "ADDR", conflicts_with = "paths")]
     server: Option<ListenAddress>,
+    #[command(flatten)]
+    tls: ClientTlsArgs,
     #[command(flatten)]
     configuration: ConfigurationArgs,
 }
@@ -156,7 +158,7 @@ fn refused(status: tonic::Status) -> Error {
 impl CommonArgs {
     async fn source(&self) -> Result<Source, Error> {
         if let Some(address) = &self.server {
-            return Ok(Source::Server(CatalogClient::new(connect(address).await?)));
+            return Ok(Source::Server(CatalogClient::new(connect(address, &self.tls).await?)));
         }
         let inputs = self.configuration.inputs();
         if inputs.paths.is_empty() {

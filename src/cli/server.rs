@@ -1,6 +1,7 @@
 //! Start-up and shutdown of a server, for `stowage serve` and for programs that hold one in process.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Parser;
@@ -11,7 +12,7 @@ use tokio_util::task::TaskTracker;
 use super::Error;
 use super::configuration::ConfigurationArgs;
 use crate::control::{Access, Control, Need, Options};
-use crate::grpc::{self, ListenAddress, Listener};
+use crate::grpc::{self, ListenAddress, Listener, Tls};
 use crate::object::quantity::Quantity;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7379";
@@ -23,6 +24,15 @@ pub struct ServeArgs {
     /// Where to serve gRPC: host:port or unix:PATH. May be repeated
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     listen: Vec<ListenAddress>,
+    /// Serve TLS on every host:port, with the certificate and its chain in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    /// The PEM private key of --tls-cert-file
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    tls_private_key_file: Option<PathBuf>,
+    /// Let in only clients with a certificate from a CA in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    client_ca_file: Option<PathBuf>,
     /// Refuse every write, and write nothing at all to any cluster
     #[arg(long)]
     read_only: bool,
@@ -66,6 +76,9 @@ impl Server {
     }
 
     async fn launch(args: ServeArgs) -> Result<Self, Error> {
+        let identity = args.tls_cert_file.as_deref().zip(args.tls_private_key_file.as_deref());
+        let tls = identity.map(|(cert_file, key_file)| Tls::load(cert_file, key_file, args.client_ca_file.as_deref()));
+        let tls = tls.transpose().map_err(Error::new)?;
         let inputs = args.configuration.inputs();
         let access = if args.read_only { Access::ReadOnly } else { Access::ReadWrite };
         let from_cluster = args.config_from_cluster.map(|need| match need {
@@ -84,7 +97,7 @@ impl Server {
         let mut server =
             Self { control, addresses: Vec::new(), tasks: tasks.clone(), stop: stopping.clone().drop_guard() };
         for address in &args.listen {
-            let listener = match Listener::bind(address).await {
+            let listener = match Listener::bind(address, tls.clone()).await {
                 Ok(listener) => listener,
                 Err(error) => {
                     server.shutdown().await;

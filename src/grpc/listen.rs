@@ -15,7 +15,7 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Stack;
+use super::{Stack, Tls};
 
 /// How long calls may take to finish once the server is stopping.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -59,16 +59,20 @@ pub struct Listener {
 }
 
 enum Socket {
-    Tcp(TcpListener),
+    Tcp(TcpListener, Option<Tls>),
     Unix(UnixListener),
 }
 
 impl Listener {
-    pub async fn bind(address: &ListenAddress) -> io::Result<Self> {
+    /// `tls` is for TCP alone: a Unix socket is guarded by its permissions.
+    pub async fn bind(address: &ListenAddress, tls: Option<Tls>) -> io::Result<Self> {
         match address {
             ListenAddress::Tcp(address) => {
                 let socket = TcpListener::bind(address).await?;
-                Ok(Self { address: ListenAddress::Tcp(socket.local_addr()?.to_string()), socket: Socket::Tcp(socket) })
+                Ok(Self {
+                    address: ListenAddress::Tcp(socket.local_addr()?.to_string()),
+                    socket: Socket::Tcp(socket, tls),
+                })
             }
             ListenAddress::Unix(path) => Ok(Self { socket: Socket::Unix(bind_unix(path)?), address: address.clone() }),
         }
@@ -88,10 +92,23 @@ impl Listener {
 
     async fn accept(&self, stack: &Stack, tasks: &TaskTracker, stopping: &CancellationToken) -> io::Result<()> {
         match &self.socket {
-            Socket::Tcp(listener) => {
-                let (stream, _) = listener.accept().await?;
+            Socket::Tcp(listener, tls) => {
+                let (stream, peer) = listener.accept().await?;
                 stream.set_nodelay(true)?;
-                tasks.spawn(converse(stream, stack.clone(), stopping.child_token()));
+                let (stack, stopping) = (stack.clone(), stopping.child_token());
+                match tls.clone() {
+                    None => tasks.spawn(converse(stream, stack, stopping)),
+                    Some(tls) => tasks.spawn(async move {
+                        match stopping.run_until_cancelled(tls.accept(stream)).await {
+                            Some(Ok(stream)) => converse(stream, stack, stopping).await,
+                            // A probe of the port hangs up at once.
+                            Some(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => {
+                                tracing::info!("no TLS handshake with {peer}: {error}");
+                            }
+                            Some(Err(_)) | None => {}
+                        }
+                    }),
+                };
             }
             Socket::Unix(listener) => {
                 tasks.spawn(converse(listener.accept().await?.0, stack.clone(), stopping.child_token()));

@@ -11,6 +11,7 @@ mod lists;
 pub mod mappings;
 mod options;
 mod storage;
+mod tls;
 mod updates;
 mod watches;
 pub mod wire;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 pub use catalog::explain;
 pub use listen::{ListenAddress, Listener};
+pub use tls::Tls;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tower::ServiceBuilder;

@@ -34,6 +34,7 @@ mod routing;
 mod schemas;
 mod serializers;
 mod stored_crds;
+mod tls;
 mod ttl;
 mod updates;
 mod views;
