@@ -8,6 +8,7 @@
 mod backend;
 mod catalog;
 mod cli;
+mod coalesce;
 mod codec;
 mod config;
 mod control;

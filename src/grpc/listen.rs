@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::{Stack, Tls};
+use crate::coalesce::Coalesced;
 
 /// How long calls may take to finish once the server is stopping.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -139,8 +140,9 @@ async fn converse(
     stopping: CancellationToken,
 ) {
     let mut http = http2::Builder::new(TokioExecutor::new());
-    http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).max_concurrent_streams(None);
-    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(stack)));
+    http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).max_concurrent_streams(None).auto_date_header(false);
+    let stream = TokioIo::new(Coalesced::new(stream));
+    let mut connection = std::pin::pin!(http.serve_connection(stream, TowerToHyperService::new(stack)));
     if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         let _ = tokio::time::timeout(DRAIN, connection).await;

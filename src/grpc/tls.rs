@@ -13,6 +13,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use crate::coalesce::GATHERED_BYTES;
+
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -51,7 +53,9 @@ impl Tls {
     }
 
     pub(super) async fn accept(&self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
-        tokio::time::timeout(HANDSHAKE_TIMEOUT, self.0.accept(stream)).await?
+        // Room for all that is gathered, so that it takes one system call.
+        let handshake = self.0.accept_with(stream, |session| session.set_buffer_limit(Some(2 * GATHERED_BYTES)));
+        tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await?
     }
 }
 

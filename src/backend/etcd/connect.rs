@@ -16,6 +16,7 @@ use tokio_util::either::Either;
 use tonic::transport::{Channel, Endpoint};
 
 use super::EtcdTls;
+use crate::coalesce::Coalesced;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// As kube-apiserver. etcd drops a client that pings often, or with no call open.
@@ -58,7 +59,7 @@ impl Connector {
             let connector = connector.clone();
             async move {
                 let stream = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect()).await;
-                stream.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map(TokioIo::new)
+                stream.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map(Coalesced::new).map(TokioIo::new)
             }
         }))
     }
