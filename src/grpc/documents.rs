@@ -17,7 +17,7 @@ const FIRST_INEXACT_INTEGER: u64 = 1 << 53;
 /// Each level is three protobuf messages, and the usual parsers stop at a hundred.
 const MAX_INLINE_DEPTH: usize = 31;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Encoding {
     Json,
     Value,
@@ -99,7 +99,7 @@ pub fn read(document: Option<Document>, field: &str) -> Result<Input, Status> {
     let malformed =
         |what, why: &dyn std::fmt::Display| Status::bad_request(format_args!("`{field}` is not valid {what}: {why}"));
     match document.and_then(|document| document.body) {
-        None => {
+        None | Some(Body::Encoded(_)) => {
             Err(Status::bad_request(format_args!("`{field}` is missing: give its json, value, yaml, protobuf or cbor")))
         }
         Some(Body::Json(text)) => {

@@ -5,6 +5,7 @@ pub mod api;
 mod catalog;
 mod deadline;
 mod documents;
+mod encoded;
 mod errors;
 mod listen;
 mod lists;
@@ -54,13 +55,16 @@ pub async fn stack(control: &Arc<Control>, stopping: &CancellationToken) -> Stac
                 all.register_encoded_file_descriptor_set(set)
             })
     };
-    let routes =
-        Routes::new(StorageServer::new(StorageService { control: control.clone(), stopping: stopping.clone() }))
-            .add_service(CatalogServer::new(CatalogService { control: control.clone() }))
-            .add_service(AdminServer::new(AdminService { control: control.clone(), stopping: stopping.clone() }))
-            .add_service(health)
-            .add_service(reflection().build_v1().expect("the descriptors are built in"))
-            .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))
-            .prepare();
+    let routes = Routes::new(StorageServer::new(StorageService {
+        control: control.clone(),
+        stopping: stopping.clone(),
+        encoded: Arc::default(),
+    }))
+    .add_service(CatalogServer::new(CatalogService { control: control.clone() }))
+    .add_service(AdminServer::new(AdminService { control: control.clone(), stopping: stopping.clone() }))
+    .add_service(health)
+    .add_service(reflection().build_v1().expect("the descriptors are built in"))
+    .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))
+    .prepare();
     BoxCloneSyncService::new(ServiceBuilder::new().map_response(errors::complete).service(routes))
 }

@@ -11,6 +11,7 @@ use super::api::storage_server::Storage;
 use super::api::{self, StatsRequest, StatsResponse};
 use super::deadline::Deadline;
 use super::documents::{self, Encoding};
+use super::encoded::Encoded;
 use super::{lists, options, updates, watches};
 use crate::catalog::Scope;
 use crate::control::Control;
@@ -23,6 +24,7 @@ const MAX_RETURNED_BYTES: usize = 256 << 20;
 pub struct StorageService {
     pub control: Arc<Control>,
     pub stopping: CancellationToken,
+    pub encoded: Arc<Encoded>,
 }
 
 type Reply<T> = Result<Response<T>, tonic::Status>;
@@ -54,7 +56,8 @@ impl Storage for StorageService {
 
     async fn watch(&self, request: Request<api::WatchRequest>) -> Reply<watches::Responses> {
         let deadline = Deadline::of(&request);
-        Ok(deadline.read(watches::watch(&self.control, request.into_inner(), deadline, &self.stopping)).await?.into())
+        let watch = watches::watch(&self.control, request.into_inner(), deadline, &self.stopping, self.encoded.clone());
+        Ok(deadline.read(watch).await?.into())
     }
 
     async fn guaranteed_update(

@@ -1,6 +1,7 @@
 //! Watch: a store's batches as responses of a bounded size.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
@@ -10,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::api::{self, EventType, WatchRequest, WatchResponse};
 use super::deadline::Deadline;
 use super::documents::Encoding;
+use super::encoded::Encoded;
 use super::lists::{ITEM_OVERHEAD, STREAM_MESSAGE_BYTES};
 use super::options;
 use crate::control::Control;
@@ -26,6 +28,7 @@ struct Responder {
     encoding: Encoding,
     view: View,
     columns: Vec<Column>,
+    encoded: Arc<Encoded>,
     /// The part of a batch that the last response had no room for.
     unsent: VecDeque<Event>,
     resume_after_batch: Option<ResourceVersion>,
@@ -36,6 +39,7 @@ pub async fn watch(
     request: WatchRequest,
     deadline: Deadline,
     stopping: &CancellationToken,
+    encoded: Arc<Encoded>,
 ) -> Result<Responses, Status> {
     let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
@@ -55,8 +59,16 @@ pub async fn watch(
         warnings: endpoint.read_warnings(),
     };
     let columns = endpoint.columns(view, "");
-    let responder =
-        Responder { endpoint, watch, encoding, view, columns, unsent: VecDeque::new(), resume_after_batch: None };
+    let responder = Responder {
+        endpoint,
+        watch,
+        encoding,
+        view,
+        columns,
+        encoded,
+        unsent: VecDeque::new(),
+        resume_after_batch: None,
+    };
     let responses = stream::try_unfold(Box::new(responder), move |mut responder| async move {
         Ok(Some((deadline.read(responder.next()).await?, responder)))
     });
@@ -105,7 +117,14 @@ impl Responder {
             Event::InitialEventsEnd(version) => (EventType::Bookmark, &self.endpoint.bookmark(*version, true)),
         };
         let view = if matches!(event, Event::InitialEventsEnd(_)) { self.view.with_metadata() } else { self.view };
-        let document = self.encoding.render_view(&view.show(object, &self.columns, now), object)?;
+        let render = || self.encoding.render_view(&view.show(object, &self.columns, now), object);
+        let is_change = kind != EventType::Bookmark && self.resume_after_batch.is_some();
+        let document = match (view, self.encoding) {
+            // The first is shared text already, and a table tells the time.
+            (View::Whole, Encoding::Json) | (View::Table(..), _) => render(),
+            _ if is_change => self.encoded.once(object, self.encoding, view, render),
+            _ => render(),
+        }?;
         Ok(api::Event { r#type: kind.into(), object: Some(document), resource_version: text(object.version()) })
     }
 }

@@ -22,6 +22,9 @@ pub enum Body {
     Yaml(String),
     Protobuf(Bytes),
     Cbor(Bytes),
+    /// A whole document as it goes on the wire. Only a server makes one, and it is never received.
+    #[doc(hidden)]
+    Encoded(Bytes),
 }
 
 /// Text that is cheap to clone.
@@ -86,6 +89,7 @@ impl Message for Document {
             Some(Body::Yaml(text)) => encoding::string::encode(YAML, text, buffer),
             Some(Body::Protobuf(bytes)) => encoding::bytes::encode(PROTOBUF, bytes, buffer),
             Some(Body::Cbor(bytes)) => encoding::bytes::encode(CBOR, bytes, buffer),
+            Some(Body::Encoded(bytes)) => buffer.put_slice(bytes),
         }
     }
 
@@ -114,6 +118,7 @@ impl Message for Document {
     fn encoded_len(&self) -> usize {
         let length = match &self.body {
             None => return 0,
+            Some(Body::Encoded(bytes)) => return bytes.len(),
             Some(Body::Json(text)) => text.len(),
             Some(Body::Value(value)) => value.encoded_len(),
             Some(Body::Yaml(text)) => text.len(),

@@ -8,6 +8,7 @@ use crate::support::*;
 on_both_backends!(
     concurrent_changes_arrive_once_and_in_order,
     a_backlog_arrives_in_messages_that_fit,
+    every_watcher_gets_a_change_in_the_form_that_it_asked_for,
     a_version_that_is_not_reached_ends_the_watch,
 );
 
@@ -50,4 +51,29 @@ async fn a_version_that_is_not_reached_ends_the_watch(backend: &Backend) {
     // The cause on which client-go lists again.
     assert_eq!(refusal.status["details"]["causes"][0]["reason"], "ResourceVersionTooLarge");
     assert!(!refusal.detail.outcome_unknown);
+}
+
+async fn every_watcher_gets_a_change_in_the_form_that_it_asked_for(backend: &Backend) {
+    use api::{Format, View};
+    let server = backend.serve();
+    let (resource, namespace) = (WIDGETS.resource(), "default".to_owned());
+    let mut watches = Vec::new();
+    for format in [Format::Json, Format::Value, Format::Yaml, Format::Cbor].repeat(2) {
+        for view in [View::Unspecified, View::Metadata] {
+            let (format, view) = (format.into(), view.into());
+            let request = api::WatchRequest { resource: resource.clone(), format, view, ..Default::default() };
+            let mut stream = server.storage().watch(request).await.unwrap().into_inner();
+            while stream.message().await.unwrap().unwrap().resume_resource_version.is_empty() {}
+            watches.push((format, view, stream));
+        }
+    }
+    for name in ["a", "b"] {
+        server.objects(WIDGETS).add(name, json!({"size": 1})).await;
+        for &mut (format, view, ref mut stream) in &mut watches {
+            let (resource, namespace, name) = (resource.clone(), namespace.clone(), name.to_owned());
+            let get = api::GetRequest { resource, namespace, name, format, view, ..Default::default() };
+            let expected = server.storage().get(get).await.unwrap().into_inner().object;
+            assert_eq!(stream.message().await.unwrap().unwrap().events[0].object, expected, "{format} {view}");
+        }
+    }
 }

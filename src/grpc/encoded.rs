@@ -1,0 +1,63 @@
+//! The latest objects that watches have sent in a form other than their own text, so that each is encoded once.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use prost::Message;
+
+use super::api::Document;
+use super::documents::Encoding;
+use super::wire::Body;
+use crate::object::{Object, Status};
+use crate::registry::view::View;
+
+/// Of the objects' own text; their encodings take about as much again. A watcher that is further behind encodes anew.
+const KEPT_BYTES: usize = 4 << 20;
+
+/// Watchers share one `Object` for a change, so the address of its text names it.
+type Key = (usize, Encoding, View);
+type Slot = Arc<OnceLock<Result<Document, Status>>>;
+
+#[derive(Default)]
+pub struct Encoded(Mutex<Kept>);
+
+#[derive(Default)]
+struct Kept {
+    slots: HashMap<Key, Slot>,
+    /// Oldest first. While a text is here, no other can have its address.
+    texts: VecDeque<(Key, Arc<str>)>,
+    bytes: usize,
+}
+
+impl Encoded {
+    /// What `render` gives must depend on nothing but the other arguments.
+    pub fn once(
+        &self,
+        object: &Object,
+        encoding: Encoding,
+        view: View,
+        render: impl FnOnce() -> Result<Document, Status>,
+    ) -> Result<Document, Status> {
+        let text = object.json();
+        let slot = self.0.lock().slot((text.as_ptr().addr(), encoding, view), text);
+        slot.get_or_init(|| Ok(Body::Encoded(render()?.encode_to_vec().into()).into())).clone()
+    }
+}
+
+impl Kept {
+    fn slot(&mut self, key: Key, text: &Arc<str>) -> Slot {
+        if let Some(slot) = self.slots.get(&key) {
+            return slot.clone();
+        }
+        self.bytes += text.len();
+        while self.bytes > KEPT_BYTES
+            && let Some((oldest, text)) = self.texts.pop_front()
+        {
+            self.bytes -= text.len();
+            self.slots.remove(&oldest);
+        }
+        self.texts.push_back((key, text.clone()));
+        self.slots.entry(key).or_default().clone()
+    }
+}
