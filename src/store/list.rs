@@ -177,7 +177,7 @@ impl Listing {
         })
     }
 
-    fn remaining(&self) -> u64 {
+    pub(super) fn remaining(&self) -> u64 {
         self.ahead.len() as u64 + self.scan.remaining()
     }
 

@@ -76,7 +76,8 @@ impl Store {
             WatchStart::State { freshness, mark_end } => {
                 let listing = self.list(query.clone(), ListStart::At(freshness), None).await?;
                 let revision = listing.revision();
-                (Some((Box::new(listing), mark_end)), Some(revision))
+                // With nothing to send first, the watch can be resumed from its start.
+                ((mark_end || listing.remaining() > 0).then(|| (Box::new(listing), mark_end)), Some(revision))
             }
         };
         let interest = Interest::of(&query, &self.place.codec);
