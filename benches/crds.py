@@ -72,13 +72,25 @@ def templates(folder: Path | None) -> list[Json]:
     return [it for it in documents if it and it.get("kind") == "CustomResourceDefinition"]
 
 
-def renamed(template: Json, distinct: bool) -> Json:
+def own_names(node: Json) -> None:
+    """Gives each object below the node a member that no other copy has."""
+    for child in [*node.get("properties", {}).values(), node.get("items"), node.get("additionalProperties")]:
+        if isinstance(child, dict):
+            own_names(child)
+            if child.get("properties"):
+                child["properties"]["ownNUMBER"] = {"type": "string"}
+
+
+def renamed(template: Json, distinct: bool, unrelated: bool) -> Json:
     """With NUMBER wherever copies differ. `distinct` keeps copies from sharing one compiled schema."""
     spec = json.loads(json.dumps(template["spec"], default=str))
     spec.pop("conversion", None)
     spec |= {"group": "gGROUP.example.com", "names": {"plural": "thingsNUMBER", "kind": "ThingNUMBER"}}
-    for version in spec["versions"] if distinct else []:
-        version["schema"]["openAPIV3Schema"].setdefault("properties", {})["ownNUMBER"] = {"type": "string"}
+    for version in spec["versions"] if distinct or unrelated else []:
+        members = version["schema"]["openAPIV3Schema"].setdefault("properties", {})
+        members["ownNUMBER"] = {"type": "string"}
+        if unrelated:
+            own_names({"properties": {name: it for name, it in members.items() if name != "metadata"}})
     head = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
     return head | {"metadata": {"name": "thingsNUMBER.gGROUP.example.com"}, "spec": spec}
 
@@ -162,11 +174,14 @@ class Bench:
 
     def report(self, name: str, server: contextlib.AbstractContextManager[tuple[int, float]]) -> None:
         with server as (pid, seconds):
+            ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+            cpu = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
             time.sleep(SETTLING_SECONDS)
             status = Path(f"/proc/{pid}/status").read_text()
             now, peak = (number_after(f"{field}:", status) * 1024 / 1e6 for field in ["VmRSS", "VmHWM"])
             watches = number_after("etcd_debugging_mvcc_watcher_total", fetch(f"{self.etcd}/metrics"))
-            print(f"| {name} | {seconds:.2f} s | {now:.0f} MB | {peak:.0f} MB | {watches:.0f} |", flush=True)
+            times = f"{seconds:.2f} s | {cpu:.2f} s"
+            print(f"| {name} | {times} | {now:.0f} MB | {peak:.0f} MB | {watches:.0f} |", flush=True)
 
     def store(self, texts: list[str]) -> None:
         port = free_port()
@@ -201,10 +216,11 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--crds", type=Path, help="a folder of CRDs to copy under new names; default: generated ones")
     parser.add_argument("--distinct", action="store_true", help="give each copy a schema that no other has")
+    parser.add_argument("--unrelated", action="store_true", help="the worst case: copies share only their leaves")
     parser.add_argument("--stowage", type=Path, default=PROJECT / "target/release/stowage")
     parser.add_argument("--kube-apiserver", action="store_true", help="measure it too; it may need many GB")
     options = parser.parse_args()
-    crds = [renamed(template, options.distinct) for template in templates(options.crds)]
+    crds = [renamed(template, options.distinct, options.unrelated) for template in templates(options.crds)]
     if not crds:
         parser.error(f"{options.crds} has no CRD")
     number = options.count - 1
@@ -215,7 +231,7 @@ def main() -> None:
         texts = [yaml.safe_dump(crd) for crd in crds]
         size = sum((files / f"{n}.yaml").write_text(copy_of(texts, n)) for n in range(options.count))
         print(f"{options.count} CRDs, {size / 1e6:.0f} MB of YAML\n")
-        print("| Server | Ready | Resident | Peak | etcd watches |\n|---|---|---|---|---|")
+        print("| Server | Ready | CPU | Resident | Peak | etcd watches |\n|---|---|---|---|---|---|")
         with bench.run_etcd():
             bench.report("stowage, from files", bench.run_stowage(free_port(), ["-c", "crds"], f"{plural}.{group}"))
             bench.store([json.dumps(crd) for crd in crds])

@@ -1,5 +1,7 @@
 //! A default must be a value that its own schema would keep and accept.
 
+use std::sync::Arc;
+
 use super::{Flaws, Place};
 use crate::object::json::{Map, Value};
 use crate::object::meta;
@@ -37,7 +39,7 @@ impl Flaws {
         for cause in causes {
             self.fault_at(path, if cause.field.is_empty() { "default" } else { &cause.field }, cause.message);
         }
-        holder.properties.into_values().next().unwrap_or_default()
+        holder.properties.into_values().next().and_then(Arc::into_inner).unwrap_or_default()
     }
 
     fn check_defaults_of_metadata(&mut self, node: &Schema, path: &Path) {

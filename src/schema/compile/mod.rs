@@ -2,13 +2,17 @@
 
 mod defaults;
 mod keywords;
+mod sharing;
 mod structure;
+
+use std::sync::Arc;
 
 use super::model::Contents;
 use super::path::Path;
 use super::prune::RESOURCE_MEMBERS;
-use super::{Additional, ListType, Schema, cel};
+use super::{Additional, ListType, Properties, Schema, cel};
 use crate::object::json::Value;
+use sharing::Identity;
 
 /// Levels of schemas within schemas.
 pub const MAX_DEPTH: usize = 100;
@@ -64,6 +68,30 @@ impl Flaws {
     }
 
     fn node(&mut self, source: &Value, place: Place, path: &Path) -> Schema {
+        let faults = self.faults.len();
+        let schema = self.structure(source, place, path);
+        if place.in_branch || self.faults.len() > faults { schema } else { self.finish(schema, source, place, path) }
+    }
+
+    /// As `node`, but one that is in use already is not finished again.
+    fn shared_node(&mut self, source: &Value, place: Place, path: &Path) -> Arc<Schema> {
+        let faults = self.faults.len();
+        let schema = self.structure(source, place, path);
+        if place.in_branch || self.faults.len() > faults {
+            return Arc::new(schema);
+        }
+        let identity = Identity::of(&schema, source, place);
+        identity.and_then(Identity::find).unwrap_or_else(|| {
+            let schema = Arc::new(self.finish(schema, source, place, path));
+            match identity {
+                Some(identity) if self.faults.len() == faults => identity.share(schema),
+                _ => schema,
+            }
+        })
+    }
+
+    /// All of a node but its rules and the check of its default.
+    fn structure(&mut self, source: &Value, place: Place, path: &Path) -> Schema {
         let mut schema = Schema::default();
         let Some(keywords) = source.as_object() else {
             self.fault(path, "must be a schema, which is a mapping");
@@ -91,11 +119,13 @@ impl Flaws {
         if self.faults.len() == faults {
             self.check_structure(&schema, source, is_embedded, place, path);
         }
-        let rules = &source["x-kubernetes-validations"];
-        schema.contents = contents(&schema, is_embedded, rules);
-        if self.faults.len() == faults {
-            self.rules(&mut schema, rules, place, path);
-        }
+        schema.contents = contents(&schema, is_embedded, &source["x-kubernetes-validations"]);
+        schema
+    }
+
+    fn finish(&mut self, mut schema: Schema, source: &Value, place: Place, path: &Path) -> Schema {
+        let faults = self.faults.len();
+        self.rules(&mut schema, &source["x-kubernetes-validations"], place, path);
         if self.faults.len() == faults { self.check_defaults(schema, place, path) } else { schema }
     }
 
@@ -109,9 +139,9 @@ impl Flaws {
                     below.in_resource_member = true;
                     below.forbids_defaults |= place.depth == 0;
                 }
-                (name.clone(), self.node(source, below, &Path::Member(&at, name)))
+                (name.clone(), self.shared_node(source, below, &Path::Member(&at, name)))
             };
-            schema.properties = properties.iter().map(compile).collect();
+            schema.properties = Properties::shared(properties.iter().map(compile));
         }
         schema.additional = match &source["additionalProperties"] {
             Value::Null => Additional::Unspecified,
@@ -125,8 +155,9 @@ impl Flaws {
         };
         if !source["items"].is_null() {
             let is_uncorrelated = place.is_uncorrelated || !matches!(schema.list_type, ListType::Map(_));
-            let items = self.node(&source["items"], Place { is_uncorrelated, ..below }, &Path::Member(path, "items"));
-            schema.items = Some(items.into());
+            let items =
+                self.shared_node(&source["items"], Place { is_uncorrelated, ..below }, &Path::Member(path, "items"));
+            schema.items = Some(items);
         }
     }
 
