@@ -32,7 +32,7 @@ impl Clusters {
     /// Opens the cluster if that has not been done, which reads files but never waits for the network.
     pub fn backend(&self, cluster: &Cluster) -> Result<Arc<dyn Backend>, String> {
         let mut open = self.open.lock();
-        if let Some(backend) = open.get(&cluster.kind) {
+        if let Some((_, backend)) = open.iter().find(|(kind, _)| is_same_backend(kind, &cluster.kind)) {
             return Ok(backend.clone());
         }
         let backend =
@@ -41,9 +41,15 @@ impl Clusters {
         Ok(backend)
     }
 
+    /// Whether the cluster's file was opened with another compaction interval, which stays in force.
+    pub fn is_open_otherwise(&self, cluster: &Cluster) -> bool {
+        self.open.lock().keys().any(|kind| *kind != cluster.kind && is_same_backend(kind, &cluster.kind))
+    }
+
     /// Lets go of the others. A file is released at once; calls to an etcd get some time to finish.
     pub async fn retain(&self, in_use: &[Arc<Cluster>]) {
-        let is_unused = |kind: &ClusterKind, _: &mut _| in_use.iter().all(|cluster| cluster.kind != *kind);
+        let is_unused =
+            |kind: &ClusterKind, _: &mut _| in_use.iter().all(|cluster| !is_same_backend(&cluster.kind, kind));
         let unused: Vec<_> = self.open.lock().extract_if(is_unused).collect();
         for (kind, backend) in unused {
             match kind {
@@ -59,6 +65,14 @@ impl Clusters {
     pub async fn close(&self) {
         let open = std::mem::take(&mut *self.open.lock());
         futures::future::join_all(open.values().map(|backend| backend.close())).await;
+    }
+}
+
+/// A file cannot be opened twice, whatever the options.
+pub fn is_same_backend(a: &ClusterKind, b: &ClusterKind) -> bool {
+    match (a, b) {
+        (ClusterKind::Embedded { path: a, .. }, ClusterKind::Embedded { path: b, .. }) => a == b,
+        _ => a == b,
     }
 }
 

@@ -6,13 +6,14 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::published::Published;
+use super::displacement::Vacancy;
+use super::unserved::{self, Outlines};
 use super::{Control, stored_crds};
-use crate::catalog::Resource;
 use crate::catalog::fields::Fault;
+use crate::catalog::{Resource, Scope};
 use crate::object::json::{self, Map, Value};
 use crate::object::{Cause, CauseReason, GroupResource, Object, Status, meta};
-use crate::registry::Warden;
+use crate::registry::{Permit, Warden};
 use crate::store::Hold;
 
 pub struct CrdWarden(pub Weak<Control>);
@@ -26,48 +27,49 @@ impl CrdWarden {
 
 #[async_trait]
 impl Warden for CrdWarden {
-    async fn admit(&self, new: &mut Map, old: Option<&Object>) -> Result<(), Status> {
+    async fn admit(&self, new: &mut Map, old: Option<&Object>) -> Result<Option<Permit>, Status> {
         let old = old.map(Object::tree).transpose()?;
         let definition = |crd: &'_ Map| (crd.get("spec").cloned(), meta::of(crd).get("annotations").cloned());
         // Even a CRD that cannot be used must be able to lose a finalizer.
         if old.as_ref().is_some_and(|old| definition(old) == definition(new)) {
-            return Ok(());
+            return Ok(None);
         }
         let name = json::text(meta::of(new), "name").to_owned();
         let invalid = |causes| Status::invalid("apiextensions.k8s.io", "CustomResourceDefinition", &name, causes);
         let tree = new.clone();
         let read = tokio::task::spawn_blocking(move || stored_crds::read(tree)).await.map_err(Status::internal)?;
         let resource = Arc::new(read.map_err(|faults| invalid(faults.into_iter().map(cause).collect()))?);
-        let mut causes = old.as_ref().map(|old| forbidden_changes(new, old, &resource)).unwrap_or_default();
-        if causes.is_empty() {
-            causes.extend(self.control().await?.obstacle_to(&resource).await);
-        }
+        let causes = old.as_ref().map(|old| forbidden_changes(new, old, &resource)).unwrap_or_default();
         if !causes.is_empty() {
             return Err(invalid(causes));
         }
+        let control = self.control().await?;
+        let turn = control.turn.clone().lock_owned().await;
+        let vacancies = control.make_room_for(&resource).await.map_err(|cause| invalid(vec![cause]))?;
         establish(new, &resource);
-        Ok(())
+        Ok(Some(Box::new((vacancies, turn))))
     }
 
     async fn release(&self, old: &Object) -> Result<Option<Hold>, Status> {
         let (control, name) = (self.control().await?, GroupResource::parse(old.name()));
-        let mut published = control.published.load_full();
-        // One that cannot be used may have objects all the same. Its names are enough to find them.
-        if published.snapshot.catalog.get(&name).is_none()
-            && let Ok(outline) = stored_crds::read(outline(&old.tree()?))
-        {
-            published = Published::new(published.snapshot.with_stored(&[outline.into()]).0, Vec::new()).into();
-        }
-        let Ok(route) = published.snapshot.route(&name) else { return Ok(None) };
+        let published = control.published.load_full();
         let unknown = |why| Status::unavailable(format_args!("{name} may have objects, so its CRD stays: {why}"));
-        match control.hold_and_count(&published, &route).await.map_err(unknown)? {
-            (0, vacancy) => Ok(Some(vacancy.hold)),
-            (count, _) => {
-                let why =
-                    format!("it has {count} stored object{}; delete them first", if count == 1 { "" } else { "s" });
-                Err(Status::conflict(&GroupResource::parse(stored_crds::CRDS), old.name(), why))
-            }
+        let (count, hold) = if let Ok(route) = published.snapshot.route(&name) {
+            let (count, vacancy) = control.hold_and_count(&published, &route).await.map_err(unknown)?;
+            (count, Some(vacancy.hold))
+        } else {
+            // One that cannot be used may have objects all the same. Its name is enough to find them.
+            let outline = Outlines::of(&published.snapshot).route(&name, Scope::Namespaced);
+            let Some(outline) = outline.filter(|it| !unserved::is_taken(&published.snapshot, it)) else {
+                return Ok(None);
+            };
+            (control.count_unserved(&outline).await.map_err(unknown)?, None)
+        };
+        if count == 0 {
+            return Ok(hold);
         }
+        let why = format!("it has {count} stored object{}; delete them first", if count == 1 { "" } else { "s" });
+        Err(Status::conflict(&GroupResource::parse(stored_crds::CRDS), old.name(), why))
     }
 
     async fn settle(&self, written: &Object) {
@@ -78,24 +80,27 @@ impl Warden for CrdWarden {
 }
 
 impl Control {
-    /// Why the catalog could not take this resource.
-    async fn obstacle_to(&self, resource: &Arc<Resource>) -> Option<Cause> {
-        let refusal = |field, why| Some(Cause::new(CauseReason::FieldValueInvalid, field, why));
-        let (next, left_out) = {
-            let sources = self.sources.lock().await;
-            let mut stored = sources.stored.resources_but(Some(&resource.name));
-            stored.push(resource.clone());
-            sources.configured.with_stored(&stored)
-        };
+    /// The places that the resource would leave empty, or why the catalog could not take it.
+    async fn make_room_for(&self, resource: &Arc<Resource>) -> Result<Vec<Vacancy>, Cause> {
+        let refusal = |field, why| Err(Cause::new(CauseReason::FieldValueInvalid, field, why));
+        let sources = self.sources.lock().await;
+        let now = self.published.load_full();
+        let (next, left_out) =
+            sources.configured.with_stored(&sources.stored.by_priority(&now.snapshot, Some(resource)));
+        drop(sources);
         if next.catalog.get(&resource.name).is_some_and(|taken| taken.is_built_in()) {
             return refusal("metadata.name", format!("{} is a built-in resource", resource.name));
         }
         if let Some((_, why)) = left_out.into_iter().find(|(name, _)| *name == resource.name) {
             return refusal("spec.names", why);
         }
-        // Only as a cohabitant can a CRD change where others are kept.
-        next.route(&resource.name).ok().filter(|route| !route.cohabitants.is_empty())?;
-        refusal("metadata.name", self.clear_the_way(&self.published.load_full(), &next).await.err()?)
+        // Only as a cohabitant, or in a placeholder's stead, can a CRD change where others are kept.
+        let is_cohabitant = next.route(&resource.name).is_ok_and(|route| !route.cohabitants.is_empty());
+        let mut placeholders = now.snapshot.catalog.iter().filter(|it| it.is_placeholder);
+        if !is_cohabitant && placeholders.all(|it| next.catalog.get(&it.name).is_some_and(|it| it.is_placeholder)) {
+            return Ok(Vec::new());
+        }
+        self.clear_the_way(&now, &next).await.or_else(|why| refusal("metadata.name", why))
     }
 }
 
@@ -159,14 +164,4 @@ fn establish(crd: &mut Map, resource: &Resource) {
         status.insert("conditions".into(), conditions.to_vec().into());
     }
     crd.insert("status".into(), status.into());
-}
-
-/// A CRD of the same resource, with nothing in it but names.
-fn outline(crd: &Map) -> Map {
-    let of_spec = |path: &[&str]| crd.get("spec").and_then(Value::as_object).and_then(|spec| json::at(spec, path));
-    let names = json!({"plural": of_spec(&["names", "plural"]), "kind": "UnusableResource"});
-    let versions = json!([{"name": "v1", "served": true, "storage": true}]);
-    let spec =
-        json!({"group": of_spec(&["group"]), "scope": of_spec(&["scope"]), "names": names, "versions": versions});
-    Map::from_iter([("metadata".into(), json!({"name": meta::of(crd).get("name")})), ("spec".into(), spec)])
 }

@@ -7,13 +7,17 @@ use futures::{StreamExt, stream};
 use tokio::time::timeout;
 
 use super::Control;
+use super::clusters::is_same_backend;
 use super::published::Published;
+use super::stored_crds::StoredCrds;
+use super::unserved::{self, Outlines};
 use crate::backend::{KeyRange, Read};
+use crate::catalog::Scope;
 use crate::config::Snapshot;
 use crate::routing::Route;
 use crate::store::{Hold, Tenure};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+pub const PATIENCE: Duration = Duration::from_secs(5);
 const CONCURRENT_CHECKS: usize = 64;
 const MAX_NAMED: usize = 10;
 
@@ -37,8 +41,7 @@ impl Control {
         for name in now.snapshot.catalog.iter().map(|resource| &resource.name) {
             let Ok(from) = now.snapshot.route(name) else { continue };
             let to = next.catalog.get(name).and_then(|_| next.route(name).ok());
-            let stays =
-                to.as_ref().is_some_and(|to| to.directory() == from.directory() && to.shares_endpoint_with(&from));
+            let stays = to.as_ref().is_some_and(|to| keeps_keys(&from, to));
             if !stays && seen.insert(from.stored_as.value.name.clone()) {
                 displaced.push((from, to));
             }
@@ -65,21 +68,49 @@ impl Control {
         from: &Route,
         to: Option<&Route>,
     ) -> Result<Option<Vacancy>, String> {
-        let name = &from.requested.name;
-        let change = match to {
-            None => format!("{name} would be dropped"),
-            Some(to) => format!("{name} would go from {} to {}", from.place(), to.place()),
-        };
+        let change = describe(from, to);
         let (count, vacancy) =
             self.hold_and_count(now, from).await.map_err(|why| format!("{change}, and may have objects: {why}"))?;
         if count == 0 {
             // A cohabitant that stays goes on writing there.
             let stored = next.route(&from.stored_as.value.name);
-            return Ok(Some(vacancy).filter(|_| !stored.is_ok_and(|stored| stored.has_place_of(from))));
+            return Ok(Some(vacancy).filter(|_| !stored.is_ok_and(|stored| keeps_store(from, &stored))));
         }
+        self.check_left_behind(from, to, count).await.map(|()| None)
+    }
+
+    /// As `clear_the_way`, for the stored CRDs that cannot be used now. They may have objects all the same.
+    pub(super) async fn check_unusable(
+        &self,
+        now: &Published,
+        next: &Snapshot,
+        stored: &StoredCrds,
+    ) -> Result<(), String> {
+        let (mut before, mut after) = (Outlines::of(&now.snapshot), Outlines::of(next));
+        for (name, _) in now.unusable.iter().filter(|(name, _)| now.snapshot.catalog.get(name).is_none()) {
+            let scope = stored.scope_of(name).or(next.catalog.get(name).map(|resource| resource.scope));
+            let scope = scope.unwrap_or(Scope::Namespaced);
+            let Some((from, to)) = before.route(name, scope).zip(after.route(name, scope)) else { continue };
+            if keeps_keys(&from, &to) || unserved::is_taken(&now.snapshot, &from) {
+                continue;
+            }
+            let unknown = |why| format!("{}, and may have objects: {why}", describe(&from, Some(&to)));
+            let count = self.count_unserved(&from).await.map_err(unknown)?;
+            if count > 0 {
+                self.check_left_behind(&from, Some(&to), count).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn check_left_behind(&self, from: &Route, to: Option<&Route>, count: u64) -> Result<(), String> {
         match to {
-            Some(to) if self.shows_same_data(from, to).await => Ok(None),
-            _ => Err(format!("{change}, but it has {count} stored object{}", if count == 1 { "" } else { "s" })),
+            Some(to) if keeps_scope(from, to) && self.shows_same_data(from, to).await => Ok(()),
+            _ => Err(format!(
+                "{}, but it has {count} stored object{}",
+                describe(from, to),
+                if count == 1 { "" } else { "s" }
+            )),
         }
     }
 
@@ -103,5 +134,31 @@ impl Control {
         };
         let before = sample(from).await;
         before.is_some() && before == sample(to).await
+    }
+}
+
+/// The keys of a namespaced resource have one part more.
+fn keeps_scope(from: &Route, to: &Route) -> bool {
+    from.requested.scope == to.requested.scope
+}
+
+/// Whether `to` is sure to find the objects of `from`.
+pub fn keeps_keys(from: &Route, to: &Route) -> bool {
+    keeps_scope(from, to) && to.directory() == from.directory() && to.shares_endpoint_with(from)
+}
+
+/// The same keys, through the same backend.
+pub fn keeps_store(from: &Route, to: &Route) -> bool {
+    keeps_keys(from, to) && is_same_backend(&from.cluster.value.kind, &to.cluster.value.kind)
+}
+
+fn describe(from: &Route, to: Option<&Route>) -> String {
+    let (name, scope) = (&from.requested.name, from.requested.scope);
+    match to {
+        None => format!("{name} would be dropped"),
+        Some(to) if !keeps_scope(from, to) => {
+            format!("{name} would change its scope from {scope:?} to {:?}", to.requested.scope)
+        }
+        Some(to) => format!("{name} would go from {} to {}", from.place(), to.place()),
     }
 }

@@ -9,6 +9,7 @@ mod published;
 mod reload;
 mod rewrite;
 mod stored_crds;
+mod unserved;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -41,6 +42,8 @@ pub struct Control {
     published: ArcSwap<Published>,
     clusters: Clusters,
     sources: tokio::sync::Mutex<Sources>,
+    /// Held from the check of a CRD or a reload until it has taken effect. Taken before `sources`.
+    turn: Arc<tokio::sync::Mutex<()>>,
     reloads: Mutex<ConfigState>,
     crds: watch::Sender<stored_crds::Progress>,
 }
@@ -71,7 +74,11 @@ impl Control {
         let Options { inputs, access, from_cluster, cache_bytes } = options;
         let control = tokio::task::spawn_blocking(move || Self::open(inputs, Clusters::new(access, cache_bytes)));
         let control = control.await.map_err(|error| error.to_string())??;
-        let mut followers = vec![files::follow(control.clone()).boxed(), stored_crds::follow(control.clone()).boxed()];
+        let mut followers = vec![
+            files::follow(control.clone()).boxed(),
+            stored_crds::follow(control.clone()).boxed(),
+            reload::retry_deferred(control.clone()).boxed(),
+        ];
         if let Some(need) = from_cluster {
             if let Err(why) = control.load_from_cluster(need).await {
                 control.close().await;
@@ -97,7 +104,15 @@ impl Control {
             inputs: inputs.into(),
             published: ArcSwap::from_pointee(Published::new(configured.clone(), Vec::new())),
             clusters,
-            sources: Sources { configured, stored: Default::default(), config_maps: Ok(Vec::new()), stamp }.into(),
+            sources: Sources {
+                configured,
+                stored: Default::default(),
+                config_maps: Ok(Vec::new()),
+                stamp,
+                is_deferred: false,
+            }
+            .into(),
+            turn: Arc::default(),
             reloads: Mutex::default(),
             crds: watch::Sender::new(stored_crds::Progress::Loading),
         }))

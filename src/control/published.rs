@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 
 use super::clusters::Clusters;
+use super::displacement::keeps_store;
 use crate::config::Snapshot;
 use crate::object::{GroupResource, Status};
 use crate::registry::Registry;
@@ -40,11 +41,11 @@ impl Opened {
     /// `None` if the next store has nothing to take over.
     fn successor(self, route: Option<Route>, clusters: &Clusters) -> Option<Self> {
         let tenure = self.store.tenure();
-        let Some(route) = route else {
+        let Some(route) = route.filter(|route| route.requested.scope == self.route.requested.scope) else {
             tenure.vacate();
             return None;
         };
-        let tenure = if !route.has_place_of(&self.route) {
+        let tenure = if !keeps_store(&self.route, &route) {
             tenure.renewed();
             return None;
         } else if !route.reads_as(&self.route) {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::Control;
 use super::displacement::Vacancy;
 use super::files::Stamp;
 use super::published::Published;
-use super::stored_crds::StoredCrds;
+use super::stored_crds::{Progress, StoredCrds};
+use super::{Control, unserved};
 use crate::config::{self, FromCluster, Inputs, Snapshot};
 use crate::object::GroupResource;
 
@@ -19,6 +19,8 @@ pub struct Sources {
     pub config_maps: Result<Vec<FromCluster>, String>,
     /// The files, as they were when they were last read.
     pub stamp: Stamp,
+    /// Whether the last reload waits for the stored CRDs to load.
+    pub is_deferred: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -40,6 +42,7 @@ impl Control {
 
     /// A bad configuration is logged, and the last good one stays.
     pub async fn reload(&self, cause: &str) {
+        let _turn = self.turn.lock().await;
         let mut sources = self.sources.lock().await;
         let result = self.load_again(&mut sources, Check::Data).await;
         let mut state = self.reloads.lock();
@@ -63,6 +66,12 @@ impl Control {
         let (stamp, configured) = read.await.map_err(|error| error.to_string())?;
         sources.stamp = stamp;
         let configured = configured?;
+        sources.is_deferred = matches!(check, Check::Data)
+            && !self.has_all_crds()
+            && unserved::may_displace_unknown(&sources.configured, &configured);
+        if sources.is_deferred {
+            return Err("it may reroute custom resources, so it is tried again when the stored CRDs have loaded".into());
+        }
         let result = self.replace(&configured, &sources.stored, check).await;
         self.clusters.retain(&self.snapshot().rules.clusters_in_use()).await;
         result.map(|()| sources.configured = configured)
@@ -71,11 +80,17 @@ impl Control {
     async fn replace(&self, configured: &Snapshot, stored: &StoredCrds, check: Check) -> Result<(), String> {
         for cluster in configured.rules.clusters_in_use() {
             self.clusters.backend(&cluster)?;
+            if self.clusters.is_open_otherwise(&cluster) {
+                tracing::warn!("cluster {}: its new compactionInterval needs a restart", cluster.name);
+            }
         }
-        let (now, next) = (self.published.load_full(), stored.added_to(configured));
+        let (now, next) = (self.published.load_full(), stored.added_to(configured, &self.snapshot()));
         let vacancies = match check {
             Check::Nothing => Vec::new(),
-            Check::Data => self.clear_the_way(&now, &next.snapshot).await?,
+            Check::Data => {
+                self.check_unusable(&now, &next.snapshot, stored).await?;
+                self.clear_the_way(&now, &next.snapshot).await?
+            }
         };
         self.publish(next);
         vacancies.into_iter().for_each(Vacancy::vacate);
@@ -89,6 +104,14 @@ impl Control {
             tracing::warn!("the stored CRD {name} cannot be used: {why}");
         }
         now.hand_over(next, &self.clusters, |next| self.published.store(Arc::new(next)));
+    }
+}
+
+pub async fn retry_deferred(control: Arc<Control>) {
+    let _ = control.crds.subscribe().wait_for(|progress| matches!(progress, Progress::Through(_))).await;
+    let is_deferred = control.sources.lock().await.is_deferred;
+    if is_deferred {
+        control.reload("the stored CRDs have loaded").await;
     }
 }
 

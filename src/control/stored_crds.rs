@@ -11,7 +11,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use super::published::Published;
 use super::{Backoff, Control};
 use crate::catalog::fields::Fault;
-use crate::catalog::{Resource, crd};
+use crate::catalog::{Resource, Scope, crd};
 use crate::codec::Form;
 use crate::config::Snapshot;
 use crate::object::json::{self, Map};
@@ -40,27 +40,49 @@ pub struct StoredCrds(BTreeMap<String, Compiled>);
 #[derive(Clone)]
 struct Compiled {
     version: Option<ResourceVersion>,
-    /// Of two that want one name, the older gets it.
     created: String,
+    /// Known of most that cannot be used, too.
+    scope: Option<Scope>,
     resource: Result<Arc<Resource>, String>,
 }
 
 impl StoredCrds {
-    pub fn added_to(&self, configured: &Snapshot) -> Published {
-        let (snapshot, mut unusable) = configured.with_stored(&self.resources_but(None));
+    pub fn added_to(&self, configured: &Snapshot, now: &Snapshot) -> Published {
+        let (snapshot, mut unusable) = configured.with_stored(&self.by_priority(now, None));
         let broken =
             self.0.iter().filter_map(|(name, crd)| Some((GroupResource::parse(name), crd.resource.clone().err()?)));
         unusable.extend(broken.filter(|(name, _)| snapshot.catalog.get(name).is_none()));
         Published::new(snapshot, unusable)
     }
 
-    /// The oldest first.
-    pub fn resources_but(&self, left_out: Option<&GroupResource>) -> Vec<Arc<Resource>> {
-        let mut by_age: Vec<_> = self.0.values().collect();
-        by_age.sort_by_key(|crd| &crd.created);
-        let resources = by_age.into_iter().filter_map(|crd| crd.resource.clone().ok());
-        resources.filter(|resource| Some(&resource.name) != left_out).collect()
+    /// Of two that want one name, the one that is served `now` keeps it. Otherwise the older gets it.
+    /// `proposed` replaces the one of its name, and can take a name only from those that are not served.
+    pub fn by_priority(&self, now: &Snapshot, proposed: Option<&Arc<Resource>>) -> Vec<Arc<Resource>> {
+        let standing = |resource: &Resource| match now.catalog.get(&resource.name) {
+            Some(served) if served.fingerprint == resource.fingerprint => Standing::Served,
+            Some(served) if !served.is_placeholder => Standing::Changed,
+            _ => Standing::Waiting,
+        };
+        let usable = self.0.values().filter_map(|crd| Some((crd, crd.resource.as_ref().ok()?)));
+        let others = usable.filter(|(_, resource)| proposed.is_none_or(|it| it.name != resource.name));
+        // An age has whole seconds, so the version tells those of one second apart.
+        let ranked = others.map(|(crd, resource)| ((standing(resource), crd.created.as_str(), crd.version), resource));
+        let mut ranked: Vec<_> = ranked.chain(proposed.map(|it| ((Standing::Changed, "", None), it))).collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        ranked.into_iter().map(|(_, resource)| resource.clone()).collect()
     }
+
+    pub fn scope_of(&self, name: &GroupResource) -> Option<Scope> {
+        self.0.get(&name.to_string())?.scope
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    Served,
+    /// Served, by an earlier definition.
+    Changed,
+    Waiting,
 }
 
 pub fn read(crd: Map) -> Result<Resource, Vec<Fault>> {
@@ -77,8 +99,13 @@ fn compile(crds: &Registry, object: &Object) -> (String, Compiled) {
     };
     let tree = served().map_err(|error| error.to_string());
     let created = tree.as_ref().map(|tree| json::text(meta::of(tree), "creationTimestamp").into()).unwrap_or_default();
+    let scope = match tree.as_ref().ok().and_then(|tree| json::at(tree, &["spec", "scope"])?.as_str()) {
+        Some("Namespaced") => Some(Scope::Namespaced),
+        Some("Cluster") => Some(Scope::Cluster),
+        _ => None,
+    };
     let resource = tree.and_then(|tree| read(tree).map(Arc::new).map_err(|faults| describe(&faults)));
-    (object.name().to_owned(), Compiled { version: object.version(), created, resource })
+    (object.name().to_owned(), Compiled { version: object.version(), created, scope, resource })
 }
 
 fn describe(faults: &[Fault]) -> String {
@@ -119,7 +146,7 @@ impl Control {
         let was_empty = sources.stored.0.is_empty();
         change(&mut sources.stored.0);
         if !(was_empty && sources.stored.0.is_empty()) {
-            self.publish(sources.stored.added_to(&sources.configured));
+            self.publish(sources.stored.added_to(&sources.configured, &self.snapshot()));
         }
         self.crds.send_replace(Progress::Through(through));
     }
@@ -181,7 +208,7 @@ async fn list(
         let mut page = listing.next_page(PAGE, |object| Ok((object.clone(), object.json().len()))).await?;
         for skipped in page.skipped {
             let resource = Err(Status::from(skipped.value).to_string());
-            let crd = Compiled { version: None, created: String::new(), resource };
+            let crd = Compiled { version: None, created: String::new(), scope: None, resource };
             all.extend(skipped.name.map(|name| (name.name.as_str().to_owned(), crd)));
         }
         page.items.retain(|object| {

@@ -31,7 +31,7 @@ pub use lifecycle::Propagation;
 pub use options::{FieldValidation, Preconditions, UpdateOptions, WriteOptions};
 pub use read::{ListOptions, VersionMatch, WatchOptions};
 pub use rewrite::{CrdPin, Evidence, Pruning};
-pub use warden::Warden;
+pub use warden::{Permit, Warden};
 
 use crate::catalog::mappings::KindConfigs;
 use crate::catalog::{self, Resource, Scope};

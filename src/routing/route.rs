@@ -57,11 +57,6 @@ impl Route {
         format!("{} at {}", self.directory(), self.cluster.value.endpoints().join(","))
     }
 
-    /// The same keys, reached in the same way.
-    pub fn has_place_of(&self, other: &Self) -> bool {
-        self.cluster.value.kind == other.cluster.value.kind && self.directory() == other.directory()
-    }
-
     pub fn shares_endpoint_with(&self, other: &Self) -> bool {
         let theirs = other.cluster.value.endpoints();
         self.cluster.value.endpoints().iter().any(|endpoint| theirs.contains(endpoint))

@@ -8,6 +8,7 @@ use api::EventType::{Added, Modified};
 use futures::future::join;
 use tempfile::TempDir;
 
+use crate::stored_crds::CRDS;
 use crate::support::*;
 
 on_both_backends!(
@@ -96,6 +97,7 @@ async fn a_reload_cannot_take_a_resource_from_its_objects(backend: &Backend) {
     for (rules, crds, expected) in [
         ("", &[GADGETS.crd()][..], "would be dropped"),
         ("cohabitation: [[widgets.legacy.example.com, widgets.example.com]]", &both, "to /registry/legacy.example.com"),
+        ("", &[Kind { namespaced: false, ..WIDGETS }.crd()], "scope from Namespaced to Cluster"),
         (&with_prefix(WIDGETS, "/other"), &both, "to /other/"),
     ] {
         mount.set(rules, crds);
@@ -196,4 +198,59 @@ async fn the_clusters_copy_is_required_or_optional_and_is_followed() {
     maps.patch("stowage-catalog", json!({"data": {"config.yaml": "# nothing"}})).await.unwrap();
     let second = setup("required").start();
     assert!(route_when(&second, WIDGETS, |_| true).await.key.starts_with("/shared/"));
+}
+
+#[tokio::test]
+async fn a_new_compaction_interval_keeps_the_open_file_and_an_unchanged_crd_its_watches() {
+    let mut mount = Mount::new(&Backend::Embedded);
+    let server = mount.serve();
+    let widgets = server.objects(WIDGETS);
+    let mut watch = widgets.watch("").await.unwrap();
+    mount.cluster = "{name: main, embedded: {compactionInterval: 1m}}".into();
+    let mut reworded = WIDGETS.crd();
+    reworded["metadata"]["labels"] = json!({"team": "a"});
+    mount.set("", &[ZONES.crd(), reworded]);
+    route_when(&server, ZONES, |route| route.reload_error.is_empty()).await;
+    widgets.add("a", json!({})).await;
+    watch.expect(Added, "a").await;
+    drop(watch);
+    assert!(server.stop("TERM").stderr.contains("compactionInterval needs a restart"));
+}
+
+#[tokio::test]
+async fn a_reload_cannot_take_an_unusable_crd_from_its_objects() {
+    let mount = Mount::new(&Backend::Embedded);
+    let server = mount.serve();
+    server.objects(CRDS).create(&ZONES.crd()).await.unwrap();
+    server.objects(ZONES).add("a", json!({})).await;
+    let files = [WIDGETS.crd(), GADGETS.crd()];
+    mount.set(&format!("overrides: [{{resource: {}, storageVersion: v9}}]", ZONES.resource()), &files);
+    let server = server.crash_and_restart();
+    server.objects(ZONES).list().await.refused("ServiceUnavailable").mentions("cannot be used");
+    server.objects(CRDS).delete(&ZONES.resource()).await.refused("Conflict").mentions("1 stored object");
+
+    mount.set(&with_prefix(ZONES, "/other"), &files);
+    route_when(&server, WIDGETS, |route| route.reload_error.contains("1 stored object")).await;
+    mount.set("", &files);
+    route_when(&server, ZONES, |route| route.reload_error.is_empty()).await;
+    server.objects(ZONES).get("a").await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_reload_that_may_reroute_a_stored_crd_waits_until_they_have_loaded() {
+    let mut backend = Backend::Etcd(Etcd::start());
+    let mount = Mount::new(&backend);
+    let Backend::Etcd(etcd) = &mut backend else { unreachable!() };
+    let (first, files) = (mount.serve(), [WIDGETS.crd(), GADGETS.crd()]);
+    first.objects(CRDS).create(&ZONES.crd()).await.unwrap();
+    first.objects(ZONES).add("a", json!({})).await;
+    drop(first);
+    etcd.kill(0);
+    let server = mount.serve();
+    mount.set(&with_prefix(ZONES, "/other"), &files);
+    route_when(&server, WIDGETS, |route| route.reload_error.contains("when the stored CRDs have loaded")).await;
+    etcd.restart(0);
+    route_when(&server, WIDGETS, |route| route.reload_error.contains("1 stored object")).await;
+    server.objects(ZONES).get("a").await.unwrap();
 }

@@ -8,9 +8,11 @@ on_both_backends!(
     a_crd_is_usable_as_soon_as_its_create_returns_and_after_a_restart,
     a_crd_is_validated_before_it_is_stored,
     a_crd_goes_only_without_objects_and_ends_its_watches,
+    a_crd_replaces_a_mapped_kind_unless_that_hides_its_objects,
+    of_concurrent_crds_of_one_kind_only_one_is_created,
 );
 
-const CRDS: Kind = Kind {
+pub const CRDS: Kind = Kind {
     plural: "customresourcedefinitions",
     group: "apiextensions.k8s.io",
     kind: "CustomResourceDefinition",
@@ -110,4 +112,80 @@ async fn until_the_crds_have_loaded_an_unknown_resource_is_unavailable() {
     etcd.restart(0);
     let is_unknown = |error: &tonic::Status| error.code() == Code::NotFound;
     eventually("they have loaded", async || server.objects(WIDGETS).list().await.err().filter(is_unknown)).await;
+}
+
+async fn a_crd_replaces_a_mapped_kind_unless_that_hides_its_objects(backend: &Backend) {
+    let mapped =
+        Kind { plural: "netindexes", group: "net.example.com", kind: "NetIndex", versions: &["v1"], namespaced: true };
+    let configs = json!([{"name": "index", "kind": mapped.kind}]);
+    let spec = json!({"name": "Net", "version": "v1", "serviceHostName": "net.example.net", "resources": configs});
+    let api_version = "core.cnrm.cloud.google.com/v1alpha1";
+    let mapping =
+        json!({"apiVersion": api_version, "kind": "ServiceMapping", "metadata": {"name": mapped.group}, "spec": spec});
+    let server = backend.setup("").config(&mapping.to_string()).start();
+    let (crds, indexes) = (server.objects(CRDS), server.objects(mapped));
+    indexes.add("a", json!({})).await;
+    let renamed = Kind { plural: "netindices", ..mapped };
+    for (kind, expected) in [(renamed, "would be dropped"), (Kind { namespaced: false, ..mapped }, "its scope")] {
+        crds.create(&kind.crd()).await.refused("Invalid").mentions(expected);
+    }
+    let mut crd = mapped.crd();
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
+        json!({"size": {"type": "integer", "default": 3}});
+    crds.create(&crd).await.unwrap();
+    assert_eq!(indexes.get("a").await.unwrap()["size"], 3);
+
+    indexes.delete("a").await.unwrap();
+    crds.delete(&mapped.resource()).await.unwrap();
+    crds.create(&renamed.crd()).await.unwrap();
+    server.objects(renamed).add("a", json!({})).await;
+    indexes.list().await.refused("NotFound");
+}
+
+async fn of_concurrent_crds_of_one_kind_only_one_is_created(backend: &Backend) {
+    let server = backend.setup("").start();
+    let crds = server.objects(CRDS);
+    let rivals = ["zs", "ys", "xs", "ws"].map(|plural| Kind { plural, ..WIDGETS });
+    let answers = futures::future::join_all(rivals.map(async |kind| crds.create(&kind.crd()).await)).await;
+    assert_eq!(answers.iter().flatten().count(), 1);
+    for (kind, answer) in rivals.into_iter().zip(answers) {
+        assert_eq!(server.objects(kind).list().await.is_ok(), answer.is_ok());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_crd_that_is_served_keeps_its_kind_even_against_an_older_one() {
+    let etcd = Etcd::start();
+    let mut client = etcd_client::Client::connect(etcd.urls(), None).await.unwrap();
+    let backend = Backend::Etcd(etcd);
+    let server = backend.setup("").start();
+    server.objects(CRDS).create(&WIDGETS.crd()).await.unwrap();
+    let rival = Kind { plural: "rivals", ..WIDGETS };
+    let mut crd = rival.crd();
+    crd["metadata"]["creationTimestamp"] = "2001-01-01T00:00:00Z".into();
+    let key = format!("/registry/apiextensions.k8s.io/customresourcedefinitions/{}", rival.resource());
+    client.put(key, crd.to_string(), None).await.unwrap();
+    server.objects(CRDS).patch(&WIDGETS.resource(), json!({"spec": {"names": {"shortNames": ["w"]}}})).await.unwrap();
+    server.objects(rival).list().await.refused("ServiceUnavailable").mentions("already a name");
+    server.objects(WIDGETS).list().await.unwrap();
+}
+
+#[tokio::test]
+async fn equal_parts_of_schemas_are_each_checked_where_they_are() {
+    let server = Backend::Embedded.setup("").start();
+    let with_spec = |kind: Kind, spec: &Value| {
+        let mut crd = kind.crd();
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] = json!({"spec": spec});
+        crd
+    };
+    let object = |member: Value| json!({"type": "object", "properties": {"n": member}});
+    let immutable = json!({"type": "integer", "x-kubernetes-validations": [{"rule": "self == oldSelf"}]});
+    let crds = server.objects(CRDS);
+    crds.create(&with_spec(WIDGETS, &object(immutable.clone()))).await.unwrap();
+    let in_list = with_spec(GADGETS, &json!({"type": "array", "items": immutable}));
+    crds.create(&in_list).await.refused("Invalid").mentions("oldSelf");
+    crds.create(&with_spec(GADGETS, &object(json!({"type": "integer", "maximum": 1})))).await.unwrap();
+    server.objects(WIDGETS).add("a", json!({"n": 2})).await;
+    server.objects(GADGETS).create(&GADGETS.object("a", json!({"n": 2}))).await.refused("Invalid");
 }
