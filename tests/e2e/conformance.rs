@@ -8,8 +8,11 @@ use crate::support::*;
 on_both_backends!(ignore = "needs Python with grpcio"; stowage_gives_the_recorded_answers);
 
 async fn stowage_gives_the_recorded_answers(backend: &Backend) {
-    let server = backend.setup("").arg("-c").arg(project("conformance/crds")).start();
-    Finished::run(replay().args(["--server", server.address()])).success();
+    for cache in ["--watch-cache=true", "--watch-cache=false"] {
+        let prefix = format!("default: {{prefix: /{}}}", cache.len());
+        let server = backend.setup(&prefix).arg(cache).arg("-c").arg(project("conformance/crds")).start();
+        Finished::run(replay().args(["--server", server.address()])).success();
+    }
 }
 
 #[test]

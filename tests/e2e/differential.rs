@@ -18,9 +18,12 @@ async fn generated_operations_get_the_answers_of_kube_apiserver() {
     // More of this seed meets kube-apiserver's fault with `oldSelf.value()`: see docs/differences.md.
     let size = ["--seed", "1", "--operations", "1200", "--crds", "16"];
     Finished::run(script("record.py").arg(recording.path()).args(size)).success();
-    for backend in [Backend::Embedded, Backend::Etcd(Etcd::start())] {
-        let server = backend.setup("").arg("-c").arg(recording.path().join("crds")).start();
-        Finished::run(script("differential.py").arg(recording.path()).args(["--server", server.address()])).success();
+    for cache in ["--watch-cache=true", "--watch-cache=false"] {
+        for backend in [Backend::Embedded, Backend::Etcd(Etcd::start())] {
+            let server = backend.setup("").arg(cache).arg("-c").arg(recording.path().join("crds")).start();
+            Finished::run(script("differential.py").arg(recording.path()).args(["--server", server.address()]))
+                .success();
+        }
     }
 }
 

@@ -6,6 +6,7 @@ pub mod support;
 mod admission;
 mod apply;
 mod builtin;
+mod cache;
 mod cel;
 mod cohabitation;
 mod compaction;

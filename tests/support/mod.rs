@@ -6,6 +6,7 @@ pub mod etcd;
 mod kinds;
 pub mod kube;
 pub mod programs;
+pub mod proxy;
 mod refusal;
 mod server;
 mod watch;
