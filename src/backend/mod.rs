@@ -21,7 +21,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use self::embedded::{Embedded, EmbeddedOptions};
-pub use self::etcd::{Etcd, EtcdOptions, EtcdTls};
+pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdTls};
 pub use self::read_only::ReadOnly;
 
 /// A point in one backend's history. An empty backend is at revision 1.

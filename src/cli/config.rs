@@ -36,7 +36,7 @@ pub fn run(command: ConfigCommand) -> Result<(), Error> {
         ConfigCommand::Check { strict, configuration } => check(&configuration, strict),
         ConfigCommand::View { show_secrets, no_catalog, configuration } => {
             let options = ViewOptions { shows_secrets: show_secrets, omits_catalog: no_catalog };
-            let (text, warnings) = config::view(&configuration.inputs(), options).map_err(Error::new)?;
+            let (text, warnings) = config::view(&configuration.offline_inputs(), options).map_err(Error::new)?;
             warn(&warnings);
             print(&text)
         }

@@ -32,7 +32,7 @@ enum Output {
 }
 
 pub fn explain(args: ExplainArgs) -> Result<(), Error> {
-    let loaded = config::load(&args.configuration.inputs()).map_err(Error::new)?;
+    let loaded = config::load(&args.configuration.offline_inputs()).map_err(Error::new)?;
     for warning in &loaded.warnings {
         tracing::warn!("{warning}");
     }

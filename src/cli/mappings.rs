@@ -160,7 +160,7 @@ impl CommonArgs {
         if let Some(address) = &self.server {
             return Ok(Source::Server(CatalogClient::new(connect(address, &self.tls).await?)));
         }
-        let inputs = self.configuration.inputs();
+        let inputs = self.configuration.offline_inputs();
         if inputs.paths.is_empty() {
             return Err(Error::new("give the service mappings with -c, or a server with --server"));
         }

@@ -33,6 +33,9 @@ pub struct ServeArgs {
     /// Let in only clients with a certificate from a CA in this PEM file
     #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
     client_ca_file: Option<PathBuf>,
+    /// Where to serve /livez, /readyz and /metrics over HTTP: host:port or unix:PATH
+    #[arg(long, value_name = "ADDR")]
+    admin_listen: Option<ListenAddress>,
     /// Refuse every write, and write nothing at all to any cluster
     #[arg(long)]
     read_only: bool,
@@ -106,6 +109,17 @@ impl Server {
             };
             server.addresses.push(listener.address.to_string());
             tasks.spawn(listener.serve(stack.clone(), tasks.clone(), stopping.clone()));
+        }
+        if let Some(address) = &args.admin_listen {
+            let listener = match Listener::bind(address, None).await {
+                Ok(listener) => listener,
+                Err(error) => {
+                    server.shutdown().await;
+                    return Err(Error::new(format_args!("cannot serve the admin endpoints at {address}: {error}")));
+                }
+            };
+            tracing::info!("admin endpoints on {}", listener.address);
+            tasks.spawn(grpc::observe(listener, server.control.clone(), stopping));
         }
         Ok(server)
     }

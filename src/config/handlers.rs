@@ -3,18 +3,15 @@
 use super::diagnostic::Report;
 use super::document::Document;
 use super::view::View;
-use super::{Draft, conversions, crds, encryption, mappings, storage};
+use super::{Draft, conversions, crds, encryption, kubeadm, mappings, storage};
 use crate::catalog::fields::{Findings, near_miss, suggest};
 use crate::object::json::Value;
 use crate::object::name::split_api_version;
 
 pub const HANDLERS: &[Handler] =
-    &[storage::HANDLER, crds::HANDLER, conversions::HANDLER, encryption::HANDLER, mappings::HANDLER];
+    &[storage::HANDLER, crds::HANDLER, conversions::HANDLER, encryption::HANDLER, mappings::HANDLER, kubeadm::HANDLER];
 
 const OUR_DOMAIN: &str = "stowage.dev";
-
-/// Groups and kinds without a handler that say where or how data is stored. To skip one would store it wrongly.
-const UNSUPPORTED: &[(&str, &str)] = &[("kubeadm.k8s.io", "ClusterConfiguration")];
 
 pub struct Handler {
     pub group: &'static str,
@@ -74,6 +71,7 @@ pub fn dispatch(document: &Document, draft: &mut Draft, report: &mut Report) {
         ("v1", encryption::OLD_KIND) => (encryption::HANDLER.group, api_version),
         _ => split_api_version(api_version),
     };
+    draft.kubeadm.glance_at(document);
     if let Some(handler) = HANDLERS.iter().find(|handler| handler.group == group) {
         return handler.handle(document, version, draft, report);
     }
@@ -86,7 +84,7 @@ pub fn dispatch(document: &Document, draft: &mut Draft, report: &mut Report) {
     let refusal = document.place("apiVersion").says(format!("{kind:?} of {api_version:?} is not supported"));
     match meant {
         Some(handler) => report.error(refusal.suggesting(format!("did you mean {}?", handler.api_versions()))),
-        None if is_ours(written_group) || UNSUPPORTED.contains(&(group, kind)) => {
+        None if is_ours(written_group) => {
             let known: Vec<String> = HANDLERS.iter().map(Handler::api_versions).collect();
             report.error(refusal.suggesting(format!("this release reads {}", known.join(", "))));
         }

@@ -6,8 +6,10 @@ mod diagnostic;
 mod document;
 mod encryption;
 mod files;
+mod flags;
 mod from_cluster;
 mod handlers;
+mod kubeadm;
 mod mappings;
 mod pieces;
 mod storage;
@@ -19,6 +21,7 @@ mod view;
 use std::path::PathBuf;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
+pub use flags::{Flag, Flags};
 pub use from_cluster::{CONFIG_MAPS, FromCluster};
 pub use view::{ViewOptions, defaults, view};
 
@@ -38,13 +41,13 @@ pub struct Inputs {
     pub paths: Vec<PathBuf>,
     /// Where embedded clusters without a path keep their files.
     pub data_dir: PathBuf,
-    /// If any, the endpoints of the default cluster, whatever the files say.
-    pub etcd_servers: Vec<String>,
+    /// kube-apiserver's, which beat the files.
+    pub flags: Flags,
 }
 
 impl Default for Inputs {
     fn default() -> Self {
-        Self { paths: Vec::new(), data_dir: DEFAULT_DATA_DIR.into(), etcd_servers: Vec::new() }
+        Self { paths: Vec::new(), data_dir: DEFAULT_DATA_DIR.into(), flags: Flags::default() }
     }
 }
 
@@ -78,6 +81,7 @@ struct Draft {
     kept: Option<Kept>,
     conversions: conversions::Declared,
     crds: crds::Declared,
+    kubeadm: kubeadm::Declared,
     mappings: mappings::Declared,
     storage: Option<storage::Declared>,
     encryption: Option<encryption::Declared>,
@@ -112,14 +116,17 @@ fn load_into(mut draft: Draft, inputs: &Inputs, from_cluster: &[FromCluster]) ->
     draft.crds.ahead = None;
     from_cluster.iter().for_each(|source| local.read_beneath(source, &mut draft, &mut report));
     let (mappings, catalog) = draft.mappings.add_to(draft.crds.into_catalog(), &mut report);
-    let mut rules = draft.storage.unwrap_or_default().into_rules(inputs, &catalog, &mut report);
-    if let (Some(rules), Some(encryption)) = (&mut rules, draft.encryption) {
+    let flags = flags::Settings::read(&inputs.flags, &draft.kubeadm, &mut report);
+    let mut rules = draft.storage.unwrap_or_default().into_rules(inputs, &flags, &catalog, &mut report);
+    if let (Some(rules), Some(encryption)) = (&mut rules, flags.encryption(draft.encryption, &mut report)) {
         encryption.add_to(rules, &catalog, &mut report);
+        flags.sign(&mut rules.encryption);
     }
     if let Some(rules) = &mut rules {
         rules.conversions = draft.conversions.into_conversions(&catalog, rules, &mut report);
     }
     let (rules, warnings) = report.finish(rules)?;
-    let watched = rules.clusters_in_use().iter().flat_map(|cluster| cluster.login_files()).collect();
+    let mut watched: Vec<_> = rules.clusters_in_use().iter().flat_map(|cluster| cluster.login_files()).collect();
+    watched.extend(flags.encryption_file().cloned());
     Ok((Loaded { snapshot: Snapshot { catalog, rules, mappings }, warnings, watched }, draft.kept.unwrap_or_default()))
 }

@@ -28,9 +28,9 @@ fn load_file(bytes: impl AsRef<[u8]>, servers: &[&str]) -> Result<(Snapshot, Str
     for ignored in ["README.md", ".s.yaml"] {
         fs::write(dir.path().join(ignored), "not: [yaml").unwrap();
     }
-    let etcd_servers = servers.iter().map(|server| server.to_string()).collect();
+    let flags = servers.iter().map(|server| (super::Flag::EtcdServers, server.to_string())).collect();
     let shorten = |text: String| text.replace(&format!("{}/", dir.path().display()), "");
-    match load(&Inputs { paths: vec![dir.path().into()], data_dir: dir.path().join("data"), etcd_servers }) {
+    match load(&Inputs { paths: vec![dir.path().into()], data_dir: dir.path().join("data"), flags }) {
         Ok(loaded) => Ok((loaded.snapshot, loaded.warnings.iter().map(|w| shorten(format!("{w}\n"))).collect())),
         Err(errors) => Err(shorten(errors.to_string())),
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::backend::{Backend, Embedded, EmbeddedOptions, Etcd, EtcdOptions, EtcdTls, ReadOnly};
+use crate::backend::{Backend, Embedded, EmbeddedOptions, Etcd, EtcdLogin, EtcdOptions, EtcdTls, ReadOnly};
 use crate::routing::{Cluster, ClusterKind};
 use crate::store::Budget;
 
@@ -78,9 +78,10 @@ pub fn is_same_backend(a: &ClusterKind, b: &ClusterKind) -> bool {
 
 fn connect(kind: ClusterKind, access: Access) -> Result<Arc<dyn Backend>, String> {
     Ok(match kind {
-        ClusterKind::Etcd { servers, tls, compaction_interval, .. } => {
+        ClusterKind::Etcd { servers, tls, login, compaction_interval } => {
             let tls = EtcdTls { ca_file: tls.ca_file, cert_file: tls.cert_file, key_file: tls.key_file };
-            let options = EtcdOptions { endpoints: servers, tls, compaction_interval };
+            let login = login.map(|it| EtcdLogin { username_file: it.username_file, password_file: it.password_file });
+            let options = EtcdOptions { endpoints: servers, tls, login, compaction_interval };
             match access {
                 Access::ReadWrite => Arc::new(Etcd::new(options)?),
                 Access::ReadOnly => Arc::new(ReadOnly::etcd(options)?),

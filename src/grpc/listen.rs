@@ -12,6 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -86,9 +87,21 @@ impl Listener {
                 tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
             }
         }
+        self.remove_socket_file();
+    }
+
+    pub(super) fn remove_socket_file(&self) {
         if let ListenAddress::Unix(path) = &self.address {
             let _ = std::fs::remove_file(path);
         }
+    }
+
+    /// For a caller that speaks another protocol.
+    pub(super) async fn next_stream(&self) -> io::Result<Either<tokio::net::TcpStream, tokio::net::UnixStream>> {
+        Ok(match &self.socket {
+            Socket::Tcp(listener, _) => Either::Left(listener.accept().await?.0),
+            Socket::Unix(listener) => Either::Right(listener.accept().await?.0),
+        })
     }
 
     async fn accept(&self, stack: &Stack, tasks: &TaskTracker, stopping: &CancellationToken) -> io::Result<()> {

@@ -10,6 +10,7 @@ mod errors;
 mod listen;
 mod lists;
 pub mod mappings;
+mod observe;
 mod options;
 mod storage;
 mod tls;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 pub use catalog::explain;
 pub use listen::{ListenAddress, Listener};
+pub use observe::observe;
 pub use tls::Tls;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;

@@ -19,6 +19,7 @@ mod discovery;
 mod documents;
 mod encryption;
 mod errors;
+mod flags;
 mod interop;
 mod keys;
 mod lifecycles;

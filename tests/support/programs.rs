@@ -17,17 +17,22 @@ pub fn grpcurl() -> PathBuf {
     required("STOWAGE_TEST_GRPCURL", "grpcurl")
 }
 
-/// Not every machine can get this one. Without it the caller returns early, which fails in CI.
 pub fn kube_apiserver() -> Option<PathBuf> {
-    let found = env::var_os("STOWAGE_TEST_KUBE_APISERVER").map(PathBuf::from);
+    optional("STOWAGE_TEST_KUBE_APISERVER", "kube-apiserver")
+}
+
+pub fn kubeadm() -> Option<PathBuf> {
+    optional("STOWAGE_TEST_KUBEADM", "kubeadm")
+}
+
+/// Not every machine can get these. Without one the caller returns early, which fails in CI.
+fn optional(variable: &str, name: &str) -> Option<PathBuf> {
+    let found = env::var_os(variable).map(PathBuf::from);
     if found.is_none() {
-        assert!(
-            env::var("CI").as_deref() != Ok("true"),
-            "CI may not skip a test: STOWAGE_TEST_KUBE_APISERVER is unset"
-        );
+        assert!(env::var("CI").as_deref() != Ok("true"), "CI may not skip a test: {variable} is unset");
         // Not `eprintln!`, which is hidden when a test passes.
         let thread = std::thread::current();
-        let notice = format!("SKIPPED {}: needs kube-apiserver\n", thread.name().unwrap_or("a test"));
+        let notice = format!("SKIPPED {}: needs {name}\n", thread.name().unwrap_or("a test"));
         io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     found

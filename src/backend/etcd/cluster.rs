@@ -12,10 +12,10 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::{sleep, timeout};
 
-use super::EtcdTls;
 use super::connect::Connector;
 use super::failure::Failure;
 use super::member::{Health, Member};
+use super::{EtcdOptions, EtcdTls};
 use crate::backend::Error;
 
 /// How long a call runs before its member is probed, and that probe before a read is also sent to another member.
@@ -36,14 +36,17 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(urls: &[String], tls: &EtcdTls) -> Result<Self, String> {
+    pub fn new(EtcdOptions { endpoints: urls, tls, login, .. }: &EtcdOptions) -> Result<Self, String> {
         if urls.is_empty() {
             return Err("an etcd cluster needs at least one endpoint".to_owned());
         }
         if *tls != EtcdTls::default() {
             tls.load()?;
         }
-        let member = |url: &String| Ok(Arc::new(Member::new(url.clone(), Connector::new(url, tls)?)));
+        if let Some(login) = login {
+            login.load()?;
+        }
+        let member = |url: &String| Ok(Arc::new(Member::new(url.clone(), Connector::new(url, tls)?, login.clone())));
         let members = urls.iter().map(member).collect::<Result<_, String>>()?;
         Ok(Self { members, current: AtomicUsize::new(0), warned_of_version: AtomicBool::new(false) })
     }

@@ -22,11 +22,12 @@ impl Failure {
     pub fn classify(url: &str, error: &etcd_client::Error) -> Self {
         let text = format!("etcd at {url}: {}", cause(error));
         let etcd_client::Error::GRpcStatus(status) = error else { return Self::Unknown(text) };
-        if sources(status).any(|source| source.is::<tonic::ConnectError>()) {
+        if wants_login(error) || sources(status).any(|source| source.is::<tonic::ConnectError>()) {
             return Self::NotSent(text);
         }
         match status.message().trim_start_matches("etcdserver: ") {
             "no leader" | "too many requests" => Self::NotSent(text),
+            "permission denied" => Self::Final(Error::Unavailable(text)),
             "request is too large" => Self::Final(Error::TooLarge),
             "requested lease not found" => Self::LeaseNotFound(text),
             "mvcc: database space exceeded" => Self::Final(Error::Full(text)),
@@ -53,6 +54,13 @@ impl Failure {
             Self::Unknown(text) => Error::OutcomeUnknown(text),
         }
     }
+}
+
+/// Whether etcd turned a request away for a token that is missing or dead.
+pub fn wants_login(error: &etcd_client::Error) -> bool {
+    let etcd_client::Error::GRpcStatus(status) = error else { return false };
+    let message = status.message().trim_start_matches("etcdserver: ");
+    matches!(message, "invalid auth token" | "user name is empty" | "revision of auth store is old")
 }
 
 /// The innermost cause: the outer ones say only "transport error".

@@ -14,7 +14,8 @@ use tokio::time::{Instant, timeout};
 use tonic::Code;
 
 use super::connect::Connector;
-use super::failure::{Failure, cause};
+use super::failure::{Failure, cause, wants_login};
+use super::login::{EtcdLogin, Token};
 use crate::backend::EndpointHealth;
 
 /// The key that etcd's own health check reads.
@@ -36,16 +37,40 @@ pub enum Health {
 struct Connection {
     client: Client,
     kv: KvClient,
+    token: Option<Token>,
 }
 
 impl Connection {
-    fn new(connector: &Arc<Connector>) -> Self {
+    fn new(connector: &Arc<Connector>, login: Option<&EtcdLogin>) -> Self {
+        let token = login.cloned().map(Token::new);
+        let channel = match &token {
+            Some(token) => token.attach(connector.channel()),
+            None => etcd_client::Channel::Tonic(connector.channel()),
+        };
         // Without `require_leader`, a watch on a member that is cut off stays silent.
         let options = ConnectOptions::new().with_require_leader(true);
-        let client = Client::from_channel(etcd_client::Channel::Tonic(connector.channel()), Some(options));
+        let client = Client::from_channel(channel, Some(options));
         let client = tokio::task::unconstrained(client).now_or_never().and_then(Result::ok);
         let client = client.expect("a client without credentials is made without I/O");
-        Self { kv: client.kv_client().max_decoding_message_size(usize::MAX), client }
+        Self { kv: client.kv_client().max_decoding_message_size(usize::MAX), client, token }
+    }
+
+    /// The read of a probe, which also logs in. A call or a watch whose token has died has its member probed before it
+    /// is tried again, so all of them share one login.
+    async fn read_probe_key(&self, options: GetOptions) -> Result<(), etcd_client::Error> {
+        let read = || {
+            let (mut kv, options) = (self.kv.clone(), options.clone().with_count_only());
+            async move { kv.get(PROBE_KEY, Some(options)).await.map(drop) }
+        };
+        let Some(token) = &self.token else { return read().await };
+        if token.is_held() {
+            match read().await {
+                Err(error) if wants_login(&error) => {}
+                outcome => return outcome,
+            }
+        }
+        token.renew(&self.client).await?;
+        read().await
     }
 }
 
@@ -59,6 +84,7 @@ struct Probing {
 pub struct Member {
     pub url: String,
     connector: Arc<Connector>,
+    login: Option<EtcdLogin>,
     connection: ArcSwap<Connection>,
     health: watch::Sender<Health>,
     /// The last probe passed, and no call has failed since.
@@ -70,11 +96,12 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(url: String, connector: Connector) -> Self {
+    pub fn new(url: String, connector: Connector, login: Option<EtcdLogin>) -> Self {
         let connector = Arc::new(connector);
         Self {
             url,
-            connection: ArcSwap::from_pointee(Connection::new(&connector)),
+            connection: ArcSwap::from_pointee(Connection::new(&connector, login.as_ref())),
+            login,
             connector,
             health: watch::Sender::new(Health::Unsure),
             trusted: AtomicBool::new(false),
@@ -161,7 +188,13 @@ impl Member {
     }
 
     pub async fn version(&self) -> Result<String, etcd_client::Error> {
-        Ok(self.client().status().await?.0.version)
+        match self.client().status().await {
+            // Some releases tell only an administrator.
+            Err(etcd_client::Error::GRpcStatus(status)) if status.code() == Code::PermissionDenied => {
+                Ok("unknown".to_owned())
+            }
+            status => Ok(status?.0.version),
+        }
     }
 
     async fn run_probe(self: Arc<Self>) -> Health {
@@ -198,7 +231,7 @@ impl Member {
 
     /// TCP would take minutes to give up on a connection to a host that has vanished.
     fn abandon_connection(&self, cause: String) -> Health {
-        self.connection.store(Arc::new(Connection::new(&self.connector)));
+        self.connection.store(Arc::new(Connection::new(&self.connector, self.login.as_ref())));
         Health::Down(cause)
     }
 
@@ -224,8 +257,9 @@ impl Member {
     }
 
     async fn ask(&self, options: GetOptions) -> Reply {
-        let error = match timeout(PROBE_TIMEOUT, self.kv().get(PROBE_KEY, Some(options.with_count_only()))).await {
-            Ok(Ok(_)) => return Reply::Served,
+        let connection = self.connection.load_full();
+        let error = match timeout(PROBE_TIMEOUT, connection.read_probe_key(options)).await {
+            Ok(Ok(())) => return Reply::Served,
             Ok(Err(error)) => error,
             Err(_) => return Reply::Silent,
         };
@@ -236,6 +270,9 @@ impl Member {
                 if status.code() == Code::Unavailable && status.message().starts_with("etcdserver:") =>
             {
                 Reply::NoQuorum(cause(&error))
+            }
+            _ if self.login.is_none() && wants_login(&error) => {
+                Reply::Failed("it asks for a user and a password, and the cluster has no `auth`".to_owned())
             }
             _ => Reply::Failed(cause(&error)),
         }

@@ -6,6 +6,7 @@ mod connect;
 mod failure;
 mod kv;
 mod lease;
+mod login;
 mod member;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 use self::cluster::Cluster;
 use self::failure::Failure;
 use self::lease::Leases;
+pub use self::login::EtcdLogin;
 use super::{Backend, EndpointHealth, Error, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +32,7 @@ pub struct EtcdOptions {
     /// `http://` or `https://` URLs of one cluster's members.
     pub endpoints: Vec<String>,
     pub tls: EtcdTls,
+    pub login: Option<EtcdLogin>,
     /// `None` leaves compaction to others.
     pub compaction_interval: Option<Duration>,
 }
@@ -52,7 +55,7 @@ pub struct Etcd {
 impl Etcd {
     /// Needs a tokio runtime, and does not wait for the network.
     pub fn new(options: EtcdOptions) -> Result<Self, String> {
-        let cluster = Arc::new(Cluster::new(&options.endpoints, &options.tls)?);
+        let cluster = Arc::new(Cluster::new(&options)?);
         let closed = CancellationToken::new();
         tokio::spawn(closed.clone().run_until_cancelled_owned(cluster.clone().monitor()));
         if let Some(interval) = options.compaction_interval.filter(|interval| !interval.is_zero()) {

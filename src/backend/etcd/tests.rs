@@ -162,7 +162,8 @@ async fn servers_take_turns_to_compact() {
     assert_eq!((readable(2).await, readable(3).await), (false, true));
 
     let compaction_interval = Some(Duration::from_millis(50));
-    let _periodic = Etcd::new(EtcdOptions { endpoints: server.urls(), tls: EtcdTls::default(), compaction_interval });
+    let _periodic =
+        Etcd::new(EtcdOptions { endpoints: server.urls(), tls: EtcdTls::default(), login: None, compaction_interval });
     eventually("periodic compaction", async || !readable(4).await).await;
 }
 
@@ -190,7 +191,7 @@ async fn a_rotated_client_certificate_is_used_without_a_restart() {
     let server = Server::builder().tls(&file("server.crt"), &file("server.key"), &file("ca.crt")).start();
     let open = |ca_file| {
         let tls = EtcdTls { ca_file, cert_file: Some(file("client.crt")), key_file: Some(file("client.key")) };
-        Etcd::new(EtcdOptions { endpoints: server.urls(), tls, compaction_interval: None }).unwrap()
+        Etcd::new(EtcdOptions { endpoints: server.urls(), tls, login: None, compaction_interval: None }).unwrap()
     };
 
     let etcd = open(Some(file("ca.crt")));
@@ -211,7 +212,7 @@ async fn unusable_options_are_refused_with_the_cause() {
         (&["https://127.0.0.1:1"], EtcdTls { cert_file: missing(), ..EtcdTls::default() }, "needs a key"),
     ] {
         let endpoints = endpoints.iter().map(ToString::to_string).collect();
-        let error = Etcd::new(EtcdOptions { endpoints, tls, compaction_interval: None }).err().unwrap();
+        let error = Etcd::new(EtcdOptions { endpoints, tls, login: None, compaction_interval: None }).err().unwrap();
         assert!(error.contains(cause), "{error}");
     }
 }

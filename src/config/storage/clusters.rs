@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::credentials::Credentials;
 use super::values::{Endpoint, Scheme};
 use super::{BUILT_IN, source};
 use crate::catalog::fields::suggest;
 use crate::config::diagnostic::{Located, Place, Report};
+use crate::config::flags::{Given, Settings};
 use crate::config::{Inputs, files};
-use crate::routing::{Cluster, ClusterKind, Setting, Tls};
+use crate::object::GroupResource;
+use crate::routing::{Cluster, ClusterKind, Login, Setting, Tls};
 
 pub const DEFAULT_COMPACTION_INTERVAL: Duration = Duration::from_secs(5 * 60);
 const IMPLICIT_CLUSTER: &str = "default";
-const SERVERS_FLAG: &str = "--etcd-servers";
 
 #[derive(Clone)]
 pub struct DeclaredCluster {
@@ -26,13 +28,15 @@ pub struct DeclaredCluster {
 
 #[derive(Clone)]
 pub enum DeclaredKind {
-    Etcd { servers: Vec<Endpoint>, tls: Option<Tls>, compaction_interval: Option<Duration> },
+    Etcd { servers: Vec<Endpoint>, tls: Option<Tls>, login: Option<Login>, compaction_interval: Option<Duration> },
     Embedded { path: Option<PathBuf>, compaction_interval: Option<Duration> },
 }
 
 pub struct Clusters {
     /// `None` after an error.
     pub default: Option<Setting<Arc<Cluster>>>,
+    /// What `--etcd-servers-overrides` says.
+    pub by_flag: Vec<(GroupResource, Given<Arc<Cluster>>)>,
     by_name: BTreeMap<String, Option<Arc<Cluster>>>,
 }
 
@@ -41,25 +45,38 @@ impl Clusters {
         declared: &[DeclaredCluster],
         named_default: Option<&Located<String>>,
         inputs: &Inputs,
+        flags: &Settings,
         report: &mut Report,
     ) -> Self {
-        let mut default_name = default_name(declared, named_default, report);
-        let mut declared = if declared.is_empty() { vec![DeclaredCluster::implicit()] } else { declared.to_vec() };
-        let mut default_tls = Tls::default();
+        let mut default_name = match &flags.kubeadm {
+            Some(kubeadm) => Some(kubeadm_default_name(kubeadm, declared, named_default, report)),
+            None => default_name(declared, named_default, report),
+        };
+        let mut declared = declared.to_vec();
+        if declared.is_empty() || flags.kubeadm.is_some() {
+            declared.push(DeclaredCluster::implicit());
+        }
+        let (mut shared, mut interval) = (Credentials::default(), Some(DEFAULT_COMPACTION_INTERVAL));
         if let Some(name) = &mut default_name
             && let Some(cluster) = declared.iter_mut().find(|cluster| cluster.name == name.value)
         {
-            if !inputs.etcd_servers.is_empty() {
-                cluster.replace_servers(&inputs.etcd_servers, report);
-                name.source = format!("flag {SERVERS_FLAG}");
+            if let Some(servers) = &flags.servers {
+                cluster.replace_servers(servers);
+                name.source = servers.by.source();
             }
-            if let Some(DeclaredKind::Etcd { tls: Some(tls), .. }) = &cluster.kind {
-                default_tls = tls.clone();
+            (shared, interval) = cluster.take_flags(flags, report);
+        }
+        let by_name = declared.iter().map(|cluster| (cluster.name.clone(), cluster.settle(&shared, inputs, report)));
+        let mut clusters = Self { default: None, by_flag: Vec::new(), by_name: by_name.collect() };
+        for (resource, Given { value: servers, by }) in &flags.overrides {
+            let kind =
+                DeclaredKind::Etcd { servers: servers.clone(), tls: None, login: None, compaction_interval: interval };
+            let cluster = DeclaredCluster { name: clusters.free_name(), place: by.place.clone(), kind: Some(kind) };
+            if let Some(settled) = cluster.settle(&shared, inputs, report) {
+                let value = clusters.add_once(settled);
+                clusters.by_flag.push((resource.clone(), Given { value, by: by.clone() }));
             }
         }
-        let by_name =
-            declared.iter().map(|cluster| (cluster.name.clone(), cluster.settle(&default_tls, inputs, report)));
-        let mut clusters = Self { default: None, by_name: by_name.collect() };
         clusters.check_files(&declared, report);
         if let Some(name) = named_default {
             clusters.get(name, report);
@@ -79,6 +96,20 @@ impl Clusters {
         found?.clone()
     }
 
+    fn free_name(&self) -> String {
+        let mut names = (0..=self.by_name.len()).map(|number| format!("etcd-override-{number}"));
+        names.find(|name| !self.by_name.contains_key(name)).unwrap_or_default()
+    }
+
+    /// Overrides that name the same servers share a cluster.
+    fn add_once(&mut self, cluster: Arc<Cluster>) -> Arc<Cluster> {
+        if let Some(known) = self.by_name.values().flatten().find(|known| known.kind == cluster.kind) {
+            return known.clone();
+        }
+        self.by_name.insert(cluster.name.clone(), Some(cluster.clone()));
+        cluster
+    }
+
     fn check_files(&self, declared: &[DeclaredCluster], report: &mut Report) {
         let mut owners = HashMap::new();
         for cluster in declared {
@@ -91,6 +122,26 @@ impl Clusters {
             }
         }
     }
+}
+
+/// kubeadm's etcd is the default cluster. A second claim is refused, since either guess could lose sight of the data.
+fn kubeadm_default_name(
+    kubeadm: &Place,
+    declared: &[DeclaredCluster],
+    named: Option<&Located<String>>,
+    report: &mut Report,
+) -> Setting<String> {
+    let rival = match (named, declared.iter().find(|cluster| cluster.name == IMPLICIT_CLUSTER)) {
+        (_, Some(namesake)) => Some(&namesake.place),
+        (Some(name), None) => Some(&name.place).filter(|_| name.value != IMPLICIT_CLUSTER),
+        (None, None) => declared.first().map(|cluster| &cluster.place),
+    };
+    if let Some(place) = rival {
+        let message = format!("the default cluster is already the etcd of the kubeadm file at {kubeadm}");
+        let advice = "leave that file out, or write `default: {cluster: default}` and give other clusters other names";
+        report.error(place.says(message).suggesting(advice.to_owned()));
+    }
+    Setting::new(IMPLICIT_CLUSTER.to_owned(), source("kubeadm", kubeadm))
 }
 
 fn default_name(
@@ -118,26 +169,51 @@ impl DeclaredCluster {
         Self { name: IMPLICIT_CLUSTER.to_owned(), place: Place::whole("--data-dir"), kind: Some(kind) }
     }
 
-    fn replace_servers(&mut self, given: &[String], report: &mut Report) {
-        self.place = Place::whole(SERVERS_FLAG);
-        let parse =
-            |text: &String| Endpoint::parse(text).map_err(|message| report.error(self.place.says(message))).ok();
-        let servers = given.iter().filter_map(parse).collect();
+    fn replace_servers(&mut self, given: &Given<Vec<Endpoint>>) {
+        self.place = given.by.place.clone();
+        let servers = given.value.clone();
         self.kind = self.kind.take().map(|kind| match kind {
-            DeclaredKind::Etcd { tls, compaction_interval, .. } => {
-                DeclaredKind::Etcd { servers, tls, compaction_interval }
+            DeclaredKind::Etcd { tls, login, compaction_interval, .. } => {
+                DeclaredKind::Etcd { servers, tls, login, compaction_interval }
             }
             DeclaredKind::Embedded { compaction_interval, .. } => {
-                DeclaredKind::Etcd { servers, tls: None, compaction_interval }
+                DeclaredKind::Etcd { servers, tls: None, login: None, compaction_interval }
             }
         });
     }
 
-    fn settle(&self, default_tls: &Tls, inputs: &Inputs, report: &mut Report) -> Option<Arc<Cluster>> {
+    /// Lays the flags over the default cluster, and gives what other clusters take from it.
+    fn take_flags(&mut self, flags: &Settings, report: &mut Report) -> (Credentials, Option<Duration>) {
+        let (credentials, interval) = match &mut self.kind {
+            Some(DeclaredKind::Etcd { tls, login, compaction_interval, .. }) => {
+                let declared = Credentials { tls: tls.take().unwrap_or_default(), login: login.take() };
+                let credentials = declared.with_flags(flags, report);
+                (*tls, *login) = (Some(credentials.tls.clone()), credentials.login.clone());
+                (credentials, compaction_interval)
+            }
+            Some(DeclaredKind::Embedded { compaction_interval, .. }) => {
+                let credentials = Credentials::default().with_flags(flags, report);
+                if credentials != Credentials::default() {
+                    let message = "the default cluster is embedded, so it does not use the flags' etcd credentials";
+                    report.warn(self.place.says(message).suggesting("is --etcd-servers missing?".to_owned()));
+                }
+                (credentials, compaction_interval)
+            }
+            None => return (Credentials::default(), None),
+        };
+        if let Some(given) = &flags.compaction_interval {
+            *interval = given.value;
+        }
+        (credentials, *interval)
+    }
+
+    fn settle(&self, shared: &Credentials, inputs: &Inputs, report: &mut Report) -> Option<Arc<Cluster>> {
         let kind = match self.kind.clone()? {
-            DeclaredKind::Etcd { servers, tls, compaction_interval } => {
-                let (servers, tls) = self.connection(&servers, tls, default_tls, report)?;
-                ClusterKind::Etcd { servers, tls, login: None, compaction_interval }
+            DeclaredKind::Etcd { servers, tls, login, compaction_interval } => {
+                // A cluster with any credentials of its own is never sent the default cluster's password.
+                let login = login.or_else(|| shared.login.clone().filter(|_| tls.is_none()));
+                let (servers, tls) = self.connection(&servers, tls, &shared.tls, report)?;
+                ClusterKind::Etcd { servers, tls, login, compaction_interval }
             }
             DeclaredKind::Embedded { path, compaction_interval } => {
                 let path = path.unwrap_or_else(|| inputs.data_dir.join(format!("{}.redb", self.name)));

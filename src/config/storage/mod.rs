@@ -3,14 +3,17 @@
 mod adopt;
 mod check;
 mod clusters;
+mod credentials;
 mod print;
 mod read;
-mod values;
+pub(super) mod values;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::diagnostic::{Located, Place, Report};
 use super::document::Document;
+use super::flags::{Given, Settings};
 use super::handlers::Handler;
 use super::{Draft, Inputs, from_cluster};
 use crate::catalog::fields::{self, Findings};
@@ -29,6 +32,7 @@ pub const HANDLER: Handler = Handler {
 };
 
 const DEFAULT_PREFIX: &str = "/registry";
+const DEFAULT_EVENT_TTL: Duration = Duration::from_secs(3600);
 const BUILT_IN: &str = "built-in default";
 
 /// What one document says, before flags, defaults and the catalog are brought in.
@@ -76,8 +80,15 @@ fn override_rule(target: &Target) -> String {
 }
 
 impl Declared {
-    pub fn into_rules(self, inputs: &Inputs, catalog: &Catalog, report: &mut Report) -> Option<Rules> {
-        let clusters = Clusters::resolve(&self.clusters, self.default_cluster.as_ref(), inputs, report);
+    pub fn into_rules(
+        mut self,
+        inputs: &Inputs,
+        flags: &Settings,
+        catalog: &Catalog,
+        report: &mut Report,
+    ) -> Option<Rules> {
+        let clusters = Clusters::resolve(&self.clusters, self.default_cluster.as_ref(), inputs, flags, report);
+        self.take_flags(flags, &clusters);
         let overrides =
             self.overrides.iter().map(|(target, rule)| (target.clone(), rule.resolve(target, &clusters, report)));
         let overrides = overrides.collect();
@@ -85,7 +96,8 @@ impl Declared {
             let names = list.value.iter().map(|member| member.value.clone()).collect();
             Setting::new(names, source("cohabitation", &list.place))
         });
-        let rules = Rules {
+        let disabled = self.storage_disabled.iter().map(|rule| rule.value.clone()).collect();
+        let mut rules = Rules {
             default: Defaults {
                 cluster: clusters.default?,
                 prefix: self.default_prefix.clone().unwrap_or_else(|| Setting::new(DEFAULT_PREFIX.into(), BUILT_IN)),
@@ -97,11 +109,27 @@ impl Declared {
             overrides,
             cohabitation: cohabitation.chain(self.default_cohabitation(catalog)).collect(),
             conversions: Vec::new(),
-            storage_disabled: self.storage_disabled.iter().map(|rule| rule.value.clone()).collect(),
+            storage_disabled: flags.runtime_config.apply(disabled, catalog, report),
             encryption: Encryption::default(),
         };
+        expire_events(&mut rules, flags, catalog);
         check::against_catalog(&self, &rules, catalog, report);
         Some(rules)
+    }
+
+    fn take_flags(&mut self, flags: &Settings, clusters: &Clusters) {
+        self.default_prefix = flags.prefix.as_ref().map(Given::setting).or(self.default_prefix.take());
+        self.default_media_type = flags.media_type.as_ref().map(Given::setting).or(self.default_media_type.take());
+        self.storage_disabled.retain(|rule| !flags.runtime_config.enables(&rule.value));
+        for (resource, cluster) in &clusters.by_flag {
+            let rule = self.overrides.entry(Target::Resource(resource.clone())).or_insert_with(|| DeclaredOverride {
+                place: cluster.by.place.clone(),
+                cluster: None,
+                storage_version: None,
+                settings: Override::default(),
+            });
+            (rule.cluster, rule.settings.cluster) = (None, Some(cluster.setting()));
+        }
     }
 
     /// kube-apiserver's lists, but for those with a member that a declared list names or a CRD replaces.
@@ -115,12 +143,29 @@ impl Declared {
     }
 }
 
+/// Gives Events the flag's TTL. Without the flag or a rule, the built-in ones get kube-apiserver's hour.
+fn expire_events(rules: &mut Rules, flags: &Settings, catalog: &Catalog) {
+    for group in ["", "events.k8s.io"] {
+        let Ok(route) = rules.route(catalog, &GroupResource::new(group, "events")) else { continue };
+        let stored = &route.stored_as.value;
+        let has_rule = |target: &Target| rules.overrides.get(target).is_some_and(|rule| rule.ttl.is_some());
+        let ttl = match &flags.event_ttl {
+            Some(given) => given.setting(),
+            None if !stored.is_built_in() || Target::all_covering(&stored.name).iter().any(has_rule) => continue,
+            None => Setting::new(Some(DEFAULT_EVENT_TTL), BUILT_IN),
+        };
+        rules.overrides.entry(Target::Resource(stored.name.clone())).or_default().ttl = Some(ttl);
+    }
+}
+
 impl DeclaredOverride {
     fn resolve(&self, target: &Target, clusters: &Clusters, report: &mut Report) -> Override {
         let source = |place| source(&override_rule(target), place);
         let cluster = self.cluster.as_ref();
         Override {
-            cluster: cluster.and_then(|name| Some(Setting::new(clusters.get(name, report)?, source(&name.place)))),
+            cluster: cluster
+                .and_then(|name| Some(Setting::new(clusters.get(name, report)?, source(&name.place))))
+                .or_else(|| self.settings.cluster.clone()),
             storage_version: self.storage_version.as_ref().map(|v| Setting::new(v.value.clone(), source(&v.place))),
             ..self.settings.clone()
         }

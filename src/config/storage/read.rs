@@ -10,7 +10,7 @@ use crate::catalog::fields::Field;
 use crate::config::diagnostic::{Located, Place};
 use crate::config::document::Document;
 use crate::object::{GroupResource, name};
-use crate::routing::{Override, Setting, Target, Tls};
+use crate::routing::{Login, Override, Setting, Target, Tls};
 
 pub fn configuration(document: &Document, root: &Field) -> Declared {
     root.expect_members(&[
@@ -88,7 +88,9 @@ fn clusters(document: &Document, list: &Field) -> Vec<DeclaredCluster> {
 
 fn cluster_kind(document: &Document, item: &Field) -> Option<DeclaredKind> {
     let (etcd, embedded) = (item.get("etcd"), item.get("embedded"));
-    etcd.expect_members(&["servers", "tls", "compactionInterval"]);
+    etcd.expect_members(&["servers", "tls", "auth", "compactionInterval"]);
+    etcd.get("tls").expect_members(&["caFile", "certFile", "keyFile"]);
+    etcd.get("auth").expect_members(&["usernameFile", "passwordFile"]);
     embedded.expect_members(&["path", "compactionInterval"]);
     let interval = |kind: &Field| {
         duration(&kind.get("compactionInterval"), values::duration).unwrap_or(Some(DEFAULT_COMPACTION_INTERVAL))
@@ -99,6 +101,7 @@ fn cluster_kind(document: &Document, item: &Field) -> Option<DeclaredKind> {
             Some(DeclaredKind::Etcd {
                 servers: servers.iter().filter_map(|server| server.required().parsed(Endpoint::parse)).collect(),
                 tls: tls(document, &etcd.get("tls")),
+                login: login(document, &etcd.get("auth")),
                 compaction_interval: interval(&etcd),
             })
         }
@@ -118,7 +121,6 @@ fn cluster_kind(document: &Document, item: &Field) -> Option<DeclaredKind> {
 }
 
 fn tls(document: &Document, field: &Field) -> Option<Tls> {
-    field.expect_members(&["caFile", "certFile", "keyFile"]);
     for (given, needed) in [("certFile", "keyFile"), ("keyFile", "certFile")] {
         if field.get(given).is_given() && !field.get(needed).is_given() {
             field.get(needed).fault(format!("is required with {given}"));
@@ -126,6 +128,13 @@ fn tls(document: &Document, field: &Field) -> Option<Tls> {
     }
     let file = |member| field.get(member).parsed(|path| document.resolve(path));
     field.is_given().then(|| Tls { ca_file: file("caFile"), cert_file: file("certFile"), key_file: file("keyFile") })
+}
+
+fn login(document: &Document, field: &Field) -> Option<Login> {
+    field.value().as_object()?;
+    let file = |member| field.get(member).required().parsed(|path| document.resolve(path));
+    let (username_file, password_file) = (file("usernameFile"), file("passwordFile"));
+    Some(Login { username_file: username_file?, password_file: password_file? })
 }
 
 fn overrides(document: &Document, list: &Field) -> BTreeMap<Target, DeclaredOverride> {

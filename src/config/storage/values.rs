@@ -17,7 +17,7 @@ pub enum Scheme {
     Https,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
     pub scheme: Option<Scheme>,
     authority: String,
@@ -66,15 +66,42 @@ fn is_host(text: &str) -> bool {
     }
 }
 
-/// Zero is `None`.
+/// A duration as Go writes it. Zero is `None`.
 pub fn duration(text: &str) -> Result<Option<Duration>, String> {
-    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
-    match parsed {
-        _ if text == "0" => Ok(None),
-        Some(Duration::ZERO) => Ok(None),
-        Some(duration) if duration <= LONGEST_DURATION => Ok(Some(duration)),
+    match nanoseconds(text).map(|count| u64::try_from(count).map(Duration::from_nanos)) {
+        Some(Ok(Duration::ZERO)) => Ok(None),
+        Some(Ok(duration)) if duration <= LONGEST_DURATION => Ok(Some(duration)),
         Some(_) => Err(format!("{text:?} is too long; 0 means never")),
         None => Err(format!("{text:?} is not a duration; write it like 90s, 5m or 24h")),
+    }
+}
+
+fn nanoseconds(text: &str) -> Option<u128> {
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    if rest == "0" {
+        return Some(0);
+    }
+    let mut total = 0u128;
+    loop {
+        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c))?);
+        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
+        let unit: u128 = match unit {
+            "ns" => 1,
+            "us" | "\u{b5}s" | "\u{3bc}s" => 1_000,
+            "ms" => 1_000_000,
+            "s" => 1_000_000_000,
+            "m" => 60_000_000_000,
+            "h" => 3_600_000_000_000,
+            _ => return None,
+        };
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+        total = total.checked_add(digits.checked_mul(unit)? / 10u128.checked_pow(fraction.len().try_into().ok()?)?)?;
+        if tail.is_empty() {
+            return Some(total);
+        }
+        rest = tail;
     }
 }
 
