@@ -1,0 +1,81 @@
+//! Measures throughput and latency of stowage, kube-apiserver and etcd alone, and how stowage scales.
+//!
+//! `scripts/bench` runs it. Every server is started here, on loopback and a temporary directory. Linux only.
+
+mod client;
+mod compare;
+mod etcd;
+mod grpc;
+mod kube;
+mod machine;
+mod process;
+mod scale;
+mod timing;
+mod workload;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use serde_json::json;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+struct Args {
+    /// A release build of stowage
+    #[arg(long, value_name = "BINARY")]
+    stowage: PathBuf,
+    /// etcd 3.6 or later
+    #[arg(long, value_name = "BINARY")]
+    etcd: PathBuf,
+    #[arg(long, value_name = "BINARY")]
+    kube_apiserver: PathBuf,
+    /// Where to write the figures
+    #[arg(long, value_name = "FILE")]
+    json: PathBuf,
+    /// How many writes of each kind to time
+    #[arg(long, default_value_t = 2000, value_parser = at_least_100)]
+    operations: usize,
+    /// The size of the collection. stowage is also measured at ten times this
+    #[arg(long, default_value_t = 10_000, value_parser = at_least_100)]
+    objects: usize,
+    /// `cargo bench` adds this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn at_least_100(text: &str) -> std::result::Result<usize, &'static str> {
+    text.parse().ok().filter(|count| *count >= 100).ok_or("expected a number, 100 or more")
+}
+
+// One thread, so that the generator never takes more than one core from the servers.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match run(&Args::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("load: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(args: &Args) -> Result<()> {
+    let machine = machine::describe(args)?;
+    let sample = grpc::sample(args).await?;
+    let figures = json!({
+        "machine": machine,
+        "clients": client::CLIENTS,
+        "objects": args.objects,
+        "etcd": compare::etcd_alone(args, &sample).await?,
+        "kube-apiserver": compare::server::<kube::Kube>(args, &sample).await?,
+        "stowage": compare::server::<grpc::Stowage>(args, &sample).await?,
+        "scale": [
+            scale::measure(args, &sample, args.objects).await?,
+            scale::measure(args, &sample, 10 * args.objects).await?,
+        ],
+    });
+    fs::write(&args.json, format!("{figures:#}\n")).map_err(|error| format!("{}: {error}", args.json.display()).into())
+}

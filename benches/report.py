@@ -1,0 +1,236 @@
+#!/usr/bin/env python3
+"""Rewrites the figures and the chart of docs/performance.md from benches/results, and prints what misses its target."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import escape
+
+Json = dict[str, Any]
+
+ROOT = Path(__file__).resolve().parents[1]
+RESULTS, PAGE, CHART = ROOT / "benches/results", ROOT / "docs/performance.md", ROOT / "docs/performance.svg"
+PEER, OURS = "kube-apiserver", "stowage"
+MIB = 2**20
+# The most that a create may take, in bare etcd transactions.
+CREATE_LIMIT = 1.3
+# How far beyond "flat" or "linear" a time may grow and still count as noise.
+GROWTH_TOLERANCE = 1.5
+
+# The label, the name in cost.json, its unit, and how many times less than kube-apiserver the target is.
+COSTS = [
+    ("CPU, create", "create, CPU us", "µs", 10),
+    ("CPU, update", "update, CPU us", "µs", 10),
+    ("CPU, apply", "apply, CPU us", "µs", 10),
+    ("CPU, consistent get", "get, CPU us", "µs", 10),
+    ("CPU, list of 10,000, for each object", "list, CPU us per object", "µs", 40),
+    ("CPU, list with a label selector", "selected list, CPU us", "µs", 20),
+    ("CPU, event to each of 1,000 watchers", "event per watcher, CPU us", "µs", 5),
+    ("Peak memory, 10,000 objects and 8 lists", "peak memory after lists, MB", "MiB", 20),
+    ("Idle memory", "idle memory, MB", "MiB", 10),
+    ("Start to ready", "start to ready, ms", "ms", 20),
+]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    label: str
+    unit: str
+    peer: float
+    ours: float
+    target: int
+
+    @property
+    def factor(self) -> float:
+        """How many times less stowage takes. CPU time below one clock tick reads as zero."""
+        return self.peer / self.ours if self.ours else math.inf
+
+    @property
+    def is_met(self) -> bool:
+        return self.factor >= self.target
+
+
+def number(value: float) -> str:
+    """Three significant digits, or all those before the point."""
+    decimals = max(0, 2 - math.floor(math.log10(value))) if 0 < value < math.inf else 0
+    return f"{value:,.{decimals}f}"
+
+
+def fraction(factor: float) -> str:
+    return f"1/{number(factor)}" if factor >= 1 else number(1 / factor)
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "**missed**"
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (head, *rows)]
+    return "\n".join([lines[0], "|---|" + "--:|" * (len(head) - 1), *lines[1:]])
+
+
+def comparisons(cost: Json, load: Json) -> list[Comparison]:
+    found = [Comparison(label, unit, cost[PEER][key], cost[OURS][key], target) for label, key, unit, target in COSTS]
+    peer, ours = (load[server]["list after a write"]["back to back, ms"] for server in (PEER, OURS))
+    return [*found, Comparison("Median list after a write to another resource", "ms", peer, ours, 10)]
+
+
+def targets(compared: list[Comparison]) -> str:
+    def row(each: Comparison) -> list[str]:
+        figures = [f"{number(value)} {each.unit}" for value in (each.peer, each.ours)]
+        return [each.label, *figures, fraction(each.factor), f"≤ 1/{each.target}", verdict(each.is_met)]
+
+    return table(["Work", PEER, OURS, "Ratio", "Target", ""], map(row, compared))
+
+
+def one_client(load: Json) -> str:
+    def row(server: str) -> list[str]:
+        create, bare = (load[server]["one client"][key] for key in ("create, ms", "bare transaction, ms"))
+        target = [f"≤ {CREATE_LIMIT}", verdict(create <= CREATE_LIMIT * bare)] if server == OURS else ["", ""]
+        return [
+            f"Median create, {server}",
+            f"{number(create)} ms",
+            f"{number(bare)} ms",
+            number(create / bare),
+            *target,
+        ]
+
+    return table(
+        ["One client", "Through the server", "Bare transaction", "Ratio", "Target", ""], map(row, (PEER, OURS))
+    )
+
+
+def freshness(load: Json) -> str:
+    def row(label: str, key: str) -> list[str]:
+        peer, ours = (load[server]["list after a write"][key] for server in (PEER, OURS))
+        return [label, f"{number(peer)} ms", f"{number(ours)} ms", fraction(peer / ours)]
+
+    rows = [row("Back to back", "back to back, ms"), row("With a pause before each write", "after a pause, ms")]
+    return table(["Median list", PEER, OURS, "Ratio"], rows)
+
+
+def throughput(load: Json) -> str:
+    works = {
+        "create": "Create",
+        "update": "Update",
+        "apply": "Apply",
+        "get": "Consistent get",
+        "list": f"Consistent list of {load['objects']:,}",
+    }
+    rows = [
+        [f"{label}, {load[server][work]['calls']:,} calls" if server == PEER else "", name]
+        + [number(load[server][work][key]) for key in ("per second", "p50 ms", "p99 ms")]
+        for work, label in works.items()
+        for server, name in ((PEER, PEER), (OURS, OURS), ("etcd", "etcd alone"))
+    ]
+    return table([f"{load['clients']} clients", "Server", "Calls a second", "p50, ms", "p99, ms"], rows)
+
+
+def growth(load: Json) -> str:
+    small, large = load["scale"]
+
+    def row(label: str, key: str, allowed: float) -> list[str]:
+        grown, limit = large[key] / small[key], allowed * GROWTH_TOLERANCE
+        times = [f"{number(size[key])} ms" for size in (small, large)]
+        return [label, *times, number(grown), f"≤ {limit:g}", verdict(grown <= limit)]
+
+    rows = [
+        row("Consistent get", "get, ms", 1),
+        row("Page of 500", "page, ms", 1),
+        row("Start of a watch that selects 10 objects", "watch start, ms", 1),
+        row("Create, until a selected watch has its event", "event, ms", 1),
+        row("Full list", "list, ms", large["objects"] / small["objects"]),
+    ]
+    sizes = [f"{size['objects']:,} objects" for size in (small, large)]
+    return table(["Median, one client", *sizes, "Growth", "Target", ""], rows)
+
+
+def memory(load: Json) -> str:
+    def row(size: Json) -> list[str]:
+        stored, peak = size["stored bytes"], size["peak bytes"]
+        limit = 1.5 * stored + 50e6
+        figures = [f"{number(value / MIB)} MiB" for value in (stored, size["peak bytes after one list"], peak, limit)]
+        return [f"Memory, {size['objects']:,} objects", *figures, verdict(peak < limit)]
+
+    head = ["", "Stored", "Peak after one list", f"Peak with {load['clients']} lists", "Target", ""]
+    return table(head, map(row, load["scale"]))
+
+
+def hardware(load: Json) -> str:
+    machine, size = load["machine"], load["scale"][0]
+    return (
+        f"Measured on {machine['cores']} cores of {machine['processor']} with "
+        f"{machine['memory bytes'] / 2**30:.0f} GiB of memory, shared by the server, etcd and the client:\n"
+        f"stowage {machine[OURS]}, kube-apiserver {machine[PEER]} and etcd {machine['etcd']}. "
+        f"An object is {size['stored bytes'] // size['objects']:,} bytes as stored."
+    )
+
+
+def chart(compared: list[Comparison]) -> str:
+    left, span, top, step = 310, 420, 62, 26
+    bottom = top + step * len(compared)
+    largest = max(max(each.factor, each.target) for each in compared if each.ours)
+    decades = math.ceil(math.log10(largest))
+
+    def x(factor: float) -> int:
+        return left + round(span * min(1, math.log10(max(1, factor)) / decades))
+
+    def text(at: int, y: int, words: str, anchor: str = "start") -> str:
+        return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
+
+    shapes = [
+        '<rect width="100%" height="100%" fill="white"/>',
+        f'<g font-weight="bold" font-size="15">{text(16, 24, "How many times less stowage takes than " + PEER)}</g>',
+        text(16, 44, "The scale is logarithmic. A black mark is the target, and an orange bar misses it."),
+    ]
+    for factor in (10**decade for decade in range(decades + 1)):
+        shapes.append(f'<path d="M{x(factor)} {top}V{bottom}" stroke="#ccc"/>')
+        shapes.append(text(x(factor), bottom + 16, f"{factor:,}", "middle"))
+    for index, each in enumerate(compared):
+        y, colour = top + step * index, "#2b6cb0" if each.is_met else "#dd6b20"
+        shapes += [
+            text(left - 10, y + 17, each.label, "end"),
+            f'<rect x="{left}" y="{y + 5}" width="{x(each.factor) - left}" height="16" fill="{colour}"/>',
+            f'<path d="M{x(each.target)} {y + 2}v22" stroke="black" stroke-width="2"/>',
+            text(x(max(each.factor, each.target)) + 6, y + 17, number(each.factor)),
+        ]
+    size = f'width="{left + span + 60}" height="{bottom + 30}"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
+    return "\n".join([opening, *shapes, "</svg>\n"])
+
+
+def fill(page: str, name: str, content: str) -> str:
+    start, end = f"<!-- generated: {name} -->", "<!-- end -->"
+    page, count = re.subn(f"{start}.*?{end}", lambda _: f"{start}\n{content}\n{end}", page, flags=re.DOTALL)
+    if count != 1:
+        raise SystemExit(f"{PAGE} must hold {start} once")
+    return page
+
+
+def main() -> None:
+    cost, load = (json.loads((RESULTS / name).read_text()) for name in ("cost.json", "load.json"))
+    compared = comparisons(cost, load)
+    parts = {
+        "hardware": hardware(load),
+        "targets": targets(compared),
+        "one client": one_client(load),
+        "freshness": freshness(load),
+        "throughput": throughput(load),
+        "growth": growth(load),
+        "memory": memory(load),
+    }
+    page = PAGE.read_text(encoding="utf-8")
+    for name, content in parts.items():
+        page = fill(page, name, content)
+    PAGE.write_text(page, encoding="utf-8")
+    CHART.write_text(chart(compared), encoding="utf-8")
+    missed = [line for part in parts.values() for line in part.splitlines() if verdict(False) in line]
+    print("\n".join(missed) or "Every target is met.")
+
+
+if __name__ == "__main__":
+    main()
