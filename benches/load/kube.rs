@@ -92,7 +92,9 @@ impl Frontend for Kube {
     async fn connect(server: &Process) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(server.read(CERTIFICATE)?.as_bytes())?)?;
-        let tls = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
+        let provider = rustls::crypto::ring::default_provider();
+        let tls = ClientConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_no_client_auth();
