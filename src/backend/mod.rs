@@ -184,6 +184,11 @@ pub trait Watch: Send {
     /// Asks for an [`Update::Progress`], which may never come. False where this backend's answer cannot be trusted,
     /// and so nothing was asked.
     fn request_progress(&self) -> bool;
+
+    /// Whether it has lost its connection and resumed, since this was last asked. The cluster may then be a restored one.
+    fn take_resumed(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,6 +10,8 @@ use crate::object::selector::Field;
 
 #[derive(Clone, Default)]
 pub struct Interest {
+    /// The caller may come back for more of the same snapshot.
+    pub is_paged: bool,
     pub labels: LabelBits,
     /// One value that a selected object must have.
     pub required: Option<(Probe, String)>,
@@ -37,7 +39,7 @@ impl Interest {
             (Probe::Field { field: field.clone(), api_version: query.form.api_version().into() }, value.to_owned())
         });
         let label = || labels().next().map(|(key, value)| (Probe::Label(key.into()), value.to_owned()));
-        Self { labels: LabelBits::of(labels()), required: field.or_else(label) }
+        Self { is_paged: false, labels: LabelBits::of(labels()), required: field.or_else(label) }
     }
 }
 

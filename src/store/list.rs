@@ -62,16 +62,15 @@ impl Store {
         let directory = self.place.keys.directory(&query.extent);
         let mut range = self.place.keys.range(&query.extent);
         let (freshness, resume_at) = match start {
-            // An idle cache may be at a revision that the backend has compacted, and the next page would be Expired.
-            ListStart::At(Freshness::Any) if expected.is_some() => (Freshness::Latest, None),
             ListStart::At(freshness) => (freshness, None),
             ListStart::Continue(token) => {
                 range.start = Bytes::from(format!("{directory}{}", token.start)).clamp(range.start, range.end.clone());
                 (token.version.map_or(Freshness::Latest, Freshness::Exactly), Some(token.start))
             }
         };
+        let interest = Interest { is_paged: expected.is_some(), ..Interest::of(&query, &self.place.codec) };
         let expected = expected.filter(|_| query.selector.is_empty());
-        let interest = Interest::of(&query, &self.place.codec);
+
         let scan = self
             .reader
             .scan(range, freshness, expected, &interest)

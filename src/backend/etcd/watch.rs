@@ -35,6 +35,7 @@ type Queued = Result<(Update, OwnedSemaphorePermit), Error>;
 struct Progress {
     trusted: AtomicBool,
     wanted: Notify,
+    has_resumed: AtomicBool,
 }
 
 pub struct EtcdWatch {
@@ -58,6 +59,10 @@ impl Watch for EtcdWatch {
         }
         trusted
     }
+
+    fn take_resumed(&self) -> bool {
+        self.progress.has_resumed.swap(false, Relaxed)
+    }
 }
 
 pub async fn start(
@@ -71,7 +76,7 @@ pub async fn start(
         return Err(Error::FutureRevision);
     }
     let (sender, queue) = mpsc::unbounded_channel();
-    let progress = Arc::new(Progress { trusted: session.version.reports_progress().into(), wanted: Notify::new() });
+    let progress = Arc::new(Progress { trusted: session.version.reports_progress().into(), ..Progress::default() });
     let mut follower = Follower {
         cluster,
         range,
@@ -174,7 +179,7 @@ impl Follower {
                 Interruption::Lost(error) if outage_began.get_or_insert_with(Instant::now).elapsed() > OUTAGE => {
                     return error;
                 }
-                Interruption::Lost(_) => {}
+                Interruption::Lost(_) => self.progress.has_resumed.store(true, Relaxed),
             }
             session = match self.resume(outage_began.unwrap_or_else(Instant::now) + OUTAGE).await {
                 Ok(session) => session,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use tokio::time::timeout;
 
 use super::Cache;
@@ -66,7 +67,10 @@ impl Feed for CacheFeed {
                 Source::Cache(subscription) => match subscription.next().await {
                     Ok(step) => break step,
                     Err(End::Failed(status)) => return Err(status),
-                    Err(End::Detached) => self.source = Source::Detached,
+                    Err(End::Detached) => {
+                        self.position = self.position.max(subscription.live.through());
+                        self.source = Source::Detached;
+                    }
                 },
                 Source::Detached => {
                     let (_, feed) =
@@ -74,8 +78,15 @@ impl Feed for CacheFeed {
                     self.source = Source::Backend(feed);
                 }
                 Source::Backend(feed) => {
+                    // A failure that is waiting, as after a restore, must not be left behind.
+                    if let Some(step) = feed.next().now_or_never() {
+                        break step?;
+                    }
                     if let Some(live) = self.cache.live() {
-                        if let Some(joined) = Subscription::to(live, &self.range, &self.interest, self.position) {
+                        if live.through() < self.position {
+                            live.progress_wanted.notify_one();
+                        } else if let Some(joined) = Subscription::to(live, &self.range, &self.interest, self.position)
+                        {
                             self.source = Source::Cache(joined);
                             continue;
                         }

@@ -11,7 +11,7 @@ use super::budget::{Budget, Share};
 use super::live::{Gap, Live};
 use super::objects::{self, Objects};
 use super::watchers::End;
-use crate::backend::{Revision, Update, Watch};
+use crate::backend::{Entry, KeyRange, Read, Revision, Update, Watch};
 use crate::object::{Freshness, Reason, Status};
 use crate::store::Extent;
 use crate::store::direct::Direct;
@@ -19,6 +19,7 @@ use crate::store::interest::Interest;
 use crate::store::place::Place;
 use crate::store::reader::Reader;
 
+const AUDIT_PAGE: usize = 10_000;
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(1);
 const REST_WITHOUT_ROOM: Duration = Duration::from_secs(300);
 
@@ -85,11 +86,32 @@ async fn follow(place: &Place, live: &Live, mut watch: Box<dyn Watch>, share: &m
             Ok(Update::Changes(changes)) => (changes.last().map_or(Revision(0), |last| last.revision), changes),
             Err(error) => return End::Failed(place.status(error)),
         };
+        if watch.take_resumed() && !is_in_history(place, live).await {
+            return relist("may have been restored to an earlier state");
+        }
         if let Err(Gap) = live.apply(changes, through, place) {
             return relist("has skipped a change in its watch");
         }
         if !share.resize(live.bytes()) {
             return End::Detached;
+        }
+    }
+}
+
+/// Whether the cluster has had the cache's state. One that was restored may since have passed the cache's revision.
+async fn is_in_history(place: &Place, live: &Live) -> bool {
+    let ((objects, at), mut rest) = (live.snapshot(), place.keys.range(&Extent::All));
+    loop {
+        let read = Read { at: Some(at), limit: Some(AUDIT_PAGE), keys_only: true, ..Read::of(rest.clone()) };
+        let Ok(page) = place.read(read).await else { return false };
+        let is_cached =
+            |entry: &Entry| objects.get(&entry.key).is_some_and(|held| place.revision_of(held) == entry.modified);
+        if page.count != objects.count(&rest) as u64 || !page.entries.iter().all(is_cached) {
+            return false;
+        }
+        match page.entries.last().filter(|_| page.count > page.entries.len() as u64) {
+            Some(last) => rest.start = KeyRange::single(&last.key).end,
+            None => return true,
         }
     }
 }

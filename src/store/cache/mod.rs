@@ -124,7 +124,7 @@ impl Reader for Arc<Cache> {
     ) -> Result<Box<dyn Scan>, Status> {
         let live = if expected.is_some() { self.live() } else { self.filled().await };
         if let Some(live) = live
-            && let Some((objects, revision)) = self.proven_snapshot(&live, &range, freshness).await?
+            && let Some((objects, revision)) = self.proven_snapshot(&live, &range, freshness, interest.is_paged).await?
         {
             return Ok(objects.scan(&range, revision, interest.labels, expected));
         }

@@ -49,14 +49,17 @@ impl Cache {
         live: &Live,
         range: &KeyRange,
         freshness: Freshness,
+        is_paged: bool,
     ) -> Proven<(Objects, Revision)> {
         if let Freshness::Exactly(version) = freshness {
-            return self.proven_past(live, range, self.place.revision(version)).await;
+            let at = self.place.revision(version);
+            return if self.is_kept(at).await { self.proven_at(live, range, at, is_paged).await } else { Ok(None) };
         }
         let own = Revision(self.last_written.load(Relaxed));
         live.reaches(own, Instant::now() + DELIVERY).await;
         let floor = self.floor(freshness);
-        if freshness != Freshness::Latest && floor <= live.through() {
+        // An idle cache may be at a revision that the backend has compacted, and a next page would be Expired.
+        if freshness != Freshness::Latest && !is_paged && floor <= live.through() {
             return Ok(Some(live.snapshot()));
         }
         let through = live.through();
@@ -67,7 +70,7 @@ impl Cache {
         if self.progresses_to(live, latest).await {
             return Ok(Some(live.snapshot()));
         }
-        self.unchanged_until(live, range, latest).await
+        self.unchanged_until(live, range, latest, is_paged).await
     }
 
     /// Even a read of any version sees what this process has written.
@@ -79,12 +82,15 @@ impl Cache {
         }
     }
 
-    async fn proven_past(&self, live: &Live, range: &KeyRange, at: Revision) -> Proven<(Objects, Revision)> {
-        if !self.is_kept(at).await {
-            return Ok(None);
-        }
+    async fn proven_at(
+        &self,
+        live: &Live,
+        range: &KeyRange,
+        at: Revision,
+        is_paged: bool,
+    ) -> Proven<(Objects, Revision)> {
         if !self.progresses_to(live, at).await {
-            return self.unchanged_until(live, range, at).await;
+            return self.unchanged_until(live, range, at, is_paged).await;
         }
         Ok(live.snapshot_at(at).map(|objects| (objects, at)))
     }
@@ -120,10 +126,20 @@ impl Cache {
 
     /// No key is newer than the cache, so none was written; as many are there, so none was deleted. That is no proof
     /// for a watch, since a key may have come and gone, so the cache itself does not advance.
-    async fn unchanged_until(&self, live: &Live, range: &KeyRange, at: Revision) -> Proven<(Objects, Revision)> {
+    async fn unchanged_until(
+        &self,
+        live: &Live,
+        range: &KeyRange,
+        at: Revision,
+        is_paged: bool,
+    ) -> Proven<(Objects, Revision)> {
         let (objects, through) = live.snapshot();
         if through >= at {
             return Ok(live.snapshot_at(at).map(|objects| (objects, at)));
+        }
+        // etcd reads every value of the range for this, which costs it more than a page does.
+        if is_paged {
+            return Ok(None);
         }
         let read = Read {
             at: Some(at),

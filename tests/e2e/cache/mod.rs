@@ -230,3 +230,46 @@ async fn a_stream_that_waits_for_its_caller_holds_up_no_update(backend: &Backend
     let result = widgets.update_reviewed("a", patch, |_| (), judge).await.unwrap();
     assert_eq!(parse(result.object)["spec"], json!({"other": 1, "own": 1}));
 }
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_cluster_that_lost_its_data_and_has_moved_on_is_not_hidden_by_the_cache() {
+    let mut etcd = Etcd::start();
+    let server = on(&etcd).start();
+    let widgets = server.objects(WIDGETS);
+    widgets.add("lost", json!({})).await;
+    widgets.list().await.unwrap();
+    // The server sees nothing of it until the cluster, under its old ID, is past the cache's revision again.
+    server.signal("STOP");
+    etcd.wipe(0);
+    etcd.restart(0);
+    let mut client = etcd_client::Client::connect(etcd.urls(), None).await.unwrap();
+    for _ in 0..5 {
+        client.put("elsewhere", "", None).await.unwrap();
+    }
+    server.signal("CONT");
+    for _ in 0..10 {
+        assert_eq!(eventually("it lists", async || widgets.list().await.ok()).await.items, [] as [Value; 0]);
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_paged_list_of_an_idle_resource_outlives_a_compaction() {
+    let etcd = Etcd::start();
+    let server = on(&etcd).start();
+    let widgets = server.objects(WIDGETS);
+    widgets.add("a", json!({})).await;
+    let last = widgets.add("b", json!({})).await;
+    widgets.list().await.unwrap();
+    let mut client = etcd_client::Client::connect(etcd.urls(), None).await.unwrap();
+    let revision = client.put("elsewhere", "", None).await.unwrap().header().unwrap().revision();
+    client.compact(revision, None).await.unwrap();
+    let not_older = |request: &mut api::ListRequest| {
+        (request.limit, request.resource_version) = (1, version_of(&last).into());
+        request.set_resource_version_match(api::ResourceVersionMatch::NotOlderThan);
+    };
+    let token = widgets.list_with(not_older).await.unwrap().continue_token;
+    assert_eq!(names(&widgets.list_with(|request| request.continue_token = token).await.unwrap().items), ["b"]);
+}
