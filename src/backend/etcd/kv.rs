@@ -28,6 +28,25 @@ pub async fn read(cluster: &Cluster, read: &Read) -> Result<Page, Error> {
     Ok(page(revision(response.header.as_ref()), range))
 }
 
+/// For reads of the latest state that have no guard.
+pub async fn read_together(cluster: &Cluster, reads: &[Read]) -> Result<Vec<Page>, Error> {
+    let get = |read: &Read| {
+        let (key, end) = bounds(&read.range);
+        TxnOp::get(key, Some(options(read, end)))
+    };
+    let txn = || Txn::new().and_then(reads.iter().map(get).collect::<Vec<_>>());
+    let response = cluster
+        .repeatable(|member| {
+            let txn = txn();
+            async move { member.kv().txn(txn).await }
+        })
+        .await?
+        .0;
+    let latest = revision(response.header.as_ref());
+    let pages: Vec<_> = ranges(response.responses).map(|range| page(latest, range)).collect();
+    if pages.len() == reads.len() { Ok(pages) } else { Err(incomplete_answer()) }
+}
+
 pub async fn swap(cluster: &Cluster, write: &Write, lease: Option<i64>) -> Result<Swap, Failure> {
     let response = cluster.once(|member| async move { member.kv().txn(transaction(write, lease)).await }).await?.0;
     let latest = revision(response.header.as_ref());

@@ -4,6 +4,7 @@ mod cluster;
 mod compaction;
 mod connect;
 mod failure;
+mod glances;
 mod kv;
 mod lease;
 mod login;
@@ -23,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::cluster::Cluster;
 use self::failure::Failure;
+use self::glances::{Glances, is_glance};
 use self::lease::Leases;
 pub use self::login::EtcdLogin;
 use super::{Backend, EndpointHealth, Error, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
@@ -49,6 +51,7 @@ pub struct EtcdTls {
 pub struct Etcd {
     cluster: Arc<Cluster>,
     leases: Leases,
+    glances: Arc<Glances>,
     closed: CancellationToken,
 }
 
@@ -61,7 +64,7 @@ impl Etcd {
         if let Some(interval) = options.compaction_interval.filter(|interval| !interval.is_zero()) {
             tokio::spawn(closed.clone().run_until_cancelled_owned(compaction::run(cluster.clone(), interval)));
         }
-        Ok(Self { leases: Leases::new(cluster.clone()), cluster, closed })
+        Ok(Self { leases: Leases::new(cluster.clone()), glances: Glances::new(cluster.clone()), cluster, closed })
     }
 
     async fn swap_with_ttl(&self, write: &Write, ttl: Duration) -> Result<Swap, Error> {
@@ -86,7 +89,7 @@ impl Drop for Etcd {
 #[async_trait]
 impl Backend for Etcd {
     async fn read(&self, read: Read) -> Result<Page, Error> {
-        kv::read(&self.cluster, &read).await
+        if is_glance(&read) { self.glances.read(read).await } else { kv::read(&self.cluster, &read).await }
     }
 
     async fn swap(&self, write: Write) -> Result<Swap, Error> {

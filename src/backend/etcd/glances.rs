@@ -1,0 +1,84 @@
+//! Sends the small reads that prove a cache fresh in one transaction, when several wait at once.
+//!
+//! A read joins only a call that has yet to be sent, so each is as linearizable as it would be alone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use super::cluster::Cluster;
+use super::kv;
+use crate::backend::{Error, Page, Read};
+
+/// Half of what etcd allows by default.
+const MAX_READS: usize = 64;
+/// How long a call holds up the next.
+const LONGEST_WAIT: Duration = Duration::from_millis(5);
+
+type Answer = oneshot::Sender<Result<Page, Error>>;
+
+pub struct Glances {
+    cluster: Arc<Cluster>,
+    /// `None` while no task is sending.
+    waiting: Mutex<Option<Vec<(Read, Answer)>>>,
+}
+
+/// Whether a read is of one key as it is now, without its value.
+pub fn is_glance(read: &Read) -> bool {
+    (read.keys_only || read.limit == Some(0))
+        && read.at.is_none()
+        && read.guard.is_none()
+        && kv::bounds(&read.range).1.is_empty()
+}
+
+impl Glances {
+    pub fn new(cluster: Arc<Cluster>) -> Arc<Self> {
+        Arc::new(Self { cluster, waiting: Mutex::default() })
+    }
+
+    pub async fn read(self: &Arc<Self>, read: Read) -> Result<Page, Error> {
+        let (answer, answered) = oneshot::channel();
+        let start = || {
+            tokio::spawn(self.clone().send_all());
+            Vec::new()
+        };
+        self.waiting.lock().get_or_insert_with(start).push((read, answer));
+        answered.await.unwrap_or_else(|_| Err(Error::Unavailable("the etcd client has stopped".to_owned())))
+    }
+
+    async fn send_all(self: Arc<Self>) {
+        while let Some((reads, answers)) = self.next_batch() {
+            let mut call = Box::pin(send(self.cluster.clone(), reads, answers));
+            if timeout(LONGEST_WAIT, &mut call).await.is_err() {
+                tokio::spawn(call);
+            }
+        }
+    }
+
+    fn next_batch(&self) -> Option<(Vec<Read>, Vec<Answer>)> {
+        let mut waiting = self.waiting.lock();
+        waiting.take_if(|waiting| waiting.is_empty());
+        let waiting = waiting.as_mut()?;
+        let count = waiting.len().min(MAX_READS);
+        Some(waiting.drain(..count).unzip())
+    }
+}
+
+async fn send(cluster: Arc<Cluster>, reads: Vec<Read>, answers: Vec<Answer>) {
+    if reads.len() > 1
+        && let Ok(pages) = kv::read_together(&cluster, &reads).await
+    {
+        return answers.into_iter().zip(pages).for_each(|(answer, page)| drop(answer.send(Ok(page))));
+    }
+    // etcd refuses a whole transaction for one key that is forbidden, and any when it is full.
+    let cluster = &*cluster;
+    let mut alone = Vec::with_capacity(reads.len());
+    for (read, answer) in reads.into_iter().zip(answers) {
+        alone.push(async move { drop(answer.send(kv::read(cluster, &read).await)) });
+    }
+    join_all(alone).await;
+}
