@@ -1,5 +1,7 @@
 //! Replace, patch and apply, as decisions for the store's loop.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::caller::{Caller, Review};
@@ -34,6 +36,7 @@ impl Endpoint {
         }
         let mut given_warnings = self.first_warnings();
         let intake = self.intake(facet, options.write.validation);
+        let replacement_text = if let Some(Change::Replace(input)) = &change { input.text.clone() } else { None };
         let edit = change.map(|change| intake.edit(change, &mut given_warnings)).transpose()?;
         if let Some(Edit::Replace(replacement)) = &edit {
             check_name(replacement, address.name)?;
@@ -44,6 +47,7 @@ impl Endpoint {
             address,
             facet,
             edit,
+            replacement_text,
             caller,
             options,
             given_warnings,
@@ -76,6 +80,8 @@ struct Update<'a> {
     address: Address<'a>,
     facet: Facet<'a>,
     edit: Option<Edit>,
+    /// With this, the first attempt may use up the replacement: a second is rare, and reads it anew.
+    replacement_text: Option<Arc<str>>,
     caller: Option<&'a mut dyn Caller>,
     options: &'a UpdateOptions,
     /// Those that hold for every attempt.
@@ -156,7 +162,7 @@ impl Update<'_> {
         let before = old.map(|old| facet.project(endpoint, old)).transpose()?;
         let before = before.as_deref();
         let writer = Writer { endpoint, facet, manager: options.write.manager(), now: Timestamp::now() };
-        let mut changed = match (&self.edit, &mut self.caller) {
+        let mut changed = match (&mut self.edit, &mut self.caller) {
             (Some(Edit::Apply(applied)), _) => {
                 let mut merged = writer.apply(before, applied, options.force).await?;
                 // As in kube-apiserver, an apply that alters nothing does not add its version's defaults either.
@@ -171,7 +177,14 @@ impl Update<'_> {
                 intake.normalise(&mut merged).map_err(Status::bad_request)?;
                 return Ok((merged, ttl));
             }
-            (Some(Edit::Replace(replacement)), _) => replacement.clone(),
+            (Some(Edit::Replace(replacement)), _) => match &self.replacement_text {
+                None => replacement.clone(),
+                Some(_) if !replacement.is_empty() => std::mem::take(replacement),
+                Some(text) => {
+                    let value = json::parse(text.as_bytes()).map_err(Status::internal)?;
+                    intake.whole(value.into(), &mut Warnings::default())?
+                }
+            },
             (Some(Edit::Patch { patch, duplicates }), _) => {
                 let before = before.ok_or_else(|| endpoint.not_found(self.address.name))?;
                 intake.patched(before, patch, duplicates, &mut self.warnings)?
