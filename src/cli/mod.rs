@@ -10,10 +10,13 @@ mod server;
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
+use std::thread;
 
 use clap::Parser;
 pub use server::Server;
+use tokio::runtime::Builder;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
@@ -56,11 +59,11 @@ pub fn main() -> ExitCode {
     let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_target(false);
     logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
     let result = match command {
-        Command::Serve(args) => block_on(server::serve(args)),
+        Command::Serve(args) => run_on(args.threads(), async || server::serve(args).await),
         Command::Explain(args) => explain::explain(args),
         Command::Config(command) => config::run(command),
-        Command::Mappings(command) => block_on(mappings::mappings(command)),
-        Command::Rewrite(args) => block_on(rewrite::rewrite(args)),
+        Command::Mappings(command) => block_on(async || mappings::mappings(command).await),
+        Command::Rewrite(args) => block_on(async || rewrite::rewrite(args).await),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
@@ -71,9 +74,19 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn block_on(work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
-    runtime.map_err(Error::new)?.block_on(work)
+fn block_on(work: impl AsyncFnOnce() -> Result<(), Error> + Send) -> Result<(), Error> {
+    run_on(NonZeroUsize::MIN, work)
+}
+
+/// Handing a call from thread to thread costs as much as the call, so a single thread has a runtime that never does.
+fn run_on(threads: NonZeroUsize, work: impl AsyncFnOnce() -> Result<(), Error> + Send) -> Result<(), Error> {
+    let mut runtime = if threads.get() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let runtime = runtime.worker_threads(threads.get()).enable_all().thread_stack_size(STACK_BYTES).build();
+    let runtime = runtime.map_err(Error::new)?;
+    thread::scope(|scope| {
+        let main = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || runtime.block_on(work()));
+        main.map_err(Error::new)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// A reader that has gone away is no failure.

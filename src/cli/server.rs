@@ -1,6 +1,7 @@
 //! Start-up and shutdown of a server, for `stowage serve` and for programs that hold one in process.
 
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -36,6 +37,9 @@ pub struct ServeArgs {
     /// Where to serve /livez, /readyz and /metrics over HTTP: host:port or unix:PATH
     #[arg(long, value_name = "ADDR")]
     admin_listen: Option<ListenAddress>,
+    /// How many threads serve calls [default: half of the cores]
+    #[arg(long, value_name = "COUNT")]
+    threads: Option<NonZeroUsize>,
     /// Refuse every write, and write nothing at all to any cluster
     #[arg(long)]
     read_only: bool,
@@ -48,6 +52,14 @@ pub struct ServeArgs {
     /// Also read configuration from the ConfigMaps stowage-storage and stowage-catalog in kube-system
     #[arg(long, value_name = "NEED")]
     config_from_cluster: Option<FromCluster>,
+}
+
+impl ServeArgs {
+    /// A sidecar shares its cores with its frontend, and a thread that is seldom busy costs more in waking than it does.
+    pub fn threads(&self) -> NonZeroUsize {
+        let half = || NonZeroUsize::new(std::thread::available_parallelism().ok()?.get() / 2);
+        self.threads.or_else(half).unwrap_or(NonZeroUsize::MIN)
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -72,7 +84,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Starts a server on the current tokio runtime. `flags` are those of `stowage serve`.
+    /// Starts a server on the current tokio runtime. `flags` are those of `stowage serve`; `--threads` has no effect.
     pub async fn start(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Self, Error> {
         let words = std::iter::once("stowage serve".into()).chain(flags.into_iter().map(Into::into));
         Self::launch(ServeArgs::try_parse_from(words).map_err(Error::new)?).await
