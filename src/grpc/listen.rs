@@ -154,7 +154,7 @@ async fn converse(
 ) {
     let mut http = http2::Builder::new(TokioExecutor::new());
     http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).max_concurrent_streams(None).auto_date_header(false);
-    let stream = TokioIo::new(Coalesced::new(stream));
+    let stream = TokioIo::new(Coalesced::server(stream));
     let mut connection = std::pin::pin!(http.serve_connection(stream, TowerToHyperService::new(stack)));
     if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();

@@ -59,7 +59,7 @@ impl Connector {
             let connector = connector.clone();
             async move {
                 let stream = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect()).await;
-                stream.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map(Coalesced::new).map(TokioIo::new)
+                stream.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map(Coalesced::client).map(TokioIo::new)
             }
         }))
     }
