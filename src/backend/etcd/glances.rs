@@ -3,12 +3,10 @@
 //! A read joins only a call that has yet to be sent, so each is as linearizable as it would be alone.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use tokio::time::timeout;
 
 use super::cluster::Cluster;
 use super::kv;
@@ -16,8 +14,6 @@ use crate::backend::{Error, Page, Read};
 
 /// Half of what etcd allows by default.
 const MAX_READS: usize = 64;
-/// How long a call holds up the next.
-const LONGEST_WAIT: Duration = Duration::from_millis(5);
 
 type Answer = oneshot::Sender<Result<Page, Error>>;
 
@@ -51,31 +47,33 @@ impl Glances {
     }
 
     async fn send_all(self: Arc<Self>) {
-        while let Some((reads, answers)) = self.next_batch() {
-            let mut call = Box::pin(send(self.cluster.clone(), reads, answers));
-            if timeout(LONGEST_WAIT, &mut call).await.is_err() {
-                tokio::spawn(call);
+        while let Some(mut waiting) = self.take_waiting() {
+            let mut calls = Vec::new();
+            while !waiting.is_empty() {
+                let (reads, answers) = waiting.drain(waiting.len().saturating_sub(MAX_READS)..).unzip();
+                calls.push(send(&self.cluster, reads, answers));
             }
+            join_all(calls).await;
         }
     }
 
-    fn next_batch(&self) -> Option<(Vec<Read>, Vec<Answer>)> {
-        let mut waiting = self.waiting.lock();
-        waiting.take_if(|waiting| waiting.is_empty());
-        let waiting = waiting.as_mut()?;
-        let count = waiting.len().min(MAX_READS);
-        Some(waiting.drain(..count).unzip())
+    /// Leaves out those whose callers have given up. With none left, the task is done.
+    fn take_waiting(&self) -> Option<Vec<(Read, Answer)>> {
+        let mut state = self.waiting.lock();
+        let mut waiting = state.take()?;
+        waiting.retain(|(_, answer)| !answer.is_closed());
+        *state = (!waiting.is_empty()).then(Vec::new);
+        state.is_some().then_some(waiting)
     }
 }
 
-async fn send(cluster: Arc<Cluster>, reads: Vec<Read>, answers: Vec<Answer>) {
+async fn send(cluster: &Cluster, reads: Vec<Read>, answers: Vec<Answer>) {
     if reads.len() > 1
-        && let Ok(pages) = kv::read_together(&cluster, &reads).await
+        && let Ok(pages) = kv::read_together(cluster, &reads).await
     {
         return answers.into_iter().zip(pages).for_each(|(answer, page)| drop(answer.send(Ok(page))));
     }
     // etcd refuses a whole transaction for one key that is forbidden, and any when it is full.
-    let cluster = &*cluster;
     let mut alone = Vec::with_capacity(reads.len());
     for (read, answer) in reads.into_iter().zip(answers) {
         alone.push(async move { drop(answer.send(kv::read(cluster, &read).await)) });
