@@ -148,7 +148,7 @@ impl Control {
             return Ok(registry.clone());
         }
         loop {
-            let (published, route) = self.route(resource).await?;
+            let (published, route) = Box::pin(self.route(resource)).await?;
             let Some(opened) = published.open(&route, &self.clusters)? else { continue };
             // The store's own copy, whose schemas its codec knows to be the same.
             let mut known = [&opened.route.stored_as.value].into_iter().chain(&opened.route.cohabitants);

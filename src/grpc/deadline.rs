@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::{FutureExt, TryFutureExt};
 use tokio::time::{Instant, timeout_at};
 
 use crate::object::{Reason, Status};
@@ -17,23 +18,24 @@ impl Deadline {
         Self(timeout.and_then(|timeout| Instant::now().checked_add(timeout - MAX_MARGIN.min(timeout / 10))))
     }
 
-    pub async fn read<T>(self, work: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
-        self.bound(work, || Status::new(Reason::Timeout, "the call's deadline passed")).await
+    pub fn read<T>(self, work: impl Future<Output = Result<T, Status>>) -> impl Future<Output = Result<T, Status>> {
+        self.bound(work, || Status::new(Reason::Timeout, "the call's deadline passed"))
     }
 
-    pub async fn write<T>(self, work: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
-        let message = "the call's deadline passed; the write may have been applied";
-        self.bound(work, || Status::new(Reason::Timeout, message).with(|it| it.outcome_unknown = true)).await
+    pub fn write<T>(self, work: impl Future<Output = Result<T, Status>>) -> impl Future<Output = Result<T, Status>> {
+        const LATE: &str = "the call's deadline passed; the write may have been applied";
+        self.bound(work, || Status::new(Reason::Timeout, LATE).with(|it| it.outcome_unknown = true))
     }
 
-    async fn bound<T>(
+    /// An `async fn` would hold, and copy, `work` twice.
+    fn bound<T>(
         self,
         work: impl Future<Output = Result<T, Status>>,
-        late: impl FnOnce() -> Status,
-    ) -> Result<T, Status> {
+        late: fn() -> Status,
+    ) -> impl Future<Output = Result<T, Status>> {
         match self.0 {
-            Some(deadline) => timeout_at(deadline, work).await.unwrap_or_else(|_| Err(late())),
-            None => work.await,
+            Some(deadline) => timeout_at(deadline, work).unwrap_or_else(move |_| Err(late())).left_future(),
+            None => work.right_future(),
         }
     }
 }

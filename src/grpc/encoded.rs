@@ -1,26 +1,39 @@
-//! The latest objects that watches have sent in a form other than their own text, so that each is encoded once.
+//! The latest that watches have sent, so that each object and each response is encoded once.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 
-use super::api::Document;
+use super::api::{Document, EventType};
 use super::documents::Encoding;
 use super::wire::Body;
-use crate::object::{Object, Status};
+use crate::object::{Object, ResourceVersion, Status};
 use crate::registry::view::View;
 
 /// Of the objects' own text; their encodings take about as much again. A watcher that is further behind encodes anew.
 const KEPT_BYTES: usize = 4 << 20;
+/// The watchers of a change are woken together, so a few are enough.
+const KEPT_RESPONSES: usize = 4;
 
 /// Watchers share one `Object` for a change, so the address of its text names it.
 type Key = (usize, Encoding, View);
 type Slot = Arc<OnceLock<Result<Document, Status>>>;
 
 #[derive(Default)]
-pub struct Encoded(Mutex<Kept>);
+pub struct Encoded {
+    documents: Mutex<Kept>,
+    responses: Mutex<VecDeque<(Single, Bytes)>>,
+}
+
+/// All that a response of one change depends on.
+pub struct Single {
+    pub text: Arc<str>,
+    /// The version is the one to resume from.
+    pub rest: (EventType, Encoding, View, ResourceVersion),
+}
 
 #[derive(Default)]
 struct Kept {
@@ -31,6 +44,19 @@ struct Kept {
 }
 
 impl Encoded {
+    pub fn response_to(&self, wanted: &Single) -> Option<Bytes> {
+        let responses = self.responses.lock();
+        let found =
+            responses.iter().find(|(kept, _)| Arc::ptr_eq(&kept.text, &wanted.text) && kept.rest == wanted.rest);
+        found.map(|(_, framed)| framed.clone())
+    }
+
+    pub fn keep_response(&self, single: Single, framed: Bytes) {
+        let mut responses = self.responses.lock();
+        responses.truncate(KEPT_RESPONSES - 1);
+        responses.push_front((single, framed));
+    }
+
     /// What `render` gives must depend on nothing but the other arguments.
     pub fn once(
         &self,
@@ -40,7 +66,7 @@ impl Encoded {
         render: impl FnOnce() -> Result<Document, Status>,
     ) -> Result<Document, Status> {
         let text = object.json();
-        let slot = self.0.lock().slot((text.as_ptr().addr(), encoding, view), text);
+        let slot = self.documents.lock().slot((text.as_ptr().addr(), encoding, view), text);
         slot.get_or_init(|| Ok(Body::Encoded(render()?.encode_to_vec().into()).into())).clone()
     }
 }

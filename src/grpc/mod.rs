@@ -7,6 +7,7 @@ mod deadline;
 mod documents;
 mod encoded;
 mod errors;
+mod frames;
 mod listen;
 mod lists;
 pub mod mappings;
@@ -68,5 +69,7 @@ pub async fn stack(control: &Arc<Control>, stopping: &CancellationToken) -> Stac
     .add_service(reflection().build_v1().expect("the descriptors are built in"))
     .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))
     .prepare();
-    BoxCloneSyncService::new(ServiceBuilder::new().map_response(errors::complete).service(routes))
+    BoxCloneSyncService::new(
+        ServiceBuilder::new().map_response(errors::complete).map_response(frames::install).service(routes),
+    )
 }

@@ -12,7 +12,7 @@ use super::api::{self, StatsRequest, StatsResponse};
 use super::deadline::Deadline;
 use super::documents::{self, Encoding};
 use super::encoded::Encoded;
-use super::{lists, options, updates, watches};
+use super::{frames, lists, options, updates, watches};
 use crate::catalog::Scope;
 use crate::control::Control;
 use crate::object::Status;
@@ -32,7 +32,7 @@ type Reply<T> = Result<Response<T>, tonic::Status>;
 #[async_trait::async_trait]
 impl Storage for StorageService {
     type StreamListStream = lists::Pages;
-    type WatchStream = watches::Responses;
+    type WatchStream = frames::Placeholder<api::WatchResponse>;
     type GuaranteedUpdateStreamStream = updates::Answers;
 
     async fn create(&self, request: Request<api::CreateRequest>) -> Reply<api::CreateResponse> {
@@ -54,10 +54,10 @@ impl Storage for StorageService {
         Ok(deadline.read(lists::stream_list(&self.control, list, deadline)).await?.into())
     }
 
-    async fn watch(&self, request: Request<api::WatchRequest>) -> Reply<watches::Responses> {
+    async fn watch(&self, request: Request<api::WatchRequest>) -> Reply<Self::WatchStream> {
         let deadline = Deadline::of(&request);
         let watch = watches::watch(&self.control, request.into_inner(), deadline, &self.stopping, self.encoded.clone());
-        Ok(deadline.read(watch).await?.into())
+        Ok(frames::attach(deadline.read(watch).await?))
     }
 
     async fn guaranteed_update(

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use futures::stream::{self, BoxStream, StreamExt};
+use bytes::Bytes;
+use futures::stream::{self, StreamExt};
 use jiff::Timestamp;
 use prost::Message;
 use tokio_util::sync::CancellationToken;
@@ -11,7 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::api::{self, EventType, WatchRequest, WatchResponse};
 use super::deadline::Deadline;
 use super::documents::Encoding;
-use super::encoded::Encoded;
+use super::encoded::{Encoded, Single};
+use super::frames::{Frames, frame};
 use super::lists::{ITEM_OVERHEAD, STREAM_MESSAGE_BYTES};
 use super::options;
 use crate::control::Control;
@@ -19,8 +21,6 @@ use crate::object::{ResourceVersion, Status};
 use crate::registry::view::{Column, View};
 use crate::registry::{Endpoint, WatchOptions};
 use crate::store::{Batch, Event, Watch};
-
-pub type Responses = BoxStream<'static, Result<WatchResponse, tonic::Status>>;
 
 struct Responder {
     endpoint: Endpoint,
@@ -40,7 +40,7 @@ pub async fn watch(
     deadline: Deadline,
     stopping: &CancellationToken,
     encoded: Arc<Encoded>,
-) -> Result<Responses, Status> {
+) -> Result<Frames, Status> {
     let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
     let view = options::view(request.view)?;
@@ -72,11 +72,11 @@ pub async fn watch(
     let responses = stream::try_unfold(Box::new(responder), move |mut responder| async move {
         Ok(Some((deadline.read(responder.next()).await?, responder)))
     });
-    let stopped = || Err(Status::unavailable("the server is stopping; resume the watch from its last version").into());
-    // tonic ends a response at its first error, so the last item is reached only by stopping.
+    let stopped = || Err(Status::unavailable("the server is stopping; resume the watch from its last version"));
+    // A response ends at its first error, so the last item is reached only by stopping.
     let responses =
         responses.take_until(stopping.clone().cancelled_owned()).chain(stream::repeat_with(stopped).take(1));
-    Ok(stream::iter([Ok(established)]).chain(responses).boxed())
+    Ok(stream::iter([frame(&established)]).chain(responses).boxed())
 }
 
 fn text(version: Option<ResourceVersion>) -> String {
@@ -84,11 +84,34 @@ fn text(version: Option<ResourceVersion>) -> String {
 }
 
 impl Responder {
-    async fn next(&mut self) -> Result<WatchResponse, Status> {
+    async fn next(&mut self) -> Result<Bytes, Status> {
         if self.unsent.is_empty() {
             let Batch { events, resume_after } = self.watch.next().await?;
             (self.unsent, self.resume_after_batch) = (events.into(), resume_after);
         }
+        let Some(single) = self.single() else { return self.respond() };
+        if let Some(framed) = self.encoded.response_to(&single) {
+            self.unsent.clear();
+            return Ok(framed);
+        }
+        let framed = self.respond()?;
+        self.encoded.keep_response(single, framed.clone());
+        Ok(framed)
+    }
+
+    /// The next response, if it is of one change and other watchers may send the same.
+    fn single(&self) -> Option<Single> {
+        let (kind, object) = match self.unsent.front()? {
+            _ if self.unsent.len() > 1 || matches!(self.view, View::Table(..)) => return None,
+            Event::Added(object) => (EventType::Added, object),
+            Event::Modified(object) => (EventType::Modified, object),
+            Event::Deleted(object) => (EventType::Deleted, object),
+            Event::Bookmark(_) | Event::InitialEventsEnd(_) => return None,
+        };
+        Some(Single { text: object.json().clone(), rest: (kind, self.encoding, self.view, self.resume_after_batch?) })
+    }
+
+    fn respond(&mut self) -> Result<Bytes, Status> {
         let (mut events, mut bytes, now) = (Vec::new(), 0, Timestamp::now());
         while let Some(next) = self.unsent.front() {
             let event = match self.render(next, now) {
@@ -105,7 +128,7 @@ impl Responder {
             self.view = self.view.without_heading();
         }
         let resume_after = self.resume_after_batch.filter(|_| self.unsent.is_empty());
-        Ok(WatchResponse { events, resume_resource_version: text(resume_after), warnings: Vec::new() })
+        frame(&WatchResponse { events, resume_resource_version: text(resume_after), warnings: Vec::new() })
     }
 
     fn render(&self, event: &Event, now: Timestamp) -> Result<api::Event, Status> {

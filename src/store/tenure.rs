@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::{OwnedRwLockWriteGuard, RwLock, RwLockReadGuard};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use crate::object::Status;
 
@@ -46,8 +46,7 @@ impl Tenure {
         Ok(pass)
     }
 
-    pub(super) async fn while_watched<T>(&self, work: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
-        let ended = "the resource's definition, keys or place have changed; resume the watch from its last version";
-        self.watches_end.run_until_cancelled(work).await.unwrap_or_else(|| Err(Status::unavailable(ended)))
+    pub(super) fn end_of_watches(&self) -> WaitForCancellationFutureOwned {
+        self.watches_end.clone().cancelled_owned()
     }
 }

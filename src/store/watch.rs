@@ -1,9 +1,11 @@
 //! Turns the changes of keys into the events that one caller asked for.
 
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::interest::Interest;
 use super::list::{ListStart, Listing, PageLimit};
@@ -48,6 +50,8 @@ pub struct Batch {
 pub struct Watch {
     place: Arc<Place>,
     tenure: Tenure,
+    /// Kept from batch to batch, so that it joins the waiters only once.
+    end_of_tenure: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     query: Query,
     initial: Option<(Box<Listing>, bool)>,
     feed: Box<dyn Feed>,
@@ -87,6 +91,7 @@ impl Store {
         Ok(Watch {
             place: self.place.clone(),
             tenure: self.tenure.clone(),
+            end_of_tenure: None,
             query,
             initial,
             feed,
@@ -105,7 +110,16 @@ impl Watch {
 
     /// After an error, or if this is cancelled, the watch is over.
     pub async fn next(&mut self) -> Result<Batch, Status> {
-        self.tenure.clone().while_watched(self.next_batch()).await
+        const ENDED: &str =
+            "the resource's definition, keys or place have changed; resume the watch from its last version";
+        let mut end = self.end_of_tenure.take().unwrap_or_else(|| Box::pin(self.tenure.end_of_watches()));
+        let batch = tokio::select! {
+            biased;
+            () = &mut end => return Err(Status::unavailable(ENDED)),
+            batch = self.next_batch() => batch,
+        };
+        self.end_of_tenure = Some(end);
+        batch
     }
 
     async fn next_batch(&mut self) -> Result<Batch, Status> {
@@ -114,7 +128,9 @@ impl Watch {
                 return Err(failure.clone());
             }
             let amid_initial_events = self.initial.is_some();
-            let events = if amid_initial_events { self.initial_events().await? } else { self.changes().await? };
+            // Rare steps are boxed, so that the future which is made for each change stays small.
+            let events =
+                if amid_initial_events { Box::pin(self.initial_events()).await? } else { self.changes().await? };
             if !events.is_empty() || amid_initial_events {
                 return Ok(Batch { events, resume_after: self.resume_after() });
             }
@@ -158,7 +174,12 @@ impl Watch {
     }
 
     async fn select(&mut self, step: Step) -> Result<Vec<Event>, Status> {
-        let sides = sides_in(&self.place, &step.transitions, &self.query.form).await?;
+        let form = &self.query.form;
+        let known: Option<Vec<_>> = step.transitions.iter().map(|transition| known_sides(transition, form)).collect();
+        let sides = match known {
+            Some(sides) => sides,
+            None => Box::pin(sides_in(&self.place, &step.transitions, form)).await?,
+        };
         let (mut events, mut through) = (Vec::with_capacity(sides.len()), step.through);
         // The revision in hand, and how many events are of earlier ones.
         let (mut revision, mut earlier) = (Revision(0), 0);
@@ -188,14 +209,13 @@ impl Watch {
     }
 }
 
+fn known_sides(transition: &Transition, form: &Form) -> Option<Arc<Sides>> {
+    transition.forms.lock().iter().find(|(of, _)| **of == *form.api_version()).map(|(_, sides)| sides.clone())
+}
+
 /// Each change is converted once for each form, however many watchers get it.
 async fn sides_in(place: &Place, transitions: &[Arc<Transition>], form: &Form) -> Result<Vec<Arc<Sides>>, Status> {
-    let known = |transition: &Arc<Transition>| {
-        transition.forms.lock().iter().find(|(of, _)| **of == *form.api_version()).map(|(_, sides)| sides.clone())
-    };
-    if let Some(all) = transitions.iter().map(known).collect() {
-        return Ok(all);
-    }
+    let known = |transition: &Arc<Transition>| known_sides(transition, form);
     let readable = |side: &Option<Held<Object>>| side.as_ref().and_then(|held| held.as_ref().ok()).cloned();
     let is_foreign =
         |side: &Option<Held<Object>>| matches!(side, Some(Ok(it)) if it.api_version() != form.api_version());
