@@ -78,7 +78,7 @@ impl Pair {
         let output = kube.kubectl(&["create", "--validate=false", "-o=json", "-f", manifest.to_str().unwrap()]);
         let stowage = setup.start();
         let listed = stowage.catalog().list_resources(api::ListResourcesRequest::default()).await;
-        let resources = listed.unwrap().into_inner().resources;
+        let mut resources = listed.unwrap().into_inner().resources;
         let with_kind = |object: Value| {
             let group = object["apiVersion"].as_str().unwrap().rsplit_once('/').unwrap_or_default().0;
             let resource = resources.iter().find(|known| known.group == group && object["kind"] == known.kind);
@@ -86,6 +86,10 @@ impl Pair {
         };
         let answers = serde_json::Deserializer::from_str(&output).into_iter();
         let created: Vec<_> = answers.map(Result::unwrap).map(with_kind).collect();
+        // The manifest's own CRD reaches the catalog from etcd alone, and has no object.
+        let (_, crd) = created.iter().find(|(kind, _)| kind.kind == "CustomResourceDefinition").unwrap();
+        resources
+            .remove(resources.iter().position(|resource| resource.resource == name_of(crd)).expect("the stored CRD"));
         assert_eq!(created.len(), resources.len(), "objects.yaml has one object of each resource");
         let connect = async |etcd: &Etcd| etcd_client::Client::connect(etcd.urls(), None).await.unwrap();
         Self { kube, stowage, etcds: [connect(etcds[0]).await, connect(etcds[1]).await], resources, created }
