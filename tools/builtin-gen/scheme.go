@@ -37,44 +37,46 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// scheme holds the versions that kube-apiserver stores, those that its previous release stored, and those that we convert to.
+// servedVersions are the group versions that kube-apiserver serves with every API enabled.
+var servedVersions = runtime.NewSchemeBuilder(
+	admissionregistrationv1.AddToScheme,
+	admissionregistrationv1alpha1.AddToScheme,
+	admissionregistrationv1beta1.AddToScheme,
+	apiserverinternalv1alpha1.AddToScheme,
+	appsv1.AddToScheme,
+	autoscalingv1.AddToScheme,
+	autoscalingv2.AddToScheme,
+	batchv1.AddToScheme,
+	certificatesv1.AddToScheme,
+	certificatesv1alpha1.AddToScheme,
+	certificatesv1beta1.AddToScheme,
+	coordinationv1.AddToScheme,
+	coordinationv1alpha2.AddToScheme,
+	coordinationv1beta1.AddToScheme,
+	corev1.AddToScheme,
+	discoveryv1.AddToScheme,
+	eventsv1.AddToScheme,
+	flowcontrolv1.AddToScheme,
+	networkingv1.AddToScheme,
+	networkingv1beta1.AddToScheme,
+	nodev1.AddToScheme,
+	policyv1.AddToScheme,
+	rbacv1.AddToScheme,
+	resourcev1.AddToScheme,
+	resourcev1alpha3.AddToScheme,
+	resourcev1beta1.AddToScheme,
+	resourcev1beta2.AddToScheme,
+	schedulingv1.AddToScheme,
+	storagev1.AddToScheme,
+	storagev1alpha1.AddToScheme,
+	storagev1beta1.AddToScheme,
+	storagemigrationv1alpha1.AddToScheme,
+)
+
+// scheme holds the served versions, and the kinds of meta.k8s.io.
 var scheme = func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(
-		admissionregistrationv1.AddToScheme,
-		admissionregistrationv1alpha1.AddToScheme,
-		admissionregistrationv1beta1.AddToScheme,
-		apiserverinternalv1alpha1.AddToScheme,
-		appsv1.AddToScheme,
-		autoscalingv1.AddToScheme,
-		autoscalingv2.AddToScheme,
-		batchv1.AddToScheme,
-		certificatesv1.AddToScheme,
-		certificatesv1alpha1.AddToScheme,
-		certificatesv1beta1.AddToScheme,
-		coordinationv1.AddToScheme,
-		coordinationv1alpha2.AddToScheme,
-		coordinationv1beta1.AddToScheme,
-		corev1.AddToScheme,
-		discoveryv1.AddToScheme,
-		eventsv1.AddToScheme,
-		flowcontrolv1.AddToScheme,
-		networkingv1.AddToScheme,
-		networkingv1beta1.AddToScheme,
-		nodev1.AddToScheme,
-		policyv1.AddToScheme,
-		rbacv1.AddToScheme,
-		resourcev1.AddToScheme,
-		resourcev1alpha3.AddToScheme,
-		resourcev1beta1.AddToScheme,
-		resourcev1beta2.AddToScheme,
-		schedulingv1.AddToScheme,
-		storagev1.AddToScheme,
-		storagev1alpha1.AddToScheme,
-		storagev1beta1.AddToScheme,
-		storagemigrationv1alpha1.AddToScheme,
-		metav1.AddMetaToScheme,
-	)
-	check(builder.AddToScheme(scheme))
+	check(servedVersions.AddToScheme(scheme))
+	check(metav1.AddMetaToScheme(scheme))
 	return scheme
 }()
