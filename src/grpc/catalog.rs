@@ -43,6 +43,20 @@ impl Catalog for CatalogService {
         .into())
     }
 
+    async fn register_resource(
+        &self,
+        _: Request<api::RegisterResourceRequest>,
+    ) -> Reply<api::RegisterResourceResponse> {
+        Err(tonic::Status::unimplemented("RegisterResource"))
+    }
+
+    async fn unregister_resource(
+        &self,
+        _: Request<api::UnregisterResourceRequest>,
+    ) -> Reply<api::UnregisterResourceResponse> {
+        Err(tonic::Status::unimplemented("UnregisterResource"))
+    }
+
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
         let route = explain(&*self.control.snapshot_for(&request.get_ref().resource).await?, request.get_ref())?;
         Ok(ExplainResponse { reload_error: self.control.config_state().last_error.unwrap_or_default(), ..route }.into())

@@ -60,6 +60,10 @@ impl Storage for StorageService {
         Ok(frames::attach(deadline.read(watch).await?))
     }
 
+    async fn request_bookmark(&self, _: Request<api::RequestBookmarkRequest>) -> Reply<api::RequestBookmarkResponse> {
+        Err(tonic::Status::unimplemented("RequestBookmark"))
+    }
+
     async fn guaranteed_update(
         &self,
         request: Request<api::GuaranteedUpdateRequest>,

@@ -148,6 +148,11 @@ impl Responder {
             _ if is_change => self.encoded.once(object, self.encoding, view, render),
             _ => render(),
         }?;
-        Ok(api::Event { r#type: kind.into(), object: Some(document), resource_version: text(object.version()) })
+        Ok(api::Event {
+            r#type: kind.into(),
+            object: Some(document),
+            resource_version: text(object.version()),
+            previous: None,
+        })
     }
 }
