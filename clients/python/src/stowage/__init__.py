@@ -1,0 +1,86 @@
+"""A client for stowage: `Client` blocks, and `AsyncClient` has the same methods for asyncio."""
+
+from stowage._async import AsyncClient
+from stowage._async_watch import AsyncWatch, AsyncWatchStream
+from stowage._channel import Tls
+from stowage._sync import Client
+from stowage._sync_watch import Watch, WatchStream
+from stowage._values import (
+    Body,
+    DeletedCollection,
+    Event,
+    FieldValidation,
+    Object,
+    Page,
+    Propagation,
+    Result,
+    Review,
+    VersionMatch,
+    View,
+)
+from stowage._writes import UpdateOptions, WriteOptions
+from stowage.errors import (
+    AlreadyExists,
+    ApiError,
+    BadRequest,
+    Conflict,
+    Expired,
+    Forbidden,
+    InternalError,
+    Invalid,
+    MethodNotAllowed,
+    NotFound,
+    RequestEntityTooLarge,
+    ResourceVersionTooLarge,
+    ServiceUnavailable,
+    StorageReadError,
+    StowageError,
+    Timeout,
+    TooManyRequests,
+    TransportError,
+    from_rpc_error,
+)
+from stowage.v1.types_pb2 import Document
+
+__all__ = [
+    "AlreadyExists",
+    "ApiError",
+    "AsyncClient",
+    "AsyncWatch",
+    "AsyncWatchStream",
+    "BadRequest",
+    "Body",
+    "Client",
+    "Conflict",
+    "DeletedCollection",
+    "Document",
+    "Event",
+    "Expired",
+    "FieldValidation",
+    "Forbidden",
+    "InternalError",
+    "Invalid",
+    "MethodNotAllowed",
+    "NotFound",
+    "Object",
+    "Page",
+    "Propagation",
+    "RequestEntityTooLarge",
+    "ResourceVersionTooLarge",
+    "Result",
+    "Review",
+    "ServiceUnavailable",
+    "StorageReadError",
+    "StowageError",
+    "Timeout",
+    "Tls",
+    "TooManyRequests",
+    "TransportError",
+    "UpdateOptions",
+    "VersionMatch",
+    "View",
+    "Watch",
+    "WatchStream",
+    "WriteOptions",
+    "from_rpc_error",
+]
