@@ -1,5 +1,7 @@
 //! Tells whether two definitions mean the same, without keeping either.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use ring::digest::{SHA256, digest};
 
 use crate::object::json::Value;
@@ -15,6 +17,11 @@ pub fn of_schema(schema: &Value) -> Digest {
     let mut bytes = Vec::new();
     write(schema, true, &mut bytes);
     finish(&bytes)
+}
+
+/// Of a schema with the wording of its descriptions.
+pub fn of_text(schema: &Value) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(schema)
 }
 
 /// Of all that a CRD says of its resource. `schemas` are the digests of its versions' schemas, in order.

@@ -10,16 +10,19 @@ mod lifecycle;
 pub mod mappings;
 mod media_type;
 pub mod moves;
+pub mod openapi;
 mod priority;
 mod reading;
 mod resource;
 mod schemas;
 #[cfg(test)]
 mod tests;
+pub mod verbs;
 
 pub use conversion::Webhook;
 pub use index::Catalog;
 pub use lifecycle::Lifecycle;
 pub use media_type::MediaType;
+pub use priority::compare as compare_versions;
 pub use reading::Column;
 pub use resource::{BuiltIn, Resource, ScalePaths, Scope, SelectorForm, Version};

@@ -74,14 +74,15 @@ pub struct Version {
 /// The versions of a CRD that declare the same schema share it. Only those are equal.
 #[derive(Clone, Debug)]
 pub(super) enum SharedSchema {
-    Compiled(Arc<Schema>),
+    /// With the hash of its text, which is not kept.
+    Compiled(Arc<Schema>, u64),
     Lazy(Arc<LazySchema>),
 }
 
 impl SharedSchema {
     pub fn get(&self) -> Option<&Schema> {
         match self {
-            Self::Compiled(schema) => Some(schema),
+            Self::Compiled(schema, _) => Some(schema),
             Self::Lazy(schema) => schema.get(),
         }
     }
@@ -90,7 +91,7 @@ impl SharedSchema {
 impl PartialEq for SharedSchema {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Compiled(a), Self::Compiled(b)) => Arc::ptr_eq(a, b),
+            (Self::Compiled(a, _), Self::Compiled(b, _)) => Arc::ptr_eq(a, b),
             (Self::Lazy(a), Self::Lazy(b)) => Arc::ptr_eq(a, b),
             _ => false,
         }
@@ -148,6 +149,14 @@ impl Version {
     /// `None` if it is schemaless.
     pub fn schema(&self) -> Option<&Schema> {
         self.schema.as_ref().and_then(SharedSchema::get)
+    }
+
+    /// `None` unless a CRD declares its schema.
+    pub(super) fn text_hash(&self) -> Option<u64> {
+        match self.schema {
+            Some(SharedSchema::Compiled(_, hash)) => Some(hash),
+            _ => None,
+        }
     }
 
     /// Whether both were declared with the same schema, or with none.

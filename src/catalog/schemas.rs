@@ -52,7 +52,7 @@ impl Schemas {
         let digest = digest::of_schema(source);
         self.digests.push(digest);
         let schema = self.compiled.entry(digest).or_insert_with(|| compile(&root, digest));
-        Some(SharedSchema::Compiled(schema.clone()))
+        Some(SharedSchema::Compiled(schema.clone(), digest::of_text(source)))
     }
 }
 

@@ -1,12 +1,16 @@
 //! The handler of `apiextensions.k8s.io`: each CRD declares one resource, under names that no other has.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use super::document::Document;
+use super::diagnostic::Report;
+use super::document::{self, Document};
+use super::files::{self, File};
 use super::handlers::Handler;
-use super::{Draft, from_cluster, view};
+use super::{Draft, FromCluster, Inputs, from_cluster, view};
 use crate::catalog::fields::{Fault, Findings};
 use crate::catalog::{Catalog, Resource, builtin, crd};
+use crate::object::json::Value;
 
 pub const HANDLER: Handler = Handler {
     group: "apiextensions.k8s.io",
@@ -52,6 +56,27 @@ fn read(document: &Document, draft: &mut Draft) -> Findings {
         }
     }
     findings
+}
+
+/// Hands on the CRDs of these resources, all of one group, as their files have them now. Blocks.
+pub fn read_crds_again(
+    inputs: &Inputs,
+    from_cluster: Vec<FromCluster>,
+    resources: &[Arc<Resource>],
+    mut handle: impl FnMut(&Value),
+) {
+    let Some(group) = resources.first().map(|resource| &resource.name.group) else { return };
+    let local = inputs.paths.iter().flat_map(|path| files::expand(path, &mut Report::default()));
+    for file in local.chain(from_cluster.into_iter().map(File::ConfigMap)) {
+        let start_of_origin = format!("{}:", file.name());
+        if resources.iter().any(|resource| resource.origin.starts_with(&start_of_origin)) {
+            document::for_each_near(group, &file, |document| {
+                if HANDLER.kinds.contains(&document.kind) && document.value["spec"]["group"] == **group {
+                    handle(document.value);
+                }
+            });
+        }
+    }
 }
 
 /// kube-apiserver does not serve a CRD that takes a name or a kind of another in its group.

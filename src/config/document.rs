@@ -92,6 +92,13 @@ pub fn for_each(file: &File, report: &mut Report, mut handle: impl FnMut(&Docume
     }
 }
 
+/// As `for_each`, but it parses only the parts of the file that have this word, and reports nothing.
+pub fn for_each_near(word: &str, file: &File, mut handle: impl FnMut(&Document)) {
+    for piece in pieces::of(file).filter(|piece| piece.text.as_ref().is_ok_and(|text| text.contains(word))) {
+        Parsed::new(&piece).hand_over(&mut Report::default(), &mut |document, _| handle(document));
+    }
+}
+
 /// As `for_each`, for many files and on all cores. `prepare` may run at any time; `handle` runs in order.
 pub fn for_all<P>(
     files: &[File],

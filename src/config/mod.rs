@@ -20,6 +20,7 @@ mod view;
 
 use std::path::PathBuf;
 
+pub use crds::read_crds_again;
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use flags::{Flag, Flags};
 pub use from_cluster::{CONFIG_MAPS, FromCluster};

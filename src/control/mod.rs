@@ -3,6 +3,7 @@
 mod clusters;
 mod config_maps;
 mod crd_writes;
+mod discovery;
 mod displacement;
 mod files;
 mod published;
@@ -44,6 +45,7 @@ pub struct Control {
     sources: tokio::sync::Mutex<Sources>,
     /// Held from the check of a CRD or a reload until it has taken effect. Taken before `sources`.
     turn: Arc<tokio::sync::Mutex<()>>,
+    changes: watch::Sender<()>,
     reloads: Mutex<ConfigState>,
     crds: watch::Sender<stored_crds::Progress>,
 }
@@ -113,6 +115,7 @@ impl Control {
             }
             .into(),
             turn: Arc::default(),
+            changes: watch::Sender::new(()),
             reloads: Mutex::default(),
             crds: watch::Sender::new(stored_crds::Progress::Loading),
         }))

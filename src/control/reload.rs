@@ -104,6 +104,7 @@ impl Control {
             tracing::warn!("the stored CRD {name} cannot be used: {why}");
         }
         now.hand_over(next, &self.clusters, |next| self.published.store(Arc::new(next)));
+        self.changes.send_replace(());
     }
 }
 

@@ -21,6 +21,7 @@ use crate::registry::Registry;
 use crate::store::{Event, Extent, ListStart, PageLimit, Query, WatchStart};
 
 pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
+pub const ORIGIN: &str = "stored in the cluster";
 const PAGE: PageLimit = PageLimit { items: None, bytes: 2 << 20 };
 /// How long a request waits for the CRDs to load, or for its own CRD to take effect.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -86,7 +87,7 @@ enum Standing {
 }
 
 pub fn read(crd: Map) -> Result<Resource, Vec<Fault>> {
-    let (resource, findings) = crd::read(&crd.into(), "stored in the cluster");
+    let (resource, findings) = crd::read(&crd.into(), ORIGIN);
     resource.ok_or(findings.faults)
 }
 
@@ -148,7 +149,9 @@ impl Control {
         if !(was_empty && sources.stored.0.is_empty()) {
             self.publish(sources.stored.added_to(&sources.configured, &self.snapshot()));
         }
-        self.crds.send_replace(Progress::Through(through));
+        if !matches!(self.crds.send_replace(Progress::Through(through)), Progress::Through(_)) {
+            self.changes.send_replace(());
+        }
     }
 }
 

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response};
 
 use super::api::catalog_server::Catalog;
 use super::api::explain_response::Setting;
 use super::api::{self, ExplainRequest, ExplainResponse};
-use super::mappings;
-use crate::catalog::{Lifecycle, Resource, Scope};
+use super::deadline::Deadline;
+use super::{discovery, mappings};
+use crate::catalog::Scope;
 use crate::config::Snapshot;
 use crate::control::Control;
 use crate::object::name::api_version;
@@ -17,6 +19,7 @@ use crate::store::{Extent, Keys, ObjectName, Segment};
 
 pub struct CatalogService {
     pub control: Arc<Control>,
+    pub stopping: CancellationToken,
 }
 
 type Reply<T> = Result<Response<T>, tonic::Status>;
@@ -36,8 +39,9 @@ impl Catalog for CatalogService {
             let unknown = Status::unknown_resource(format_args!("no resource goes by the name {name:?}{hint}"));
             return Err(incomplete.unwrap_or(unknown).into());
         }
+        let is_writable = self.control.check_writable().is_ok();
         Ok(api::ListResourcesResponse {
-            resources: found.into_iter().map(|resource| describe(resource)).collect(),
+            resources: found.into_iter().map(|resource| discovery::describe(resource, is_writable)).collect(),
             incomplete: incomplete.is_some(),
         }
         .into())
@@ -60,6 +64,16 @@ impl Catalog for CatalogService {
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
         let route = explain(&*self.control.snapshot_for(&request.get_ref().resource).await?, request.get_ref())?;
         Ok(ExplainResponse { reload_error: self.control.config_state().last_error.unwrap_or_default(), ..route }.into())
+    }
+
+    type WatchResourcesStream = discovery::Changes;
+
+    async fn watch_resources(&self, request: Request<api::WatchResourcesRequest>) -> Reply<discovery::Changes> {
+        Ok(discovery::watch(self.control.clone(), Deadline::of(&request), &self.stopping).await.into())
+    }
+
+    async fn get_open_api(&self, request: Request<api::GetOpenApiRequest>) -> Reply<api::GetOpenApiResponse> {
+        Ok(Deadline::of(&request).read(discovery::open_api(&self.control, request.into_inner())).await?.into())
     }
 
     async fn list_backends(&self, _: Request<api::ListBackendsRequest>) -> Reply<api::ListBackendsResponse> {
@@ -85,27 +99,6 @@ impl Catalog for CatalogService {
         request: Request<api::ResolveResourceConfigRequest>,
     ) -> Reply<api::ResolveResourceConfigResponse> {
         Ok(mappings::resolve(&self.control.snapshot().mappings, request.into_inner())?.into())
-    }
-}
-
-fn describe(resource: &Resource) -> api::Resource {
-    let versions = resource.served_versions().map(|version| {
-        let has_finalize = matches!(resource.lifecycle, Lifecycle::Terminating { .. });
-        let subresources =
-            [("finalize", has_finalize), ("scale", version.scale.is_some()), ("status", version.has_status)];
-        let subresources = subresources.into_iter().filter(|(_, present)| *present).map(|(name, _)| name.to_owned());
-        api::resource::Version { name: version.name.clone(), subresources: subresources.collect() }
-    });
-    api::Resource {
-        resource: resource.name.to_string(),
-        group: resource.name.group.clone(),
-        plural: resource.name.plural.clone(),
-        singular: resource.singular.clone(),
-        kind: resource.kind.clone(),
-        namespaced: resource.scope == Scope::Namespaced,
-        short_names: resource.short_names.clone(),
-        categories: resource.categories.clone(),
-        versions: versions.collect(),
     }
 }
 

@@ -4,6 +4,7 @@ mod admin;
 pub mod api;
 mod catalog;
 mod deadline;
+mod discovery;
 mod documents;
 mod encoded;
 mod errors;
@@ -63,7 +64,7 @@ pub async fn stack(control: &Arc<Control>, stopping: &CancellationToken) -> Stac
         stopping: stopping.clone(),
         encoded: Arc::default(),
     }))
-    .add_service(CatalogServer::new(CatalogService { control: control.clone() }))
+    .add_service(CatalogServer::new(CatalogService { control: control.clone(), stopping: stopping.clone() }))
     .add_service(AdminServer::new(AdminService { control: control.clone(), stopping: stopping.clone() }))
     .add_service(health)
     .add_service(reflection().build_v1().expect("the descriptors are built in"))

@@ -6,7 +6,7 @@ mod table;
 mod tests;
 
 pub use schemas::schema_of;
-pub use table::message_of;
+pub use table::{message_named, message_of};
 
 pub const TYPE_MEMBERS: [&str; 2] = ["apiVersion", "kind"];
 
@@ -16,7 +16,7 @@ pub struct Message {
     pub fields: Box<[Field]>,
     /// Its JSON may have `apiVersion` and `kind`, for which it has no field.
     pub is_typed: bool,
-    is_atomic: bool,
+    pub is_atomic: bool,
 }
 
 #[derive(Debug)]
@@ -29,7 +29,7 @@ pub struct Field {
     /// JSON leaves the member out when it is empty, or for `Shape::Optional`, when it is absent.
     pub omits_empty: bool,
     /// The words that only server-side apply needs.
-    markers: &'static str,
+    pub markers: &'static str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

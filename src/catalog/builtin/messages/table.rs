@@ -47,7 +47,16 @@ pub fn message_of(api_version: &str, kind: &str) -> Option<MessageId> {
     Some(TABLE.kinds[at].1)
 }
 
+pub fn message_named(name: &str) -> Option<MessageId> {
+    TABLE.blocks.binary_search_by(|block| block.name.cmp(name)).ok().map(MessageId)
+}
+
 impl MessageId {
+    /// `<package>.<version>.<type>`.
+    pub fn name(self) -> &'static str {
+        TABLE.blocks[self.0].name
+    }
+
     pub fn message(self) -> &'static Message {
         let block = &TABLE.blocks[self.0];
         block.message.get_or_init(|| {
