@@ -62,6 +62,7 @@ fn resource(root: &Field, origin: &str) -> Option<Resource> {
         fingerprint: digest::fingerprint(root.value(), &schemas.digests),
         is_placeholder: false,
         built_in: None,
+        registration: None,
     })
 }
 

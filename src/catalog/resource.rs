@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::builtin::LazySchema;
-use super::{Column, Lifecycle, Webhook};
+use super::{Column, Lifecycle, Registration, Webhook};
 use crate::object::GroupResource;
-use crate::object::name::split_api_version;
+use crate::object::name::{api_version, split_api_version};
 use crate::object::selector::Derived;
 use crate::schema::Schema;
 
@@ -35,6 +37,8 @@ pub struct Resource {
     pub is_placeholder: bool,
     /// `None` for a custom resource.
     pub built_in: Option<BuiltIn>,
+    /// What a frontend said of it, if it was registered at run time.
+    pub registration: Option<Box<Registration>>,
 }
 
 /// Where a kind that is compiled into kube-apiserver differs from a custom resource.
@@ -49,10 +53,12 @@ pub struct BuiltIn {
     pub derived_fields: &'static [Derived],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Scope {
     Namespaced,
     Cluster,
+    /// An object has a namespace or not. Only a registered resource can be so.
+    Mixed,
 }
 
 #[derive(Debug, PartialEq)]
@@ -146,6 +152,21 @@ impl Resource {
 }
 
 impl Version {
+    /// One that is served, and has no schema and no subresources.
+    pub(super) fn bare(group: &str, name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            api_version: api_version(group, name),
+            served: true,
+            has_status: false,
+            scale: None,
+            deprecation: None,
+            selectable_fields: Vec::new(),
+            columns: Vec::new(),
+            schema: None,
+        }
+    }
+
     /// `None` if it is schemaless.
     pub fn schema(&self) -> Option<&Schema> {
         self.schema.as_ref().and_then(SharedSchema::get)

@@ -56,6 +56,7 @@ impl Snapshot {
                     version.value, version.source
                 ));
             }
+            self.rules.check_reserved(&route)?;
             directories.claim(&route, &[displaced, &route.cohabitants].concat())?;
         }
         Ok(())
@@ -92,6 +93,8 @@ impl<'r> Names<'r> {
     fn of(resource: &'r Resource) -> impl Iterator<Item = (&'r str, bool, &'r str)> {
         let kinds = crds::kinds(resource).into_iter().map(|kind| (true, kind));
         let all = crds::names(resource).map(|name| (false, name)).chain(kinds);
+        // A frontend's own registry says what its kinds are, and may keep one kind in two resources.
+        let all = all.filter(|(_, name)| resource.registration.is_none() || **name == resource.name.plural);
         all.map(|(is_kind, name)| (&*resource.name.group, is_kind, &**name))
     }
 

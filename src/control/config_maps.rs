@@ -80,14 +80,7 @@ async fn follow_until_error(
     backoff: &mut Backoff,
 ) -> Result<std::convert::Infallible, Status> {
     let config_maps = control.config_maps().await?;
-    let options = WatchOptions {
-        namespace: NAMESPACE,
-        labels: "",
-        fields: "",
-        version: "",
-        send_initial_events: Some(false),
-        allow_bookmarks: false,
-    };
+    let options = WatchOptions { namespace: NAMESPACE, send_initial_events: Some(false), ..Default::default() };
     let mut watch = config_maps.watch(&options).await?;
     loop {
         let fetched = fetch(&config_maps, need).await?;
@@ -96,7 +89,7 @@ async fn follow_until_error(
             control.reload("the cluster's copy has changed").await;
         }
         let is_ours = |event: &Event| match event {
-            Event::Added(object) | Event::Modified(object) | Event::Deleted(object) => {
+            Event::Added(object) | Event::Modified(object, _) | Event::Deleted(object) => {
                 CONFIG_MAPS.contains(&object.name())
             }
             Event::Bookmark(_) | Event::InitialEventsEnd(_) => false,

@@ -55,6 +55,9 @@ impl Warden for CrdWarden {
         let published = control.published.load_full();
         let unknown = |why| Status::unavailable(format_args!("{name} may have objects, so its CRD stays: {why}"));
         let (count, hold) = if let Ok(route) = published.snapshot.route(&name) {
+            if route.requested.registration.is_some() {
+                return Ok(None);
+            }
             let (count, vacancy) = control.hold_and_count(&published, &route).await.map_err(unknown)?;
             (count, Some(vacancy.hold))
         } else {

@@ -152,7 +152,7 @@ pub fn keeps_store(from: &Route, to: &Route) -> bool {
     keeps_keys(from, to) && is_same_backend(&from.cluster.value.kind, &to.cluster.value.kind)
 }
 
-fn describe(from: &Route, to: Option<&Route>) -> String {
+pub fn describe(from: &Route, to: Option<&Route>) -> String {
     let (name, scope) = (&from.requested.name, from.requested.scope);
     match to {
         None => format!("{name} would be dropped"),

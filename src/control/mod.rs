@@ -7,8 +7,11 @@ mod discovery;
 mod displacement;
 mod files;
 mod published;
+mod records;
+mod registrations;
 mod reload;
 mod rewrite;
+mod stored;
 mod stored_crds;
 mod unserved;
 
@@ -37,6 +40,9 @@ use reload::Sources;
 pub use rewrite::{Next, Pass, Progress};
 use stored_crds::CRDS;
 
+/// How long a request waits for the stored definitions to load, or for its own CRD to take effect.
+const LOAD_PATIENCE: Duration = Duration::from_secs(3);
+
 pub struct Control {
     this: Weak<Self>,
     inputs: Arc<Inputs>,
@@ -48,6 +54,9 @@ pub struct Control {
     changes: watch::Sender<()>,
     reloads: Mutex<ConfigState>,
     crds: watch::Sender<stored_crds::Progress>,
+    /// Where the published snapshot has our own records.
+    home: watch::Sender<records::Home>,
+    registrations: records::Folder,
 }
 
 pub struct Options {
@@ -79,6 +88,7 @@ impl Control {
         let mut followers = vec![
             files::follow(control.clone()).boxed(),
             stored_crds::follow(control.clone()).boxed(),
+            records::follow(control.clone(), |control| &control.registrations).boxed(),
             reload::retry_deferred(control.clone()).boxed(),
         ];
         if let Some(need) = from_cluster {
@@ -104,6 +114,8 @@ impl Control {
         Ok(Arc::new_cyclic(|this| Self {
             this: this.clone(),
             inputs: inputs.into(),
+            home: watch::Sender::new(records::Home::of(&configured.rules)),
+            registrations: registrations::folder(),
             published: ArcSwap::from_pointee(Published::new(configured.clone(), Vec::new())),
             clusters,
             sources: Sources {
@@ -125,9 +137,14 @@ impl Control {
         self.published.load().snapshot.clone()
     }
 
-    /// The snapshot once the stored CRDs are in it, or without them if they do not load soon.
+    /// The snapshot once the stored CRDs and the registrations are in it, or without them if they do not load soon.
     pub async fn whole_snapshot(&self) -> Result<Arc<Snapshot>, (Arc<Snapshot>, Status)> {
-        self.await_crds().await.map(|()| self.snapshot()).map_err(|error| (self.snapshot(), error))
+        let (crds, registrations) = tokio::join!(self.await_crds(), self.registrations.await_first_try());
+        crds.and(registrations).map(|()| self.snapshot()).map_err(|error| (self.snapshot(), error))
+    }
+
+    fn has_all_definitions(&self) -> bool {
+        self.has_all_crds() && self.registrations.is_loaded()
     }
 
     /// A snapshot that has the last word on this resource.
@@ -170,8 +187,12 @@ impl Control {
             return Err(Status::bad_request("give a resource, as <plural>.<group>"));
         }
         let name = GroupResource::parse(resource);
-        if !self.has_all_crds() && may_depend_on_stored_crds(&self.snapshot(), &name) {
-            self.await_crds().await?;
+        if !self.has_all_definitions() && may_depend_on_stored(&self.snapshot(), &name) {
+            let (crds, registrations) = tokio::join!(self.await_crds(), self.registrations.await_first_try());
+            // The two may be in different clusters, and the one that has loaded may have settled the matter.
+            if may_depend_on_stored(&self.snapshot(), &name) {
+                crds.and(registrations)?;
+            }
         }
         let published = self.published.load_full();
         match (published.snapshot.route(&name), published.unusable.iter().find(|(unusable, _)| *unusable == name)) {
@@ -180,7 +201,10 @@ impl Control {
             (Err(_), Some((_, why))) => {
                 Err(Status::unavailable(format_args!("the stored CRD {name} cannot be used: {why}")))
             }
-            (Err(unknown), None) => Err(Status::unknown_resource(unknown)),
+            (Err(unknown), None) => Err(match published.unusable_registrations.iter().find(|(it, _)| *it == name) {
+                Some((_, why)) => registrations::unusable(&name, why),
+                None => Status::unknown_resource(unknown),
+            }),
         }
     }
 
@@ -208,11 +232,15 @@ impl Control {
     }
 }
 
-/// A stored CRD may define the resource, or a cohabitant that decides where it is kept.
-fn may_depend_on_stored_crds(snapshot: &Snapshot, name: &GroupResource) -> bool {
+/// A stored CRD or a registration may define the resource, or a cohabitant that decides where it is kept.
+fn may_depend_on_stored(snapshot: &Snapshot, name: &GroupResource) -> bool {
     let is_unknown = |name: &GroupResource| snapshot.catalog.get(name).is_none();
     let mut lists = snapshot.rules.cohabitation.iter().filter(|list| list.value.contains(name));
-    let is_only_mapped = |route: Route| route.configs.is_some() && route.requested.versions[0].schema().is_none();
+    let is_only_mapped = |route: Route| {
+        route.configs.is_some()
+            && route.requested.registration.is_none()
+            && route.requested.versions[0].schema().is_none()
+    };
     is_unknown(name)
         || snapshot.route(name).is_ok_and(is_only_mapped)
         || lists.any(|list| list.value.iter().take_while(|other| *other != name).any(is_unknown))

@@ -17,6 +17,8 @@ pub struct Published {
     pub snapshot: Arc<Snapshot>,
     /// Stored CRDs that are not in the catalog, and why.
     pub unusable: Vec<(GroupResource, String)>,
+    /// The same for registered resources.
+    pub unusable_registrations: Vec<(GroupResource, String)>,
     /// By the name in a request.
     pub registries: RwLock<HashMap<String, Arc<Registry>>>,
     /// By the resource that is stored, so that cohabitants share one. Opened on first use. `None` once superseded.
@@ -62,7 +64,13 @@ impl Opened {
 impl Published {
     pub fn new(snapshot: Snapshot, unusable: Vec<(GroupResource, String)>) -> Self {
         let stores = Mutex::new(Some(HashMap::new()));
-        Self { snapshot: Arc::new(snapshot), unusable, registries: RwLock::default(), stores }
+        Self {
+            snapshot: Arc::new(snapshot),
+            unusable,
+            unusable_registrations: Vec::new(),
+            registries: RwLock::default(),
+            stores,
+        }
     }
 
     /// `None` if another snapshot has been published meanwhile.

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use super::displacement::Vacancy;
 use super::files::Stamp;
 use super::published::Published;
-use super::stored_crds::{Progress, StoredCrds};
+use super::records::Home;
+use super::stored::Stored;
+use super::stored_crds::Progress;
 use super::{Control, unserved};
 use crate::config::{self, FromCluster, Inputs, Snapshot};
 use crate::object::GroupResource;
 
 /// What the published snapshot is made of. Whoever holds it may publish.
 pub struct Sources {
-    /// The last good configuration, without the stored CRDs.
+    /// The last good configuration, without the stored CRDs and the registrations.
     pub configured: Snapshot,
-    pub stored: StoredCrds,
+    pub stored: Stored,
     /// Or why the cluster's part of the configuration cannot be used.
     pub config_maps: Result<Vec<FromCluster>, String>,
     /// The files, as they were when they were last read.
@@ -30,14 +32,21 @@ pub struct ConfigState {
     pub failed_reloads: u64,
     /// Why the configuration in use is not the latest.
     pub last_error: Option<String>,
+    /// The registrations too.
     pub crds_loaded: bool,
     pub unusable_crds: Vec<(GroupResource, String)>,
+    pub unusable_registrations: usize,
 }
 
 impl Control {
     pub fn config_state(&self) -> ConfigState {
-        let unusable_crds = self.published.load().unusable.clone();
-        ConfigState { crds_loaded: self.has_all_crds(), unusable_crds, ..self.reloads.lock().clone() }
+        let published = self.published.load();
+        ConfigState {
+            crds_loaded: self.has_all_definitions(),
+            unusable_crds: published.unusable.clone(),
+            unusable_registrations: published.unusable_registrations.len(),
+            ..self.reloads.lock().clone()
+        }
     }
 
     /// A bad configuration is logged, and the last good one stays.
@@ -67,7 +76,7 @@ impl Control {
         sources.stamp = stamp;
         let configured = configured?;
         sources.is_deferred = matches!(check, Check::Data)
-            && !self.has_all_crds()
+            && !self.has_all_definitions()
             && unserved::may_displace_unknown(&sources.configured, &configured);
         if sources.is_deferred {
             return Err("it may reroute custom resources, so it is tried again when the stored CRDs have loaded".into());
@@ -77,7 +86,7 @@ impl Control {
         result.map(|()| sources.configured = configured)
     }
 
-    async fn replace(&self, configured: &Snapshot, stored: &StoredCrds, check: Check) -> Result<(), String> {
+    async fn replace(&self, configured: &Snapshot, stored: &Stored, check: Check) -> Result<(), String> {
         for cluster in configured.rules.clusters_in_use() {
             self.clusters.backend(&cluster)?;
             if self.clusters.is_open_otherwise(&cluster) {
@@ -88,8 +97,10 @@ impl Control {
         let vacancies = match check {
             Check::Nothing => Vec::new(),
             Check::Data => {
-                self.check_unusable(&now, &next.snapshot, stored).await?;
-                self.clear_the_way(&now, &next.snapshot).await?
+                self.check_unusable(&now, &next.snapshot, &stored.crds).await?;
+                let vacancies = self.clear_the_way(&now, &next.snapshot).await?;
+                self.check_folder_stays(&self.registrations, &configured.rules).await?;
+                vacancies
             }
         };
         self.publish(next);
@@ -103,6 +114,11 @@ impl Control {
         for (name, why) in next.unusable.iter().filter(|fault| !now.unusable.contains(fault)) {
             tracing::warn!("the stored CRD {name} cannot be used: {why}");
         }
+        for (name, why) in next.unusable_registrations.iter().filter(|it| !now.unusable_registrations.contains(it)) {
+            tracing::warn!("the registration of {:?} cannot be used: {why}", name.to_string());
+        }
+        let home = Home::of(&next.snapshot.rules);
+        self.home.send_if_modified(|known| std::mem::replace(known, home) != *known);
         now.hand_over(next, &self.clusters, |next| self.published.store(Arc::new(next)));
         self.changes.send_replace(());
     }
@@ -110,6 +126,7 @@ impl Control {
 
 pub async fn retry_deferred(control: Arc<Control>) {
     let _ = control.crds.subscribe().wait_for(|progress| matches!(progress, Progress::Through(_))).await;
+    control.registrations.until_loaded().await;
     let is_deferred = control.sources.lock().await.is_deferred;
     if is_deferred {
         control.reload("the stored CRDs have loaded").await;

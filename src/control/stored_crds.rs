@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::published::Published;
-use super::{Backoff, Control};
+use super::{Backoff, Control, LOAD_PATIENCE};
 use crate::catalog::fields::Fault;
 use crate::catalog::{Resource, Scope, crd};
 use crate::codec::Form;
@@ -23,8 +21,6 @@ use crate::store::{Event, Extent, ListStart, PageLimit, Query, WatchStart};
 pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 pub const ORIGIN: &str = "stored in the cluster";
 const PAGE: PageLimit = PageLimit { items: None, bytes: 2 << 20 };
-/// How long a request waits for the CRDs to load, or for its own CRD to take effect.
-const PATIENCE: Duration = Duration::from_secs(3);
 
 /// How far the catalog has followed the stored CRDs.
 #[derive(Clone, Debug)]
@@ -48,12 +44,12 @@ struct Compiled {
 }
 
 impl StoredCrds {
-    pub fn added_to(&self, configured: &Snapshot, now: &Snapshot) -> Published {
-        let (snapshot, mut unusable) = configured.with_stored(&self.by_priority(now, None));
-        let broken =
-            self.0.iter().filter_map(|(name, crd)| Some((GroupResource::parse(name), crd.resource.clone().err()?)));
-        unusable.extend(broken.filter(|(name, _)| snapshot.catalog.get(name).is_none()));
-        Published::new(snapshot, unusable)
+    pub fn broken(&self) -> impl Iterator<Item = (GroupResource, String)> {
+        self.0.iter().filter_map(|(name, crd)| Some((GroupResource::parse(name), crd.resource.clone().err()?)))
+    }
+
+    pub fn has(&self, name: &GroupResource) -> bool {
+        self.0.contains_key(&name.to_string())
     }
 
     /// Of two that want one name, the one that is served `now` keeps it. Otherwise the older gets it.
@@ -127,7 +123,7 @@ impl Control {
     /// Waits a little, if this is their first try.
     pub(super) async fn await_crds(&self) -> Result<(), Status> {
         let mut progress = self.crds.subscribe();
-        let _ = tokio::time::timeout(PATIENCE, progress.wait_for(|it| !matches!(it, Progress::Loading))).await;
+        let _ = tokio::time::timeout(LOAD_PATIENCE, progress.wait_for(|it| !matches!(it, Progress::Loading))).await;
         match &*progress.borrow() {
             Progress::Through(_) => Ok(()),
             Progress::Loading => Err(Status::unavailable("the stored CRDs have not loaded yet")),
@@ -139,14 +135,14 @@ impl Control {
     pub(super) async fn await_crd_version(&self, version: ResourceVersion) {
         let mut progress = self.crds.subscribe();
         let is_reached = |it: &Progress| matches!(it, Progress::Through(through) if *through >= version);
-        let _ = tokio::time::timeout(PATIENCE, progress.wait_for(is_reached)).await;
+        let _ = tokio::time::timeout(LOAD_PATIENCE, progress.wait_for(is_reached)).await;
     }
 
     async fn update_crds(&self, through: ResourceVersion, change: impl FnOnce(&mut BTreeMap<String, Compiled>)) {
         let mut sources = self.sources.lock().await;
-        let was_empty = sources.stored.0.is_empty();
-        change(&mut sources.stored.0);
-        if !(was_empty && sources.stored.0.is_empty()) {
+        let was_empty = sources.stored.crds.0.is_empty();
+        change(&mut sources.stored.crds.0);
+        if !(was_empty && sources.stored.crds.0.is_empty()) {
             self.publish(sources.stored.added_to(&sources.configured, &self.snapshot()));
         }
         if !matches!(self.crds.send_replace(Progress::Through(through)), Progress::Through(_)) {
@@ -171,17 +167,17 @@ async fn follow_until_error(control: &Control, backoff: &mut Backoff) -> Result<
     let form = Form::new(&crds.resource, &crds.resource.storage_version);
     let form = form.ok_or_else(|| Status::internal("CRDs have no storage version"))?;
     let query = Query { extent: Extent::All, selector: Selector::default(), form };
-    let known = control.sources.lock().await.stored.clone();
+    let known = control.sources.lock().await.stored.crds.clone();
     let (version, all) = list(&crds, query.clone(), known).await?;
     control.update_crds(version, |stored| *stored = all).await;
-    let mut watch = crds.store.watch(query, WatchStart::After(version), None).await?;
+    let mut watch = crds.store.watch(query, WatchStart::After(version), Default::default()).await?;
     loop {
         let batch = watch.next().await?;
         backoff.reset();
         let mut last_states = BTreeMap::new();
         for event in batch.events {
             match event {
-                Event::Added(object) | Event::Modified(object) => {
+                Event::Added(object) | Event::Modified(object, _) => {
                     last_states.insert(object.name().to_owned(), Some(object))
                 }
                 Event::Deleted(object) => last_states.insert(object.name().to_owned(), None),

@@ -49,16 +49,16 @@ impl Catalog for CatalogService {
 
     async fn register_resource(
         &self,
-        _: Request<api::RegisterResourceRequest>,
+        request: Request<api::RegisterResourceRequest>,
     ) -> Reply<api::RegisterResourceResponse> {
-        Err(tonic::Status::unimplemented("RegisterResource"))
+        Ok(super::registrations::register(&self.control, request).await?.into())
     }
 
     async fn unregister_resource(
         &self,
-        _: Request<api::UnregisterResourceRequest>,
+        request: Request<api::UnregisterResourceRequest>,
     ) -> Reply<api::UnregisterResourceResponse> {
-        Err(tonic::Status::unimplemented("UnregisterResource"))
+        Ok(super::registrations::unregister(&self.control, request).await?.into())
     }
 
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {

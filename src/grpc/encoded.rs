@@ -31,6 +31,7 @@ pub struct Encoded {
 /// All that a response of one change depends on.
 pub struct Single {
     pub text: Arc<str>,
+    pub has_previous: bool,
     /// The version is the one to resume from.
     pub rest: (EventType, Encoding, View, ResourceVersion),
 }
@@ -46,8 +47,10 @@ struct Kept {
 impl Encoded {
     pub fn response_to(&self, wanted: &Single) -> Option<Bytes> {
         let responses = self.responses.lock();
-        let found =
-            responses.iter().find(|(kept, _)| Arc::ptr_eq(&kept.text, &wanted.text) && kept.rest == wanted.rest);
+        let found = responses.iter().find(|(kept, _)| {
+            Arc::ptr_eq(&kept.text, &wanted.text)
+                && (kept.has_previous, kept.rest) == (wanted.has_previous, wanted.rest)
+        });
         found.map(|(_, framed)| framed.clone())
     }
 

@@ -14,6 +14,7 @@ mod lists;
 pub mod mappings;
 mod observe;
 mod options;
+mod registrations;
 mod storage;
 mod tls;
 mod updates;

@@ -72,6 +72,8 @@ fn metrics(state: &ConfigState) -> Result<String, std::fmt::Error> {
     registry.register("config_last_reload_successful", "0 while the latest configuration is refused", is_good);
     let unusable = ConstGauge::new(i64::try_from(state.unusable_crds.len()).unwrap_or(i64::MAX));
     registry.register("unusable_crds", "Stored CustomResourceDefinitions that cannot be served", unusable);
+    let unusable = ConstGauge::new(i64::try_from(state.unusable_registrations).unwrap_or(i64::MAX));
+    registry.register("unusable_registrations", "Registered resources that cannot be served", unusable);
     let mut body = String::new();
     text::encode(&mut body, &registry).map(|()| body)
 }

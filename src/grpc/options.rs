@@ -12,6 +12,7 @@ use crate::store::Ttl;
 
 /// Well below the longest lease that etcd grants.
 const MAX_TTL: Duration = Duration::from_secs(100 * 365 * 86_400);
+const MIN_BOOKMARK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A value from a newer client is refused, never taken for the default.
 pub fn known<E: TryFrom<i32>>(value: i32, field: &str) -> Result<E, Status> {
@@ -23,6 +24,14 @@ pub fn ttl(given: Option<prost_types::Duration>) -> Result<Option<Ttl>, Status> 
         Ok(Duration::ZERO) => Ok(Ttl::Never),
         Ok(duration) if duration <= MAX_TTL => Ok(Ttl::After(duration)),
         _ => Err(Status::bad_request("`ttl` must be from zero to a hundred years")),
+    };
+    given.map(read).transpose()
+}
+
+pub fn bookmark_interval(given: Option<prost_types::Duration>) -> Result<Option<Duration>, Status> {
+    let read = |given| match Duration::try_from(given) {
+        Ok(every) if every.is_zero() || (MIN_BOOKMARK_INTERVAL..=MAX_TTL).contains(&every) => Ok(every),
+        _ => Err(Status::bad_request("`bookmark_interval` must be zero, or from 100 ms to a hundred years")),
     };
     given.map(read).transpose()
 }
@@ -66,6 +75,7 @@ pub fn list(request: &api::ListRequest) -> Result<ListOptions<'_>, Status> {
     let limit = usize::try_from(request.limit).map_err(|_| Status::bad_request("`limit` must not be negative"))?;
     Ok(ListOptions {
         namespace: &request.namespace,
+        name: &request.name,
         labels: &request.label_selector,
         fields: &request.field_selector,
         limit: (limit > 0).then_some(limit),

@@ -60,8 +60,11 @@ impl Storage for StorageService {
         Ok(frames::attach(deadline.read(watch).await?))
     }
 
-    async fn request_bookmark(&self, _: Request<api::RequestBookmarkRequest>) -> Reply<api::RequestBookmarkResponse> {
-        Err(tonic::Status::unimplemented("RequestBookmark"))
+    async fn request_bookmark(
+        &self,
+        request: Request<api::RequestBookmarkRequest>,
+    ) -> Reply<api::RequestBookmarkResponse> {
+        Ok(Deadline::of(&request).read(watches::request_bookmark(&self.control, request.into_inner())).await?.into())
     }
 
     async fn guaranteed_update(
@@ -141,7 +144,7 @@ async fn delete_collection(
     let registry = control.registry(&request.resource).await?;
     let endpoint = registry.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
-    if registry.resource.scope == Scope::Namespaced && request.namespace.is_empty() != request.all_namespaces {
+    if registry.resource.scope != Scope::Cluster && request.namespace.is_empty() != request.all_namespaces {
         return Err(Status::bad_request("give either a `namespace` or `all_namespaces`"));
     }
     let selection = ListOptions {

@@ -17,7 +17,7 @@ use super::frames::{Frames, frame};
 use super::lists::{ITEM_OVERHEAD, STREAM_MESSAGE_BYTES};
 use super::options;
 use crate::control::Control;
-use crate::object::{ResourceVersion, Status};
+use crate::object::{Object, ResourceVersion, Status};
 use crate::registry::view::{Column, View};
 use crate::registry::{Endpoint, WatchOptions};
 use crate::store::{Batch, Event, Watch};
@@ -46,11 +46,15 @@ pub async fn watch(
     let view = options::view(request.view)?;
     let options = WatchOptions {
         namespace: &request.namespace,
+        name: &request.name,
         labels: &request.label_selector,
         fields: &request.field_selector,
         version: &request.resource_version,
         send_initial_events: request.send_initial_events,
         allow_bookmarks: request.allow_bookmarks,
+        bookmark_interval: options::bookmark_interval(request.bookmark_interval)?,
+        bookmark_group: &request.bookmark_group,
+        send_previous: request.send_previous,
     };
     let watch = endpoint.watch(&options).await?;
     let established = WatchResponse {
@@ -79,6 +83,15 @@ pub async fn watch(
     Ok(stream::iter([frame(&established)]).chain(responses).boxed())
 }
 
+pub async fn request_bookmark(
+    control: &Control,
+    request: api::RequestBookmarkRequest,
+) -> Result<api::RequestBookmarkResponse, Status> {
+    let registry = control.registry(&request.resource).await?;
+    let watches = registry.store.request_bookmark(&(registry.resource.name.clone(), request.bookmark_group)).await?;
+    Ok(api::RequestBookmarkResponse { watches: watches.try_into().unwrap_or(i64::MAX) })
+}
+
 fn text(version: Option<ResourceVersion>) -> String {
     version.map(|version| version.to_string()).unwrap_or_default()
 }
@@ -104,11 +117,16 @@ impl Responder {
         let (kind, object) = match self.unsent.front()? {
             _ if self.unsent.len() > 1 || matches!(self.view, View::Table(..)) => return None,
             Event::Added(object) => (EventType::Added, object),
-            Event::Modified(object) => (EventType::Modified, object),
+            Event::Modified(object, _) => (EventType::Modified, object),
             Event::Deleted(object) => (EventType::Deleted, object),
             Event::Bookmark(_) | Event::InitialEventsEnd(_) => return None,
         };
-        Some(Single { text: object.json().clone(), rest: (kind, self.encoding, self.view, self.resume_after_batch?) })
+        let has_previous = matches!(self.unsent.front(), Some(Event::Modified(_, Some(_))));
+        Some(Single {
+            text: object.json().clone(),
+            has_previous,
+            rest: (kind, self.encoding, self.view, self.resume_after_batch?),
+        })
     }
 
     fn respond(&mut self) -> Result<Bytes, Status> {
@@ -134,25 +152,27 @@ impl Responder {
     fn render(&self, event: &Event, now: Timestamp) -> Result<api::Event, Status> {
         let (kind, object) = match event {
             Event::Added(object) => (EventType::Added, object),
-            Event::Modified(object) => (EventType::Modified, object),
+            Event::Modified(object, _) => (EventType::Modified, object),
             Event::Deleted(object) => (EventType::Deleted, object),
             Event::Bookmark(version) => (EventType::Bookmark, &self.endpoint.bookmark(*version, false)),
             Event::InitialEventsEnd(version) => (EventType::Bookmark, &self.endpoint.bookmark(*version, true)),
         };
         let view = if matches!(event, Event::InitialEventsEnd(_)) { self.view.with_metadata() } else { self.view };
-        let render = || self.encoding.render_view(&view.show(object, &self.columns, now), object);
         let is_change = kind != EventType::Bookmark && self.resume_after_batch.is_some();
-        let document = match (view, self.encoding) {
-            // The first is shared text already, and a table tells the time.
-            (View::Whole, Encoding::Json) | (View::Table(..), _) => render(),
-            _ if is_change => self.encoded.once(object, self.encoding, view, render),
-            _ => render(),
-        }?;
+        let document = |object: &Object| {
+            let render = || self.encoding.render_view(&view.show(object, &self.columns, now), object);
+            match (view, self.encoding) {
+                // The first is shared text already, and a table tells the time.
+                (View::Whole, Encoding::Json) | (View::Table(..), _) => render(),
+                _ if is_change => self.encoded.once(object, self.encoding, view, render),
+                _ => render(),
+            }
+        };
         Ok(api::Event {
             r#type: kind.into(),
-            object: Some(document),
+            object: Some(document(object)?),
             resource_version: text(object.version()),
-            previous: None,
+            previous: if let Event::Modified(_, Some(previous)) = event { Some(document(previous)?) } else { None },
         })
     }
 }

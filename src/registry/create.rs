@@ -105,7 +105,7 @@ impl Endpoint {
     pub(super) fn namespace_or_own<'a>(&self, namespace: &'a str, object: &'a Map) -> &'a str {
         match self.resource().scope {
             Scope::Namespaced if namespace.is_empty() => json::text(meta::of(object), "namespace"),
-            Scope::Namespaced | Scope::Cluster => namespace,
+            Scope::Namespaced | Scope::Cluster | Scope::Mixed => namespace,
         }
     }
 }

@@ -84,7 +84,8 @@ impl Endpoint {
     ) -> Result<(), Status> {
         let mut has_written = false;
         let result = async {
-            let selector = &self.query(selection.namespace, selection.labels, selection.fields)?.selector;
+            let selector =
+                &self.query(selection.namespace, selection.name, selection.labels, selection.fields)?.selector;
             let mut listing = self.list(selection).await?;
             loop {
                 let page = listing.next_names(COLLECTION_PAGE).await?;

@@ -151,7 +151,7 @@ impl Endpoint {
     fn namespace(&self, text: &str) -> Result<Option<Segment>, Status> {
         match self.resource().scope {
             _ if text.is_empty() => Ok(None),
-            Scope::Namespaced => Segment::new("namespace", text).map(Some),
+            Scope::Namespaced | Scope::Mixed => Segment::new("namespace", text).map(Some),
             Scope::Cluster => Err(Status::bad_request(format_args!(
                 "{} is cluster-scoped: leave out the namespace",
                 self.resource().name

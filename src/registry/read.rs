@@ -9,7 +9,9 @@ use crate::catalog::Scope;
 use crate::object::selector::Field;
 use crate::object::status::excerpt;
 use crate::object::{Cause, Freshness, Object, ResourceVersion, Selector, Status};
-use crate::store::{Extent, ListStart, Listing, ObjectName, Query, Segment, Token, Watch, WatchStart};
+use crate::store::{
+    BookmarkPlan, Extent, ListStart, Listing, ObjectName, Query, Segment, Token, Watch, WatchExtras, WatchStart,
+};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -22,6 +24,8 @@ pub enum VersionMatch {
 #[derive(Default)]
 pub struct ListOptions<'a> {
     pub namespace: &'a str,
+    /// Only the object with this key.
+    pub name: &'a str,
     pub labels: &'a str,
     pub fields: &'a str,
     pub limit: Option<usize>,
@@ -30,13 +34,20 @@ pub struct ListOptions<'a> {
     pub version_match: Option<VersionMatch>,
 }
 
+#[derive(Default)]
 pub struct WatchOptions<'a> {
     pub namespace: &'a str,
+    /// Only the object with this key.
+    pub name: &'a str,
     pub labels: &'a str,
     pub fields: &'a str,
     pub version: &'a str,
     pub send_initial_events: Option<bool>,
     pub allow_bookmarks: bool,
+    /// Zero is only on request.
+    pub bookmark_interval: Option<Duration>,
+    pub bookmark_group: &'a str,
+    pub send_previous: bool,
 }
 
 impl Endpoint {
@@ -49,11 +60,13 @@ impl Endpoint {
 
     pub async fn list(&self, options: &ListOptions<'_>) -> Result<Listing, Status> {
         let start = options.start()?;
-        self.store.list(self.query(options.namespace, options.labels, options.fields)?, start, options.limit).await
+        self.store
+            .list(self.query(options.namespace, options.name, options.labels, options.fields)?, start, options.limit)
+            .await
     }
 
     pub async fn watch(&self, options: &WatchOptions<'_>) -> Result<Watch, Status> {
-        let query = self.query(options.namespace, options.labels, options.fields)?;
+        let query = self.query(options.namespace, options.name, options.labels, options.fields)?;
         let freshness = Freshness::at_least(options.version)?;
         let start = match (options.send_initial_events, ResourceVersion::parse(options.version)?) {
             (Some(true), _) => WatchStart::State { freshness, mark_end: options.allow_bookmarks },
@@ -61,7 +74,11 @@ impl Endpoint {
             (Some(false), None) => WatchStart::Now,
             (None | Some(false), Some(version)) => WatchStart::After(version),
         };
-        self.store.watch(query, start, options.allow_bookmarks.then_some(BOOKMARK_INTERVAL)).await
+        let bookmarks = options.allow_bookmarks.then(|| BookmarkPlan {
+            every: Some(options.bookmark_interval.unwrap_or(BOOKMARK_INTERVAL)).filter(|every| !every.is_zero()),
+            group: (self.resource().name.clone(), options.bookmark_group.to_owned()),
+        });
+        self.store.watch(query, start, WatchExtras { bookmarks, previous: options.send_previous }).await
     }
 
     pub fn read_warnings(&self) -> Vec<String> {
@@ -77,17 +94,25 @@ impl Endpoint {
         Object::new(&object.to_string(), Some(version))
     }
 
-    pub(super) fn query(&self, namespace: &str, labels: &str, fields: &str) -> Result<Query, Status> {
-        let is_namespaced = self.resource().scope == Scope::Namespaced;
+    pub(super) fn query(&self, namespace: &str, name: &str, labels: &str, fields: &str) -> Result<Query, Status> {
+        let scope = self.resource().scope;
         let selector = Selector::parse(labels, fields, |name| match name {
             "metadata.name" => Ok(Field::Name),
-            "metadata.namespace" if is_namespaced || self.resource().is_built_in() => Ok(Field::Namespace),
+            "metadata.namespace" if scope != Scope::Cluster || self.resource().is_built_in() => Ok(Field::Namespace),
             _ => self.selectable_field(name),
         })?;
+        if !name.is_empty() {
+            return Ok(Query {
+                extent: Extent::One(self.object_name(namespace, name)?),
+                selector,
+                form: self.form.clone(),
+            });
+        }
+        // The name in a Passthrough object says nothing of its key.
+        let name = selector.required(&Field::Name).filter(|_| !self.is_passthrough());
         // A name that cannot be a key selects nothing, which the selector finds out by itself.
-        let name = selector.required(&Field::Name).and_then(|name| Segment::new("name", name).ok());
-        let extent = match (self.namespace(namespace)?, name) {
-            (namespace, Some(name)) if namespace.is_some() == is_namespaced => {
+        let extent = match (self.namespace(namespace)?, name.and_then(|name| Segment::new("name", name).ok())) {
+            (namespace, Some(name)) if namespace.is_some() == (scope == Scope::Namespaced) => {
                 Extent::One(ObjectName { namespace, name })
             }
             (Some(namespace), _) => Extent::Namespace(namespace),
@@ -106,7 +131,7 @@ impl Endpoint {
             return Ok(Field::Derived(field));
         }
         let mut choices = vec!["metadata.name".to_owned()];
-        choices.extend((self.resource().scope == Scope::Namespaced).then(|| "metadata.namespace".to_owned()));
+        choices.extend((self.resource().scope != Scope::Cluster).then(|| "metadata.namespace".to_owned()));
         choices.extend(selectable.iter().map(|path| path.join(".")));
         choices.extend(derived.iter().map(|field| field.name.to_owned()));
         Err(format!("field label not supported: {}; the choices are {}", excerpt(name, 100), choices.join(", ")))

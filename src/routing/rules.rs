@@ -100,7 +100,10 @@ impl Rules {
                 .collect(),
             conversions: self.conversions.iter().filter(|it| self.cohabit(name, &it.from.resource)).cloned().collect(),
             cluster: layers().find_map(|layer| layer.cluster.as_ref()).unwrap_or(&default.cluster).clone(),
-            prefix: layers().find_map(|layer| layer.prefix.as_ref()).unwrap_or(&default.prefix).clone(),
+            prefix: layers()
+                .find_map(|layer| layer.prefix.clone())
+                .or_else(|| stored.registration.as_ref()?.prefix.as_ref().map(declared))
+                .unwrap_or_else(|| default.prefix.clone()),
             media_type: usable(
                 layers().find_map(|layer| layer.media_type.as_ref()).unwrap_or(&default.media_type),
                 stored,
@@ -116,6 +119,22 @@ impl Rules {
             encryption: self.encryption.of(&stored.name),
             stored_as,
         })
+    }
+
+    /// Where our own records are. No resource may have keys there, in any cluster.
+    pub fn reserved_directory(&self) -> String {
+        format!("{}/_stowage/", self.default.prefix.value)
+    }
+
+    /// Why the route's keys cannot be where they are, if they touch the reserved directory.
+    pub fn check_reserved(&self, route: &Route) -> Result<(), String> {
+        let (directory, reserved) = (route.directory(), self.reserved_directory());
+        if directory.starts_with(&reserved) || reserved.starts_with(&directory) {
+            return Err(format!(
+                "its keys ({directory}) would overlap {reserved}, where stowage keeps its own records"
+            ));
+        }
+        Ok(())
     }
 
     /// The default cluster and every override's, each once, sorted by name.
@@ -164,5 +183,8 @@ fn usable(wanted: &Setting<MediaType>, resource: &Resource) -> Setting<MediaType
 }
 
 fn definition(resource: &Resource) -> String {
-    format!("definition of {} ({})", resource.name, resource.origin)
+    match resource.registration {
+        Some(_) => format!("registration of {}", resource.name),
+        None => format!("definition of {} ({})", resource.name, resource.origin),
+    }
 }

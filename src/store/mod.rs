@@ -1,5 +1,6 @@
 //! One resource in one place: its keys, the update loop, pages and watches. Cohabiting resources share a store.
 
+mod bookmarks;
 mod cache;
 mod damage;
 mod direct;
@@ -19,15 +20,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use crate::codec::Content;
+pub use bookmarks::BookmarkPlan;
 pub use cache::Budget;
 pub use damage::{Purge, Unreadable};
 pub use keys::{Extent, Keys, ObjectName, Segment};
 pub use list::{ListStart, Listing, Page, PageLimit, Skipped};
+pub use place::backend_status;
 pub use rewrite::{Fate, Rewrite, RewrittenPage, Visit};
 pub use tenure::{Hold, Tenure};
 pub use token::Token;
 pub use update::{Action, Current, Decider, Outcome, Start, Ttl};
-pub use watch::{Batch, Event, Watch, WatchStart};
+pub use watch::{Batch, Event, Watch, WatchExtras, WatchStart};
 
 use crate::backend::{Backend, Read};
 use crate::codec::encryption::Cipher;

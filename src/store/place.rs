@@ -82,23 +82,23 @@ impl Place {
     }
 
     pub fn status(&self, error: backend::Error) -> Status {
-        let message = format!("cluster {}: {error}", self.cluster);
-        match error {
-            backend::Error::Unavailable(_) | backend::Error::Fenced => Status::unavailable(message),
-            backend::Error::OutcomeUnknown(_) => {
-                Status::new(Reason::Timeout, message).with(|it| it.outcome_unknown = true)
-            }
-            backend::Error::Full(_) => {
-                Status::new(Reason::TooManyRequests, message).with(|it| it.outcome_unknown = true)
-            }
-            backend::Error::ReadOnly => Status::new(Reason::MethodNotAllowed, message),
-            backend::Error::TooLarge => Status::too_large(message),
-            backend::Error::Compacted => {
-                Status::new(Reason::Expired, "too old resource version: its history has been compacted; list again")
-            }
-            backend::Error::FutureRevision => {
-                Status::new(Reason::Expired, format_args!("{message}, as after a restore; list again"))
-            }
+        backend_status(&self.cluster, error)
+    }
+}
+
+pub fn backend_status(cluster: &str, error: backend::Error) -> Status {
+    let message = format!("cluster {cluster}: {error}");
+    match error {
+        backend::Error::Unavailable(_) | backend::Error::Fenced => Status::unavailable(message),
+        backend::Error::OutcomeUnknown(_) => Status::new(Reason::Timeout, message).with(|it| it.outcome_unknown = true),
+        backend::Error::Full(_) => Status::new(Reason::TooManyRequests, message).with(|it| it.outcome_unknown = true),
+        backend::Error::ReadOnly => Status::new(Reason::MethodNotAllowed, message),
+        backend::Error::TooLarge => Status::too_large(message),
+        backend::Error::Compacted => {
+            Status::new(Reason::Expired, "too old resource version: its history has been compacted; list again")
+        }
+        backend::Error::FutureRevision => {
+            Status::new(Reason::Expired, format_args!("{message}, as after a restore; list again"))
         }
     }
 }

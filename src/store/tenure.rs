@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::{OwnedRwLockWriteGuard, RwLock, RwLockReadGuard};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
+use super::bookmarks::Groups;
 use crate::object::Status;
 
 /// Shared by the stores that follow one another in one place.
@@ -14,6 +15,8 @@ pub struct Tenure {
     gate: Arc<RwLock<()>>,
     is_vacated: Arc<AtomicBool>,
     watches_end: CancellationToken,
+    /// Here, since a watch can outlast the store that it came from.
+    bookmark_groups: Arc<Groups>,
 }
 
 /// While it lives, no write of this process is under way in the place.
@@ -44,6 +47,10 @@ impl Tenure {
             return Err(Status::unavailable("the resource was removed or rerouted meanwhile; nothing was written"));
         }
         Ok(pass)
+    }
+
+    pub(super) fn bookmark_groups(&self) -> &Arc<Groups> {
+        &self.bookmark_groups
     }
 
     pub(super) fn end_of_watches(&self) -> WaitForCancellationFutureOwned {

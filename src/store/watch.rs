@@ -2,11 +2,10 @@
 
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
+use super::bookmarks::{BookmarkPlan, Bookmarks};
 use super::interest::Interest;
 use super::list::{ListStart, Listing, PageLimit};
 use super::place::Place;
@@ -17,8 +16,6 @@ use crate::codec::Form;
 use crate::object::{Freshness, Object, ResourceVersion, Status};
 
 const INITIAL_PAGE: PageLimit = PageLimit { items: None, bytes: 512 << 10 };
-/// How long before a bookmark the backend is asked how far it has got.
-const PROGRESS_LEAD: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 pub enum WatchStart {
@@ -34,7 +31,8 @@ pub enum WatchStart {
 #[derive(Clone, Debug)]
 pub enum Event {
     Added(Object),
-    Modified(Object),
+    /// With the state before, if that was asked for.
+    Modified(Object, Option<Object>),
     /// The last state that was selected, at the version of its going.
     Deleted(Object),
     Bookmark(ResourceVersion),
@@ -57,23 +55,20 @@ pub struct Watch {
     feed: Box<dyn Feed>,
     through: Revision,
     bookmarks: Option<Bookmarks>,
+    sends_previous: bool,
     /// Held back until the changes before it have been delivered.
     failure: Option<Status>,
 }
 
-struct Bookmarks {
-    every: Duration,
-    due: Instant,
-    progress_requested: bool,
+/// What a watch sends beside the changes.
+#[derive(Default)]
+pub struct WatchExtras {
+    pub bookmarks: Option<BookmarkPlan>,
+    pub previous: bool,
 }
 
 impl Store {
-    pub async fn watch(
-        &self,
-        query: Query,
-        start: WatchStart,
-        bookmark_every: Option<Duration>,
-    ) -> Result<Watch, Status> {
+    pub async fn watch(&self, query: Query, start: WatchStart, extras: WatchExtras) -> Result<Watch, Status> {
         let (initial, after) = match start {
             WatchStart::After(version) => (None, Some(self.place.revision(version))),
             WatchStart::Now => (None, None),
@@ -86,8 +81,7 @@ impl Store {
         };
         let interest = Interest::of(&query, &self.place.codec);
         let (through, feed) = self.reader.follow(self.place.keys.range(&query.extent), after, &interest).await?;
-        let bookmarks =
-            bookmark_every.map(|every| Bookmarks { every, due: Instant::now() + every, progress_requested: false });
+        let bookmarks = extras.bookmarks.map(|plan| Bookmarks::new(plan, self.tenure.bookmark_groups().clone()));
         Ok(Watch {
             place: self.place.clone(),
             tenure: self.tenure.clone(),
@@ -97,6 +91,7 @@ impl Store {
             feed,
             through,
             bookmarks,
+            sends_previous: extras.previous,
             failure: None,
         })
     }
@@ -152,21 +147,14 @@ impl Watch {
         let step = match &mut self.bookmarks {
             None => self.feed.next().await?,
             Some(bookmarks) => {
-                let now = Instant::now();
-                if now >= bookmarks.due {
-                    (bookmarks.due, bookmarks.progress_requested) = (now + bookmarks.every, false);
-                    self.through = self.through.max(self.feed.idle_through().unwrap_or(self.through));
-                    return Ok(vec![Event::Bookmark(self.place.version(self.through))]);
+                if let Some(revision) = bookmarks.take_due(&*self.feed, self.through) {
+                    self.through = revision;
+                    return Ok(vec![Event::Bookmark(self.place.version(revision))]);
                 }
-                let ask_at = bookmarks.due - PROGRESS_LEAD.min(bookmarks.every / 2);
-                if now >= ask_at && !bookmarks.progress_requested {
-                    bookmarks.progress_requested = true;
-                    self.feed.request_progress();
-                }
-                let wake_at = if bookmarks.progress_requested { bookmarks.due } else { ask_at };
-                match timeout_at(wake_at, self.feed.next()).await {
-                    Ok(step) => step?,
-                    Err(_) => return Ok(Vec::new()),
+                tokio::select! {
+                    biased;
+                    step = self.feed.next() => step?,
+                    () = bookmarks.wake() => return Ok(Vec::new()),
                 }
             }
         };
@@ -198,7 +186,9 @@ impl Watch {
             events.extend(match (before, after) {
                 (None, None) => None,
                 (None, Some(after)) => Some(Event::Added(after.clone())),
-                (Some(_), Some(after)) => Some(Event::Modified(after.clone())),
+                (Some(before), Some(after)) => {
+                    Some(Event::Modified(after.clone(), self.sends_previous.then(|| before.clone())))
+                }
                 (Some(before), None) => Some(Event::Deleted(
                     sides.gone.get_or_init(|| before.at_version(self.place.version(revision))).clone(),
                 )),

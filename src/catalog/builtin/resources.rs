@@ -75,6 +75,7 @@ impl Row {
             fingerprint: 0,
             is_placeholder: false,
             built_in: Some(self.traits),
+            registration: None,
         }
     }
 

@@ -7,7 +7,6 @@ use super::Config;
 use crate::catalog::crd::check_label;
 use crate::catalog::{Lifecycle, Resource, Scope, Version, priority};
 use crate::object::GroupResource;
-use crate::object::name::api_version;
 
 /// A kind with one of these endings is its own plural.
 const ALREADY_PLURAL: [&str; 3] = ["ies", "settings", "metrics"];
@@ -40,27 +39,14 @@ pub fn schemaless(
         lifecycle: Lifecycle::Standard,
         webhook: None,
         storage_version: (*versions.first().ok_or_else(no_version)?).to_owned(),
-        versions: versions.iter().map(|name| version(group, name)).collect(),
+        versions: versions.iter().map(|name| Version::bare(group, name)).collect(),
         key_prefix: format!("{group}/{plural}"),
         origin,
         fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one((group, kind, &versions)),
         is_placeholder: true,
         built_in: None,
+        registration: None,
     })
-}
-
-fn version(group: &str, name: &str) -> Version {
-    Version {
-        name: name.to_owned(),
-        api_version: api_version(group, name),
-        served: true,
-        has_status: false,
-        scale: None,
-        deprecation: None,
-        selectable_fields: Vec::new(),
-        columns: Vec::new(),
-        schema: None,
-    }
 }
 
 fn plural(singular: &str) -> String {

@@ -15,6 +15,14 @@ pub fn against_catalog(declared: &Declared, rules: &Rules, catalog: &Catalog, re
     }
     for route in routes.iter().filter(|route| has_own_storage(route)) {
         check_storage_version(declared, &route.requested, report);
+        if let Err(why) = rules.check_reserved(route) {
+            let message = format!("{}: {why}", route.requested.name);
+            report.error(
+                place_of_keys(declared, &[route])
+                    .says(message)
+                    .suggesting("change a prefix or resourcePrefix".to_owned()),
+            );
+        }
     }
     check_cohabitation(declared, catalog, report);
     check_disabled(declared, rules, &routes, catalog, report);
@@ -122,13 +130,18 @@ fn check_keys(declared: &Declared, routes: &[Route], report: &mut Report) {
     }
 }
 
-fn overlap(declared: &Declared, outer: &Route, inner: &Route) -> Diagnostic {
-    let (outer_name, inner_name) = (&outer.requested.name, &inner.requested.name);
-    let targets = [inner_name, outer_name].into_iter().flat_map(Target::all_covering);
+/// The override that most likely put the keys of these where they are, or else the definition of the first.
+fn place_of_keys(declared: &Declared, routes: &[&Route]) -> Place {
+    let targets = routes.iter().flat_map(|route| Target::all_covering(&route.requested.name));
     let cause = targets
         .filter_map(|target| declared.overrides.get(&target))
         .min_by_key(|rule| (rule.settings.resource_prefix.is_none(), rule.settings.prefix.is_none()));
-    let place = cause.map_or_else(|| Place::whole(&inner.requested.origin), |rule| rule.place.clone());
+    cause.map_or_else(|| Place::whole(&routes[0].requested.origin), |rule| rule.place.clone())
+}
+
+fn overlap(declared: &Declared, outer: &Route, inner: &Route) -> Diagnostic {
+    let (outer_name, inner_name) = (&outer.requested.name, &inner.requested.name);
+    let place = place_of_keys(declared, &[inner, outer]);
     let verb = if outer.directory() == inner.directory() { "collide with" } else { "nest in" };
     let message = format!(
         "the keys of {inner_name} ({}) would {verb} those of {outer_name} ({}) in cluster {:?}",

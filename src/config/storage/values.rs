@@ -4,6 +4,7 @@ use std::net::Ipv6Addr;
 use std::time::Duration;
 
 use crate::catalog::MediaType;
+pub use crate::catalog::key_prefix::{prefix, resource_prefix};
 use crate::object::{GroupResource, name};
 use crate::routing::{DisabledStorage, Target};
 
@@ -110,24 +111,6 @@ pub fn ttl(text: &str) -> Result<Option<Duration>, String> {
         Some(ttl) if ttl.subsec_nanos() != 0 => Err(format!("{text:?} must be a whole number of seconds")),
         ttl => Ok(ttl),
     }
-}
-
-/// Each part with a slash before it, so the root is empty.
-pub fn prefix(text: &str) -> Result<String, String> {
-    let parts = text.split('/').filter(|part| !part.is_empty());
-    parts
-        .map(|part| match part {
-            "." | ".." => Err(format!("{text:?} must not have '.' or '..' as a part")),
-            _ if part.contains(|c: char| c.is_control() || c.is_whitespace()) => {
-                Err(format!("{text:?} must not hold spaces or control characters"))
-            }
-            _ => Ok(format!("/{part}")),
-        })
-        .collect()
-}
-
-pub fn resource_prefix(text: &str) -> Result<String, String> {
-    prefix(text)?.strip_prefix('/').map(str::to_owned).ok_or_else(|| "must be more than slashes".to_owned())
 }
 
 pub fn media_type(text: &str) -> Result<MediaType, String> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::time::timeout;
 
 use super::Cache;
@@ -30,7 +31,8 @@ pub struct CacheFeed {
 pub enum Source {
     Cache(Subscription),
     Backend(Box<dyn Feed>),
-    Detached,
+    /// On its way to the backend. Kept here, so that a frequent bookmark does not start it over.
+    Detached(BoxFuture<'static, Result<Box<dyn Feed>, Status>>),
 }
 
 pub struct Subscription {
@@ -69,14 +71,12 @@ impl Feed for CacheFeed {
                     Err(End::Failed(status)) => return Err(status),
                     Err(End::Detached) => {
                         self.position = self.position.max(subscription.live.through());
-                        self.source = Source::Detached;
+                        let (direct, range, after) = (self.cache.direct(), self.range.clone(), Some(self.position));
+                        let follow = async move { Ok(direct.follow(range, after, &Interest::default()).await?.1) };
+                        self.source = Source::Detached(follow.boxed());
                     }
                 },
-                Source::Detached => {
-                    let (_, feed) =
-                        self.cache.direct().follow(self.range.clone(), Some(self.position), &self.interest).await?;
-                    self.source = Source::Backend(feed);
-                }
+                Source::Detached(follow) => self.source = Source::Backend(follow.await?),
                 Source::Backend(feed) => {
                     // A failure that is waiting, as after a restore, must not be left behind.
                     if let Some(step) = feed.next().now_or_never() {
@@ -106,7 +106,7 @@ impl Feed for CacheFeed {
         match &self.source {
             Source::Cache(subscription) => subscription.live.progress_wanted.notify_one(),
             Source::Backend(feed) => feed.request_progress(),
-            Source::Detached => {}
+            Source::Detached(_) => {}
         }
     }
 
