@@ -1,47 +1,71 @@
 //! The connection to a server, shared by every command that calls one.
 
-use std::error::Error as _;
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::{Code, Response, Status};
 
-use super::Error;
 use super::server::DEFAULT_ADDRESS;
+use super::{Error, output};
 use crate::grpc::ListenAddress;
+use crate::grpc::api::ApiStatus;
+use crate::grpc::api::admin_client::AdminClient;
+use crate::grpc::api::catalog_client::CatalogClient;
+use crate::grpc::api::storage_client::StorageClient;
+use crate::object::json::{self, Value};
+use crate::schema::formats::go_duration;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const SERVER_VARIABLE: &str = "STOWAGE_SERVER";
 
 #[derive(clap::Args)]
 pub struct ClientArgs {
-    /// The server to call: host:port or unix:PATH
-    #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
-    server: ListenAddress,
+    /// The server to call: host:port or unix:PATH [default: $STOWAGE_SERVER, or 127.0.0.1:7379]
+    #[arg(short, long, value_name = "ADDR", help_heading = HEADING)]
+    server: Option<ListenAddress>,
     #[command(flatten)]
-    tls: ClientTlsArgs,
+    connection: ConnectionArgs,
 }
 
 impl ClientArgs {
-    pub async fn connect(&self) -> Result<Channel, Error> {
-        connect(&self.server, &self.tls).await
+    pub async fn connect(&self) -> Result<Client, Error> {
+        let address = match (&self.server, std::env::var_os(SERVER_VARIABLE).filter(|text| !text.is_empty())) {
+            (Some(address), _) => Ok(address.clone()),
+            (None, Some(text)) => text.to_string_lossy().parse(),
+            (None, None) => DEFAULT_ADDRESS.parse(),
+        };
+        self.connection.connect(address.map_err(|why| Error::usage(format_args!("{SERVER_VARIABLE}: {why}")))?).await
     }
 }
 
+const HEADING: &str = "Connection";
+
 #[derive(clap::Args)]
-pub struct ClientTlsArgs {
+pub struct ConnectionArgs {
+    /// How long to wait for each answer, such as 5s or 2m; 0 for ever
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = timeout, help_heading = HEADING)]
+    request_timeout: Duration,
     /// Call --server over TLS, and trust the CAs in this PEM file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
     certificate_authority: Option<PathBuf>,
     /// The PEM certificate to show to a server that asks for one
-    #[arg(long, value_name = "FILE", requires_all = ["certificate_authority", "client_key"])]
+    #[arg(long, value_name = "FILE", help_heading = HEADING, requires_all = ["certificate_authority", "client_key"])]
     client_certificate: Option<PathBuf>,
     /// The PEM private key of --client-certificate
-    #[arg(long, value_name = "FILE", requires = "client_certificate")]
+    #[arg(long, value_name = "FILE", help_heading = HEADING, requires = "client_certificate")]
     client_key: Option<PathBuf>,
 }
 
-impl ClientTlsArgs {
-    fn load(&self) -> Result<Option<ClientTlsConfig>, Error> {
+/// A bare number is seconds, as for kubectl.
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    let nanos = go_duration(text).or_else(|| go_duration(&format!("{text}s")));
+    nanos.and_then(|nanos| nanos.try_into().ok()).map(Duration::from_nanos).ok_or("expected a duration, such as 5s")
+}
+
+impl ConnectionArgs {
+    fn tls(&self) -> Result<Option<ClientTlsConfig>, Error> {
         let read = |file: &Path| {
             std::fs::read(file).map_err(|error| Error::new(format_args!("cannot read {}: {error}", file.display())))
         };
@@ -52,32 +76,114 @@ impl ClientTlsArgs {
             _ => config,
         }))
     }
-}
 
-pub async fn connect(address: &ListenAddress, tls: &ClientTlsArgs) -> Result<Channel, Error> {
-    let (uri, tls) = match (address, tls.load()?) {
-        (ListenAddress::Tcp(address), None) => (format!("http://{address}"), None),
-        (ListenAddress::Tcp(address), tls) => (format!("https://{address}"), tls),
-        (ListenAddress::Unix(_), None) => (address.to_string(), None),
-        (ListenAddress::Unix(_), Some(_)) => {
-            return Err(Error::new("a Unix socket has no TLS: leave out --certificate-authority"));
+    pub async fn connect(&self, address: ListenAddress) -> Result<Client, Error> {
+        let (uri, tls) = match (&address, self.tls()?) {
+            (ListenAddress::Tcp(address), None) => (format!("http://{address}"), None),
+            (ListenAddress::Tcp(address), tls) => (format!("https://{address}"), tls),
+            (ListenAddress::Unix(_), None) => (address.to_string(), None),
+            (ListenAddress::Unix(_), Some(_)) => {
+                return Err(Error::new("a Unix socket has no TLS: leave out --certificate-authority"));
+            }
+        };
+        let mut endpoint =
+            Endpoint::from_shared(uri).map_err(|_| Error::new(format_args!("{address} is not an address")))?;
+        if let Some(tls) = tls {
+            let unfit = |error| Error::new(format_args!("cannot use the TLS files: {}", root_cause(&error)));
+            endpoint = endpoint.tls_config(tls).map_err(unfit)?;
         }
-    };
-    let mut endpoint =
-        Endpoint::from_shared(uri).map_err(|_| Error::new(format_args!("{address} is not an address")))?;
-    if let Some(tls) = tls {
-        let unfit = |error| Error::new(format_args!("cannot use the TLS files: {}", cause(&error)));
-        endpoint = endpoint.tls_config(tls).map_err(unfit)?;
+        let timeout = Some(self.request_timeout).filter(|timeout| !timeout.is_zero());
+        if let Some(timeout) = timeout {
+            // A stream may rightly be silent for long, so only pings tell that its server is frozen.
+            endpoint = endpoint.http2_keep_alive_interval(timeout).keep_alive_timeout(timeout);
+        }
+        let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT);
+        let why = match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), endpoint.connect()).await {
+            Ok(Ok(channel)) => return Ok(Client { channel, address, timeout, is_lost: Cell::new(false) }),
+            Ok(Err(error)) => root_cause(&error).to_string(),
+            Err(_) => "--request-timeout has passed".to_owned(),
+        };
+        Err(Error::new(format_args!(
+            "no server answers at {address}: {why}. Start one with `stowage serve --listen {address}`, or name another \
+             with --server"
+        )))
     }
-    endpoint.connect_timeout(CONNECT_TIMEOUT).connect().await.map_err(|error| {
-        Error::new(format_args!(
-            "no server answers at {address}: {}. Start one with `stowage serve --listen {address}`, or name another \
-             with --server",
-            cause(&error)
-        ))
-    })
 }
 
-fn cause(error: &tonic::transport::Error) -> &dyn std::error::Error {
-    std::iter::successors(error.source(), |&error| error.source()).last().unwrap_or(error)
+/// It connects again by itself when the connection has broken.
+pub struct Client {
+    channel: Channel,
+    address: ListenAddress,
+    timeout: Option<Duration>,
+    is_lost: Cell<bool>,
+}
+
+impl Client {
+    pub fn storage(&self) -> StorageClient<Channel> {
+        StorageClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn catalog(&self) -> CatalogClient<Channel> {
+        CatalogClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn admin(&self) -> AdminClient<Channel> {
+        AdminClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    /// Waits for a call's answer, or for the start of its stream.
+    pub async fn call<T>(&self, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Status> {
+        self.in_time(call).await.map(Response::into_inner)
+    }
+
+    pub async fn in_time<T>(&self, answer: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
+        let timeout = self.timeout.unwrap_or(Duration::MAX);
+        let Ok(result) = tokio::time::timeout(timeout, answer).await else {
+            self.is_lost.set(true);
+            let address = &self.address;
+            return Err(Status::deadline_exceeded(format!(
+                "{address} did not answer in {timeout:?} (--request-timeout)"
+            )));
+        };
+        result.map_err(|status| self.explain(status))
+    }
+
+    /// Gives an error of the transport its cause, and the code Unavailable.
+    pub fn explain(&self, status: Status) -> Status {
+        let is_broken = matches!(status.code(), Code::Unknown | Code::Internal | Code::Cancelled | Code::Unavailable);
+        if !is_broken || ApiStatus::of(&status).is_some() {
+            return status;
+        }
+        self.is_lost.set(true);
+        let why =
+            std::error::Error::source(&status).map_or(status.message().to_owned(), |it| root_cause(it).to_string());
+        Status::unavailable(format!("the connection to {} failed: {why}", self.address))
+    }
+
+    /// A call has gone unanswered, so that a command with many more to make had better stop.
+    pub fn is_lost(&self) -> bool {
+        self.is_lost.get()
+    }
+}
+
+fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
+}
+
+pub fn refused(status: Status) -> Error {
+    match status.message() {
+        "" => Error::new(status.code()),
+        message => Error::new(output::inline(message)),
+    }
+}
+
+/// The object is not there, though its resource is.
+pub fn is_missing(status: &Status) -> bool {
+    status.code() == Code::NotFound && ApiStatus::of(status).is_some_and(|detail| !detail.unknown_resource)
+}
+
+/// The `details.causes` of the Kubernetes Status.
+pub fn causes(status: &Status) -> Vec<Value> {
+    let whole = ApiStatus::of(status).and_then(|detail| json::parse(detail.json.as_bytes()).ok()).unwrap_or_default();
+    whole["details"]["causes"].as_array().cloned().unwrap_or_default()
 }

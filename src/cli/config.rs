@@ -1,10 +1,9 @@
 //! `stowage config`: checks and prints the configuration, without a server and without a connection.
 
-use std::io::{self, Write};
-
 use super::configuration::ConfigurationArgs;
+use super::output::warn;
 use super::{Error, print};
-use crate::config::{self, Diagnostic, ViewOptions};
+use crate::config::{self, ViewOptions};
 
 #[derive(clap::Subcommand)]
 pub enum ConfigCommand {
@@ -61,10 +60,4 @@ fn check(configuration: &ConfigurationArgs, strict: bool) -> Result<(), Error> {
 
 fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-fn warn(warnings: &[Diagnostic]) {
-    for warning in warnings {
-        let _ = writeln!(io::stderr(), "warning: {warning}");
-    }
 }

@@ -4,12 +4,12 @@ use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::client::{ClientTlsArgs, connect};
+use super::client::{Client, ConnectionArgs, refused};
 use super::configuration::ConfigurationArgs;
+use super::output::inline;
 use super::{Error, print};
 use crate::catalog::mappings::Mappings;
 use crate::config;
-use crate::grpc::api::catalog_client::CatalogClient;
 use crate::grpc::api::list_service_mappings_request::Filter;
 use crate::grpc::api::resolve_resource_config_request::By;
 use crate::grpc::api::{Document, Format, ListServiceMappingsRequest, ResolveResourceConfigRequest};
@@ -69,7 +69,7 @@ struct CommonArgs {
     #[arg(long, value_name = "ADDR", conflicts_with = "paths")]
     server: Option<ListenAddress>,
     #[command(flatten)]
-    tls: ClientTlsArgs,
+    connection: ConnectionArgs,
     #[command(flatten)]
     configuration: ConfigurationArgs,
 }
@@ -86,7 +86,7 @@ enum Output {
 
 enum Source {
     Files(Mappings),
-    Server(CatalogClient<tonic::transport::Channel>),
+    Server(Client),
 }
 
 /// A column's heading, and its cell for a document.
@@ -119,7 +119,9 @@ async fn list(args: ListArgs) -> Result<(), Error> {
     let request = ListServiceMappingsRequest { filter, format: Format::Json.into() };
     let response = match args.common.source().await? {
         Source::Files(mappings) => grpc::mappings::list(&mappings, request).map_err(Error::new)?,
-        Source::Server(mut client) => client.list_service_mappings(request).await.map_err(refused)?.into_inner(),
+        Source::Server(client) => {
+            client.call(client.catalog().list_service_mappings(request)).await.map_err(refused)?
+        }
     };
     args.common.output.show(response.mappings, &MAPPING_COLUMNS)
 }
@@ -129,13 +131,15 @@ async fn resolve(args: ResolveArgs) -> Result<(), Error> {
         Some(path) => objects_in(path).map_err(|why| Error::new(format_args!("{}: {why}", path.display())))?,
         None => args.kind.map(By::Kind).into_iter().chain(args.terraform_type.map(By::TerraformType)).collect(),
     };
-    let (mut source, mut configs) = (args.common.source().await?, Vec::new());
+    let (source, mut configs) = (args.common.source().await?, Vec::new());
     for by in questions {
         let group = args.group.clone().unwrap_or_default();
         let request = ResolveResourceConfigRequest { group, by: Some(by), format: Format::Json.into() };
-        let response = match &mut source {
+        let response = match &source {
             Source::Files(mappings) => grpc::mappings::resolve(mappings, request).map_err(Error::new)?,
-            Source::Server(client) => client.resolve_resource_config(request).await.map_err(refused)?.into_inner(),
+            Source::Server(client) => {
+                client.call(client.catalog().resolve_resource_config(request)).await.map_err(refused)?
+            }
         };
         configs.extend(response.configs);
     }
@@ -151,14 +155,10 @@ fn objects_in(path: &Path) -> Result<Vec<By>, Error> {
     if objects.is_empty() { Err(Error::new("holds no object")) } else { Ok(objects) }
 }
 
-fn refused(status: tonic::Status) -> Error {
-    Error::new(status.message())
-}
-
 impl CommonArgs {
     async fn source(&self) -> Result<Source, Error> {
         if let Some(address) = &self.server {
-            return Ok(Source::Server(CatalogClient::new(connect(address, &self.tls).await?)));
+            return Ok(Source::Server(self.connection.connect(address.clone()).await?));
         }
         let inputs = self.configuration.offline_inputs();
         if inputs.paths.is_empty() {
@@ -188,7 +188,7 @@ impl Output {
 }
 
 fn cell(value: &Value) -> String {
-    value.as_str().unwrap_or("-").to_owned()
+    inline(value.as_str().unwrap_or("-")).into_owned()
 }
 
 fn table(values: &[Value], columns: &[Column]) -> String {

@@ -1,20 +1,35 @@
 //! The command line. Exit status: 0, 1 for a failure, 2 for wrong usage.
 
+mod apply;
+mod catalog;
 mod client;
 mod config;
 mod configuration;
+mod delete;
 mod explain;
+mod get;
+mod items;
+mod json_text;
+mod manifests;
 mod mappings;
+mod names;
+mod output;
+mod printer;
+mod progress;
 mod rewrite;
+mod selection;
 mod server;
+mod table;
+mod watch;
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::thread;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use output::print;
 pub use server::Server;
 use tokio::runtime::Builder;
 use tracing_subscriber::EnvFilter;
@@ -39,16 +54,52 @@ enum Command {
     Mappings(mappings::MappingsCommand),
     /// Bring a resource's stored objects to its present version, media type and encryption key
     Rewrite(rewrite::RewriteArgs),
+    /// Print objects
+    Get(get::GetArgs),
+    /// Print objects, and then each change to them
+    Watch(watch::WatchArgs),
+    /// Create or update the objects in files
+    Apply(apply::ApplyArgs),
+    /// Delete objects by name, by selector or by file
+    Delete(delete::DeleteArgs),
+    /// List the server's resource types
+    #[command(alias = "api-resources")]
+    Resources(catalog::ResourcesArgs),
+    /// List the server's storage endpoints; the exit status is 1 if one is unhealthy
+    Backends(catalog::CommonArgs),
+    /// Print a script that completes commands and flags in a shell
+    Completion { shell: clap_complete::Shell },
 }
 
 /// Why a server could not start, or a command failed.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+#[error("{message}")]
+pub struct Error {
+    message: String,
+    exit: Exit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Failure,
+    Usage,
+    /// A failure whose messages are out already.
+    Reported,
+    /// Nobody reads the output any more, which is no failure.
+    Unread,
+}
 
 impl Error {
     fn new(why: impl Display) -> Self {
-        Self(why.to_string())
+        Self { message: why.to_string(), exit: Exit::Failure }
+    }
+
+    fn usage(why: impl Display) -> Self {
+        Self { message: why.to_string(), exit: Exit::Usage }
+    }
+
+    fn silent(exit: Exit) -> Self {
+        Self { message: String::new(), exit }
     }
 }
 
@@ -57,6 +108,8 @@ pub fn main() -> ExitCode {
     let command = Command::parse();
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("STOWAGE_LOG");
     let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_target(false);
+    // Its own complaint about a closed pipe would panic.
+    let logs = logs.log_internal_errors(false);
     logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
     let result = match command {
         Command::Serve(args) => run_on(args.threads(), async || server::serve(args).await),
@@ -64,14 +117,29 @@ pub fn main() -> ExitCode {
         Command::Config(command) => config::run(command),
         Command::Mappings(command) => block_on(async || mappings::mappings(command).await),
         Command::Rewrite(args) => block_on(async || rewrite::rewrite(args).await),
+        Command::Get(args) => block_on(async || get::get(args).await),
+        Command::Watch(args) => block_on(async || watch::watch(args).await),
+        Command::Apply(args) => block_on(async || apply::apply(args).await),
+        Command::Delete(args) => block_on(async || delete::delete(args).await),
+        Command::Resources(args) => block_on(async || catalog::resources(args).await),
+        Command::Backends(args) => block_on(async || catalog::backends(args).await),
+        Command::Completion { shell } => completion(shell),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            let _ = writeln!(io::stderr(), "stowage: {error}");
-            ExitCode::FAILURE
-        }
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    if matches!(error.exit, Exit::Failure | Exit::Usage) {
+        output::complain(&error);
     }
+    match error.exit {
+        Exit::Unread => ExitCode::SUCCESS,
+        Exit::Failure | Exit::Reported => ExitCode::FAILURE,
+        Exit::Usage => ExitCode::from(2),
+    }
+}
+
+fn completion(shell: clap_complete::Shell) -> Result<(), Error> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "stowage", &mut script);
+    print(&String::from_utf8_lossy(&script))
 }
 
 fn block_on(work: impl AsyncFnOnce() -> Result<(), Error> + Send) -> Result<(), Error> {
@@ -87,12 +155,4 @@ fn run_on(threads: NonZeroUsize, work: impl AsyncFnOnce() -> Result<(), Error> +
         let main = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || runtime.block_on(work()));
         main.map_err(Error::new)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
-}
-
-/// A reader that has gone away is no failure.
-fn print(text: &str) -> Result<(), Error> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::new(error)),
-        _ => Ok(()),
-    }
 }

@@ -1,15 +1,11 @@
 //! `stowage rewrite`: progress on standard error, and the report on standard output.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::time::{Duration, Instant};
 
-use super::client::ClientArgs;
-use super::{Error, print};
-use crate::grpc::api::admin_client::AdminClient;
+use super::client::{ClientArgs, refused};
+use super::progress::Progress;
+use super::{Error, output, print};
 use crate::grpc::api::{RewriteRequest, RewriteResponse};
-
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct RewriteArgs {
@@ -26,29 +22,26 @@ pub struct RewriteArgs {
 }
 
 pub async fn rewrite(args: RewriteArgs) -> Result<(), Error> {
-    let mut admin = AdminClient::new(args.client.connect().await?);
+    let client = args.client.connect().await?;
     let mut token = args.resume.unwrap_or_default();
     let request = RewriteRequest { resource: args.resource, dry_run: args.dry_run, resume_token: token.clone() };
-    let mut responses = admin.rewrite(request).await.map_err(|error| Error::new(error.message()))?.into_inner();
+    let mut responses = client.call(client.admin().rewrite(request)).await.map_err(refused)?;
     let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
-    let mut last_shown: Option<Instant> = None;
+    let progress = Progress::new("examined");
     let why = loop {
         let response = tokio::select! {
             _ = &mut interrupt => break "interrupted".to_owned(),
             response = responses.message() => match response {
                 Ok(Some(response)) => response,
                 Ok(None) => break "the server ended the call early".to_owned(),
-                Err(error) => break error.message().to_owned(),
+                Err(error) => break refused(client.explain(error)).to_string(),
             },
         };
         for left in &response.left {
             let what = if left.unreadable { "cannot read" } else { "cannot rewrite" };
-            let _ = writeln!(io::stderr(), "{what} {}: {}", left.key, left.reason);
+            output::note(format_args!("{what} {}: {}", left.key, left.reason));
         }
-        if response.done || last_shown.is_none_or(|shown| shown.elapsed() >= PROGRESS_INTERVAL) {
-            last_shown = Some(Instant::now());
-            let _ = writeln!(io::stderr(), "{} examined, {} to go", response.examined, response.remaining);
-        }
+        progress.set(response.examined, Some(response.examined.saturating_add(response.remaining)));
         if response.done {
             print(&report(&response, args.dry_run))?;
             return verdict(&response);
@@ -64,7 +57,7 @@ fn report(last: &RewriteResponse, dry_run: bool) -> String {
     let line = |label: &str, value: &dyn std::fmt::Display| format!("{label:<24} {value}\n");
     let mut text = line("examined", &last.examined);
     for (version, count) in last.found_by_version.iter().collect::<BTreeMap<_, _>>() {
-        text += &line(&format!("  in {version}"), count);
+        text += &line(&format!("  in {}", output::inline(version)), count);
     }
     for (label, count) in [
         ("old version", last.old_version),

@@ -87,7 +87,7 @@ pub fn expand(path: &Path, report: &mut Report) -> Vec<File> {
 }
 
 /// Hidden files are left out: editors and archivers put their own beside the real ones.
-fn is_configuration(path: &Path) -> bool {
+pub fn is_configuration(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
         && path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))

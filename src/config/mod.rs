@@ -5,7 +5,7 @@ mod crds;
 mod diagnostic;
 mod document;
 mod encryption;
-mod files;
+pub mod files;
 mod flags;
 mod from_cluster;
 mod handlers;

@@ -8,7 +8,7 @@ mod tests;
 mod write;
 
 pub use read::{Document, documents};
-pub use write::to_string;
+pub use write::{steers_terminal, to_string};
 
 use super::json::{self, Value};
 

@@ -67,9 +67,15 @@ fn write_key(out: &mut String, key: &str, indent: usize) {
     out.push(':');
 }
 
+/// Control characters, line separators, and those that change the direction of text.
+pub fn steers_terminal(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// YAML 1.1 takes U+2028 and U+2029 for line breaks.
 fn needs_escape(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    steers_terminal(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 fn fits_block(text: &str) -> bool {

@@ -1,0 +1,132 @@
+//! `stowage resources` and `stowage backends`: what a server has.
+
+use serde_json::json;
+
+use super::client::{ClientArgs, refused};
+use super::names::Names;
+use super::table::Table;
+use super::{Error, output, print};
+use crate::grpc::api::{Backend, ListBackendsRequest, Resource};
+use crate::object::json::Value;
+use crate::object::name::api_version;
+use crate::object::yaml;
+
+#[derive(clap::Args)]
+pub struct ResourcesArgs {
+    /// Only this API group; '' is the core group
+    #[arg(long, value_name = "GROUP")]
+    api_group: Option<String>,
+    /// Only namespaced resources, or with =false only the others
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    namespaced: Option<bool>,
+    #[command(flatten)]
+    common: CommonArgs,
+}
+
+#[derive(clap::Args)]
+pub struct CommonArgs {
+    /// The form of the output [default: a table]
+    #[arg(short, long, value_enum, value_name = "FORMAT")]
+    output: Option<Form>,
+    /// Leave out the table's heading
+    #[arg(long)]
+    no_headers: bool,
+    #[command(flatten)]
+    client: ClientArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Form {
+    Json,
+    Yaml,
+    Name,
+    Wide,
+}
+
+/// One resource or backend, in every form.
+struct Entry {
+    name: String,
+    cells: Vec<String>,
+    value: Value,
+}
+
+pub async fn resources(args: ResourcesArgs) -> Result<(), Error> {
+    let names = Names::fetch(&args.common.client.connect().await?).await?;
+    let chosen = names.resources.iter().filter(|resource| {
+        args.api_group.as_ref().is_none_or(|group| *group == resource.group)
+            && args.namespaced.is_none_or(|namespaced| namespaced == resource.namespaced)
+    });
+    let heading = ["NAME", "SHORTNAMES", "APIVERSION", "NAMESPACED", "KIND", "VERSIONS", "SUBRESOURCES", "CATEGORIES"];
+    args.common.show(&heading[..if args.common.output == Some(Form::Wide) { 8 } else { 5 }], chosen.map(resource))?;
+    if names.incomplete {
+        Err(Error::new("there may be more: the server has not loaded its stored CRDs"))
+    } else {
+        Ok(())
+    }
+}
+
+fn resource(resource: &Resource) -> Entry {
+    let Resource {
+        resource: name, group, plural, singular, kind, namespaced, short_names, categories, versions, ..
+    } = resource;
+    let preferred = versions.first().cloned().unwrap_or_default();
+    let described: Vec<_> =
+        versions.iter().map(|it| json!({"name": it.name, "subresources": it.subresources})).collect();
+    Entry {
+        name: name.clone(),
+        cells: vec![
+            plural.clone(),
+            short_names.join(","),
+            api_version(group, &preferred.name),
+            namespaced.to_string(),
+            kind.clone(),
+            versions.iter().map(|version| &*version.name).collect::<Vec<_>>().join(","),
+            preferred.subresources.join(","),
+            categories.join(","),
+        ],
+        value: json!({
+            "resource": name, "group": group, "plural": plural, "singular": singular, "kind": kind,
+            "namespaced": namespaced, "shortNames": short_names, "categories": categories, "versions": described,
+        }),
+    }
+}
+
+pub async fn backends(args: CommonArgs) -> Result<(), Error> {
+    let client = args.client.connect().await?;
+    let backends = client.call(client.catalog().list_backends(ListBackendsRequest::default())).await;
+    let backends = backends.map_err(refused)?.backends;
+    args.show(&["ENDPOINT", "CLUSTERS", "HEALTHY", "VERSION", "ERROR"], backends.iter().map(backend))?;
+    match backends.iter().filter(|backend| !backend.healthy).count() {
+        0 => Ok(()),
+        unhealthy => Err(Error::new(format_args!("{unhealthy} of {} backends are unhealthy", backends.len()))),
+    }
+}
+
+fn backend(Backend { endpoint, clusters, healthy, error, server_version, .. }: &Backend) -> Entry {
+    Entry {
+        name: endpoint.clone(),
+        cells: vec![endpoint.clone(), clusters.join(","), healthy.to_string(), server_version.clone(), error.clone()],
+        value: json!({
+            "endpoint": endpoint, "clusters": clusters, "healthy": healthy, "error": error,
+            "serverVersion": server_version,
+        }),
+    }
+}
+
+impl CommonArgs {
+    fn show(&self, heading: &[&str], entries: impl Iterator<Item = Entry>) -> Result<(), Error> {
+        print(&match self.output {
+            Some(Form::Json) => format!("{:#}\n", entries.map(|entry| entry.value).collect::<Value>()),
+            Some(Form::Yaml) => yaml::to_string(&entries.map(|entry| entry.value).collect()),
+            Some(Form::Name) => entries.map(|entry| format!("{}\n", output::inline(&entry.name))).collect(),
+            Some(Form::Wide) | None => {
+                let mut table = Table::default();
+                if !self.no_headers {
+                    table.push(heading);
+                }
+                entries.for_each(|entry| table.push(entry.cells.iter().take(heading.len())));
+                table.take()
+            }
+        })
+    }
+}
