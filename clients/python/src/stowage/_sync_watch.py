@@ -41,7 +41,13 @@ class _Events:
     def __next__(self) -> Event:
         if self._closed.is_set():
             raise StopIteration
-        return next(self._events)
+        try:
+            return next(self._events)
+        except ValueError:
+            # What gRPC raises for a call on a channel that another thread has just closed.
+            if self._closed.is_set():
+                raise StopIteration from None
+            raise
 
     def _responses(self, request: pb.WatchRequest) -> Generator[pb.WatchResponse, None, None]:
         if self._closed.is_set():

@@ -25,55 +25,69 @@ _sym_db = _symbol_database.Default()
 from stowage.v1 import types_pb2 as stowage_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18stowage/v1/catalog.proto\x12\nstowage.v1\x1a\x16stowage/v1/types.proto\"$\n\x14ListResourcesRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"T\n\x15ListResourcesResponse\x12\'\n\tresources\x18\x01 \x03(\x0b\x32\x14.stowage.v1.Resource\x12\x12\n\nincomplete\x18\x02 \x01(\x08\"\xf7\x01\n\x08Resource\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\r\n\x05group\x18\x02 \x01(\t\x12\x0e\n\x06plural\x18\x03 \x01(\t\x12\x10\n\x08singular\x18\x04 \x01(\t\x12\x0c\n\x04kind\x18\x05 \x01(\t\x12\x12\n\nnamespaced\x18\x06 \x01(\x08\x12\x13\n\x0bshort_names\x18\x07 \x03(\t\x12\x12\n\ncategories\x18\x08 \x03(\t\x12.\n\x08versions\x18\t \x03(\x0b\x32\x1c.stowage.v1.Resource.Version\x1a-\n\x07Version\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0csubresources\x18\x02 \x03(\t\"\x95\x01\n\x17RegisterResourceRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12 \n\x05scope\x18\x04 \x01(\x0e\x32\x11.stowage.v1.Scope\x12\x0e\n\x06prefix\x18\x05 \x01(\t\x12\x17\n\x0fresource_prefix\x18\x06 \x01(\t\".\n\x18RegisterResourceResponse\x12\x12\n\nkey_prefix\x18\x01 \x01(\t\"-\n\x19UnregisterResourceRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\"\x1c\n\x1aUnregisterResourceResponse\"C\n\x0e\x45xplainRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"\xc4\x03\n\x0f\x45xplainResponse\x12\x36\n\tstored_as\x18\x01 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12\x34\n\x07\x63luster\x18\x02 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12\x33\n\x06prefix\x18\x03 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12\x37\n\nmedia_type\x18\x04 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12<\n\x0fstorage_version\x18\x05 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12\x11\n\tendpoints\x18\x06 \x03(\t\x12\x0b\n\x03key\x18\x07 \x01(\t\x12\x37\n\nencryption\x18\x08 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12\x14\n\x0creload_error\x18\t \x01(\t\x1a(\n\x07Setting\x12\r\n\x05value\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\"\x15\n\x13ListBackendsRequest\"=\n\x14ListBackendsResponse\x12%\n\x08\x62\x61\x63kends\x18\x01 \x03(\x0b\x32\x13.stowage.v1.Backend\"e\n\x07\x42\x61\x63kend\x12\x10\n\x08\x65ndpoint\x18\x01 \x01(\t\x12\x10\n\x08\x63lusters\x18\x02 \x03(\t\x12\x0f\n\x07healthy\x18\x03 \x01(\x08\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x16\n\x0eserver_version\x18\x05 \x01(\t\"\x92\x01\n\x1aListServiceMappingsRequest\x12\x0f\n\x05group\x18\x01 \x01(\tH\x00\x12\x1b\n\x11service_host_name\x18\x02 \x01(\tH\x00\x12\x18\n\x0egenerated_only\x18\x03 \x01(\x08H\x00\x12\"\n\x06\x66ormat\x18\x04 \x01(\x0e\x32\x12.stowage.v1.FormatB\x08\n\x06\x66ilter\"E\n\x1bListServiceMappingsResponse\x12&\n\x08mappings\x18\x01 \x03(\x0b\x32\x14.stowage.v1.Document\"\xa9\x01\n\x1cResolveResourceConfigRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0e\n\x04kind\x18\x02 \x01(\tH\x00\x12\x18\n\x0eterraform_type\x18\x03 \x01(\tH\x00\x12&\n\x06object\x18\x04 \x01(\x0b\x32\x14.stowage.v1.DocumentH\x00\x12\"\n\x06\x66ormat\x18\x05 \x01(\x0e\x32\x12.stowage.v1.FormatB\x04\n\x02\x62y\"F\n\x1dResolveResourceConfigResponse\x12%\n\x07\x63onfigs\x18\x01 \x03(\x0b\x32\x14.stowage.v1.Document*X\n\x05Scope\x12\x15\n\x11SCOPE_UNSPECIFIED\x10\x00\x12\x14\n\x10SCOPE_NAMESPACED\x10\x01\x12\x11\n\rSCOPE_CLUSTER\x10\x02\x12\x0f\n\x0bSCOPE_MIXED\x10\x03\x32\x9a\x05\n\x07\x43\x61talog\x12T\n\rListResources\x12 .stowage.v1.ListResourcesRequest\x1a!.stowage.v1.ListResourcesResponse\x12\x62\n\x10RegisterResource\x12#.stowage.v1.RegisterResourceRequest\x1a$.stowage.v1.RegisterResourceResponse\"\x03\x90\x02\x02\x12h\n\x12UnregisterResource\x12%.stowage.v1.UnregisterResourceRequest\x1a&.stowage.v1.UnregisterResourceResponse\"\x03\x90\x02\x02\x12\x42\n\x07\x45xplain\x12\x1a.stowage.v1.ExplainRequest\x1a\x1b.stowage.v1.ExplainResponse\x12Q\n\x0cListBackends\x12\x1f.stowage.v1.ListBackendsRequest\x1a .stowage.v1.ListBackendsResponse\x12\x66\n\x13ListServiceMappings\x12&.stowage.v1.ListServiceMappingsRequest\x1a\'.stowage.v1.ListServiceMappingsResponse\x12l\n\x15ResolveResourceConfig\x12(.stowage.v1.ResolveResourceConfigRequest\x1a).stowage.v1.ResolveResourceConfigResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18stowage/v1/catalog.proto\x12\nstowage.v1\x1a\x16stowage/v1/types.proto\"$\n\x14ListResourcesRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"T\n\x15ListResourcesResponse\x12\'\n\tresources\x18\x01 \x03(\x0b\x32\x14.stowage.v1.Resource\x12\x12\n\nincomplete\x18\x02 \x01(\x08\"\xd0\x03\n\x08Resource\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\r\n\x05group\x18\x02 \x01(\t\x12\x0e\n\x06plural\x18\x03 \x01(\t\x12\x10\n\x08singular\x18\x04 \x01(\t\x12\x0c\n\x04kind\x18\x05 \x01(\t\x12\x12\n\nnamespaced\x18\x06 \x01(\x08\x12\x13\n\x0bshort_names\x18\x07 \x03(\t\x12\x12\n\ncategories\x18\x08 \x03(\t\x12.\n\x08versions\x18\t \x03(\x0b\x32\x1c.stowage.v1.Resource.Version\x12\r\n\x05verbs\x18\n \x03(\t\x12\x11\n\tlist_kind\x18\x0b \x01(\t\x1a\x89\x01\n\x07Version\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0csubresources\x18\x02 \x03(\t\x12=\n\x13served_subresources\x18\x03 \x03(\x0b\x32 .stowage.v1.Resource.Subresource\x12\x1b\n\x13\x64\x65precation_warning\x18\x04 \x01(\t\x1aX\n\x0bSubresource\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05group\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x0c\n\x04kind\x18\x04 \x01(\t\x12\r\n\x05verbs\x18\x05 \x03(\t\"\x17\n\x15WatchResourcesRequest\"\x87\x01\n\x16WatchResourcesResponse\x12\'\n\tresources\x18\x01 \x03(\x0b\x32\x14.stowage.v1.Resource\x12\x30\n\x0egroup_versions\x18\x02 \x03(\x0b\x32\x18.stowage.v1.GroupVersion\x12\x12\n\nincomplete\x18\x03 \x01(\x08\"J\n\x0cGroupVersion\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x0c\n\x04hash\x18\x04 \x01(\t\"3\n\x11GetOpenApiRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"v\n\x12GetOpenApiResponse\x12\x0c\n\x04json\x18\x01 \x01(\t\x12\x0c\n\x04hash\x18\x02 \x01(\t\x12\x30\n\x0egroup_versions\x18\x03 \x03(\x0b\x32\x18.stowage.v1.GroupVersion\x12\x12\n\nincomplete\x18\x04 \x01(\x08\"\x95\x01\n\x17RegisterResourceRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12 \n\x05scope\x18\x04 \x01(\x0e\x32\x11.stowage.v1.Scope\x12\x0e\n\x06prefix\x18\x05 \x01(\t\x12\x17\n\x0fresource_prefix\x18\x06 \x01(\t\".\n\x18RegisterResourceResponse\x12\x12\n\nkey_prefix\x18\x01 \x01(\t\"-\n\x19UnregisterResourceRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\"\x1c\n\x1aUnregisterResourceResponse\"C\n\x0e\x45xplainRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"\xc4\x03\n\x0f\x45xplainResponse\x12\x36\n\tstored_as\x18\x01 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12\x34\n\x07\x63luster\x18\x02 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12\x33\n\x06prefix\x18\x03 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12\x37\n\nmedia_type\x18\x04 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12<\n\x0fstorage_version\x18\x05 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12\x11\n\tendpoints\x18\x06 \x03(\t\x12\x0b\n\x03key\x18\x07 \x01(\t\x12\x37\n\nencryption\x18\x08 \x01(\x0b\x32#.stowage.v1.ExplainResponse.Setting\x12\x14\n\x0creload_error\x18\t \x01(\t\x1a(\n\x07Setting\x12\r\n\x05value\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\"\x15\n\x13ListBackendsRequest\"=\n\x14ListBackendsResponse\x12%\n\x08\x62\x61\x63kends\x18\x01 \x03(\x0b\x32\x13.stowage.v1.Backend\"e\n\x07\x42\x61\x63kend\x12\x10\n\x08\x65ndpoint\x18\x01 \x01(\t\x12\x10\n\x08\x63lusters\x18\x02 \x03(\t\x12\x0f\n\x07healthy\x18\x03 \x01(\x08\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x16\n\x0eserver_version\x18\x05 \x01(\t\"\x92\x01\n\x1aListServiceMappingsRequest\x12\x0f\n\x05group\x18\x01 \x01(\tH\x00\x12\x1b\n\x11service_host_name\x18\x02 \x01(\tH\x00\x12\x18\n\x0egenerated_only\x18\x03 \x01(\x08H\x00\x12\"\n\x06\x66ormat\x18\x04 \x01(\x0e\x32\x12.stowage.v1.FormatB\x08\n\x06\x66ilter\"E\n\x1bListServiceMappingsResponse\x12&\n\x08mappings\x18\x01 \x03(\x0b\x32\x14.stowage.v1.Document\"\xa9\x01\n\x1cResolveResourceConfigRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0e\n\x04kind\x18\x02 \x01(\tH\x00\x12\x18\n\x0eterraform_type\x18\x03 \x01(\tH\x00\x12&\n\x06object\x18\x04 \x01(\x0b\x32\x14.stowage.v1.DocumentH\x00\x12\"\n\x06\x66ormat\x18\x05 \x01(\x0e\x32\x12.stowage.v1.FormatB\x04\n\x02\x62y\"F\n\x1dResolveResourceConfigResponse\x12%\n\x07\x63onfigs\x18\x01 \x03(\x0b\x32\x14.stowage.v1.Document*X\n\x05Scope\x12\x15\n\x11SCOPE_UNSPECIFIED\x10\x00\x12\x14\n\x10SCOPE_NAMESPACED\x10\x01\x12\x11\n\rSCOPE_CLUSTER\x10\x02\x12\x0f\n\x0bSCOPE_MIXED\x10\x03\x32\xc7\x06\n\x07\x43\x61talog\x12T\n\rListResources\x12 .stowage.v1.ListResourcesRequest\x1a!.stowage.v1.ListResourcesResponse\x12Y\n\x0eWatchResources\x12!.stowage.v1.WatchResourcesRequest\x1a\".stowage.v1.WatchResourcesResponse0\x01\x12P\n\nGetOpenApi\x12\x1d.stowage.v1.GetOpenApiRequest\x1a\x1e.stowage.v1.GetOpenApiResponse\"\x03\x90\x02\x01\x12\x62\n\x10RegisterResource\x12#.stowage.v1.RegisterResourceRequest\x1a$.stowage.v1.RegisterResourceResponse\"\x03\x90\x02\x02\x12h\n\x12UnregisterResource\x12%.stowage.v1.UnregisterResourceRequest\x1a&.stowage.v1.UnregisterResourceResponse\"\x03\x90\x02\x02\x12\x42\n\x07\x45xplain\x12\x1a.stowage.v1.ExplainRequest\x1a\x1b.stowage.v1.ExplainResponse\x12Q\n\x0cListBackends\x12\x1f.stowage.v1.ListBackendsRequest\x1a .stowage.v1.ListBackendsResponse\x12\x66\n\x13ListServiceMappings\x12&.stowage.v1.ListServiceMappingsRequest\x1a\'.stowage.v1.ListServiceMappingsResponse\x12l\n\x15ResolveResourceConfig\x12(.stowage.v1.ResolveResourceConfigRequest\x1a).stowage.v1.ResolveResourceConfigResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stowage.v1.catalog_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_CATALOG'].methods_by_name['GetOpenApi']._loaded_options = None
+  _globals['_CATALOG'].methods_by_name['GetOpenApi']._serialized_options = b'\220\002\001'
   _globals['_CATALOG'].methods_by_name['RegisterResource']._loaded_options = None
   _globals['_CATALOG'].methods_by_name['RegisterResource']._serialized_options = b'\220\002\002'
   _globals['_CATALOG'].methods_by_name['UnregisterResource']._loaded_options = None
   _globals['_CATALOG'].methods_by_name['UnregisterResource']._serialized_options = b'\220\002\002'
-  _globals['_SCOPE']._serialized_start=1892
-  _globals['_SCOPE']._serialized_end=1980
+  _globals['_SCOPE']._serialized_start=2521
+  _globals['_SCOPE']._serialized_end=2609
   _globals['_LISTRESOURCESREQUEST']._serialized_start=64
   _globals['_LISTRESOURCESREQUEST']._serialized_end=100
   _globals['_LISTRESOURCESRESPONSE']._serialized_start=102
   _globals['_LISTRESOURCESRESPONSE']._serialized_end=186
   _globals['_RESOURCE']._serialized_start=189
-  _globals['_RESOURCE']._serialized_end=436
-  _globals['_RESOURCE_VERSION']._serialized_start=391
-  _globals['_RESOURCE_VERSION']._serialized_end=436
-  _globals['_REGISTERRESOURCEREQUEST']._serialized_start=439
-  _globals['_REGISTERRESOURCEREQUEST']._serialized_end=588
-  _globals['_REGISTERRESOURCERESPONSE']._serialized_start=590
-  _globals['_REGISTERRESOURCERESPONSE']._serialized_end=636
-  _globals['_UNREGISTERRESOURCEREQUEST']._serialized_start=638
-  _globals['_UNREGISTERRESOURCEREQUEST']._serialized_end=683
-  _globals['_UNREGISTERRESOURCERESPONSE']._serialized_start=685
-  _globals['_UNREGISTERRESOURCERESPONSE']._serialized_end=713
-  _globals['_EXPLAINREQUEST']._serialized_start=715
-  _globals['_EXPLAINREQUEST']._serialized_end=782
-  _globals['_EXPLAINRESPONSE']._serialized_start=785
-  _globals['_EXPLAINRESPONSE']._serialized_end=1237
-  _globals['_EXPLAINRESPONSE_SETTING']._serialized_start=1197
-  _globals['_EXPLAINRESPONSE_SETTING']._serialized_end=1237
-  _globals['_LISTBACKENDSREQUEST']._serialized_start=1239
-  _globals['_LISTBACKENDSREQUEST']._serialized_end=1260
-  _globals['_LISTBACKENDSRESPONSE']._serialized_start=1262
-  _globals['_LISTBACKENDSRESPONSE']._serialized_end=1323
-  _globals['_BACKEND']._serialized_start=1325
-  _globals['_BACKEND']._serialized_end=1426
-  _globals['_LISTSERVICEMAPPINGSREQUEST']._serialized_start=1429
-  _globals['_LISTSERVICEMAPPINGSREQUEST']._serialized_end=1575
-  _globals['_LISTSERVICEMAPPINGSRESPONSE']._serialized_start=1577
-  _globals['_LISTSERVICEMAPPINGSRESPONSE']._serialized_end=1646
-  _globals['_RESOLVERESOURCECONFIGREQUEST']._serialized_start=1649
-  _globals['_RESOLVERESOURCECONFIGREQUEST']._serialized_end=1818
-  _globals['_RESOLVERESOURCECONFIGRESPONSE']._serialized_start=1820
-  _globals['_RESOLVERESOURCECONFIGRESPONSE']._serialized_end=1890
-  _globals['_CATALOG']._serialized_start=1983
-  _globals['_CATALOG']._serialized_end=2649
+  _globals['_RESOURCE']._serialized_end=653
+  _globals['_RESOURCE_VERSION']._serialized_start=426
+  _globals['_RESOURCE_VERSION']._serialized_end=563
+  _globals['_RESOURCE_SUBRESOURCE']._serialized_start=565
+  _globals['_RESOURCE_SUBRESOURCE']._serialized_end=653
+  _globals['_WATCHRESOURCESREQUEST']._serialized_start=655
+  _globals['_WATCHRESOURCESREQUEST']._serialized_end=678
+  _globals['_WATCHRESOURCESRESPONSE']._serialized_start=681
+  _globals['_WATCHRESOURCESRESPONSE']._serialized_end=816
+  _globals['_GROUPVERSION']._serialized_start=818
+  _globals['_GROUPVERSION']._serialized_end=892
+  _globals['_GETOPENAPIREQUEST']._serialized_start=894
+  _globals['_GETOPENAPIREQUEST']._serialized_end=945
+  _globals['_GETOPENAPIRESPONSE']._serialized_start=947
+  _globals['_GETOPENAPIRESPONSE']._serialized_end=1065
+  _globals['_REGISTERRESOURCEREQUEST']._serialized_start=1068
+  _globals['_REGISTERRESOURCEREQUEST']._serialized_end=1217
+  _globals['_REGISTERRESOURCERESPONSE']._serialized_start=1219
+  _globals['_REGISTERRESOURCERESPONSE']._serialized_end=1265
+  _globals['_UNREGISTERRESOURCEREQUEST']._serialized_start=1267
+  _globals['_UNREGISTERRESOURCEREQUEST']._serialized_end=1312
+  _globals['_UNREGISTERRESOURCERESPONSE']._serialized_start=1314
+  _globals['_UNREGISTERRESOURCERESPONSE']._serialized_end=1342
+  _globals['_EXPLAINREQUEST']._serialized_start=1344
+  _globals['_EXPLAINREQUEST']._serialized_end=1411
+  _globals['_EXPLAINRESPONSE']._serialized_start=1414
+  _globals['_EXPLAINRESPONSE']._serialized_end=1866
+  _globals['_EXPLAINRESPONSE_SETTING']._serialized_start=1826
+  _globals['_EXPLAINRESPONSE_SETTING']._serialized_end=1866
+  _globals['_LISTBACKENDSREQUEST']._serialized_start=1868
+  _globals['_LISTBACKENDSREQUEST']._serialized_end=1889
+  _globals['_LISTBACKENDSRESPONSE']._serialized_start=1891
+  _globals['_LISTBACKENDSRESPONSE']._serialized_end=1952
+  _globals['_BACKEND']._serialized_start=1954
+  _globals['_BACKEND']._serialized_end=2055
+  _globals['_LISTSERVICEMAPPINGSREQUEST']._serialized_start=2058
+  _globals['_LISTSERVICEMAPPINGSREQUEST']._serialized_end=2204
+  _globals['_LISTSERVICEMAPPINGSRESPONSE']._serialized_start=2206
+  _globals['_LISTSERVICEMAPPINGSRESPONSE']._serialized_end=2275
+  _globals['_RESOLVERESOURCECONFIGREQUEST']._serialized_start=2278
+  _globals['_RESOLVERESOURCECONFIGREQUEST']._serialized_end=2447
+  _globals['_RESOLVERESOURCECONFIGRESPONSE']._serialized_start=2449
+  _globals['_RESOLVERESOURCECONFIGRESPONSE']._serialized_end=2519
+  _globals['_CATALOG']._serialized_start=2612
+  _globals['_CATALOG']._serialized_end=3451
 # @@protoc_insertion_point(module_scope)

@@ -94,16 +94,55 @@ class Resource(google.protobuf.message.Message):
 
         NAME_FIELD_NUMBER: builtins.int
         SUBRESOURCES_FIELD_NUMBER: builtins.int
+        SERVED_SUBRESOURCES_FIELD_NUMBER: builtins.int
+        DEPRECATION_WARNING_FIELD_NUMBER: builtins.int
         name: builtins.str
+        deprecation_warning: builtins.str
+        """Empty unless the version is deprecated."""
         @property
-        def subresources(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+        def subresources(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+            """The names of those that it declares."""
+
+        @property
+        def served_subresources(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Resource.Subresource]:
+            """Those that Storage serves: none of a Passthrough resource."""
+
         def __init__(
             self,
             *,
             name: builtins.str = ...,
             subresources: collections.abc.Iterable[builtins.str] | None = ...,
+            served_subresources: collections.abc.Iterable[global___Resource.Subresource] | None = ...,
+            deprecation_warning: builtins.str = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["name", b"name", "subresources", b"subresources"]) -> None: ...
+        def ClearField(self, field_name: typing.Literal["deprecation_warning", b"deprecation_warning", "name", b"name", "served_subresources", b"served_subresources", "subresources", b"subresources"]) -> None: ...
+
+    @typing.final
+    class Subresource(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        NAME_FIELD_NUMBER: builtins.int
+        GROUP_FIELD_NUMBER: builtins.int
+        VERSION_FIELD_NUMBER: builtins.int
+        KIND_FIELD_NUMBER: builtins.int
+        VERBS_FIELD_NUMBER: builtins.int
+        name: builtins.str
+        group: builtins.str
+        """The type that it reads and writes: the resource's own, or a Scale."""
+        version: builtins.str
+        kind: builtins.str
+        @property
+        def verbs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+        def __init__(
+            self,
+            *,
+            name: builtins.str = ...,
+            group: builtins.str = ...,
+            version: builtins.str = ...,
+            kind: builtins.str = ...,
+            verbs: collections.abc.Iterable[builtins.str] | None = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["group", b"group", "kind", b"kind", "name", b"name", "verbs", b"verbs", "version", b"version"]) -> None: ...
 
     RESOURCE_FIELD_NUMBER: builtins.int
     GROUP_FIELD_NUMBER: builtins.int
@@ -114,6 +153,8 @@ class Resource(google.protobuf.message.Message):
     SHORT_NAMES_FIELD_NUMBER: builtins.int
     CATEGORIES_FIELD_NUMBER: builtins.int
     VERSIONS_FIELD_NUMBER: builtins.int
+    VERBS_FIELD_NUMBER: builtins.int
+    LIST_KIND_FIELD_NUMBER: builtins.int
     resource: builtins.str
     """"<plural>.<group>": what Storage requests take."""
     group: builtins.str
@@ -121,6 +162,7 @@ class Resource(google.protobuf.message.Message):
     singular: builtins.str
     kind: builtins.str
     namespaced: builtins.bool
+    list_kind: builtins.str
     @property
     def short_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -128,6 +170,10 @@ class Resource(google.protobuf.message.Message):
     @property
     def versions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Resource.Version]:
         """The preferred one first."""
+
+    @property
+    def verbs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """As API discovery names them. A read-only server has only those that read."""
 
     def __init__(
         self,
@@ -141,10 +187,128 @@ class Resource(google.protobuf.message.Message):
         short_names: collections.abc.Iterable[builtins.str] | None = ...,
         categories: collections.abc.Iterable[builtins.str] | None = ...,
         versions: collections.abc.Iterable[global___Resource.Version] | None = ...,
+        verbs: collections.abc.Iterable[builtins.str] | None = ...,
+        list_kind: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["categories", b"categories", "group", b"group", "kind", b"kind", "namespaced", b"namespaced", "plural", b"plural", "resource", b"resource", "short_names", b"short_names", "singular", b"singular", "versions", b"versions"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["categories", b"categories", "group", b"group", "kind", b"kind", "list_kind", b"list_kind", "namespaced", b"namespaced", "plural", b"plural", "resource", b"resource", "short_names", b"short_names", "singular", b"singular", "verbs", b"verbs", "versions", b"versions"]) -> None: ...
 
 global___Resource = Resource
+
+@typing.final
+class WatchResourcesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___WatchResourcesRequest = WatchResourcesRequest
+
+@typing.final
+class WatchResourcesResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESOURCES_FIELD_NUMBER: builtins.int
+    GROUP_VERSIONS_FIELD_NUMBER: builtins.int
+    INCOMPLETE_FIELD_NUMBER: builtins.int
+    incomplete: builtins.bool
+    """As in ListResourcesResponse."""
+    @property
+    def resources(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Resource]: ...
+    @property
+    def group_versions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GroupVersion]:
+        """Sorted by group, and in each the preferred version first."""
+
+    def __init__(
+        self,
+        *,
+        resources: collections.abc.Iterable[global___Resource] | None = ...,
+        group_versions: collections.abc.Iterable[global___GroupVersion] | None = ...,
+        incomplete: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group_versions", b"group_versions", "incomplete", b"incomplete", "resources", b"resources"]) -> None: ...
+
+global___WatchResourcesResponse = WatchResourcesResponse
+
+@typing.final
+class GroupVersion(google.protobuf.message.Message):
+    """A version of a group in which some resource is served."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUP_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    PATH_FIELD_NUMBER: builtins.int
+    HASH_FIELD_NUMBER: builtins.int
+    group: builtins.str
+    version: builtins.str
+    path: builtins.str
+    """"api/v1" or "apis/<group>/<version>": its key in /openapi/v3."""
+    hash: builtins.str
+    """Changes whenever its OpenAPI document does."""
+    def __init__(
+        self,
+        *,
+        group: builtins.str = ...,
+        version: builtins.str = ...,
+        path: builtins.str = ...,
+        hash: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group", b"group", "hash", b"hash", "path", b"path", "version", b"version"]) -> None: ...
+
+global___GroupVersion = GroupVersion
+
+@typing.final
+class GetOpenApiRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUP_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    group: builtins.str
+    """Empty: the core group."""
+    version: builtins.str
+    """Empty, with no group: the index."""
+    def __init__(
+        self,
+        *,
+        group: builtins.str = ...,
+        version: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group", b"group", "version", b"version"]) -> None: ...
+
+global___GetOpenApiRequest = GetOpenApiRequest
+
+@typing.final
+class GetOpenApiResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JSON_FIELD_NUMBER: builtins.int
+    HASH_FIELD_NUMBER: builtins.int
+    GROUP_VERSIONS_FIELD_NUMBER: builtins.int
+    INCOMPLETE_FIELD_NUMBER: builtins.int
+    json: builtins.str
+    """The document, as JSON text. That of a large group can exceed 4 MiB."""
+    hash: builtins.str
+    """The document's, as the index has it. Empty if it is incomplete."""
+    incomplete: builtins.bool
+    """The stored CRDs have not loaded, or a file no longer holds a schema that is
+    in use, whose kind is then shown without its fields. Do not cache this.
+    """
+    @property
+    def group_versions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GroupVersion]:
+        """The index, in the order of WatchResourcesResponse."""
+
+    def __init__(
+        self,
+        *,
+        json: builtins.str = ...,
+        hash: builtins.str = ...,
+        group_versions: collections.abc.Iterable[global___GroupVersion] | None = ...,
+        incomplete: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group_versions", b"group_versions", "hash", b"hash", "incomplete", b"incomplete", "json", b"json"]) -> None: ...
+
+global___GetOpenApiResponse = GetOpenApiResponse
 
 @typing.final
 class RegisterResourceRequest(google.protobuf.message.Message):

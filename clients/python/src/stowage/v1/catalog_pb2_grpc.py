@@ -40,6 +40,16 @@ class CatalogStub(object):
                 request_serializer=stowage_dot_v1_dot_catalog__pb2.ListResourcesRequest.SerializeToString,
                 response_deserializer=stowage_dot_v1_dot_catalog__pb2.ListResourcesResponse.FromString,
                 _registered_method=True)
+        self.WatchResources = channel.unary_stream(
+                '/stowage.v1.Catalog/WatchResources',
+                request_serializer=stowage_dot_v1_dot_catalog__pb2.WatchResourcesRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_catalog__pb2.WatchResourcesResponse.FromString,
+                _registered_method=True)
+        self.GetOpenApi = channel.unary_unary(
+                '/stowage.v1.Catalog/GetOpenApi',
+                request_serializer=stowage_dot_v1_dot_catalog__pb2.GetOpenApiRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_catalog__pb2.GetOpenApiResponse.FromString,
+                _registered_method=True)
         self.RegisterResource = channel.unary_unary(
                 '/stowage.v1.Catalog/RegisterResource',
                 request_serializer=stowage_dot_v1_dot_catalog__pb2.RegisterResourceRequest.SerializeToString,
@@ -78,6 +88,22 @@ class CatalogServicer(object):
 
     def ListResources(self, request, context):
         """Lists resources, with what a frontend needs to answer API discovery.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchResources(self, request, context):
+        """Sends the whole catalog now, and again whenever a resource or a schema
+        changes. A slow reader skips to the latest. Ends with UNAVAILABLE when the
+        server stops.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetOpenApi(self, request, context):
+        """Gives the OpenAPI v3 document of one group and version, or the index of all.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -134,6 +160,16 @@ def add_CatalogServicer_to_server(servicer, server):
                     servicer.ListResources,
                     request_deserializer=stowage_dot_v1_dot_catalog__pb2.ListResourcesRequest.FromString,
                     response_serializer=stowage_dot_v1_dot_catalog__pb2.ListResourcesResponse.SerializeToString,
+            ),
+            'WatchResources': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchResources,
+                    request_deserializer=stowage_dot_v1_dot_catalog__pb2.WatchResourcesRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_catalog__pb2.WatchResourcesResponse.SerializeToString,
+            ),
+            'GetOpenApi': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetOpenApi,
+                    request_deserializer=stowage_dot_v1_dot_catalog__pb2.GetOpenApiRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_catalog__pb2.GetOpenApiResponse.SerializeToString,
             ),
             'RegisterResource': grpc.unary_unary_rpc_method_handler(
                     servicer.RegisterResource,
@@ -194,6 +230,60 @@ class Catalog(object):
             '/stowage.v1.Catalog/ListResources',
             stowage_dot_v1_dot_catalog__pb2.ListResourcesRequest.SerializeToString,
             stowage_dot_v1_dot_catalog__pb2.ListResourcesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchResources(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/stowage.v1.Catalog/WatchResources',
+            stowage_dot_v1_dot_catalog__pb2.WatchResourcesRequest.SerializeToString,
+            stowage_dot_v1_dot_catalog__pb2.WatchResourcesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetOpenApi(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stowage.v1.Catalog/GetOpenApi',
+            stowage_dot_v1_dot_catalog__pb2.GetOpenApiRequest.SerializeToString,
+            stowage_dot_v1_dot_catalog__pb2.GetOpenApiResponse.FromString,
             options,
             channel_credentials,
             insecure,

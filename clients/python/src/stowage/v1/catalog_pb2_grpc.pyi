@@ -27,6 +27,21 @@ class CatalogStub:
     ]
     """Lists resources, with what a frontend needs to answer API discovery."""
 
+    WatchResources: grpc.UnaryStreamMultiCallable[
+        stowage.v1.catalog_pb2.WatchResourcesRequest,
+        stowage.v1.catalog_pb2.WatchResourcesResponse,
+    ]
+    """Sends the whole catalog now, and again whenever a resource or a schema
+    changes. A slow reader skips to the latest. Ends with UNAVAILABLE when the
+    server stops.
+    """
+
+    GetOpenApi: grpc.UnaryUnaryMultiCallable[
+        stowage.v1.catalog_pb2.GetOpenApiRequest,
+        stowage.v1.catalog_pb2.GetOpenApiResponse,
+    ]
+    """Gives the OpenAPI v3 document of one group and version, or the index of all."""
+
     RegisterResource: grpc.UnaryUnaryMultiCallable[
         stowage.v1.catalog_pb2.RegisterResourceRequest,
         stowage.v1.catalog_pb2.RegisterResourceResponse,
@@ -74,6 +89,21 @@ class CatalogAsyncStub:
         stowage.v1.catalog_pb2.ListResourcesResponse,
     ]
     """Lists resources, with what a frontend needs to answer API discovery."""
+
+    WatchResources: grpc.aio.UnaryStreamMultiCallable[
+        stowage.v1.catalog_pb2.WatchResourcesRequest,
+        stowage.v1.catalog_pb2.WatchResourcesResponse,
+    ]
+    """Sends the whole catalog now, and again whenever a resource or a schema
+    changes. A slow reader skips to the latest. Ends with UNAVAILABLE when the
+    server stops.
+    """
+
+    GetOpenApi: grpc.aio.UnaryUnaryMultiCallable[
+        stowage.v1.catalog_pb2.GetOpenApiRequest,
+        stowage.v1.catalog_pb2.GetOpenApiResponse,
+    ]
+    """Gives the OpenAPI v3 document of one group and version, or the index of all."""
 
     RegisterResource: grpc.aio.UnaryUnaryMultiCallable[
         stowage.v1.catalog_pb2.RegisterResourceRequest,
@@ -124,6 +154,25 @@ class CatalogServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[stowage.v1.catalog_pb2.ListResourcesResponse, collections.abc.Awaitable[stowage.v1.catalog_pb2.ListResourcesResponse]]:
         """Lists resources, with what a frontend needs to answer API discovery."""
+
+    @abc.abstractmethod
+    def WatchResources(
+        self,
+        request: stowage.v1.catalog_pb2.WatchResourcesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[stowage.v1.catalog_pb2.WatchResourcesResponse], collections.abc.AsyncIterator[stowage.v1.catalog_pb2.WatchResourcesResponse]]:
+        """Sends the whole catalog now, and again whenever a resource or a schema
+        changes. A slow reader skips to the latest. Ends with UNAVAILABLE when the
+        server stops.
+        """
+
+    @abc.abstractmethod
+    def GetOpenApi(
+        self,
+        request: stowage.v1.catalog_pb2.GetOpenApiRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[stowage.v1.catalog_pb2.GetOpenApiResponse, collections.abc.Awaitable[stowage.v1.catalog_pb2.GetOpenApiResponse]]:
+        """Gives the OpenAPI v3 document of one group and version, or the index of all."""
 
     @abc.abstractmethod
     def RegisterResource(
