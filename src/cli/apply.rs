@@ -188,11 +188,13 @@ fn replacement(mut text: String, namespace: &str, before: Option<&str>, is_from_
     if is_from_yaml && spelled(&text) == spelled(before) { before.to_owned() } else { text }
 }
 
-/// Names the line of each field at fault.
+/// Names the line of the first field at fault.
 fn refusal(manifest: &Manifest, of: &Type, status: Status) -> Error {
     let (causes, label) = (causes(&status), inline(&of.label(&manifest.name)).into_owned());
     let text = |cause: &Value, name: &str| cause[name].as_str().unwrap_or_default().to_owned();
-    let field = causes.first().map(|cause| text(cause, "field")).unwrap_or_default();
+    // A value of the wrong type has no cause, but its message starts with the field.
+    let from_message = || status.message().split(": ").next().unwrap_or_default().to_owned();
+    let field = causes.first().map_or_else(from_message, |cause| text(cause, "field"));
     let field = field.trim_start_matches('.');
     if !causes.iter().any(|cause| cause["reason"] == "FieldManagerConflict") {
         return manifest.place.error(field, format_args!("{label}: {}", refused(status)));

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use super::{Error, Exit, progress};
 use crate::object::yaml::steers_terminal;
@@ -42,10 +42,10 @@ pub fn print(text: &str) -> Result<(), Error> {
 
 /// For a command whose output is its only work: the error of a closed pipe ends it quietly.
 pub fn stream(text: &str) -> Result<(), Error> {
-    let written = progress::aside(|| {
-        let mut out = io::stdout().lock();
-        out.write_all(lines(text).as_bytes()).and_then(|()| out.flush())
-    });
+    let mut out = io::stdout().lock();
+    let is_on_screen = out.is_terminal();
+    let mut write = || out.write_all(lines(text).as_bytes()).and_then(|()| out.flush());
+    let written = if is_on_screen { progress::aside(write) } else { write() };
     written.map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Error::silent(Exit::Unread),
         _ => Error::new(format_args!("cannot write the output: {error}")),

@@ -13,7 +13,7 @@ use super::names::{Names, Type};
 use super::printer::{Layout, PrintArgs, Printer};
 use super::selection::SelectionArgs;
 use super::{Error, output};
-use crate::grpc::api::{EventType, ListRequest, WatchRequest};
+use crate::grpc::api::{EventType, ListRequest, ResourceVersionMatch, WatchRequest};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -160,9 +160,22 @@ impl Follower<'_> {
         Item { text: object.to_string(), cells: vec![name.into()] }
     }
 
+    /// A store that was restored from a backup may be behind the watch, which would wait for it in silence.
+    async fn check_reached(&self, version: &str) -> Result<(), Status> {
+        let request = ListRequest {
+            limit: 1,
+            resource_version: version.to_owned(),
+            resource_version_match: ResourceVersionMatch::NotOlderThan.into(),
+            ..self.request.clone()
+        };
+        self.client.call(self.client.storage().list(request)).await.map(drop)
+    }
+
     async fn run(&mut self) -> Result<Infallible, Break> {
-        if self.resume_from.is_none() {
-            self.list(true).await?;
+        match &self.resume_from {
+            None => self.list(true).await?,
+            Some(version) if self.pause.is_some() => self.check_reached(version).await.map_err(Break::Call)?,
+            Some(_) => {}
         }
         let ListRequest { resource, version, namespace, label_selector, field_selector, view, format, .. } =
             self.request.clone();

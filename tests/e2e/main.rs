@@ -8,6 +8,7 @@ mod apply;
 mod builtin;
 mod cache;
 mod cel;
+mod cli;
 mod cohabitation;
 mod compaction;
 mod config;
