@@ -38,4 +38,14 @@ fn the_quickstart_does_what_it_says() {
     assert_eq!(listed["items"][0]["value"]["spec"]["replicas"], 3);
     assert_eq!(route["storedAs"]["value"], "widgets.example.com");
     assert!(route["cluster"]["source"].as_str().unwrap().contains(".yaml"), "{route}");
+
+    let commands = readme.lines().filter_map(|line| line.strip_prefix("stowage get ")).map(|arguments| {
+        let words: Vec<_> = ["get", "--server", server.address()].into_iter().chain(arguments.split(' ')).collect();
+        Setup::default().run(&words).success()
+    });
+    let printed: Vec<_> = commands.collect();
+    let [table, yaml] = &printed[..] else { panic!("{printed:#?}") };
+    let rows: Vec<Vec<_>> = table.lines().map(|row| row.split_whitespace().take(2).collect()).collect();
+    assert_eq!(rows, [["NAMESPACE", "NAME"], ["default", "first"]]);
+    assert!(yaml.contains("kind: Widget\n") && yaml.contains("replicas: 3\n"), "{yaml}");
 }
