@@ -12,6 +12,7 @@ use super::{PATIENCE, name_of, parse};
 pub struct Change {
     pub kind: EventType,
     pub object: Value,
+    pub previous: Option<Value>,
     pub resource_version: String,
 }
 
@@ -33,7 +34,8 @@ impl Watcher {
         loop {
             if let Some(event) = self.events.pop_front() {
                 let (kind, object) = (event.r#type(), parse(event.object));
-                return Ok(Change { kind, object, resource_version: event.resource_version });
+                let previous = event.previous.map(|previous| parse(Some(previous)));
+                return Ok(Change { kind, object, previous, resource_version: event.resource_version });
             }
             self.receive().await?;
         }

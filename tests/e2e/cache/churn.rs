@@ -80,7 +80,7 @@ impl Mirror {
                     Err(error) => Err(error),
                 },
             };
-            let Change { kind, object, resource_version } = match change {
+            let Change { kind, object, resource_version, .. } = match change {
                 Ok(change) => change,
                 Err(error) => {
                     self.watch = None;
