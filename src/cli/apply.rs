@@ -192,8 +192,8 @@ fn replacement(mut text: String, namespace: &str, before: Option<&str>, is_from_
 fn refusal(manifest: &Manifest, of: &Type, status: Status) -> Error {
     let (causes, label) = (causes(&status), inline(&of.label(&manifest.name)).into_owned());
     let text = |cause: &Value, name: &str| cause[name].as_str().unwrap_or_default().to_owned();
-    // A value of the wrong type has no cause, but its message starts with the field.
-    let from_message = || status.message().split(": ").next().unwrap_or_default().to_owned();
+    // A value of the wrong type has no cause, but one part of its message is the field.
+    let from_message = || status.message().split(": ").find(|part| !part.contains(' ')).unwrap_or_default().to_owned();
     let field = causes.first().map_or_else(from_message, |cause| text(cause, "field"));
     let field = field.trim_start_matches('.');
     if !causes.iter().any(|cause| cause["reason"] == "FieldManagerConflict") {

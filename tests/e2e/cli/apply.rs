@@ -51,6 +51,7 @@ fn a_bad_document_is_named_by_its_line_and_the_others_are_applied() {
         (note("123", "", "x"), "<stdin>:10: metadata.name must be a string"),
         (note("x", "", "x").replace("Note", "Nota"), "<stdin>:9: the server has no kind \"Nota\""),
         (note("x", "", &"x".repeat(5001)), "<stdin>:12: note.example.com/x: "),
+        (note("x", "", "[]"), "<stdin>:12: note.example.com/x: "),
         (note("x", "namespace: far", "x"), "<stdin>:10: the namespace is \"far\""),
     ]
     .into_iter()
