@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from harness import BUILD_SECONDS, ROOT, program, run, running, server
+from processes import BUILD_SECONDS, ROOT, program, run, running, server
 
 LIFE_OF_A_WIDGET = """\
 created demo replicas=1

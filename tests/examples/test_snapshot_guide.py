@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import PATIENCE_SECONDS, ROOT, program, run, running, server
+from processes import PATIENCE_SECONDS, ROOT, program, run, running, server
 
 GUIDE = (ROOT / "docs/guides/debugging.md").read_text()
 STORED = ROOT / "conformance/stored"
