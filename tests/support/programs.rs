@@ -21,6 +21,10 @@ pub fn kube_apiserver() -> Option<PathBuf> {
     optional("STOWAGE_TEST_KUBE_APISERVER", "kube-apiserver")
 }
 
+pub fn kubectl() -> Option<PathBuf> {
+    optional("STOWAGE_TEST_KUBECTL", "kubectl")
+}
+
 pub fn kubeadm() -> Option<PathBuf> {
     optional("STOWAGE_TEST_KUBEADM", "kubeadm")
 }

@@ -1,0 +1,1 @@
+"""A Kubernetes API server that only speaks HTTP: all that concerns storage is stowage's."""

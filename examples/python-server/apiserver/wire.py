@@ -1,0 +1,112 @@
+"""What Kubernetes' HTTP API has in every call: bodies, options, warnings and Status errors."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from stowage import ApiError, Document, Object, StowageError, View
+
+T = TypeVar("T")
+
+_TABLES: dict[str, View] = {
+    "": "table",
+    "Metadata": "table",
+    "Object": "table_with_objects",
+    "None": "table_cells_only",
+}
+
+
+def status(outcome: str, **members: Any) -> Object:
+    return {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": outcome, **members}
+
+
+def refusal(code: int, reason: str, message: str) -> ApiError:
+    return ApiError(status("Failure", code=code, reason=reason, message=message))
+
+
+def bad_request(message: str) -> ApiError:
+    return refusal(400, "BadRequest", message)
+
+
+@web.middleware
+async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Answers every failure with a Status. stowage's own pass through as they are."""
+    try:
+        # Or a web page could reach loopback under a name of its own.
+        if request.host.partition(":")[0] not in ("127.0.0.1", "localhost"):
+            raise refusal(403, "Forbidden", "this server has no authentication, so it answers only as localhost")
+        return await handler(request)
+    except StowageError as error:
+        return answer(error.status, code=error.http_code)
+    except web.HTTPError as error:
+        failure = refusal(
+            error.status, error.reason.replace(" ", ""), f"{request.method} {request.path}: {error.reason}"
+        )
+        return answer(failure.status, code=error.status)
+
+
+def answer(body: Object, warnings: Iterable[str] = (), code: int = 200) -> web.Response:
+    return web.json_response(body, status=code, headers=warning_headers(warnings))
+
+
+def warning_headers(warnings: Iterable[str]) -> list[tuple[str, str]]:
+    return [("Warning", f"299 - {json.dumps(warning, ensure_ascii=False)}") for warning in warnings]
+
+
+def choice(name: str, given: object, choices: Mapping[str, T]) -> T:
+    if not isinstance(given, str) or given not in choices:
+        raise bad_request(f"{name} must be one of {', '.join(filter(None, choices))}")
+    return choices[given]
+
+
+def flag(request: web.Request, name: str) -> bool:
+    return request.query.get(name, "false").lower() not in ("false", "0")
+
+
+def number(request: web.Request, name: str) -> int:
+    text = request.query.get(name) or "0"
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise bad_request(f"{name} must be a whole number")
+    return int(text)
+
+
+def view(request: web.Request) -> View:
+    preferred = request.headers.get("Accept", "").partition(",")[0]
+    if "as=Table" in preferred:
+        return choice("includeObject", request.query.get("includeObject", ""), _TABLES)
+    return "metadata" if "as=PartialObjectMetadata" in preferred else "object"
+
+
+async def text(request: web.Request) -> str:
+    try:
+        return (await request.read()).decode()
+    except UnicodeDecodeError:
+        raise bad_request("the body is not UTF-8") from None
+
+
+async def parsed(request: web.Request) -> Object:
+    try:
+        body = json.loads(await text(request) or "{}")
+    except (ValueError, RecursionError) as error:
+        raise bad_request(f"the body is not JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise bad_request("the body must be a JSON object")
+    return body
+
+
+async def document(request: web.Request) -> Document:
+    """The body, unparsed, so that stowage sees its duplicate fields and the digits of its numbers."""
+    match request.content_type:
+        case "application/json":
+            return Document(json=await text(request))
+        case "application/yaml":
+            return Document(yaml=await text(request))
+        case "application/vnd.kubernetes.protobuf":
+            return Document(protobuf=await request.read())
+        # Some clients name no type. A browser may not, since any web page can send that.
+        case _ if "Content-Type" not in request.headers and "Origin" not in request.headers:
+            return Document(json=await text(request))
+    raise refusal(415, "UnsupportedMediaType", f"{request.content_type} is not JSON, YAML or Kubernetes protobuf")
