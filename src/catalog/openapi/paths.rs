@@ -40,7 +40,8 @@ const PATCHES: &[&str] =
 /// One URL.
 struct Target<'a> {
     path: String,
-    /// The end of its operations' names.
+    /// The middle and the end of its operations' names.
+    prefix: &'a str,
     noun: String,
     /// The group, version and kind of its objects.
     kind: Value,
@@ -68,6 +69,7 @@ pub fn of(
     ));
     let target = |path, noun, verbs| Target {
         path,
+        prefix: &prefix,
         noun,
         kind: json!({"group": group, "version": version.name, "kind": resource.kind}),
         object: kind.clone(),
@@ -75,13 +77,13 @@ pub fn of(
     };
     let (everywhere, mut targets, mut collections) = (format!("/{root}/{plural}"), Vec::new(), Vec::new());
     if resource.scope != Scope::Cluster {
-        let noun = format!("{prefix}Namespaced{}", resource.kind);
+        let noun = format!("Namespaced{}", resource.kind);
         collections.push((format!("/{root}/namespaces/{{namespace}}/{plural}"), noun));
     }
     if resource.scope == Scope::Namespaced {
-        targets.push(target(everywhere, format!("{prefix}{}ForAllNamespaces", resource.kind), vec!["list"]));
+        targets.push(target(everywhere, format!("{}ForAllNamespaces", resource.kind), vec!["list"]));
     } else {
-        collections.push((everywhere, format!("{prefix}{}", resource.kind)));
+        collections.push((everywhere, resource.kind.clone()));
     }
     for (path, noun) in collections {
         for subresource in verbs::subresources(resource, version, is_writable) {
@@ -123,18 +125,19 @@ impl Target<'_> {
                 _ => (
                     "delete",
                     verb,
-                    "deleteCollection",
+                    "delete",
                     &[DRY_RUN, FIELD_SELECTOR, LABEL_SELECTOR],
                     &["200"],
                     components.meta("Status"),
                 ),
             };
+            let collection = if verb == "deletecollection" { "Collection" } else { "" };
             let response = json!({"description": "Success", "content": content(DOCUMENTS, &answer)});
             let parameters = parameters.iter().map(|(name, kind, description)| {
                 json!({"name": name, "in": "query", "description": description, "schema": {"type": kind}})
             });
             item[method] = json!({
-                "operationId": format!("{word}{}", self.noun),
+                "operationId": format!("{word}{}{collection}{}", self.prefix, self.noun),
                 "parameters": parameters.collect::<Value>(),
                 "responses": codes.iter().map(|&code| (code, response.clone())).collect::<Value>(),
                 "x-kubernetes-action": action,
