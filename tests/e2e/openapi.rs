@@ -197,7 +197,7 @@ async fn a_crd_is_published_as_kube_apiserver_publishes_it() {
         .await;
         for (name, schema) in ours["components"]["schemas"].as_object().unwrap() {
             let expected = &theirs["components"]["schemas"][name];
-            if name.starts_with("io.k8s.") || name.ends_with("List") {
+            if name.starts_with("io.k8s.") || schema["required"] == json!(["items"]) {
                 assert_eq!(keys(&schema["properties"]), keys(&expected["properties"]), "{name}");
             } else {
                 assert_eq!(unworded(schema), unworded(expected), "{name}");
