@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use tonic::{Code, Status};
+use tonic::Status;
 
 use super::client::{Client, ClientArgs, causes, is_missing, refused};
 use super::json_text::{default_metadata, without_metadata};
@@ -92,7 +92,7 @@ impl Applier<'_> {
             if self.args.dry_run.is_on() {
                 output::warn([format_args!("{}: not checked, since a dry run does not store its CRD", place.of(""))]);
                 let (group, version, kind) = (group.to_owned(), version.to_owned(), kind.clone());
-                let of = Type { resource: String::new(), group, version, kind, namespaced: false };
+                let of = Type { resource: String::new(), group, version, kind, namespaced: false, passthrough: false };
                 return Ok(format!("{} created", of.label(name)));
             }
             self.declared.retain(|it| (&*it.0, &it.1) != (group, kind));
@@ -137,16 +137,14 @@ impl Applier<'_> {
         // What `get` printed of an object can be applied where it does not exist.
         let stale: &[&str] = if before.is_none() { &["resourceVersion"] } else { &[] };
         let text = without_metadata(&manifest.text, stale);
-        let owned: &[&str] = if before.is_none() { &["managedFields", "uid"] } else { &["managedFields"] };
-        let change = Some(Change::Apply(Document::json(without_metadata(&text, owned))));
-        let applied = GuaranteedUpdateRequest { change, force: self.args.force_conflicts, ..request.clone() };
-        let response = match self.update(applied).await {
-            Err(status) if status.code() == Code::InvalidArgument && status.message().contains(" is Passthrough") => {
-                let text = replacement(text, &request.namespace, before.as_deref(), manifest.is_from_yaml());
-                let change = Some(Change::Replace(Document::json(text)));
-                self.update(GuaranteedUpdateRequest { change, allow_create: true, ..request }).await?
-            }
-            other => other?,
+        let response = if of.passthrough {
+            let text = replacement(text, &request.namespace, before.as_deref(), manifest.is_from_yaml());
+            let change = Some(Change::Replace(Document::json(text)));
+            self.update(GuaranteedUpdateRequest { change, allow_create: true, ..request }).await?
+        } else {
+            let owned: &[&str] = if before.is_none() { &["managedFields", "uid"] } else { &["managedFields"] };
+            let change = Some(Change::Apply(Document::json(without_metadata(&text, owned))));
+            self.update(GuaranteedUpdateRequest { change, force: self.args.force_conflicts, ..request }).await?
         };
         output::warn(response.warnings.iter().map(|warning| format!("{}: {warning}", manifest.place.of(""))));
         let content = |text: &str| without_metadata(text, &["managedFields", "resourceVersion"]);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use futures::{StreamExt, stream};
 
 use super::client::{Client, ClientArgs, is_missing, refused};
+use super::items::BEYOND_REPAIR;
 use super::items::{Items, Pages};
 use super::manifests::{self, Manifest};
 use super::names::{Names, Type};
@@ -205,7 +206,7 @@ impl<'a> Deleter<'a> {
             }
             Err(status) if may_be_missing && is_missing(&status) => Ok(String::new()),
             Err(status) if status.code() == tonic::Code::DataLoss => {
-                Err(Error::new(format_args!("{}; --unreadable removes it", refused(status))))
+                Err(Error::new(format_args!("{}; {BEYOND_REPAIR}, --unreadable destroys it", refused(status))))
             }
             Err(status) => Err(refused(status)),
         }

@@ -7,6 +7,9 @@ use super::{Error, output};
 use crate::grpc::api::{Document, ListRequest, StreamListRequest, StreamListResponse, UnreadableValue, View};
 use crate::object::json::{self, Value, scan};
 
+/// A value under a key that this server lacks is intact.
+pub const BEYOND_REPAIR: &str = "only if no encryption key can bring it back";
+
 /// An object, or its row of a table.
 pub struct Item {
     /// JSON text. Of a row, only the metadata.
@@ -92,7 +95,8 @@ impl<'a> Pages<'a> {
         let mut message = format!("cannot read {key}: {reason}");
         if !name.is_empty() {
             let flag = if namespace.is_empty() { "" } else { " -n " };
-            message += &format!("; `stowage delete {} {name}{flag}{namespace} --unreadable` removes it", self.resource);
+            let command = format!("stowage delete {} {name}{flag}{namespace} --unreadable", self.resource);
+            message += &format!("; {BEYOND_REPAIR}, `{command}` destroys it");
         }
         Error::new(output::inline(&message))
     }

@@ -13,13 +13,14 @@ pub struct Type {
     pub version: String,
     pub kind: String,
     pub namespaced: bool,
+    pub passthrough: bool,
 }
 
 impl Type {
     fn new(resource: &Resource, version: Option<&str>) -> Self {
         let version = version.or(resource.versions.first().map(|version| &*version.name)).unwrap_or_default();
-        let Resource { resource, group, kind, namespaced, .. } = resource.clone();
-        Self { resource, group, version: version.to_owned(), kind, namespaced }
+        let Resource { resource, group, kind, namespaced, passthrough, .. } = resource.clone();
+        Self { resource, group, version: version.to_owned(), kind, namespaced, passthrough }
     }
 
     pub fn api_version(&self) -> String {

@@ -46,6 +46,7 @@ pub fn describe(resource: &Resource, is_writable: bool) -> api::Resource {
         versions: versions.collect(),
         verbs: texts(verbs::of_resource(is_writable)),
         list_kind: resource.list_kind.clone(),
+        passthrough: resource.lifecycle == Lifecycle::Passthrough,
     }
 }
 

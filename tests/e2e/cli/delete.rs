@@ -65,7 +65,11 @@ fn a_value_whose_key_is_lost_is_named_and_goes_only_on_request() {
 
     let finished = run(&server, "get notes -o name");
     assert_eq!(finished.stdout, "note.example.com/sound\n");
-    assert_fails(finished, 1, "stowage delete notes.example.com lost -n default --unreadable");
+    assert_fails(
+        finished,
+        1,
+        "bring it back, `stowage delete notes.example.com lost -n default --unreadable` destroys it",
+    );
     assert_fails(run(&server, "delete notes lost"), 1, "--unreadable");
     let finished = run(&server, "delete notes lost sound --unreadable");
     assert_eq!((finished.code, &*finished.stdout), (Some(1), "note.example.com/lost deleted\n"));

@@ -155,6 +155,7 @@ class Resource(google.protobuf.message.Message):
     VERSIONS_FIELD_NUMBER: builtins.int
     VERBS_FIELD_NUMBER: builtins.int
     LIST_KIND_FIELD_NUMBER: builtins.int
+    PASSTHROUGH_FIELD_NUMBER: builtins.int
     resource: builtins.str
     """"<plural>.<group>": what Storage requests take."""
     group: builtins.str
@@ -163,6 +164,8 @@ class Resource(google.protobuf.message.Message):
     kind: builtins.str
     namespaced: builtins.bool
     list_kind: builtins.str
+    passthrough: builtins.bool
+    """Its objects are stored as given, so it has no server-side apply."""
     @property
     def short_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -189,8 +192,9 @@ class Resource(google.protobuf.message.Message):
         versions: collections.abc.Iterable[global___Resource.Version] | None = ...,
         verbs: collections.abc.Iterable[builtins.str] | None = ...,
         list_kind: builtins.str = ...,
+        passthrough: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["categories", b"categories", "group", b"group", "kind", b"kind", "list_kind", b"list_kind", "namespaced", b"namespaced", "plural", b"plural", "resource", b"resource", "short_names", b"short_names", "singular", b"singular", "verbs", b"verbs", "versions", b"versions"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["categories", b"categories", "group", b"group", "kind", b"kind", "list_kind", b"list_kind", "namespaced", b"namespaced", "passthrough", b"passthrough", "plural", b"plural", "resource", b"resource", "short_names", b"short_names", "singular", b"singular", "verbs", b"verbs", "versions", b"versions"]) -> None: ...
 
 global___Resource = Resource
 
