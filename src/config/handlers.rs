@@ -3,15 +3,24 @@
 use super::diagnostic::Report;
 use super::document::Document;
 use super::view::View;
-use super::{Draft, conversions, crds, encryption, kubeadm, mappings, storage};
+use super::{Draft, conversions, crds, encryption, kubeadm, mappings, server, storage};
 use crate::catalog::fields::{Findings, near_miss, suggest};
 use crate::object::json::Value;
 use crate::object::name::split_api_version;
 
-pub const HANDLERS: &[Handler] =
-    &[storage::HANDLER, crds::HANDLER, conversions::HANDLER, encryption::HANDLER, mappings::HANDLER, kubeadm::HANDLER];
+pub const HANDLERS: &[Handler] = &[
+    storage::HANDLER,
+    crds::HANDLER,
+    conversions::HANDLER,
+    encryption::HANDLER,
+    mappings::HANDLER,
+    kubeadm::HANDLER,
+    server::HANDLER,
+];
 
 const OUR_DOMAIN: &str = "stowage.dev";
+/// They have an AuthorizationPolicy of their own, which is no slip for ours.
+const MESH_GROUPS: [&str; 2] = ["security.istio.io", "policy.linkerd.io"];
 
 pub struct Handler {
     pub group: &'static str,
@@ -74,6 +83,9 @@ pub fn dispatch(document: &Document, draft: &mut Draft, report: &mut Report) {
     draft.kubeadm.glance_at(document);
     if let Some(handler) = HANDLERS.iter().find(|handler| handler.group == group) {
         return handler.handle(document, version, draft, report);
+    }
+    if MESH_GROUPS.contains(&group) {
+        return skip(document, report);
     }
     // An apiVersion without a slash may be a group whose version was left out.
     let written_group = if group.is_empty() { version } else { group };

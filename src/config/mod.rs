@@ -12,6 +12,7 @@ mod handlers;
 mod kubeadm;
 mod mappings;
 mod pieces;
+pub mod server;
 mod storage;
 mod stored;
 #[cfg(test)]
@@ -19,6 +20,7 @@ mod tests;
 mod view;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use crds::read_crds_again;
 pub use diagnostic::{Diagnostic, Diagnostics};
@@ -58,6 +60,9 @@ pub struct Snapshot {
     pub catalog: Catalog,
     pub rules: Rules,
     pub mappings: Mappings,
+    pub server: Arc<server::ServerConfiguration>,
+    /// `None` allows everything.
+    pub policy: Option<Arc<server::Policy>>,
 }
 
 impl Snapshot {
@@ -84,6 +89,7 @@ struct Draft {
     crds: crds::Declared,
     kubeadm: kubeadm::Declared,
     mappings: mappings::Declared,
+    server: server::Declared,
     storage: Option<storage::Declared>,
     encryption: Option<encryption::Declared>,
 }
@@ -126,8 +132,10 @@ fn load_into(mut draft: Draft, inputs: &Inputs, from_cluster: &[FromCluster]) ->
     if let Some(rules) = &mut rules {
         rules.conversions = draft.conversions.into_conversions(&catalog, rules, &mut report);
     }
+    let (server, policy) = draft.server.finish(&mut report);
     let (rules, warnings) = report.finish(rules)?;
     let mut watched: Vec<_> = rules.clusters_in_use().iter().flat_map(|cluster| cluster.login_files()).collect();
     watched.extend(flags.encryption_file().cloned());
-    Ok((Loaded { snapshot: Snapshot { catalog, rules, mappings }, warnings, watched }, draft.kept.unwrap_or_default()))
+    let snapshot = Snapshot { catalog, rules, mappings, server, policy };
+    Ok((Loaded { snapshot, warnings, watched }, draft.kept.unwrap_or_default()))
 }

@@ -1,10 +1,8 @@
 //! Accepts connections and serves HTTP/2 on them, until the server stops.
 
-use std::fmt;
 use std::io;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::path::Path;
 use std::time::Duration;
 
 use hyper::server::conn::http2;
@@ -16,7 +14,7 @@ use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Stack, Tls};
+use super::{ListenAddress, Stack, Tls};
 use crate::coalesce::Coalesced;
 
 /// How long calls may take to finish once the server is stopping.
@@ -24,35 +22,6 @@ const DRAIN: Duration = Duration::from_secs(10);
 /// Finds the connections of clients that vanished, and with them their watches.
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ListenAddress {
-    Tcp(String),
-    Unix(PathBuf),
-}
-
-impl FromStr for ListenAddress {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match (text.strip_prefix("unix:"), text.rsplit_once(':')) {
-            (Some(path), _) if !path.is_empty() => Ok(Self::Unix(path.strip_prefix("//").unwrap_or(path).into())),
-            (None, Some((host, port))) if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() => {
-                Ok(Self::Tcp(text.into()))
-            }
-            _ => Err("expected host:port, such as 127.0.0.1:7379, or unix:PATH"),
-        }
-    }
-}
-
-impl fmt::Display for ListenAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp(address) => f.write_str(address),
-            Self::Unix(path) => write!(f, "unix:{}", path.display()),
-        }
-    }
-}
 
 pub struct Listener {
     socket: Socket,

@@ -2,6 +2,7 @@
 
 mod admin;
 pub mod api;
+mod call;
 mod catalog;
 mod deadline;
 mod discovery;
@@ -12,10 +13,12 @@ mod frames;
 mod listen;
 mod lists;
 pub mod mappings;
+mod methods;
 mod observe;
 mod options;
 mod registrations;
 mod storage;
+mod target;
 mod tls;
 mod updates;
 mod watches;
@@ -25,7 +28,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 pub use catalog::explain;
-pub use listen::{ListenAddress, Listener};
+pub use listen::Listener;
 pub use observe::observe;
 pub use tls::Tls;
 use tokio_util::sync::CancellationToken;
@@ -33,6 +36,7 @@ use tonic::service::Routes;
 use tower::ServiceBuilder;
 use tower::util::BoxCloneSyncService;
 
+pub use crate::config::server::ListenAddress;
 use crate::control::Control;
 use admin::AdminService;
 use api::admin_server::AdminServer;
@@ -72,6 +76,10 @@ pub async fn stack(control: &Arc<Control>, stopping: &CancellationToken) -> Stac
     .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))
     .prepare();
     BoxCloneSyncService::new(
-        ServiceBuilder::new().map_response(errors::complete).map_response(frames::install).service(routes),
+        ServiceBuilder::new()
+            .map_request(|request: http::Request<_>| request.map(tonic::body::Body::new))
+            .map_response(errors::complete)
+            .map_response(frames::install)
+            .service(routes),
     )
 }

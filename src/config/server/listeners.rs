@@ -1,0 +1,217 @@
+//! Where the server listens, and how each listener learns who calls.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde_json::json;
+
+use super::identities::{Identity, IdentityPattern};
+use crate::catalog::fields::{Field, suggest};
+use crate::object::json::Value;
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7379";
+const OWNER_ONLY: u32 = 0o600;
+
+/// Makes a path of the document absolute.
+pub type Resolve<'a> = &'a dyn Fn(&str) -> Result<PathBuf, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ListenAddress {
+    Tcp(String),
+    Unix(PathBuf),
+}
+
+impl FromStr for ListenAddress {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match (text.strip_prefix("unix:"), text.rsplit_once(':')) {
+            (Some(path), _) if !path.is_empty() => Ok(Self::Unix(path.strip_prefix("//").unwrap_or(path).into())),
+            (None, Some((host, port))) if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() => {
+                Ok(Self::Tcp(text.into()))
+            }
+            _ => Err("expected host:port, such as 127.0.0.1:7379, or unix:PATH"),
+        }
+    }
+}
+
+impl fmt::Display for ListenAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => f.write_str(address),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListenerSettings {
+    pub address: ListenAddress,
+    /// For TCP alone.
+    pub tls: Option<TlsFiles>,
+    /// For a Unix socket alone.
+    pub mode: u32,
+    pub allows_unauthenticated: bool,
+    pub proxy: Option<Proxy>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TlsFiles {
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+    /// With it, every client must show a certificate that one of its CAs has signed.
+    pub client_ca_file: Option<PathBuf>,
+}
+
+/// Whose identity header is believed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Proxy {
+    pub mesh: Mesh,
+    /// Each with its spelling.
+    peers: Vec<(ProxyPeer, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mesh {
+    Istio,
+    Linkerd,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum ProxyPeer {
+    Network { address: IpAddr, prefix_bits: u32 },
+    Identity(IdentityPattern),
+}
+
+impl ListenerSettings {
+    pub fn at(address: ListenAddress) -> Self {
+        Self { address, tls: None, mode: OWNER_ONLY, allows_unauthenticated: false, proxy: None }
+    }
+
+    /// Whether it is fit to be reached from other hosts.
+    pub fn may_leave_loopback(&self) -> bool {
+        let has_client_ca = self.tls.as_ref().is_some_and(|tls| tls.client_ca_file.is_some());
+        has_client_ca || self.proxy.is_some() || self.allows_unauthenticated
+    }
+
+    /// As far as can be told without resolving a name.
+    pub(super) fn looks_exposed(&self) -> bool {
+        let ListenAddress::Tcp(address) = &self.address else { return false };
+        !self.may_leave_loopback() && address.parse().is_ok_and(|it: SocketAddr| !it.ip().to_canonical().is_loopback())
+    }
+
+    fn read(field: &Field, resolve: Resolve) -> Option<Self> {
+        field.expect_members(&["address", "tls", "mode", "allowUnauthenticated", "proxy"]);
+        let (address, tls, mode) = (address(field.get("address").required()), field.get("tls"), field.get("mode"));
+        match address {
+            Some(ListenAddress::Tcp(_)) if mode.is_given() => mode.fault("is only for a Unix socket"),
+            Some(ListenAddress::Unix(_)) if tls.is_given() => tls.fault("is not for a Unix socket"),
+            _ => {}
+        }
+        let tls = tls.is_given().then(|| TlsFiles::read(&tls, resolve)).flatten();
+        let mode = mode.parsed(permissions).unwrap_or(OWNER_ONLY);
+        let allows_unauthenticated = field.get("allowUnauthenticated").flag();
+        let proxy = Some(field.get("proxy")).filter(Field::is_given).and_then(|proxy| Proxy::read(&proxy));
+        Some(Self { address: address?, tls, mode, allows_unauthenticated, proxy })
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        let mut listener = json!({"address": self.address.to_string()});
+        match self.address {
+            ListenAddress::Tcp(_) => listener["allowUnauthenticated"] = self.allows_unauthenticated.into(),
+            ListenAddress::Unix(_) => listener["mode"] = format!("{:04o}", self.mode).into(),
+        }
+        if let Some(TlsFiles { cert_file, key_file, client_ca_file }) = &self.tls {
+            listener["tls"] = json!({"certFile": cert_file.to_string_lossy(), "keyFile": key_file.to_string_lossy()});
+            if let Some(file) = client_ca_file {
+                listener["tls"]["clientCAFile"] = file.to_string_lossy().into();
+            }
+        }
+        if let Some(Proxy { mesh, peers }) = &self.proxy {
+            let peers: Vec<_> = peers.iter().map(|(_, spelling)| spelling).collect();
+            listener["proxy"] = json!({"mesh": mesh.as_str(), "peers": peers});
+        }
+        listener
+    }
+}
+
+pub fn read(field: &Field, resolve: Resolve) -> Vec<ListenerSettings> {
+    if !field.is_given() {
+        return vec![ListenerSettings::at(ListenAddress::Tcp(DEFAULT_ADDRESS.to_owned()))];
+    }
+    field.required_items().iter().filter_map(|item| ListenerSettings::read(item, resolve)).collect()
+}
+
+pub fn address(field: &Field) -> Option<ListenAddress> {
+    field.parsed(|text| text.parse().map_err(str::to_owned))
+}
+
+fn permissions(text: &str) -> Result<u32, String> {
+    let mode = u32::from_str_radix(text, 8).ok().filter(|mode| *mode <= 0o777);
+    mode.ok_or_else(|| r#"expected permissions in octal, such as "0660""#.to_owned())
+}
+
+impl TlsFiles {
+    fn read(field: &Field, resolve: Resolve) -> Option<Self> {
+        field.expect_members(&["certFile", "keyFile", "clientCAFile"]);
+        let [cert_file, key_file] = ["certFile", "keyFile"].map(|name| field.get(name).required().parsed(resolve));
+        let client_ca_file = field.get("clientCAFile").parsed(resolve);
+        Some(Self { cert_file: cert_file?, key_file: key_file?, client_ca_file })
+    }
+}
+
+impl Mesh {
+    const ALL: [Self; 2] = [Self::Istio, Self::Linkerd];
+
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Istio => "istio",
+            Self::Linkerd => "linkerd",
+        }
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|mesh| mesh.as_str() == text);
+        found.ok_or_else(|| format!("{text:?} is not a mesh; {}", suggest(text, &Self::ALL.map(Self::as_str))))
+    }
+}
+
+impl Proxy {
+    fn read(field: &Field) -> Option<Self> {
+        field.expect_members(&["mesh", "peers"]);
+        let peer = |item: &Field| item.required().parsed(|text| Ok((ProxyPeer::parse(text)?, text.to_owned())));
+        let peers = field.get("peers").required_items().iter().filter_map(peer).collect();
+        Some(Self { mesh: field.get("mesh").required().parsed(Mesh::parse)?, peers })
+    }
+
+    /// Whether the other end of a connection is the proxy.
+    pub fn is(&self, from: Option<IpAddr>, identity: &Identity) -> bool {
+        self.peers.iter().any(|(peer, _)| match (peer, from.map(|from| from.to_canonical())) {
+            (ProxyPeer::Identity(pattern), _) => pattern.matches(identity),
+            (ProxyPeer::Network { address: IpAddr::V4(network), prefix_bits }, Some(IpAddr::V4(from))) => {
+                (network.to_bits() ^ from.to_bits()).leading_zeros() >= *prefix_bits
+            }
+            (ProxyPeer::Network { address: IpAddr::V6(network), prefix_bits }, Some(IpAddr::V6(from))) => {
+                (network.to_bits() ^ from.to_bits()).leading_zeros() >= *prefix_bits
+            }
+            (ProxyPeer::Network { .. }, _) => false,
+        })
+    }
+}
+
+impl ProxyPeer {
+    fn parse(text: &str) -> Result<Self, String> {
+        let (host, bits) = text.split_once('/').map_or((text, None), |(host, bits)| (host, Some(bits)));
+        let Ok(address) = host.parse::<IpAddr>() else {
+            return match IdentityPattern::parse(text) {
+                Ok(pattern @ (IdentityPattern::Exact(_) | IdentityPattern::Below(_))) => Ok(Self::Identity(pattern)),
+                _ => Err(format!("{text:?} is not an address, a network such as 127.0.0.6/32, or an identity")),
+            };
+        };
+        let all = if address.is_ipv4() { 32 } else { 128 };
+        let prefix_bits = bits.map_or(Some(all), |bits| bits.parse().ok()).filter(|bits| (1..=all).contains(bits));
+        Ok(Self::Network { address, prefix_bits: prefix_bits.ok_or(format!("the prefix must have 1 to {all} bits"))? })
+    }
+}

@@ -1,0 +1,121 @@
+//! The handler of `server.stowage.dev`: how the server runs, and who may do what. Only local files can say either.
+
+mod identities;
+mod listeners;
+mod policy;
+mod verbs;
+
+use std::sync::Arc;
+
+pub use identities::Identity;
+pub use listeners::{DEFAULT_ADDRESS, ListenAddress, ListenerSettings, Mesh, Proxy, TlsFiles};
+pub use policy::{Permission, Policy};
+use serde_json::json;
+pub use verbs::{Reach, Verb};
+
+use super::Draft;
+use super::diagnostic::{Place, Report};
+use super::document::Document;
+use super::handlers::Handler;
+use super::view::{self, View};
+use crate::catalog::fields::{self, Field, Findings};
+use crate::object::json::Value;
+
+pub(super) const HANDLER: Handler = Handler {
+    group: "server.stowage.dev",
+    versions: &["v1"],
+    kinds: &[KIND, policy::KIND],
+    read,
+    print,
+    config_map: None,
+};
+
+const KIND: &str = "ServerConfiguration";
+
+const MEMBERS: &[&str] = &[
+    "apiVersion",
+    "kind",
+    // Tools such as kustomize need it.
+    "metadata",
+    "listeners",
+    "admin",
+    "audit",
+];
+
+/// What holds from the start of a server to its end.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServerConfiguration {
+    /// Never empty.
+    pub listeners: Vec<ListenerSettings>,
+    pub admin_address: Option<ListenAddress>,
+    /// `None` leaves it to whether there is a policy.
+    pub audits_writes: Option<bool>,
+}
+
+impl ServerConfiguration {
+    /// Each section has a default for what is left out.
+    fn read(root: &Field, resolve: listeners::Resolve) -> Self {
+        root.expect_members(MEMBERS);
+        let (admin, audit) = (root.get("admin"), root.get("audit"));
+        admin.expect_members(&["address"]);
+        audit.expect_members(&["writes"]);
+        Self {
+            listeners: listeners::read(&root.get("listeners"), resolve),
+            admin_address: listeners::address(&admin.get("address")),
+            audits_writes: Some(audit.get("writes")).filter(Field::is_given).map(|field| field.flag()),
+        }
+    }
+
+    /// Writes the effective sections over the given ones.
+    fn print(&self, document: &mut Value) {
+        document["listeners"] = self.listeners.iter().map(ListenerSettings::to_json).collect();
+    }
+}
+
+impl Default for ServerConfiguration {
+    fn default() -> Self {
+        fields::read(&Value::Null, |root| Self::read(root, &|path| Ok(path.into()))).0
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Declared {
+    configuration: Option<(ServerConfiguration, Place)>,
+    exposed: Vec<Place>,
+    policies: policy::Declared,
+}
+
+impl Declared {
+    pub fn finish(self, report: &mut Report) -> (Arc<ServerConfiguration>, Option<Arc<Policy>>) {
+        for place in self.exposed {
+            let warning = place.says("is not on loopback and authenticates no client, so it needs a flag to be served");
+            report.warn(warning.suggesting("give tls.clientCAFile, a proxy, or allowUnauthenticated: true".to_owned()));
+        }
+        (Arc::new(self.configuration.map(|(it, _)| it).unwrap_or_default()), self.policies.finish().map(Arc::new))
+    }
+}
+
+fn read(document: &Document, draft: &mut Draft) -> Findings {
+    let Declared { configuration, exposed, policies } = &mut draft.server;
+    let ((), findings) = fields::read(document.value, |root| {
+        if document.kind == policy::KIND {
+            return policies.read(document, root);
+        }
+        if let Some((_, earlier)) = configuration {
+            root.get("kind").fault_with(format!("there is already a {KIND} at {earlier}"), "merge the two");
+        }
+        let read = ServerConfiguration::read(root, &|path| document.resolve(path));
+        let open = read.listeners.iter().enumerate().filter(|(_, listener)| listener.looks_exposed());
+        exposed.extend(open.map(|(index, _)| document.place(&format!("listeners[{index}].address"))));
+        configuration.get_or_insert((read, document.place("")));
+    });
+    findings
+}
+
+fn print(view: &View) -> Vec<Value> {
+    let (given, policies): (Vec<_>, Vec<_>) = view::as_given(view).into_iter().partition(|it| it["kind"] == KIND);
+    let empty = || json!({"apiVersion": format!("{}/{}", HANDLER.group, HANDLER.versions[0]), "kind": KIND});
+    let mut document = given.into_iter().next().unwrap_or_else(empty);
+    view.snapshot.server.print(&mut document);
+    [document].into_iter().chain(policies).collect()
+}
