@@ -54,7 +54,7 @@ impl From<api::ListResponse> for Page {
 }
 
 impl Objects {
-    pub(super) fn new(client: StorageClient<Channel>, kind: Kind) -> Self {
+    pub fn new(client: StorageClient<Channel>, kind: Kind) -> Self {
         Self { client, kind, namespace: if kind.namespaced { "default" } else { "" }.to_owned() }
     }
 

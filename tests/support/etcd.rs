@@ -19,7 +19,7 @@ const START_DEADLINE: Duration = Duration::from_secs(60);
 ///
 /// It lies below the range that the system gives to outgoing connections, and other tests, in any process, pass it by
 /// because its neighbour is bound.
-pub(super) struct Port {
+pub struct Port {
     pub number: u16,
     _claim: TcpListener,
 }

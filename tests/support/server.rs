@@ -67,7 +67,8 @@ impl Setup {
     }
 
     fn command(&self, words: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_stowage"));
+        let program = std::env::var_os("STOWAGE_TEST_SERVER").unwrap_or_else(|| env!("CARGO_BIN_EXE_stowage").into());
+        let mut command = Command::new(program);
         command.current_dir(self.directory.path()).env_remove("RUST_LOG").args(words).args(&self.arguments);
         command
     }
@@ -83,6 +84,10 @@ impl Server {
     /// `host:port`.
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.process.child.id()
     }
 
     pub fn setup(&self) -> &Setup {

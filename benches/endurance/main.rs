@@ -1,0 +1,15 @@
+//! Measurements that take minutes, and so are not among the tests. `scripts/faults` runs them: see docs/faults.md.
+#![cfg(test)]
+
+#[path = "../../tests/support/mod.rs"]
+pub mod support;
+
+mod isolation;
+mod soak;
+
+/// The value below which this share of the samples lie.
+fn quantile<T: Ord + Copy>(samples: &[T], share: f64) -> T {
+    let mut sorted = samples.to_vec();
+    sorted.sort_unstable();
+    sorted[((sorted.len() - 1) as f64 * share).round() as usize]
+}

@@ -1,0 +1,53 @@
+//! Clients work on two replicas and a three-member etcd while things break, and what they saw is checked.
+//! See docs/faults.md.
+
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod checks;
+mod client;
+mod faults;
+mod history;
+mod link;
+mod model;
+mod planted;
+mod round;
+mod watcher;
+mod world;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use rand::prelude::*;
+
+use round::Plant;
+use world::{Plan, World};
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs etcd"]
+async fn every_promise_holds_under_faults() {
+    let count = setting("STOWAGE_TEST_FAULTS").unwrap_or(faults::ALL.len());
+    let seed = setting("STOWAGE_TEST_SEED").unwrap_or(1);
+    let mut random = StdRng::seed_from_u64(seed as u64);
+    let mut world = World::start(&Plan { clusters: &["main"], members: 3, caches: [true, !seed.is_multiple_of(4)] });
+    let mut totals = BTreeMap::new();
+    // A round has each fault once, and keys of its own, which keeps the checker's search short.
+    for done in (0..count).step_by(faults::ALL.len()) {
+        let mut faults = faults::ALL.to_vec();
+        faults.shuffle(&mut random);
+        faults.truncate(count - done);
+        let history = round::run(&mut world, &faults, Plant::Nothing, &mut random).await;
+        let breaches = checks::breaches(&history);
+        if !breaches.is_empty() {
+            let (mut file, path) = tempfile::NamedTempFile::with_prefix("history-").unwrap().keep().unwrap();
+            file.write_all(history.dump().as_bytes()).unwrap();
+            panic!("seed {seed}, history in {}: {breaches:#?}", path.display());
+        }
+        history.add_to(&mut totals);
+        println!("seed {seed}: {} of {count} faults passed: {totals:?}", done + faults.len());
+    }
+}
+
+fn setting(variable: &str) -> Option<usize> {
+    std::env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable} is not a number")))
+}

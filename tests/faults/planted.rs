@@ -1,0 +1,82 @@
+//! Shows that each check can fail.
+
+use rand::prelude::*;
+
+use crate::checks::{self, breaches};
+use crate::history::{Event, History, Outcome, Span, Verb, Write};
+use crate::round::{self, Plant};
+use crate::world::{Plan, World};
+
+async fn record(plant: Plant) -> History {
+    let mut world = World::start(&Plan { clusters: &["main"], members: 1, caches: [true, true] });
+    round::run(&mut world, &[], plant, &mut StdRng::seed_from_u64(1)).await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs etcd"]
+async fn a_stale_read_in_a_real_run_is_not_linearizable() {
+    let found = breaches(&record(Plant::StaleReads).await);
+    assert_eq!(found.keys().copied().collect::<Vec<_>>(), ["each_key_is_linearizable"], "{found:#?}");
+    assert!(found["each_key_is_linearizable"].starts_with("no order"), "{found:#?}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs etcd"]
+async fn each_flaw_in_a_recorded_history_fails_its_check() {
+    type Flaw = fn(&mut History);
+    let cases: [(&str, Flaw); 10] = [
+        ("no_acknowledged_write_is_lost", acknowledge_a_write_that_never_happened),
+        ("each_key_is_linearizable", acknowledge_a_write_that_never_happened),
+        ("no_refused_write_is_seen", refuse_a_write_that_was_seen),
+        ("each_list_is_a_snapshot", date_a_list_back),
+        ("watches_are_in_order", |history| longest_watch(history).swap(3, 4)),
+        ("watches_have_no_gaps", |history| _ = longest_watch(history).remove(3)),
+        // No later event shows that the last is missing.
+        ("watches_have_no_gaps", |history| _ = longest_watch(history).pop()),
+        ("watches_have_no_repeats", |history| {
+            let events = longest_watch(history);
+            events.insert(3, events[3]);
+        }),
+        ("watches_reach_the_end", |history| history.stuck_watchers = 1),
+        ("enough_succeeded", |history| history.writes.iter_mut().for_each(|write| write.outcome = Outcome::Unknown)),
+    ];
+    let sound = record(Plant::Nothing).await;
+    let found = breaches(&sound);
+    assert!(found.is_empty(), "{found:#?}");
+    for (name, check) in checks::ALL {
+        let flaws: Vec<_> = cases.iter().filter(|(of, _)| of == name).collect();
+        assert!(!flaws.is_empty(), "nothing shows that {name} can fail");
+        for (_, flaw) in flaws {
+            let mut history = sound.clone();
+            flaw(&mut history);
+            let verdict = check(&history);
+            assert!(verdict.as_ref().is_err_and(|breach| !breach.contains("did not end")), "{name}: {verdict:?}");
+        }
+    }
+}
+
+fn longest_watch(history: &mut History) -> &mut Vec<Event> {
+    history.watches.iter_mut().map(|watch| &mut watch.events).max_by_key(|events| events.len()).expect("a watch")
+}
+
+/// Just before the final reads, to a key that they found.
+fn acknowledge_a_write_that_never_happened(history: &mut History) {
+    let last = history.writes.iter().max_by_key(|write| write.span.returned).expect("a write").clone();
+    let read = history.final_reads.last().expect("a final read");
+    let (key, state) = read.items[0];
+    let span = Span { called: last.span.returned, ..last.span };
+    let outcome = Outcome::Applied { version: read.version + 1, replaced: Some(state.write) };
+    history.writes.push(Write { span, key, verb: Verb::JsonPatch, id: 0, condition: None, outcome });
+}
+
+fn refuse_a_write_that_was_seen(history: &mut History) {
+    let seen = history.events().find_map(|event| event.after).expect("an event");
+    let write = history.writes.iter_mut().find(|write| write.id == seen).expect("its write");
+    write.outcome = Outcome::Refused("ServiceUnavailable".into());
+}
+
+/// So that one of its items is newer than the list.
+fn date_a_list_back(history: &mut History) {
+    let snapshot = history.lists.iter_mut().map(|list| &mut list.snapshot).rfind(|it| !it.items.is_empty()).unwrap();
+    snapshot.version = snapshot.items[0].1.version - 1;
+}
