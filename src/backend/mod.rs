@@ -20,7 +20,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub use self::embedded::{Embedded, EmbeddedOptions};
+pub use self::embedded::{
+    Backup, BackupHeader, Embedded, EmbeddedOptions, NotRestored, Restore, Staged, looks_like_backup, verify_backup,
+};
 pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdTls};
 pub use self::read_only::ReadOnly;
 
@@ -216,6 +218,9 @@ pub enum Error {
     Compacted,
     #[error("the revision has not been reached")]
     FutureRevision,
+    /// Revisions from before may now mean something else.
+    #[error("{0}")]
+    Restored(String),
     #[error("the guard key has changed")]
     Fenced,
     #[error("it is open only for reading")]
@@ -237,6 +242,11 @@ pub trait Backend: Send + Sync {
 
     /// The revision of the last known compaction.
     async fn compacted(&self) -> Result<Option<Revision>, Error>;
+
+    /// The latest state, labelled with the cluster's name. `None` where backups are another program's job.
+    async fn backup(&self, _cluster: &str) -> Result<Option<Backup>, Error> {
+        Ok(None)
+    }
 
     /// Asks each endpoint now, and waits only briefly.
     async fn health(&self) -> Vec<EndpointHealth>;

@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 
 use super::{
-    Backend, Embedded, EndpointHealth, Error, Etcd, EtcdOptions, KeyRange, Page, Read, Revision, Swap, Watch, Write,
+    Backend, Backup, Embedded, EndpointHealth, Error, Etcd, EtcdOptions, KeyRange, Page, Read, Revision, Swap, Watch,
+    Write,
 };
 
 /// Opens the backend itself, so that its background work writes nothing either.
@@ -40,6 +41,10 @@ impl Backend for ReadOnly {
 
     async fn compacted(&self) -> Result<Option<Revision>, Error> {
         self.0.compacted().await
+    }
+
+    async fn backup(&self, cluster: &str) -> Result<Option<Backup>, Error> {
+        self.0.backup(cluster).await
     }
 
     async fn health(&self) -> Vec<EndpointHealth> {

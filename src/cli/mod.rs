@@ -1,6 +1,7 @@
 //! The command line. Exit status: 0, 1 for a failure, 2 for wrong usage.
 
 mod apply;
+mod backup;
 mod catalog;
 mod client;
 mod config;
@@ -16,6 +17,7 @@ mod names;
 mod output;
 mod printer;
 mod progress;
+mod restore;
 mod rewrite;
 mod selection;
 mod server;
@@ -54,6 +56,10 @@ enum Command {
     Mappings(mappings::MappingsCommand),
     /// Bring a resource's stored objects to its present version, media type and encryption key
     Rewrite(rewrite::RewriteArgs),
+    /// Save an embedded cluster of a running server to a file
+    Backup(backup::BackupArgs),
+    /// Make an embedded cluster's data file from a backup, without a server
+    Restore(restore::RestoreArgs),
     /// Print objects
     Get(get::GetArgs),
     /// Print objects, and then each change to them
@@ -117,6 +123,8 @@ pub fn main() -> ExitCode {
         Command::Config(command) => config::run(command),
         Command::Mappings(command) => block_on(async || mappings::mappings(command).await),
         Command::Rewrite(args) => block_on(async || rewrite::rewrite(args).await),
+        Command::Backup(args) => block_on(async || backup::backup(args).await),
+        Command::Restore(args) => restore::restore(args),
         Command::Get(args) => block_on(async || get::get(args).await),
         Command::Watch(args) => block_on(async || watch::watch(args).await),
         Command::Apply(args) => block_on(async || apply::apply(args).await),

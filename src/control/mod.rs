@@ -1,5 +1,6 @@
 //! What lives while the server runs: the published snapshot, and the stores and connections that serve it.
 
+mod backup;
 mod clusters;
 mod config_maps;
 mod crd_writes;
@@ -30,6 +31,7 @@ use crate::config::{Inputs, Snapshot};
 use crate::object::{GroupResource, Reason, Status};
 use crate::registry::{Registry, Warden};
 use crate::routing::Route;
+pub use backup::embedded_cluster;
 pub use clusters::Access;
 use clusters::Clusters;
 pub use config_maps::Need;

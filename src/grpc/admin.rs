@@ -8,7 +8,8 @@ use tonic::{Request, Response};
 
 use super::api::admin_server::Admin;
 use super::api::rewrite_response::Left;
-use super::api::{CompactRequest, CompactResponse, RewriteRequest, RewriteResponse};
+use super::api::{BackupRequest, CompactRequest, CompactResponse, RewriteRequest, RewriteResponse};
+use super::backup::{self, Parts};
 use super::deadline::Deadline;
 use crate::control::{Control, Next, Pass, Progress};
 use crate::object::{ResourceVersion, Status};
@@ -23,7 +24,14 @@ type Reports = BoxStream<'static, Result<RewriteResponse, tonic::Status>>;
 
 #[async_trait::async_trait]
 impl Admin for AdminService {
+    type BackupStream = Parts;
     type RewriteStream = Reports;
+
+    async fn backup(&self, request: Request<BackupRequest>) -> Result<Response<Parts>, tonic::Status> {
+        let deadline = Deadline::of(&request);
+        let backup = deadline.read(self.control.backup(&request.into_inner().cluster)).await?;
+        Ok(backup::parts(backup, deadline, self.stopping.clone()).into())
+    }
 
     async fn rewrite(&self, request: Request<RewriteRequest>) -> Result<Response<Reports>, tonic::Status> {
         let deadline = Deadline::of(&request);

@@ -2,6 +2,7 @@
 
 mod admin;
 pub mod api;
+mod backup;
 mod call;
 mod catalog;
 mod deadline;

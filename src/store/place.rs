@@ -97,6 +97,7 @@ pub fn backend_status(cluster: &str, error: backend::Error) -> Status {
         backend::Error::Compacted => {
             Status::new(Reason::Expired, "too old resource version: its history has been compacted; list again")
         }
+        backend::Error::Restored(_) => Status::new(Reason::Expired, format_args!("{message}; list again")),
         backend::Error::FutureRevision => {
             Status::new(Reason::Expired, format_args!("{message}, as after a restore; list again"))
         }

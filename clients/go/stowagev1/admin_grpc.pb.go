@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Admin_Compact_FullMethodName = "/stowage.v1.Admin/Compact"
 	Admin_Rewrite_FullMethodName = "/stowage.v1.Admin/Rewrite"
+	Admin_Backup_FullMethodName  = "/stowage.v1.Admin/Backup"
 )
 
 // AdminClient is the client API for Admin service.
@@ -36,6 +37,10 @@ type AdminClient interface {
 	// encryption key, and then prunes the stored CRD's `status.storedVersions`.
 	// Safe beside other writers, and safe to repeat. Cancelling it stops it.
 	Rewrite(ctx context.Context, in *RewriteRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RewriteResponse], error)
+	// Streams one consistent snapshot of an embedded cluster, while writes go on.
+	// `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
+	// caller that reads nothing for a minute is given up.
+	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error)
 }
 
 type adminClient struct {
@@ -75,6 +80,25 @@ func (c *adminClient) Rewrite(ctx context.Context, in *RewriteRequest, opts ...g
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_RewriteClient = grpc.ServerStreamingClient[RewriteResponse]
 
+func (c *adminClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[1], Admin_Backup_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[BackupRequest, BackupResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_BackupClient = grpc.ServerStreamingClient[BackupResponse]
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -88,6 +112,10 @@ type AdminServer interface {
 	// encryption key, and then prunes the stored CRD's `status.storedVersions`.
 	// Safe beside other writers, and safe to repeat. Cancelling it stops it.
 	Rewrite(*RewriteRequest, grpc.ServerStreamingServer[RewriteResponse]) error
+	// Streams one consistent snapshot of an embedded cluster, while writes go on.
+	// `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
+	// caller that reads nothing for a minute is given up.
+	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -103,6 +131,9 @@ func (UnimplementedAdminServer) Compact(context.Context, *CompactRequest) (*Comp
 }
 func (UnimplementedAdminServer) Rewrite(*RewriteRequest, grpc.ServerStreamingServer[RewriteResponse]) error {
 	return status.Errorf(codes.Unimplemented, "method Rewrite not implemented")
+}
+func (UnimplementedAdminServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error {
+	return status.Errorf(codes.Unimplemented, "method Backup not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -154,6 +185,17 @@ func _Admin_Rewrite_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_RewriteServer = grpc.ServerStreamingServer[RewriteResponse]
 
+func _Admin_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(BackupRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).Backup(m, &grpc.GenericServerStream[BackupRequest, BackupResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_BackupServer = grpc.ServerStreamingServer[BackupResponse]
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -170,6 +212,11 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Rewrite",
 			Handler:       _Admin_Rewrite_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Backup",
+			Handler:       _Admin_Backup_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -1,10 +1,12 @@
-//! Opens, reopens and releases the file. After an I/O error redb serves nothing until it is reopened.
+//! Opens, reopens, replaces and releases the file. After an I/O error redb serves nothing until it is reopened.
 
 use std::fmt::Display;
-use std::fs::{DirBuilder, File, OpenOptions};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 use redb::backends::{FileBackend, InMemoryBackend};
@@ -12,16 +14,25 @@ use redb::{Builder, Database, DatabaseError, ReadTransaction, ReadableDatabase};
 
 use super::format::{self, Fault};
 use super::overlay::Overlay;
+use super::staged::{self, Staged};
 use crate::backend::Error;
 
 /// The system caches the file as well.
 const CACHE_BYTES: usize = 8 << 20;
+/// Added to the file's name for the copy that is to replace it.
+const COPY_SUFFIX: &str = "shrinking";
 
 /// How redb reaches the file. Tests put failures here.
 pub type Disk = Box<dyn Fn(&Builder, File) -> Result<Database, DatabaseError> + Send + Sync>;
 
 pub fn plain_disk(builder: &Builder, file: File) -> Result<Database, DatabaseError> {
     builder.create_with_backend(FileBackend::new(file))
+}
+
+pub fn builder() -> Builder {
+    let mut builder = Builder::new();
+    builder.set_cache_size(CACHE_BYTES);
+    builder
 }
 
 pub enum Access {
@@ -32,8 +43,23 @@ pub enum Access {
 pub struct DataFile {
     pub path: PathBuf,
     access: Access,
-    /// The database, or why it is not open. Transactions hold the read lock, so none outlives a release.
-    database: RwLock<Result<Database, Error>>,
+    /// The database, or why it is not open. Transactions hold the read lock, so only a [`Snapshot`] outlives a release.
+    open: RwLock<Result<Open, Error>>,
+    reopenings: AtomicU64,
+}
+
+struct Open {
+    database: Database,
+    /// Why it is open only for reading: there was no room even to recover it.
+    full: Option<Error>,
+    /// Where the database goes when its file is replaced, so that its snapshots can be read to their end.
+    retired: Arc<OnceLock<Database>>,
+}
+
+/// A long read, which holds up nothing. It fails if the file is reopened or released.
+pub struct Snapshot {
+    pub view: ReadTransaction,
+    _retired: Arc<OnceLock<Database>>,
 }
 
 impl DataFile {
@@ -41,27 +67,84 @@ impl DataFile {
         if let Access::Write(_) = access {
             create(&path).map_err(|error| format!("cannot create {}: {error}", path.display()))?;
         }
-        let database = open_database(&path, &access)?;
-        Ok(Self { path, access, database: RwLock::new(Ok(database)) })
+        let open = open_somehow(&path, &access).map_err(|error| error.to_string())?;
+        if let (Access::Write(_), Ok(leftover)) = (&access, staged::sibling(&path, COPY_SUFFIX)) {
+            let _ = fs::remove_file(leftover);
+        }
+        Ok(Self { path, access, open: RwLock::new(Ok(open)), reopenings: AtomicU64::new(0) })
     }
 
-    pub fn with<T>(&self, work: impl FnOnce(&Database) -> Result<T, Fault>) -> Result<T, Fault> {
-        work(self.database.read().as_ref().map_err(|error| Fault::Refused(error.clone()))?)
+    fn with<T>(&self, work: impl FnOnce(&Open) -> Result<T, Fault>) -> Result<T, Fault> {
+        work(self.open.read().as_ref().map_err(|error| Fault::Refused(error.clone()))?)
+    }
+
+    pub fn change<T>(&self, work: impl FnOnce(&Database) -> Result<T, Fault>) -> Result<T, Fault> {
+        self.with(|open| open.full.clone().map_or_else(|| work(&open.database), |full| Err(Fault::Refused(full))))
     }
 
     pub fn view<T>(&self, view: impl FnOnce(&ReadTransaction) -> Result<T, Fault>) -> Result<T, Fault> {
-        self.with(|database| view(&database.begin_read()?))
+        self.with(|open| view(&open.database.begin_read()?))
+    }
+
+    pub fn snapshot(&self) -> Result<Snapshot, Fault> {
+        self.with(|open| Ok(Snapshot { view: open.database.begin_read()?, _retired: open.retired.clone() }))
+    }
+
+    pub fn takes_changes(&self) -> bool {
+        self.change(|_| Ok(())).is_ok()
+    }
+
+    /// Whether changes reach the file, and not just memory.
+    pub fn is_on_disk(&self) -> bool {
+        matches!(self.access, Access::Write(_))
+    }
+
+    /// What it takes of the disk, which is less than its length where it has holes.
+    pub fn size(&self) -> u64 {
+        self.path.metadata().map_or(0, |metadata| metadata.len().min(metadata.blocks() * 512))
+    }
+
+    pub fn reopenings(&self) -> u64 {
+        self.reopenings.load(SeqCst)
     }
 
     pub fn reopen(&self) {
-        let mut database = self.database.write();
+        let mut open = self.open.write();
         // The old handle holds the file's lock.
-        *database = Err(self.closed());
-        *database = open_database(&self.path, &self.access).map_err(Error::Unavailable);
+        *open = Err(self.closed());
+        // A replacement may have failed at this step.
+        let named = if self.is_on_disk() { staged::sync_name(&self.path) } else { Ok(()) };
+        let named = named.map_err(|error| Error::Unavailable(self.describe(error)));
+        *open = named.and_then(|()| open_somehow(&self.path, &self.access));
+        self.reopenings.fetch_add(1, SeqCst);
+    }
+
+    /// An empty database beside the file.
+    pub fn stage(&self) -> Result<(Staged, Database), Fault> {
+        let Access::Write(disk) = &self.access else { return Err(Fault::Refused(Error::ReadOnly)) };
+        let (staged, file) = Staged::with_suffix(&self.path, COPY_SUFFIX)?;
+        staged.inherit(&file)?;
+        Ok((staged, disk(&builder(), file)?))
+    }
+
+    /// Both must hold the same, so that a crash may leave either.
+    pub fn replace(&self, staged: Staged, database: Database) -> Result<(), Fault> {
+        staged.rename()?;
+        let named = staged::sync_name(&self.path);
+        let new = match &named {
+            Ok(()) => Ok(Open { database, full: None, retired: Arc::default() }),
+            Err(error) => Err(Error::Unavailable(self.describe(error))),
+        };
+        let old = std::mem::replace(&mut *self.open.write(), new);
+        if let Ok(Open { database, retired, .. }) = old {
+            // Freeing a large file takes long.
+            let _ = std::thread::Builder::new().spawn(move || drop(retired.set(database)));
+        }
+        Ok(named?)
     }
 
     pub fn release(&self) {
-        *self.database.write() = Err(self.closed());
+        *self.open.write() = Err(self.closed());
     }
 
     pub fn closed(&self) -> Error {
@@ -71,48 +154,80 @@ impl DataFile {
     pub fn describe(&self, cause: impl Display) -> String {
         format!("{}: {cause}", self.path.display())
     }
+
+    /// `class` is that of a failure which is not a full disk.
+    pub fn classify(&self, fault: Fault, class: fn(String) -> Error) -> Error {
+        match fault {
+            Fault::Refused(error) => error,
+            Fault::Storage(error) => full(&self.path, &error).unwrap_or_else(|| class(self.describe(error))),
+        }
+    }
+}
+
+fn full(path: &Path, error: &redb::Error) -> Option<Error> {
+    let redb::Error::Io(error) = error else { return None };
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
+        .then(|| Error::Full(format!("{} has no room to grow: {error}", path.display())))
+}
+
+pub fn create_directory_of(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let Some(directory) = path.parent() else { return Ok(()) };
+    let missing = directory.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+    directory.ancestors().take(missing).try_for_each(staged::sync_name)
 }
 
 fn create(path: &Path) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let missing = path.ancestors().take_while(|ancestor| !ancestor.exists()).count();
-    let Some(directory) = path.parent().filter(|_| missing > 0) else { return Ok(()) };
-    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-    OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(&path)?;
-    // A new name is durable only once its directory is.
-    directory.ancestors().take(missing).try_for_each(|directory| File::open(directory)?.sync_all())
+    if path.exists() {
+        return Ok(());
+    }
+    create_directory_of(path)?;
+    OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    staged::sync_name(path)
 }
 
-fn open_database(path: &Path, access: &Access) -> Result<Database, String> {
-    let name = path.display();
-    let cannot_open = |error: &dyn Display| format!("cannot open {name}: {error}");
-    let mut builder = Builder::new();
-    builder.set_cache_size(CACHE_BYTES);
-    let file = OpenOptions::new().read(true).write(matches!(access, Access::Write(_))).open(path);
-    let database = match (access, file) {
-        (Access::Write(disk), Ok(file)) => disk(&builder, file),
-        (Access::Read, Ok(file)) => {
-            builder.create_with_backend(Overlay::new(file).map_err(|error| cannot_open(&error))?)
-        }
-        (Access::Read, Err(error)) if error.kind() == io::ErrorKind::NotFound => {
-            tracing::warn!("{name} does not exist, and a read-only server does not create it: its cluster is empty");
-            builder.create_with_backend(InMemoryBackend::new())
-        }
-        (_, Err(error)) => return Err(cannot_open(&error)),
+fn open_somehow(path: &Path, access: &Access) -> Result<Open, Error> {
+    let (database, full) = match open_database(path, access) {
+        Err(full @ Error::Full(_)) => (open_database(path, &Access::Read)?, Some(full)),
+        database => (database?, None),
     };
-    let database = database.map_err(|error| match error {
-        DatabaseError::DatabaseAlreadyOpen => format!(
+    Ok(Open { database, full, retired: Arc::default() })
+}
+
+fn open_database(path: &Path, access: &Access) -> Result<Database, Error> {
+    let name = path.display();
+    let cannot_open = |error: redb::Error| match error {
+        redb::Error::DatabaseAlreadyOpen => Error::Unavailable(format!(
             "{name} is in use by another process: an embedded cluster serves one process, so stop that one or use \
              another file"
-        ),
-        error => cannot_open(&error),
-    })?;
-    match format::adopt(&database).map_err(|error| cannot_open(&error))? {
+        )),
+        error => full(path, &error).unwrap_or_else(|| Error::Unavailable(format!("cannot open {name}: {error}"))),
+    };
+    let database = lock_database(path, access).map_err(cannot_open)?;
+    match format::adopt(&database).map_err(cannot_open)? {
         Some(format::VERSION) => Ok(database),
-        Some(other) => Err(format!(
+        Some(other) => Err(Error::Unavailable(format!(
             "{name} has format {other}, and this release reads only format {}: use the newer release that wrote it",
             format::VERSION
-        )),
-        None => Err(format!("{name} is another program's database")),
+        ))),
+        None => Err(Error::Unavailable(format!("{name} is another program's database"))),
     }
+}
+
+fn lock_database(path: &Path, access: &Access) -> Result<Database, redb::Error> {
+    let file = match (access, OpenOptions::new().read(true).write(matches!(access, Access::Write(_))).open(path)) {
+        (Access::Read, Err(error)) if error.kind() == ErrorKind::NotFound => {
+            let name = path.display();
+            tracing::warn!("{name} does not exist, and a read-only server does not create it: its cluster is empty");
+            return Ok(builder().create_with_backend(InMemoryBackend::new())?);
+        }
+        (_, file) => file?,
+    };
+    let database = match access {
+        Access::Write(disk) => disk(&builder(), file.try_clone()?)?,
+        Access::Read => builder().create_with_backend(Overlay::new(file.try_clone()?)?)?,
+    };
+    // The process that had the lock may have put another file in this one's place before it let go.
+    if staged::is_at(&file, path)? { Ok(database) } else { Err(redb::Error::DatabaseAlreadyOpen) }
 }

@@ -2,6 +2,9 @@
 //!
 //! Each revision is one change of one key. Values are apart from keys, so that walking a range loads none.
 
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
 use bytes::Bytes;
 use redb::{Database, ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 
@@ -37,6 +40,15 @@ pub enum Fault {
 impl<E: Into<redb::Error>> From<E> for Fault {
     fn from(error: E) -> Self {
         Self::Storage(error.into())
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(error) => error.fmt(f),
+            Self::Storage(error) => error.fmt(f),
+        }
     }
 }
 
@@ -103,4 +115,13 @@ pub fn entry(
 pub fn value(values: &impl ReadableTable<i64, &'static [u8]>, revision: i64) -> Result<Bytes, Fault> {
     let missing = || redb::Error::Corrupted(format!("the value of revision {revision} is missing"));
     Ok(Bytes::copy_from_slice(values.get(revision)?.ok_or_else(missing)?.value()))
+}
+
+/// Since 1970.
+pub fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+pub fn milliseconds(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }

@@ -1,9 +1,14 @@
 //! The embedded backend: one redb file, for one process. A write is on the disk before it is answered or seen.
 
+mod archive;
+mod backup;
 mod file;
 mod format;
 mod overlay;
 mod read;
+mod restore;
+mod shrink;
+mod staged;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -18,8 +23,12 @@ use async_trait::async_trait;
 use redb::ReadTransaction;
 use tokio::sync::{Semaphore, oneshot};
 
+pub use self::archive::{BackupHeader, looks_like_backup, verify_backup};
+pub use self::backup::Backup;
 use self::file::{Access, DataFile, Disk};
 use self::format::{Fault, Span};
+pub use self::restore::{NotRestored, Restore};
+pub use self::staged::Staged;
 use self::watch::{EmbeddedWatch, Tail};
 use self::writer::{Command, Reply, Writer};
 use super::{Backend, EndpointHealth, Error, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
@@ -28,6 +37,8 @@ use super::{Backend, EndpointHealth, Error, KeyRange, Mutation, Page, Read, Revi
 const MAX_WRITE_BYTES: usize = 3 << 19;
 /// Further writes wait their turn.
 const MAX_QUEUED: usize = 1024;
+/// A failed write makes reads fail too, until the file is reopened.
+const READ_ATTEMPTS: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EmbeddedOptions {
@@ -109,6 +120,11 @@ impl Backend for Embedded {
         Ok((span.compacted > 0).then_some(Revision(span.compacted)))
     }
 
+    async fn backup(&self, cluster: &str) -> Result<Option<Backup>, Error> {
+        let cluster = cluster.to_owned();
+        self.reader.attempt(move |file| Backup::start(file.clone(), cluster.clone())).await.map(Some)
+    }
+
     async fn health(&self) -> Vec<EndpointHealth> {
         let state = match self.reader.view(Span::read).await {
             Ok(_) => Ok(format!("format {}", format::VERSION)),
@@ -134,19 +150,31 @@ struct Reader {
 impl Reader {
     async fn view<T: Send + 'static>(
         &self,
-        view: impl FnOnce(&ReadTransaction) -> Result<T, Fault> + Send + 'static,
+        view: impl Fn(&ReadTransaction) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Error> {
-        let file = self.file.clone();
-        match tokio::task::spawn_blocking(move || file.view(view)).await {
-            Ok(Ok(value)) => Ok(value),
-            Ok(Err(Fault::Refused(error))) => Err(error),
-            Ok(Err(Fault::Storage(error))) => {
-                if matches!(error, redb::Error::Io(_) | redb::Error::PreviousIo) {
-                    let _ = self.commands.send(Command::Reopen);
-                }
-                Err(Error::Unavailable(self.file.describe(error)))
+        self.attempt(move |file| file.view(&view)).await
+    }
+
+    async fn attempt<T: Send + 'static>(
+        &self,
+        mut read: impl Fn(&Arc<DataFile>) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Error> {
+        let mut attempts = 0;
+        loop {
+            let (file, reopenings) = (self.file.clone(), self.file.reopenings());
+            let task = tokio::task::spawn_blocking(move || (read(&file), read));
+            let outcome;
+            (outcome, read) = task.await.map_err(|error| Error::Unavailable(self.file.describe(error)))?;
+            attempts += 1;
+            match outcome {
+                Ok(value) => return Ok(value),
+                Err(Fault::Storage(redb::Error::Io(_) | redb::Error::PreviousIo)) if attempts < READ_ATTEMPTS => {}
+                Err(Fault::Refused(error)) => return Err(error),
+                Err(Fault::Storage(error)) => return Err(Error::Unavailable(self.file.describe(error))),
             }
-            Err(error) => Err(Error::Unavailable(self.file.describe(error))),
+            let (waiter, reopened) = oneshot::channel();
+            let _ = self.commands.send(Command::Reopen(reopenings, waiter));
+            let _ = reopened.await;
         }
     }
 }

@@ -5,7 +5,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use redb::{ReadableTable, Table, WriteTransaction};
 
-use super::format::{self, DEADLINES, Fault, KEYS, KeyRow, LOG, LogRow, META, META_COMPACTED, Span, VALUES};
+use super::format::{
+    self, DEADLINES, Fault, KEYS, KeyRow, LOG, LogRow, META, META_COMPACTED, Span, VALUES, milliseconds,
+};
+use super::shrink::CHANGE_BYTES;
 use crate::backend::{Change, Error, Mutation, Revision, Swap, Write};
 
 /// Bounds on the housekeeping in one transaction, so that writes do not wait long behind it.
@@ -23,6 +26,7 @@ pub struct Batch<'t> {
     span: Span,
     changes: Vec<Change>,
     dirty: bool,
+    freed: usize,
 }
 
 pub struct Summary {
@@ -31,6 +35,8 @@ pub struct Summary {
     pub dirty: bool,
     /// When there is next something to expire or prune, since 1970.
     pub next_chore: Option<Duration>,
+    /// Roughly how many bytes were pruned.
+    pub freed: usize,
 }
 
 impl<'t> Batch<'t> {
@@ -46,6 +52,7 @@ impl<'t> Batch<'t> {
             now,
             changes: Vec::new(),
             dirty: false,
+            freed: 0,
         })
     }
 
@@ -94,13 +101,13 @@ impl<'t> Batch<'t> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Summary, Fault> {
-        let next_chore = if self.prune()? {
+    pub fn finish(mut self, may_prune: bool) -> Result<Summary, Fault> {
+        let next_chore = if !may_prune || self.prune()? {
             self.deadlines.first()?.map(|(when, _)| Duration::from_millis(when.value().0))
         } else {
             Some(Duration::ZERO)
         };
-        Ok(Summary { changes: self.changes, dirty: self.dirty, next_chore })
+        Ok(Summary { changes: self.changes, dirty: self.dirty, next_chore, freed: self.freed })
     }
 
     /// Drops compacted changes and the values that they replaced. True if none is left.
@@ -111,7 +118,7 @@ impl<'t> Batch<'t> {
                 _ => return Ok(true),
             };
             self.log.remove(revision)?;
-            self.values.remove(replaced)?;
+            self.freed += CHANGE_BYTES + self.values.remove(replaced)?.map_or(0, |value| value.value().len());
             self.dirty = true;
         }
         Ok(false)
@@ -140,8 +147,4 @@ impl<'t> Batch<'t> {
         self.dirty = true;
         Ok(())
     }
-}
-
-fn milliseconds(duration: Duration) -> u64 {
-    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }

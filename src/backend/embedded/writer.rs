@@ -1,14 +1,14 @@
 //! The one thread that writes. What queues up during one commit shares the next, and no one is answered before it.
 
-use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
 use super::file::DataFile;
-use super::format::{Fault, Span};
+use super::format::{Span, now};
+use super::shrink::Shrinker;
 use super::watch::Tail;
 use super::write::Batch;
 use crate::backend::{Error, Revision, Swap, Write};
@@ -17,12 +17,15 @@ const BATCH_BYTES: usize = 4 << 20;
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(1);
 /// Deadlines are by the wall clock, which can jump while the thread sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+/// A failed commit means a reopening, during which reads wait. On a full disk, writes rest so many times as long.
+const REST_RATIO: u32 = 10;
+const SHRINK_POLL: Duration = Duration::from_millis(20);
 
 pub enum Command {
     Swap(Write, Reply<Swap>),
     Compact(Revision, Reply<()>),
-    /// A read has met an I/O error.
-    Reopen,
+    /// A read has met an I/O error, after so many reopenings. The sender is dropped when it may try again.
+    Reopen(u64, oneshot::Sender<()>),
     Close,
 }
 
@@ -47,7 +50,7 @@ struct Work {
     swaps: Vec<(Write, Reply<Swap>)>,
     compactions: Vec<(Revision, Reply<()>)>,
     periodic_compaction: Option<Revision>,
-    reopen: bool,
+    failed_reads: Vec<(u64, oneshot::Sender<()>)>,
     close: bool,
 }
 
@@ -61,7 +64,7 @@ impl Work {
                     work.swaps.push((write, reply));
                 }
                 Command::Compact(revision, reply) => work.compactions.push((revision, reply)),
-                Command::Reopen => work.reopen = true,
+                Command::Reopen(reopenings, waiter) => work.failed_reads.push((reopenings, waiter)),
                 Command::Close => work.close = true,
             }
             if bytes >= max_bytes {
@@ -100,8 +103,10 @@ pub struct Writer {
     schedule: Option<Schedule>,
     /// Since 1970.
     next_chore: Option<Duration>,
-    /// The last transaction failed, and the file could not be reopened.
-    broken: bool,
+    shrinker: Shrinker,
+    /// Until when writes are refused untried, because the disk was full.
+    rest: Option<(Instant, Error)>,
+    reopening_took: Duration,
 }
 
 impl Writer {
@@ -114,11 +119,21 @@ impl Writer {
         let schedule = compaction_interval.filter(|interval| !interval.is_zero());
         let schedule = schedule.map(|interval| Schedule { interval, last: Instant::now(), seen });
         let (tail, receiver) = watch::channel(Tail::at(seen));
-        let mut writer = Self { file, tail, schedule, next_chore: Some(Duration::ZERO), broken: false };
+        let (shrinker, next_chore) = (Shrinker::new(file.clone()), Some(Duration::ZERO));
+        let mut writer =
+            Self { file, tail, schedule, next_chore, shrinker, rest: None, reopening_took: Duration::ZERO };
         // No one may see a key that expired while the file was closed.
         let opened = now();
         while writer.next_chore.is_some_and(|due| due <= opened) {
-            writer.commit(&Work::default()).map_err(|error| error.to_string())?;
+            match writer.commit(&Work::default()) {
+                Ok(_) => {}
+                Err(full @ Error::Full(_)) => {
+                    tracing::error!("{full}; only reads are served until there is room");
+                    writer.reopen();
+                    break;
+                }
+                Err(error) => return Err(error.to_string()),
+            }
         }
         let thread = std::thread::Builder::new().name("embedded-writer".to_owned());
         thread.spawn(move || writer.run(inbox)).map_err(|error| format!("cannot start a thread: {error}"))?;
@@ -126,6 +141,9 @@ impl Writer {
     }
 
     fn run(mut self, inbox: Receiver<Command>) {
+        if self.file.takes_changes() {
+            self.shrinker.consider();
+        }
         loop {
             let first = match self.time_to_next_chore() {
                 Some(wait) => inbox.recv_timeout(wait),
@@ -143,48 +161,66 @@ impl Writer {
             }
         }
         self.file.release();
+        self.shrinker.abandon();
         Work::gather(inbox.try_iter(), usize::MAX).fail(&self.file.closed());
         // Before the tail, whose end lets `close` return: a later write must be refused, not left in doubt.
         drop(inbox);
     }
 
-    fn perform(&mut self, work: Work) {
-        if work.reopen || self.broken {
+    fn perform(&mut self, mut work: Work) {
+        let is_poisoned = work.failed_reads.iter().any(|(reopenings, _)| *reopenings == self.file.reopenings());
+        let is_resting = self.rest.as_ref().is_some_and(|(until, _)| Instant::now() < *until);
+        if is_poisoned || (!is_resting && !self.file.takes_changes()) {
             self.reopen();
         }
+        work.failed_reads.clear();
+        if let Some((_, full)) = self.rest.as_ref().filter(|_| is_resting) {
+            self.next_chore = Some(now() + RECOVERY_INTERVAL);
+            return work.fail(full);
+        }
+        let was_open = self.file.takes_changes();
         match self.commit(&work) {
             Ok(answers) => work.answer(answers),
             Err(error) => {
-                if !self.broken {
+                if was_open {
                     tracing::error!("{error}");
                     self.reopen();
                 }
+                let until = Instant::now() + self.reopening_took * REST_RATIO;
+                self.rest = matches!(error, Error::Full(_)).then(|| (until, error.clone()));
                 self.next_chore = Some(now() + RECOVERY_INTERVAL);
-                work.fail(&error);
+                return work.fail(&error);
             }
+        }
+        if self.shrinker.finish() {
+            // Pruning has waited.
+            self.next_chore = Some(Duration::ZERO);
+        } else if self.next_chore != Some(Duration::ZERO) {
+            self.shrinker.consider();
         }
     }
 
     fn reopen(&mut self) {
+        let start = Instant::now();
         self.file.reopen();
-        let latest = latest(&self.file);
-        self.broken = latest.is_err();
+        self.reopening_took = start.elapsed();
+        self.shrinker.abandon();
         // A commit that failed may have been applied all the same. Watches then find it in the log.
-        if let Ok(latest) = latest {
+        if let Ok(latest) = latest(&self.file) {
             self.tail.send_replace(Tail::at(latest));
         }
     }
 
     fn commit(&mut self, work: &Work) -> Result<Answers, Error> {
         let mut class: fn(String) -> Error = Error::Unavailable;
-        let outcome = self.file.with(|database| {
+        let outcome = self.file.change(|database| {
             let transaction = database.begin_write()?;
             let mut batch = Batch::begin(&transaction, now())?;
             batch.expire()?;
             let swaps = work.swaps.iter().map(|(write, _)| batch.swap(write)).collect::<Result<_, _>>()?;
             let revisions = work.compactions.iter().map(|(revision, _)| *revision).chain(work.periodic_compaction);
             let compactions = revisions.map(|revision| batch.compact(revision)).collect::<Result<_, _>>()?;
-            let summary = batch.finish()?;
+            let summary = batch.finish(!self.shrinker.is_running())?;
             if summary.dirty {
                 class = Error::OutcomeUnknown;
                 transaction.commit()?;
@@ -193,8 +229,9 @@ impl Writer {
             }
             Ok((Answers { swaps, compactions }, summary))
         });
-        let (answers, summary) = outcome.map_err(|fault| classify(&self.file, fault, class))?;
+        let (answers, summary) = outcome.map_err(|fault| self.file.classify(fault, class))?;
         self.next_chore = summary.next_chore;
+        self.shrinker.note_freed(summary.freed as u64);
         if !summary.changes.is_empty() {
             self.tail.send_modify(|tail| tail.extend(summary.changes));
         }
@@ -211,27 +248,11 @@ impl Writer {
         let chore = self.next_chore.map(|due| due.saturating_sub(now()).min(LONGEST_SLEEP));
         let compaction =
             self.schedule.as_ref().map(|schedule| schedule.interval.saturating_sub(schedule.last.elapsed()));
-        chore.into_iter().chain(compaction).min()
+        chore.into_iter().chain(compaction).chain(self.shrinker.is_running().then_some(SHRINK_POLL)).min()
     }
 }
 
 fn latest(file: &DataFile) -> Result<Revision, Error> {
-    let span = file.view(Span::read).map_err(|fault| classify(file, fault, Error::Unavailable))?;
+    let span = file.view(Span::read).map_err(|fault| file.classify(fault, Error::Unavailable))?;
     Ok(Revision(span.latest))
-}
-
-fn classify(file: &DataFile, fault: Fault, class: fn(String) -> Error) -> Error {
-    match fault {
-        Fault::Refused(error) => error,
-        Fault::Storage(redb::Error::Io(error))
-            if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge) =>
-        {
-            Error::Full(file.describe(error))
-        }
-        Fault::Storage(error) => class(file.describe(error)),
-    }
-}
-
-fn now() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

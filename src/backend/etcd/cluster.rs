@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::connect::Connector;
 use super::failure::Failure;
+use super::lineage::Lineage;
 use super::member::{Health, Member};
 use super::{EtcdOptions, EtcdTls};
 use crate::backend::Error;
@@ -33,6 +34,7 @@ pub struct Cluster {
     /// Calls stay with one member until it fails, so that they share a connection's reads and writes.
     current: AtomicUsize,
     pub warned_of_version: AtomicBool,
+    pub lineage: Lineage,
 }
 
 impl Cluster {
@@ -48,7 +50,12 @@ impl Cluster {
         }
         let member = |url: &String| Ok(Arc::new(Member::new(url.clone(), Connector::new(url, tls)?, login.clone())));
         let members = urls.iter().map(member).collect::<Result<_, String>>()?;
-        Ok(Self { members, current: AtomicUsize::new(0), warned_of_version: AtomicBool::new(false) })
+        Ok(Self {
+            members,
+            current: AtomicUsize::new(0),
+            warned_of_version: AtomicBool::new(false),
+            lineage: Lineage::default(),
+        })
     }
 
     pub fn members(&self) -> &[Arc<Member>] {

@@ -188,12 +188,14 @@ impl Member {
     }
 
     pub async fn version(&self) -> Result<String, etcd_client::Error> {
+        Ok(self.status().await?.map_or_else(|| "unknown".to_owned(), |status| status.0.version))
+    }
+
+    /// `None` from the releases that tell only an administrator.
+    pub async fn status(&self) -> Result<Option<etcd_client::StatusResponse>, etcd_client::Error> {
         match self.client().status().await {
-            // Some releases tell only an administrator.
-            Err(etcd_client::Error::GRpcStatus(status)) if status.code() == Code::PermissionDenied => {
-                Ok("unknown".to_owned())
-            }
-            status => Ok(status?.0.version),
+            Err(etcd_client::Error::GRpcStatus(status)) if status.code() == Code::PermissionDenied => Ok(None),
+            status => status.map(Some),
         }
     }
 

@@ -7,6 +7,7 @@ mod failure;
 mod glances;
 mod kv;
 mod lease;
+mod lineage;
 mod login;
 mod member;
 #[cfg(test)]

@@ -17,6 +17,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::cluster::Cluster;
 use super::kv;
+use super::lineage::{Era, Lineage, Sighting};
 use super::member::Member;
 use super::version::Version;
 use crate::backend::{Change, Error, KeyRange, Revision, Update, Watch};
@@ -75,6 +76,9 @@ pub async fn start(
     if session.latest < after {
         return Err(Error::FutureRevision);
     }
+    if after.0 < session.era.floor {
+        return Err(session.restored());
+    }
     let (sender, queue) = mpsc::unbounded_channel();
     let progress = Arc::new(Progress { trusted: session.version.reports_progress().into(), ..Progress::default() });
     let mut follower = Follower {
@@ -82,7 +86,7 @@ pub async fn start(
         range,
         delivered: after,
         reached: session.latest,
-        cluster_id: session.cluster_id,
+        era: session.era.number,
         queue: sender,
         room: Arc::new(Semaphore::new(QUEUE_BYTES as usize)),
         progress: progress.clone(),
@@ -101,12 +105,12 @@ struct Session {
     version: Version,
     /// The cluster's revision just before the stream was opened.
     latest: Revision,
-    cluster_id: u64,
+    era: Era,
 }
 
 impl Session {
     async fn open(cluster: &Cluster, range: &KeyRange, after: Revision) -> Result<Self, Error> {
-        let session = cluster.repeatable(|member| Self::open_on(member, range, after)).await?;
+        let session = cluster.repeatable(|member| Self::open_on(member, &cluster.lineage, range, after)).await?;
         if !session.version.keeps_every_event() && !cluster.warned_of_version.swap(true, Relaxed) {
             tracing::warn!(
                 "etcd at {} is of a release that can lose watch events; use 3.4.36, 3.5.18, 3.6 or later",
@@ -116,12 +120,32 @@ impl Session {
         Ok(session)
     }
 
-    async fn open_on(member: &Arc<Member>, range: &KeyRange, after: Revision) -> Result<Self, etcd_client::Error> {
+    fn restored(&self) -> Error {
+        Error::Restored(format!(
+            "etcd at {} was restored or replaced, and is now at revision {}",
+            self.member.url, self.latest
+        ))
+    }
+
+    async fn open_on(
+        member: &Arc<Member>,
+        lineage: &Lineage,
+        range: &KeyRange,
+        after: Revision,
+    ) -> Result<Self, etcd_client::Error> {
         let (key, end) = kv::bounds(range);
-        let mut kv = member.kv();
-        let (head, version) = tokio::join!(kv.get(key, Some(GetOptions::new().with_count_only())), member.version());
-        let header = head?.0.header.unwrap_or_default();
-        let version = version.map(|text| Version::parse(&text)).unwrap_or_default();
+        let head = || async {
+            let response = member.kv().get(key, Some(GetOptions::new().with_count_only())).await?;
+            Ok::<_, etcd_client::Error>(response.0.header.unwrap_or_default())
+        };
+        let known = lineage.era();
+        let (first, status, last) = (head().await?, member.status().await?.map(|status| status.0), head().await?);
+        // A proxy may have asked another member, and an imitation of etcd has no raft log.
+        let own = status.as_ref().filter(|it| it.header.as_ref().is_some_and(|it| it.member_id == first.member_id));
+        let raft_index = own.and_then(|status| i64::try_from(status.raft_index).ok()).filter(|index| *index > 0);
+        let (before, latest) = (Revision(first.revision), Revision(last.revision));
+        let era = lineage.observe(known, Sighting { cluster_id: first.cluster_id, before, raft_index, after: latest });
+        let version = Version::parse(status.as_ref().map_or("unknown", |status| status.version.as_str()));
         // Starting one revision early turns a deletion that compaction would hide into an error.
         let start = after.0.saturating_add(version.keeps_every_event().into()).max(1);
         let options =
@@ -129,13 +153,9 @@ impl Session {
         let mut client = member.client().watch_client().max_decoding_message_size(usize::MAX);
         let mut stream = client.watch(key, Some(options)).await?;
         match stream.message().await? {
-            Some(first) if first.created() && !first.canceled() => Ok(Self {
-                member: member.clone(),
-                stream,
-                version,
-                latest: Revision(header.revision),
-                cluster_id: header.cluster_id,
-            }),
+            Some(first) if first.created() && !first.canceled() => {
+                Ok(Self { member: member.clone(), stream, version, latest, era })
+            }
             first => Err(etcd_client::Error::WatchError(first.map(|first| first.0.cancel_reason).unwrap_or_default())),
         }
     }
@@ -154,7 +174,7 @@ struct Follower {
     delivered: Revision,
     /// The latest revision that the cluster is known to have had.
     reached: Revision,
-    cluster_id: u64,
+    era: u64,
     queue: mpsc::UnboundedSender<Queued>,
     room: Arc<Semaphore>,
     progress: Arc<Progress>,
@@ -196,11 +216,8 @@ impl Follower {
                 session => break session?,
             }
         };
-        if session.latest < self.reached || session.cluster_id != self.cluster_id {
-            return Err(Error::Unavailable(format!(
-                "etcd at {} was restored or replaced: it had reached revision {}, and is now at {}",
-                session.member.url, self.reached, session.latest
-            )));
+        if session.latest < self.reached || session.era.number != self.era {
+            return Err(session.restored());
         }
         self.reached = session.latest;
         self.progress.trusted.store(session.version.reports_progress(), Relaxed);

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16stowage/v1/admin.proto\x12\nstowage.v1\"<\n\x0e\x43ompactRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x18\n\x10resource_version\x18\x02 \x01(\t\"\x11\n\x0f\x43ompactResponse\"I\n\x0eRewriteRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\x12\x14\n\x0cresume_token\x18\x03 \x01(\t\"\xa3\x04\n\x0fRewriteResponse\x12\x14\n\x0cresume_token\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\x10\n\x08\x65xamined\x18\x03 \x01(\x04\x12\x11\n\tremaining\x18\x04 \x01(\x04\x12\x11\n\trewritten\x18\x05 \x01(\x04\x12\x12\n\nunreadable\x18\x06 \x01(\x04\x12\x0e\n\x06\x66\x61iled\x18\x07 \x01(\x04\x12\x13\n\x0bold_version\x18\x08 \x01(\x04\x12\x16\n\x0eold_media_type\x18\t \x01(\x04\x12\x16\n\x0eold_encryption\x18\n \x01(\x04\x12\x1a\n\x12old_managed_fields\x18\x0b \x01(\x04\x12I\n\x10\x66ound_by_version\x18\x0c \x03(\x0b\x32/.stowage.v1.RewriteResponse.FoundByVersionEntry\x12.\n\x04left\x18\r \x03(\x0b\x32 .stowage.v1.RewriteResponse.Left\x12\x1e\n\x16pruned_stored_versions\x18\x0e \x03(\t\x12$\n\x1cstored_versions_kept_because\x18\x0f \x01(\t\x1a\x35\n\x13\x46oundByVersionEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a\x37\n\x04Left\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x12\n\nunreadable\x18\x03 \x01(\x08\x32\x9b\x01\n\x05\x41\x64min\x12G\n\x07\x43ompact\x12\x1a.stowage.v1.CompactRequest\x1a\x1b.stowage.v1.CompactResponse\"\x03\x90\x02\x02\x12I\n\x07Rewrite\x12\x1a.stowage.v1.RewriteRequest\x1a\x1b.stowage.v1.RewriteResponse\"\x03\x90\x02\x02\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16stowage/v1/admin.proto\x12\nstowage.v1\" \n\rBackupRequest\x12\x0f\n\x07\x63luster\x18\x01 \x01(\t\"M\n\x0e\x42\x61\x63kupResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\x11\n\tkeys_sent\x18\x03 \x01(\x04\x12\x0c\n\x04keys\x18\x04 \x01(\x04\"<\n\x0e\x43ompactRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x18\n\x10resource_version\x18\x02 \x01(\t\"\x11\n\x0f\x43ompactResponse\"I\n\x0eRewriteRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\x12\x14\n\x0cresume_token\x18\x03 \x01(\t\"\xa3\x04\n\x0fRewriteResponse\x12\x14\n\x0cresume_token\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\x10\n\x08\x65xamined\x18\x03 \x01(\x04\x12\x11\n\tremaining\x18\x04 \x01(\x04\x12\x11\n\trewritten\x18\x05 \x01(\x04\x12\x12\n\nunreadable\x18\x06 \x01(\x04\x12\x0e\n\x06\x66\x61iled\x18\x07 \x01(\x04\x12\x13\n\x0bold_version\x18\x08 \x01(\x04\x12\x16\n\x0eold_media_type\x18\t \x01(\x04\x12\x16\n\x0eold_encryption\x18\n \x01(\x04\x12\x1a\n\x12old_managed_fields\x18\x0b \x01(\x04\x12I\n\x10\x66ound_by_version\x18\x0c \x03(\x0b\x32/.stowage.v1.RewriteResponse.FoundByVersionEntry\x12.\n\x04left\x18\r \x03(\x0b\x32 .stowage.v1.RewriteResponse.Left\x12\x1e\n\x16pruned_stored_versions\x18\x0e \x03(\t\x12$\n\x1cstored_versions_kept_because\x18\x0f \x01(\t\x1a\x35\n\x13\x46oundByVersionEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a\x37\n\x04Left\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x12\n\nunreadable\x18\x03 \x01(\x08\x32\xe3\x01\n\x05\x41\x64min\x12G\n\x07\x43ompact\x12\x1a.stowage.v1.CompactRequest\x1a\x1b.stowage.v1.CompactResponse\"\x03\x90\x02\x02\x12I\n\x07Rewrite\x12\x1a.stowage.v1.RewriteRequest\x1a\x1b.stowage.v1.RewriteResponse\"\x03\x90\x02\x02\x30\x01\x12\x46\n\x06\x42\x61\x63kup\x12\x19.stowage.v1.BackupRequest\x1a\x1a.stowage.v1.BackupResponse\"\x03\x90\x02\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,18 +37,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ADMIN'].methods_by_name['Compact']._serialized_options = b'\220\002\002'
   _globals['_ADMIN'].methods_by_name['Rewrite']._loaded_options = None
   _globals['_ADMIN'].methods_by_name['Rewrite']._serialized_options = b'\220\002\002'
-  _globals['_COMPACTREQUEST']._serialized_start=38
-  _globals['_COMPACTREQUEST']._serialized_end=98
-  _globals['_COMPACTRESPONSE']._serialized_start=100
-  _globals['_COMPACTRESPONSE']._serialized_end=117
-  _globals['_REWRITEREQUEST']._serialized_start=119
-  _globals['_REWRITEREQUEST']._serialized_end=192
-  _globals['_REWRITERESPONSE']._serialized_start=195
-  _globals['_REWRITERESPONSE']._serialized_end=742
-  _globals['_REWRITERESPONSE_FOUNDBYVERSIONENTRY']._serialized_start=632
-  _globals['_REWRITERESPONSE_FOUNDBYVERSIONENTRY']._serialized_end=685
-  _globals['_REWRITERESPONSE_LEFT']._serialized_start=687
-  _globals['_REWRITERESPONSE_LEFT']._serialized_end=742
-  _globals['_ADMIN']._serialized_start=745
-  _globals['_ADMIN']._serialized_end=900
+  _globals['_ADMIN'].methods_by_name['Backup']._loaded_options = None
+  _globals['_ADMIN'].methods_by_name['Backup']._serialized_options = b'\220\002\001'
+  _globals['_BACKUPREQUEST']._serialized_start=38
+  _globals['_BACKUPREQUEST']._serialized_end=70
+  _globals['_BACKUPRESPONSE']._serialized_start=72
+  _globals['_BACKUPRESPONSE']._serialized_end=149
+  _globals['_COMPACTREQUEST']._serialized_start=151
+  _globals['_COMPACTREQUEST']._serialized_end=211
+  _globals['_COMPACTRESPONSE']._serialized_start=213
+  _globals['_COMPACTRESPONSE']._serialized_end=230
+  _globals['_REWRITEREQUEST']._serialized_start=232
+  _globals['_REWRITEREQUEST']._serialized_end=305
+  _globals['_REWRITERESPONSE']._serialized_start=308
+  _globals['_REWRITERESPONSE']._serialized_end=855
+  _globals['_REWRITERESPONSE_FOUNDBYVERSIONENTRY']._serialized_start=745
+  _globals['_REWRITERESPONSE_FOUNDBYVERSIONENTRY']._serialized_end=798
+  _globals['_REWRITERESPONSE_LEFT']._serialized_start=800
+  _globals['_REWRITERESPONSE_LEFT']._serialized_end=855
+  _globals['_ADMIN']._serialized_start=858
+  _globals['_ADMIN']._serialized_end=1085
 # @@protoc_insertion_point(module_scope)

@@ -13,6 +13,50 @@ import typing
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
 @typing.final
+class BackupRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CLUSTER_FIELD_NUMBER: builtins.int
+    cluster: builtins.str
+    """The cluster's name. Empty: the default cluster."""
+    def __init__(
+        self,
+        *,
+        cluster: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cluster", b"cluster"]) -> None: ...
+
+global___BackupRequest = BackupRequest
+
+@typing.final
+class BackupResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: builtins.int
+    DONE_FIELD_NUMBER: builtins.int
+    KEYS_SENT_FIELD_NUMBER: builtins.int
+    KEYS_FIELD_NUMBER: builtins.int
+    data: builtins.bytes
+    """The next bytes of the backup file, 2 MiB at most."""
+    done: builtins.bool
+    """This is the last response, and its data end with the checksum."""
+    keys_sent: builtins.int
+    """The keys in this response and those before it."""
+    keys: builtins.int
+    """The keys in the whole backup."""
+    def __init__(
+        self,
+        *,
+        data: builtins.bytes = ...,
+        done: builtins.bool = ...,
+        keys_sent: builtins.int = ...,
+        keys: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "done", b"done", "keys", b"keys", "keys_sent", b"keys_sent"]) -> None: ...
+
+global___BackupResponse = BackupResponse
+
+@typing.final
 class CompactRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

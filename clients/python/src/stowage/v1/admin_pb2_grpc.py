@@ -45,6 +45,11 @@ class AdminStub(object):
                 request_serializer=stowage_dot_v1_dot_admin__pb2.RewriteRequest.SerializeToString,
                 response_deserializer=stowage_dot_v1_dot_admin__pb2.RewriteResponse.FromString,
                 _registered_method=True)
+        self.Backup = channel.unary_stream(
+                '/stowage.v1.Admin/Backup',
+                request_serializer=stowage_dot_v1_dot_admin__pb2.BackupRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_admin__pb2.BackupResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServicer(object):
@@ -68,6 +73,15 @@ class AdminServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Backup(self, request, context):
+        """Streams one consistent snapshot of an embedded cluster, while writes go on.
+        `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
+        caller that reads nothing for a minute is given up.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -80,6 +94,11 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.Rewrite,
                     request_deserializer=stowage_dot_v1_dot_admin__pb2.RewriteRequest.FromString,
                     response_serializer=stowage_dot_v1_dot_admin__pb2.RewriteResponse.SerializeToString,
+            ),
+            'Backup': grpc.unary_stream_rpc_method_handler(
+                    servicer.Backup,
+                    request_deserializer=stowage_dot_v1_dot_admin__pb2.BackupRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_admin__pb2.BackupResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -137,6 +156,33 @@ class Admin(object):
             '/stowage.v1.Admin/Rewrite',
             stowage_dot_v1_dot_admin__pb2.RewriteRequest.SerializeToString,
             stowage_dot_v1_dot_admin__pb2.RewriteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Backup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/stowage.v1.Admin/Backup',
+            stowage_dot_v1_dot_admin__pb2.BackupRequest.SerializeToString,
+            stowage_dot_v1_dot_admin__pb2.BackupResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -38,6 +38,15 @@ class AdminStub:
     Safe beside other writers, and safe to repeat. Cancelling it stops it.
     """
 
+    Backup: grpc.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.BackupRequest,
+        stowage.v1.admin_pb2.BackupResponse,
+    ]
+    """Streams one consistent snapshot of an embedded cluster, while writes go on.
+    `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
+    caller that reads nothing for a minute is given up.
+    """
+
 class AdminAsyncStub:
     """What an operator does to stored data."""
 
@@ -56,6 +65,15 @@ class AdminAsyncStub:
     """Brings a resource's stored objects to its route's version, media type and
     encryption key, and then prunes the stored CRD's `status.storedVersions`.
     Safe beside other writers, and safe to repeat. Cancelling it stops it.
+    """
+
+    Backup: grpc.aio.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.BackupRequest,
+        stowage.v1.admin_pb2.BackupResponse,
+    ]
+    """Streams one consistent snapshot of an embedded cluster, while writes go on.
+    `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
+    caller that reads nothing for a minute is given up.
     """
 
 class AdminServicer(metaclass=abc.ABCMeta):
@@ -80,6 +98,17 @@ class AdminServicer(metaclass=abc.ABCMeta):
         """Brings a resource's stored objects to its route's version, media type and
         encryption key, and then prunes the stored CRD's `status.storedVersions`.
         Safe beside other writers, and safe to repeat. Cancelling it stops it.
+        """
+
+    @abc.abstractmethod
+    def Backup(
+        self,
+        request: stowage.v1.admin_pb2.BackupRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[stowage.v1.admin_pb2.BackupResponse], collections.abc.AsyncIterator[stowage.v1.admin_pb2.BackupResponse]]:
+        """Streams one consistent snapshot of an embedded cluster, while writes go on.
+        `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
+        caller that reads nothing for a minute is given up.
         """
 
 def add_AdminServicer_to_server(servicer: AdminServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

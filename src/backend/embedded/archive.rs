@@ -1,0 +1,198 @@
+//! The bytes of a backup: a header, each key with its value, and the SHA-256 of all that. See docs/backup.md.
+
+use std::io::{self, BufReader, ErrorKind, Read};
+
+use ring::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
+
+use super::MAX_WRITE_BYTES;
+
+const MAGIC: &[u8; 16] = b"stowage-backup\r\n";
+const VERSION: u32 = 1;
+/// Leaves room to raise a revision, and to count on from there.
+pub const MAX_REVISION: i64 = 1 << 62;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BackupHeader {
+    pub cluster: String,
+    pub revision: i64,
+    /// In milliseconds since 1970.
+    pub taken: u64,
+    pub keys: u64,
+}
+
+pub struct Record<'a> {
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    pub modified: i64,
+    /// In milliseconds since 1970, or 0.
+    pub deadline: u64,
+}
+
+pub struct Encoder {
+    pending: Vec<u8>,
+    digest: Context,
+}
+
+impl Encoder {
+    pub fn new(header: &BackupHeader) -> Self {
+        let numbers = [header.revision.to_be_bytes(), header.taken.to_be_bytes(), header.keys.to_be_bytes()];
+        let pending = [&MAGIC[..], &VERSION.to_be_bytes(), numbers.as_flattened()].concat();
+        let mut encoder = Self { pending, digest: Context::new(&SHA256) };
+        encoder.sized(header.cluster.as_bytes());
+        encoder
+    }
+
+    pub fn push(&mut self, record: &Record) {
+        self.pending.extend(record.modified.to_be_bytes());
+        self.pending.extend(record.deadline.to_be_bytes());
+        self.sized(record.key);
+        self.sized(record.value);
+    }
+
+    pub fn pending(&self) -> usize {
+        self.pending.len()
+    }
+
+    pub fn take(&mut self, is_last: bool) -> Vec<u8> {
+        self.digest.update(&self.pending);
+        if is_last {
+            self.pending.extend_from_slice(self.digest.clone().finish().as_ref());
+        }
+        std::mem::take(&mut self.pending)
+    }
+
+    fn sized(&mut self, bytes: &[u8]) {
+        self.pending.extend((bytes.len() as u32).to_be_bytes());
+        self.pending.extend_from_slice(bytes);
+    }
+}
+
+/// Each text follows the file's name.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("is not a backup that `stowage backup` wrote, or was changed since: {0}")]
+    Foreign(&'static str),
+    #[error("has backup format {0}, and this release reads only format {VERSION}: use the release that wrote it")]
+    Version(u32),
+    #[error("is truncated or damaged: it ends before its checksum")]
+    Truncated,
+    #[error("is damaged: {0}")]
+    Damaged(&'static str),
+    #[error("cannot be read: {0}")]
+    Unreadable(io::Error),
+}
+
+impl From<io::Error> for Unfit {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == ErrorKind::UnexpectedEof { Self::Truncated } else { Self::Unreadable(error) }
+    }
+}
+
+/// What it gives is not to be trusted until [`Self::next`] has given `None`.
+pub struct Decoder<R> {
+    input: Digested<R>,
+    pub header: BackupHeader,
+    left: u64,
+    key: Vec<u8>,
+    value: Vec<u8>,
+}
+
+impl<R: Read> Decoder<R> {
+    pub fn new(input: R) -> Result<Self, Unfit> {
+        let mut input = Digested { input: BufReader::new(input), digest: Context::new(&SHA256) };
+        input.magic()?;
+        let version = u32::from_be_bytes(input.array()?);
+        if version != VERSION {
+            return Err(Unfit::Version(version));
+        }
+        let revision = i64::from_be_bytes(input.array()?);
+        let (taken, keys) = (u64::from_be_bytes(input.array()?), u64::from_be_bytes(input.array()?));
+        if !(1..=MAX_REVISION).contains(&revision) {
+            return Err(Unfit::Damaged("its revision is out of range"));
+        }
+        let mut cluster = Vec::new();
+        input.sized(&mut cluster)?;
+        let header = BackupHeader { cluster: String::from_utf8_lossy(&cluster).into_owned(), revision, taken, keys };
+        Ok(Self { input, header, left: keys, key: Vec::new(), value: Vec::new() })
+    }
+
+    pub fn next(&mut self) -> Result<Option<Record<'_>>, Unfit> {
+        let Some(left) = self.left.checked_sub(1) else { return self.input.finish().map(|()| None) };
+        self.left = left;
+        let (modified, deadline) = (i64::from_be_bytes(self.input.array()?), u64::from_be_bytes(self.input.array()?));
+        if !(1..=self.header.revision).contains(&modified) {
+            return Err(Unfit::Damaged("a key's revision is out of range"));
+        }
+        self.input.sized(&mut self.key)?;
+        self.input.sized(&mut self.value)?;
+        Ok(Some(Record { key: &self.key, value: &self.value, modified, deadline }))
+    }
+}
+
+/// Reads a backup to its end. `progress` is told how many keys have been read, and how many there are.
+pub fn verify_backup(input: impl Read, mut progress: impl FnMut(u64, u64)) -> Result<BackupHeader, Unfit> {
+    let mut decoder = Decoder::new(input)?;
+    while decoder.next()?.is_some() {
+        progress(decoder.header.keys - decoder.left, decoder.header.keys);
+    }
+    Ok(decoder.header)
+}
+
+/// Whether it starts as a backup does, of any format and however short.
+pub fn looks_like_backup(input: impl Read) -> io::Result<bool> {
+    Ok(MAGIC.starts_with(&start_of(input)?))
+}
+
+fn start_of(input: impl Read) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    input.take(MAGIC.len() as u64).read_to_end(&mut start)?;
+    Ok(start)
+}
+
+struct Digested<R> {
+    input: BufReader<R>,
+    digest: Context,
+}
+
+impl<R: Read> Digested<R> {
+    fn magic(&mut self) -> Result<(), Unfit> {
+        let start = start_of(&mut self.input)?;
+        self.digest.update(&start);
+        Err(Unfit::Foreign(match &start[..] {
+            [] => "it is empty",
+            start if MAGIC.starts_with(start) => return Ok(()),
+            [b'r', b'e', b'd', b'b', ..] => "it is a data file, which a server opens as it is",
+            [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'P', b'K', 3, 4, ..] => {
+                "it is compressed, so unpack it first"
+            }
+            start if start.starts_with(b"stowage-backup") => "its line ends were converted, so copy it as binary",
+            _ => "it does not start with `stowage-backup`. For a snapshot of etcd, use `etcdutl snapshot restore`",
+        }))
+    }
+
+    fn array<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.input.read_exact(&mut bytes)?;
+        self.digest.update(&bytes);
+        Ok(bytes)
+    }
+
+    fn sized(&mut self, bytes: &mut Vec<u8>) -> Result<(), Unfit> {
+        let length = u32::from_be_bytes(self.array()?) as usize;
+        if length > MAX_WRITE_BYTES {
+            return Err(Unfit::Damaged("a length is out of range"));
+        }
+        bytes.resize(length, 0);
+        self.input.read_exact(bytes)?;
+        self.digest.update(bytes);
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<(), Unfit> {
+        let computed = self.digest.clone().finish();
+        if self.array::<SHA256_OUTPUT_LEN>()? != computed.as_ref() {
+            return Err(Unfit::Damaged("its checksum does not match"));
+        }
+        if self.input.read(&mut [0])? > 0 { Err(Unfit::Damaged("there are bytes after its checksum")) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,58 @@
+//! Notices that a cluster was restored or replaced, also if it has passed its old revision again.
+//!
+//! Each revision takes an entry of the raft log, so within one history the log's lead over the revision never falls.
+//! A restore keeps the snapshot's revision and starts the log anew.
+
+use parking_lot::Mutex;
+
+use crate::backend::Revision;
+
+/// What a member said in three calls: a linearizable read, its status, and another such read.
+#[derive(Clone, Copy)]
+pub struct Sighting {
+    pub cluster_id: u64,
+    pub before: Revision,
+    /// `None` if the member does not tell.
+    pub raft_index: Option<i64>,
+    pub after: Revision,
+}
+
+/// One unbroken history, as far as it is known.
+#[derive(Clone, Copy, Default)]
+pub struct Era {
+    /// How many restores have been noticed.
+    pub number: u64,
+    /// The revision at which the last one was noticed. Earlier ones may be of another history.
+    pub floor: i64,
+    cluster_id: Option<u64>,
+    reached: i64,
+    least_lead: Option<i64>,
+}
+
+#[derive(Default)]
+pub struct Lineage(Mutex<Era>);
+
+impl Lineage {
+    pub fn era(&self) -> Era {
+        *self.0.lock()
+    }
+
+    /// `known` is the era from before the first of the calls: what others have learnt since may be newer than they are.
+    pub fn observe(&self, known: Era, seen: Sighting) -> Era {
+        let lead_over = |revision: Revision| seen.raft_index.map(|index| index.saturating_sub(revision.0));
+        let is_restored = known.cluster_id.is_some_and(|id| id != seen.cluster_id)
+            || seen.before.0 < known.reached
+            || lead_over(seen.before).is_some_and(|most| Some(most) < known.least_lead);
+        let mut era = self.0.lock();
+        if era.number != known.number {
+            return *era;
+        }
+        if is_restored {
+            *era = Era { number: era.number + 1, floor: seen.before.0, ..Era::default() };
+        }
+        era.cluster_id = Some(seen.cluster_id);
+        era.reached = era.reached.max(seen.after.0);
+        era.least_lead = era.least_lead.max(lead_over(seen.after));
+        *era
+    }
+}

@@ -1,0 +1,85 @@
+//! `stowage backup`: saves an embedded cluster of a running server. The file appears only once it has been verified.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{ErrorKind, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::client::{ClientArgs, refused};
+use super::progress::Progress;
+use super::{Error, print};
+use crate::backend::{BackupHeader, Staged, looks_like_backup, verify_backup};
+use crate::grpc::api::BackupRequest;
+
+#[derive(clap::Args)]
+pub struct BackupArgs {
+    /// Where to write it. An earlier backup there is replaced once the new one is whole
+    file: PathBuf,
+    /// The embedded cluster to save [default: the default cluster]
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+    #[command(flatten)]
+    client: ClientArgs,
+}
+
+pub async fn backup(args: BackupArgs) -> Result<(), Error> {
+    check_replaceable(&args.file)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::new)?;
+    let mut terminate = signal(SignalKind::terminate()).map_err(Error::new)?;
+    // Dropping the work removes the partial file.
+    let header = tokio::select! {
+        header = save(&args) => Some(header?),
+        _ = interrupt.recv() => None,
+        _ = terminate.recv() => None,
+    };
+    let header = header.ok_or_else(|| Error::new("interrupted; no backup was written"))?;
+    print(&format!("saved {} to {}\n", describe(&header), args.file.display()))
+}
+
+pub fn describe(header: &BackupHeader) -> String {
+    let BackupHeader { cluster, revision, keys, .. } = header;
+    format!("{keys} key{} of cluster {cluster} at revision {revision}", if *keys == 1 { "" } else { "s" })
+}
+
+fn cannot_write(path: &Path, why: impl Display) -> Error {
+    Error::new(format_args!("cannot write {}: {why}", path.display()))
+}
+
+/// A slip of the hand must not replace a data file.
+fn check_replaceable(path: &Path) -> Result<(), Error> {
+    if path == Path::new("-") {
+        return Err(Error::usage("name a file: a backup is verified once written, which standard output cannot be"));
+    }
+    let is_backup = match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        Ok(metadata) if !metadata.is_file() => return Err(cannot_write(path, "it is not a regular file")),
+        _ => File::open(path).and_then(looks_like_backup).map_err(|error| cannot_write(path, error))?,
+    };
+    if is_backup { Ok(()) } else { Err(cannot_write(path, "it exists, and is not a backup")) }
+}
+
+async fn save(args: &BackupArgs) -> Result<BackupHeader, Error> {
+    let unwritten = |error| cannot_write(&args.file, error);
+    let client = args.client.connect().await?;
+    let (staged, mut file) = Staged::beside(&args.file).map_err(unwritten)?;
+    let request = BackupRequest { cluster: args.cluster.clone().unwrap_or_default() };
+    let mut parts = client.call(client.admin().backup(request)).await.map_err(refused)?;
+    let progress = Progress::new("keys saved");
+    while let Some(part) = client.in_time(parts.message()).await.map_err(refused)? {
+        file.write_all(&part.data).map_err(unwritten)?;
+        progress.set(part.keys_sent, Some(part.keys));
+    }
+    drop(progress);
+    file.sync_all().and_then(|()| file.rewind()).map_err(unwritten)?;
+    let header = verify(&file, "the backup that was received")?;
+    staged.replace().map_err(unwritten)?;
+    Ok(header)
+}
+
+pub fn verify(file: &File, name: impl Display) -> Result<BackupHeader, Error> {
+    let progress = Progress::new("keys verified");
+    verify_backup(file, |done, all| progress.set(done, Some(all)))
+        .map_err(|why| Error::new(format_args!("{name} {why}")))
+}

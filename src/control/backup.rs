@@ -1,0 +1,40 @@
+//! Finds the cluster that a backup or a restore is of.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Control;
+use crate::backend::Backup;
+use crate::object::status::excerpt;
+use crate::object::{Reason, Status};
+use crate::routing::{Cluster, ClusterKind, Rules};
+use crate::store::backend_status;
+
+impl Control {
+    pub async fn backup(&self, cluster: &str) -> Result<Backup, Status> {
+        let (cluster, _) = embedded_cluster(&self.snapshot().rules, cluster)?;
+        let backend = self.clusters.backend(&cluster).map_err(Status::unavailable)?;
+        let backup = backend.backup(&cluster.name).await.map_err(|error| backend_status(&cluster.name, error))?;
+        backup.ok_or_else(|| is_etcd(&cluster))
+    }
+}
+
+/// The cluster of this name, or with none the default one, and its file.
+pub fn embedded_cluster(rules: &Rules, name: &str) -> Result<(Arc<Cluster>, PathBuf), Status> {
+    let name = if name.is_empty() { rules.default.cluster.value.name.as_str() } else { name };
+    let clusters = rules.clusters_in_use();
+    let Some(cluster) = clusters.iter().find(|cluster| cluster.name == name) else {
+        let names = Vec::from_iter(clusters.iter().map(|cluster| cluster.name.as_str())).join(", ");
+        let name = excerpt(name, 253);
+        return Err(Status::new(Reason::NotFound, format_args!("no cluster {name:?} is in use; there are: {names}")));
+    };
+    match &cluster.kind {
+        ClusterKind::Embedded { path, .. } => Ok((cluster.clone(), path.clone())),
+        ClusterKind::Etcd { .. } => Err(is_etcd(cluster)),
+    }
+}
+
+fn is_etcd(cluster: &Cluster) -> Status {
+    const ADVICE: &str = "back it up with `etcdctl snapshot save`, and restore it with `etcdutl snapshot restore`";
+    Status::new(Reason::MethodNotAllowed, format_args!("cluster {} is etcd: {ADVICE}", cluster.name))
+}
