@@ -6,6 +6,7 @@
 mod contract;
 mod embedded;
 mod etcd;
+mod observed;
 mod read_only;
 #[cfg(test)]
 #[path = "../../tests/support/etcd.rs"]
@@ -24,6 +25,7 @@ pub use self::embedded::{
     Backup, BackupHeader, Embedded, EmbeddedOptions, NotRestored, Restore, Staged, looks_like_backup, verify_backup,
 };
 pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdTls};
+pub use self::observed::{Latencies, Meters, latencies};
 pub use self::read_only::ReadOnly;
 
 /// A point in one backend's history. An empty backend is at revision 1.

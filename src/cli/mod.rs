@@ -11,6 +11,7 @@ mod explain;
 mod get;
 mod items;
 mod json_text;
+mod logs;
 mod manifests;
 mod mappings;
 mod names;
@@ -21,11 +22,11 @@ mod restore;
 mod rewrite;
 mod selection;
 mod server;
+mod shutdown;
 mod table;
 mod watch;
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::thread;
@@ -34,8 +35,8 @@ use clap::{CommandFactory, Parser};
 use output::print;
 pub use server::Server;
 use tokio::runtime::Builder;
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
+
+use crate::config::server::LogFormat;
 
 /// Trees are walked by recursion, to a bounded depth. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 16 << 20;
@@ -111,12 +112,16 @@ impl Error {
 
 /// Runs the `stowage` command with the arguments of this process.
 pub fn main() -> ExitCode {
-    let command = Command::parse();
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("STOWAGE_LOG");
-    let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_target(false);
-    // Its own complaint about a closed pipe would panic.
-    let logs = logs.log_internal_errors(false);
-    logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(error) if error.use_stderr() && logs::arguments_ask_for_json() => {
+            logs::json_error(error.to_string().trim_end());
+            return ExitCode::from(2);
+        }
+        Err(error) => error.exit(),
+    };
+    let log_format = if let Command::Serve(args) = &command { args.log_format() } else { LogFormat::Text };
+    logs::start(log_format);
     let result = match command {
         Command::Serve(args) => run_on(args.threads(), async || server::serve(args).await),
         Command::Explain(args) => explain::explain(args),
@@ -135,7 +140,10 @@ pub fn main() -> ExitCode {
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     if matches!(error.exit, Exit::Failure | Exit::Usage) {
-        output::complain(&error);
+        match log_format {
+            LogFormat::Text => output::complain(&error),
+            LogFormat::Json => logs::json_error(&error.message),
+        }
     }
     match error.exit {
         Exit::Unread => ExitCode::SUCCESS,

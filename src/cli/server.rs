@@ -12,8 +12,10 @@ use tokio_util::task::TaskTracker;
 
 use super::Error;
 use super::configuration::ConfigurationArgs;
+use super::shutdown::{ShutdownArgs, StopSignals};
+use crate::config::server::{LogFormat, Shutdown};
 use crate::control::{Access, Control, Need, Options};
-use crate::grpc::{self, ListenAddress, Listener, Tls};
+use crate::grpc::{self, ListenAddress, Listener, Observatory, Tls};
 use crate::object::quantity::Quantity;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7379";
@@ -52,9 +54,18 @@ pub struct ServeArgs {
     /// Also read configuration from the ConfigMaps stowage-storage and stowage-catalog in kube-system
     #[arg(long, value_name = "NEED")]
     config_from_cluster: Option<FromCluster>,
+    /// The form of the log: text, or json for one object a line [default: text]
+    #[arg(long, value_name = "FORMAT", value_parser = LogFormat::parse)]
+    log_format: Option<LogFormat>,
+    #[command(flatten)]
+    shutdown: ShutdownArgs,
 }
 
 impl ServeArgs {
+    pub fn log_format(&self) -> LogFormat {
+        self.log_format.unwrap_or_else(|| LogFormat::configured(&self.configuration.inputs()))
+    }
+
     /// A sidecar shares its cores with its frontend, and a thread that is seldom busy costs more in waking than it does.
     pub fn threads(&self) -> NonZeroUsize {
         let half = || NonZeroUsize::new(std::thread::available_parallelism().ok()?.get() / 2);
@@ -81,6 +92,8 @@ pub struct Server {
     addresses: Vec<String>,
     tasks: TaskTracker,
     stop: DropGuard,
+    observatory: Observatory,
+    shutdown: Shutdown,
 }
 
 impl Server {
@@ -108,14 +121,23 @@ impl Server {
         )
         .await
         .map_err(Error::new)?;
-        let stack = grpc::stack(&control, &stopping).await;
-        let mut server =
-            Self { control, addresses: Vec::new(), tasks: tasks.clone(), stop: stopping.clone().drop_guard() };
+        let stop = stopping.clone().drop_guard();
+        let observatory = match Observatory::start(&control, args.admin_listen.is_some()) {
+            Ok(observatory) => observatory,
+            Err(why) => {
+                drop(stop);
+                control.close().await;
+                return Err(Error::new(why));
+            }
+        };
+        let stack = grpc::stack(&control, &observatory, &stopping);
+        let shutdown = args.shutdown.over(control.snapshot().server.operations.shutdown);
+        let mut server = Self { control, addresses: Vec::new(), tasks: tasks.clone(), stop, observatory, shutdown };
         for address in &args.listen {
             let listener = match Listener::bind(address, tls.clone()).await {
                 Ok(listener) => listener,
                 Err(error) => {
-                    server.shutdown().await;
+                    server.close().await;
                     return Err(Error::new(format_args!("cannot listen at {address}: {error}")));
                 }
             };
@@ -126,12 +148,12 @@ impl Server {
             let listener = match Listener::bind(address, None).await {
                 Ok(listener) => listener,
                 Err(error) => {
-                    server.shutdown().await;
+                    server.close().await;
                     return Err(Error::new(format_args!("cannot serve the admin endpoints at {address}: {error}")));
                 }
             };
             tracing::info!("admin endpoints on {}", listener.address);
-            tasks.spawn(grpc::observe(listener, server.control.clone(), stopping));
+            server.observatory.serve_endpoints(listener);
         }
         Ok(server)
     }
@@ -141,18 +163,27 @@ impl Server {
         &self.addresses
     }
 
-    /// Lets calls finish, ends watches so that they can resume, and releases the embedded files.
+    /// Fails readiness and waits for the shutdown delay. Then it lets calls finish, ends watches so that they can
+    /// resume, and releases the embedded files.
     pub async fn shutdown(self) {
+        self.observatory.health.drain();
+        tokio::time::sleep(self.shutdown.delay).await;
+        self.close().await;
+    }
+
+    async fn close(self) {
         drop(self.stop);
         self.tasks.close();
-        self.tasks.wait().await;
+        if tokio::time::timeout(self.shutdown.timeout, self.tasks.wait()).await.is_err() {
+            tracing::warn!("gave up on the connections that were still open after {:?}", self.shutdown.timeout);
+        }
         self.control.close().await;
+        self.observatory.close().await;
     }
 }
 
 pub async fn serve(args: ServeArgs) -> Result<(), Error> {
-    let mut terminate = signal(SignalKind::terminate()).map_err(Error::new)?;
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::new)?;
+    let mut stop = StopSignals::catch().map_err(Error::new)?;
     let mut hangup = signal(SignalKind::hangup()).map_err(Error::new)?;
     let server = Server::launch(args).await?;
     for address in server.addresses() {
@@ -165,10 +196,15 @@ pub async fn serve(args: ServeArgs) -> Result<(), Error> {
     };
     tokio::select! {
         () = reloads => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = stop.next() => {}
     }
     tracing::info!("stopping");
-    server.shutdown().await;
-    Ok(())
+    tokio::select! {
+        () = server.shutdown() => Ok(()),
+        () = stop.next() => {
+            tracing::warn!("stopped at once, at a second signal");
+            // Returning would wait for the runtime's blocking work.
+            std::process::exit(1)
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::backend::{Backend, Embedded, EmbeddedOptions, Etcd, EtcdLogin, EtcdOptions, EtcdTls, ReadOnly};
+use crate::backend::{Backend, Embedded, EmbeddedOptions, Etcd, EtcdLogin, EtcdOptions, EtcdTls, Meters, ReadOnly};
 use crate::routing::{Cluster, ClusterKind};
 use crate::store::Budget;
 
@@ -21,24 +21,30 @@ pub struct Clusters {
     pub access: Access,
     /// What the watch caches may hold. `None` if there are none.
     pub budget: Option<Arc<Budget>>,
+    pub meters: Meters,
     open: Mutex<HashMap<ClusterKind, Arc<dyn Backend>>>,
 }
 
 impl Clusters {
     pub fn new(access: Access, cache_bytes: Option<usize>) -> Self {
-        Self { access, budget: cache_bytes.map(Budget::new), open: Mutex::default() }
+        Self { access, budget: cache_bytes.map(Budget::new), meters: Meters::default(), open: Mutex::default() }
     }
 
     /// Opens the cluster if that has not been done, which reads files but never waits for the network.
     pub fn backend(&self, cluster: &Cluster) -> Result<Arc<dyn Backend>, String> {
         let mut open = self.open.lock();
         if let Some((_, backend)) = open.iter().find(|(kind, _)| is_same_backend(kind, &cluster.kind)) {
-            return Ok(backend.clone());
+            return Ok(self.meters.observe(&cluster.name, backend.clone()));
         }
         let backend =
             connect(cluster.kind.clone(), self.access).map_err(|why| format!("cluster {}: {why}", cluster.name))?;
         open.insert(cluster.kind.clone(), backend.clone());
-        Ok(backend)
+        Ok(self.meters.observe(&cluster.name, backend))
+    }
+
+    /// `None` if a reload has let go of it.
+    pub fn opened(&self, cluster: &Cluster) -> Option<Arc<dyn Backend>> {
+        self.open.lock().iter().find(|(kind, _)| is_same_backend(kind, &cluster.kind)).map(|(_, it)| it.clone())
     }
 
     /// Whether the cluster's file was opened with another compaction interval, which stays in force.

@@ -7,6 +7,7 @@ mod crd_writes;
 mod discovery;
 mod displacement;
 mod files;
+mod health;
 mod published;
 mod records;
 mod registrations;
@@ -27,6 +28,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::backend::Meters;
 use crate::config::{Inputs, Snapshot};
 use crate::object::{GroupResource, Reason, Status};
 use crate::registry::{Registry, Warden};
@@ -36,6 +38,7 @@ pub use clusters::Access;
 use clusters::Clusters;
 pub use config_maps::Need;
 use crd_writes::CrdWarden;
+pub use health::{Health, Verdict};
 use published::Published;
 pub use reload::ConfigState;
 use reload::Sources;
@@ -227,6 +230,15 @@ impl Control {
             }
         }
         Ok(reports.into_values().collect())
+    }
+
+    pub fn backend_meters(&self) -> &Meters {
+        &self.clusters.meters
+    }
+
+    /// What the watch caches hold, and their limit.
+    pub fn cache_bytes(&self) -> (usize, usize) {
+        self.clusters.budget.as_ref().map(|budget| budget.usage()).unwrap_or_default()
     }
 
     pub async fn close(&self) {

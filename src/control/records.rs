@@ -108,9 +108,13 @@ impl Folder {
         let _ = self.loaded.subscribe().wait_for(|it| matches!(it, Some(Ok(())))).await;
     }
 
+    pub async fn until_tried(&self) {
+        let _ = self.loaded.subscribe().wait_for(Option::is_some).await;
+    }
+
     /// Waits a little, if this is their first try.
     pub async fn await_first_try(&self) -> Result<(), Status> {
-        let _ = timeout(LOAD_PATIENCE, self.loaded.subscribe().wait_for(Option::is_some)).await;
+        let _ = timeout(LOAD_PATIENCE, self.until_tried()).await;
         match &*self.loaded.borrow() {
             Some(Ok(())) => Ok(()),
             Some(Err(why)) => Err(Status::unavailable(format_args!("{} have not loaded: {why}", self.what))),

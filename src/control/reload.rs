@@ -32,8 +32,6 @@ pub struct ConfigState {
     pub failed_reloads: u64,
     /// Why the configuration in use is not the latest.
     pub last_error: Option<String>,
-    /// The registrations too.
-    pub crds_loaded: bool,
     pub unusable_crds: Vec<(GroupResource, String)>,
     pub unusable_registrations: usize,
 }
@@ -42,7 +40,6 @@ impl Control {
     pub fn config_state(&self) -> ConfigState {
         let published = self.published.load();
         ConfigState {
-            crds_loaded: self.has_all_definitions(),
             unusable_crds: published.unusable.clone(),
             unusable_registrations: published.unusable_registrations.len(),
             ..self.reloads.lock().clone()

@@ -17,8 +17,6 @@ use tokio_util::task::TaskTracker;
 use super::{ListenAddress, Stack, Tls};
 use crate::coalesce::Coalesced;
 
-/// How long calls may take to finish once the server is stopping.
-const DRAIN: Duration = Duration::from_secs(10);
 /// Finds the connections of clients that vanished, and with them their watches.
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
@@ -127,6 +125,6 @@ async fn converse(
     let mut connection = std::pin::pin!(http.serve_connection(stream, TowerToHyperService::new(stack)));
     if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
-        let _ = tokio::time::timeout(DRAIN, connection).await;
+        let _ = connection.await;
     }
 }

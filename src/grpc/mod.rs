@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 pub use catalog::explain;
 pub use listen::Listener;
-pub use observe::observe;
+pub use observe::Observatory;
 pub use tls::Tls;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -52,11 +52,7 @@ pub type Stack =
     BoxCloneSyncService<http::Request<hyper::body::Incoming>, http::Response<tonic::body::Body>, Infallible>;
 
 /// Every service, behind every layer.
-pub async fn stack(control: &Arc<Control>, stopping: &CancellationToken) -> Stack {
-    let (reporter, health) = tonic_health::server::health_reporter();
-    reporter.set_serving::<StorageServer<StorageService>>().await;
-    reporter.set_serving::<CatalogServer<CatalogService>>().await;
-    reporter.set_serving::<AdminServer<AdminService>>().await;
+pub fn stack(control: &Arc<Control>, observatory: &Observatory, stopping: &CancellationToken) -> Stack {
     // grpcurl needs google.rpc's types to print the details of an error.
     let reflection = || {
         [DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET]
@@ -72,13 +68,14 @@ pub async fn stack(control: &Arc<Control>, stopping: &CancellationToken) -> Stac
     }))
     .add_service(CatalogServer::new(CatalogService { control: control.clone(), stopping: stopping.clone() }))
     .add_service(AdminServer::new(AdminService { control: control.clone(), stopping: stopping.clone() }))
-    .add_service(health)
+    .add_service(observatory.health_service(stopping))
     .add_service(reflection().build_v1().expect("the descriptors are built in"))
     .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))
     .prepare();
     BoxCloneSyncService::new(
         ServiceBuilder::new()
             .map_request(|request: http::Request<_>| request.map(tonic::body::Body::new))
+            .layer(observatory.layer())
             .map_response(errors::complete)
             .map_response(frames::install)
             .service(routes),

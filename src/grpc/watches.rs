@@ -1,13 +1,14 @@
 //! Watch: a store's batches as responses of a bounded size.
 
 use std::collections::VecDeque;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::stream::{self, StreamExt};
 use jiff::Timestamp;
 use prost::Message;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::api::{self, EventType, WatchRequest, WatchResponse};
 use super::deadline::Deadline;
@@ -22,6 +23,8 @@ use crate::registry::view::{Column, View};
 use crate::registry::{Endpoint, WatchOptions};
 use crate::store::{Batch, Event, Watch};
 
+const STOPPING: &str = "the server is stopping; resume the watch from its last version";
+
 struct Responder {
     endpoint: Endpoint,
     watch: Watch,
@@ -32,6 +35,8 @@ struct Responder {
     /// The part of a batch that the last response had no room for.
     unsent: VecDeque<Event>,
     resume_after_batch: Option<ResourceVersion>,
+    /// `None` once the last response is out.
+    stopping: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
 }
 
 pub async fn watch(
@@ -72,14 +77,11 @@ pub async fn watch(
         encoded,
         unsent: VecDeque::new(),
         resume_after_batch: None,
+        stopping: Some(Box::pin(stopping.clone().cancelled_owned())),
     };
     let responses = stream::try_unfold(Box::new(responder), move |mut responder| async move {
         Ok(Some((deadline.read(responder.next()).await?, responder)))
     });
-    let stopped = || Err(Status::unavailable("the server is stopping; resume the watch from its last version"));
-    // A response ends at its first error, so the last item is reached only by stopping.
-    let responses =
-        responses.take_until(stopping.clone().cancelled_owned()).chain(stream::repeat_with(stopped).take(1));
     Ok(stream::iter([frame(&established)]).chain(responses).boxed())
 }
 
@@ -99,7 +101,16 @@ fn text(version: Option<ResourceVersion>) -> String {
 impl Responder {
     async fn next(&mut self) -> Result<Bytes, Status> {
         if self.unsent.is_empty() {
-            let Batch { events, resume_after } = self.watch.next().await?;
+            let Some(stopping) = &mut self.stopping else { return Err(Status::unavailable(STOPPING)) };
+            let Batch { events, resume_after } = tokio::select! {
+                biased;
+                () = stopping => {
+                    self.stopping = None;
+                    let Some(last) = self.watch.last_version() else { return Err(Status::unavailable(STOPPING)) };
+                    Batch { events: Vec::new(), resume_after: Some(last) }
+                }
+                batch = self.watch.next() => batch?,
+            };
             (self.unsent, self.resume_after_batch) = (events.into(), resume_after);
         }
         let Some(single) = self.single() else { return self.respond() };

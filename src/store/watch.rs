@@ -58,6 +58,8 @@ pub struct Watch {
     sends_previous: bool,
     /// Held back until the changes before it have been delivered.
     failure: Option<Status>,
+    /// From taking a step off the feed until its events are made.
+    has_step_in_hand: bool,
 }
 
 /// What a watch sends beside the changes.
@@ -93,6 +95,7 @@ impl Store {
             bookmarks,
             sends_previous: extras.previous,
             failure: None,
+            has_step_in_hand: false,
         })
     }
 }
@@ -101,6 +104,12 @@ impl Watch {
     /// Where a caller who has had every batch so far can resume.
     pub fn resume_after(&self) -> Option<ResourceVersion> {
         self.initial.is_none().then(|| self.place.version(self.through))
+    }
+
+    /// As `resume_after`, but past the changes that were not for this caller. Holds after a cancelled `next` too.
+    pub fn last_version(&self) -> Option<ResourceVersion> {
+        let idle = self.feed.idle_through().filter(|_| !self.has_step_in_hand && self.failure.is_none());
+        self.initial.is_none().then(|| self.place.version(self.through.max(idle.unwrap_or(self.through))))
     }
 
     /// After an error, or if this is cancelled, the watch is over.
@@ -158,7 +167,10 @@ impl Watch {
                 }
             }
         };
-        self.select(step).await
+        self.has_step_in_hand = true;
+        let events = self.select(step).await?;
+        self.has_step_in_hand = false;
+        Ok(events)
     }
 
     async fn select(&mut self, step: Step) -> Result<Vec<Event>, Status> {

@@ -28,6 +28,7 @@ mod limits;
 mod lists;
 mod mappings;
 mod openapi;
+mod operations;
 mod outages;
 mod process;
 mod python_server;

@@ -25,6 +25,10 @@ pub fn kubectl() -> Option<PathBuf> {
     optional("STOWAGE_TEST_KUBECTL", "kubectl")
 }
 
+pub fn promtool() -> Option<PathBuf> {
+    optional("STOWAGE_TEST_PROMTOOL", "promtool")
+}
+
 pub fn kubeadm() -> Option<PathBuf> {
     optional("STOWAGE_TEST_KUBEADM", "kubeadm")
 }

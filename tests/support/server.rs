@@ -18,11 +18,12 @@ use super::{Kind, Objects, PATIENCE, kinds};
 pub struct Setup {
     directory: TempDir,
     arguments: Vec<OsString>,
+    variables: Vec<(String, String)>,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { directory: TempDir::new().unwrap(), arguments: Vec::new() }
+        Self { directory: TempDir::new().unwrap(), arguments: Vec::new(), variables: Vec::new() }
     }
 }
 
@@ -40,6 +41,11 @@ impl Setup {
 
     pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
         self.arguments.push(argument.as_ref().to_owned());
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.to_owned(), value.to_owned()));
         self
     }
 
@@ -70,6 +76,11 @@ impl Setup {
         let program = std::env::var_os("STOWAGE_TEST_SERVER").unwrap_or_else(|| env!("CARGO_BIN_EXE_stowage").into());
         let mut command = Command::new(program);
         command.current_dir(self.directory.path()).env_remove("RUST_LOG").args(words).args(&self.arguments);
+        // Or a developer's own collector would get the tests' traces.
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_")) {
+            command.env_remove(name);
+        }
+        command.envs(self.variables.iter().cloned());
         command
     }
 }
@@ -126,6 +137,11 @@ impl Server {
     /// Sends a signal such as `TERM`, and waits for the end.
     pub fn stop(self, signal: &str) -> Finished {
         self.signal(signal);
+        self.finish()
+    }
+
+    /// Waits for the end.
+    pub fn finish(self) -> Finished {
         self.process.finish()
     }
 }

@@ -2,6 +2,7 @@
 
 mod identities;
 mod listeners;
+mod operations;
 mod policy;
 mod verbs;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 pub use identities::Identity;
 pub use listeners::{DEFAULT_ADDRESS, ListenAddress, ListenerSettings, Mesh, Proxy, TlsFiles};
+pub use operations::{LogFormat, Operations, Shutdown, Tracing};
 pub use policy::{Permission, Policy};
 use serde_json::json;
 pub use verbs::{Reach, Verb};
@@ -40,6 +42,9 @@ const MEMBERS: &[&str] = &[
     "listeners",
     "admin",
     "audit",
+    "logging",
+    "tracing",
+    "shutdown",
 ];
 
 /// What holds from the start of a server to its end.
@@ -50,6 +55,7 @@ pub struct ServerConfiguration {
     pub admin_address: Option<ListenAddress>,
     /// `None` leaves it to whether there is a policy.
     pub audits_writes: Option<bool>,
+    pub operations: Operations,
 }
 
 impl ServerConfiguration {
@@ -63,12 +69,14 @@ impl ServerConfiguration {
             listeners: listeners::read(&root.get("listeners"), resolve),
             admin_address: listeners::address(&admin.get("address")),
             audits_writes: Some(audit.get("writes")).filter(Field::is_given).map(|field| field.flag()),
+            operations: Operations::read(root),
         }
     }
 
     /// Writes the effective sections over the given ones.
     fn print(&self, document: &mut Value) {
         document["listeners"] = self.listeners.iter().map(ListenerSettings::to_json).collect();
+        self.operations.print(document);
     }
 }
 

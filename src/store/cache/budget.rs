@@ -18,6 +18,11 @@ impl Budget {
     pub fn new(limit: usize) -> Arc<Self> {
         Arc::new(Self { limit, used: AtomicUsize::new(0) })
     }
+
+    /// The bytes in use, and the limit.
+    pub fn usage(&self) -> (usize, usize) {
+        (self.used.load(Relaxed), self.limit)
+    }
 }
 
 impl Share {

@@ -1,0 +1,139 @@
+//! Whether the server is ready, and each cluster up. Probes run in the background, so that an answer waits for none.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+
+use super::Control;
+use super::stored_crds::Progress;
+use crate::routing::Cluster;
+
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// Longer than a backend's own, which can name the cause.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The first try has not ended.
+    Pending,
+    Up,
+    Down(String),
+}
+
+pub struct Health {
+    control: Arc<Control>,
+    state: watch::Sender<State>,
+    /// A server that nobody asks sends no probes.
+    wanted: Notify,
+}
+
+#[derive(Default)]
+pub struct State {
+    is_draining: bool,
+    has_tried_definitions: bool,
+    clusters: BTreeMap<String, Verdict>,
+}
+
+impl Health {
+    pub fn new(control: Arc<Control>) -> Arc<Self> {
+        Arc::new(Self { control, state: watch::Sender::default(), wanted: Notify::new() })
+    }
+
+    pub fn changes(&self) -> watch::Receiver<State> {
+        self.state.subscribe()
+    }
+
+    pub fn drain(&self) {
+        self.state.send_modify(|state| state.is_draining = true);
+    }
+
+    pub fn shutdown(&self) -> Verdict {
+        if self.state.borrow().is_draining { Verdict::Down("the server is stopping".to_owned()) } else { Verdict::Up }
+    }
+
+    /// Up after a failed try too: their cluster is down, and the others must be served.
+    pub fn definitions(&self) -> Verdict {
+        if self.state.borrow().has_tried_definitions { Verdict::Up } else { Verdict::Pending }
+    }
+
+    pub fn server(&self) -> Verdict {
+        match self.shutdown() {
+            Verdict::Up => self.definitions(),
+            down => down,
+        }
+    }
+
+    pub fn start_probes(&self) {
+        self.wanted.notify_one();
+    }
+
+    /// Those that the configuration uses now, by name.
+    pub fn clusters(&self) -> BTreeMap<String, Verdict> {
+        self.start_probes();
+        let (in_use, state) = (self.in_use(), self.state.borrow());
+        let verdict = |name: &String| state.clusters.get(name).cloned().unwrap_or(Verdict::Pending);
+        in_use.iter().map(|cluster| (cluster.name.clone(), verdict(&cluster.name))).collect()
+    }
+
+    fn in_use(&self) -> Vec<Arc<Cluster>> {
+        self.control.snapshot().rules.clusters_in_use()
+    }
+
+    pub async fn follow(self: Arc<Self>) {
+        tokio::join!(self.follow_definitions(), self.follow_clusters());
+    }
+
+    async fn follow_definitions(&self) {
+        let _ = self.control.crds.subscribe().wait_for(|progress| !matches!(progress, Progress::Loading)).await;
+        self.control.registrations.until_tried().await;
+        self.state.send_modify(|state| state.has_tried_definitions = true);
+    }
+
+    async fn follow_clusters(&self) {
+        self.wanted.notified().await;
+        let (mut changes, mut earlier) = (self.control.changes.subscribe(), Vec::new());
+        loop {
+            let clusters = self.in_use();
+            let is_same = |name: &String| clusters.iter().any(|it| it.name == *name && earlier.contains(it));
+            self.state.send_modify(|state| state.clusters.retain(|name, _| is_same(name)));
+            let reloaded = async { while changes.changed().await.is_ok() && self.in_use() == clusters {} };
+            tokio::select! {
+                () = reloaded => {}
+                _ = join_all(clusters.iter().map(|cluster| self.follow_cluster(cluster))) => {}
+            }
+            earlier = clusters;
+        }
+    }
+
+    async fn follow_cluster(&self, cluster: &Cluster) {
+        let name = &cluster.name;
+        loop {
+            let verdict = self.probe(cluster).await;
+            let mut before = None;
+            self.state.send_if_modified(|state| {
+                before = state.clusters.insert(name.clone(), verdict.clone());
+                before.as_ref() != Some(&verdict)
+            });
+            match (matches!(before, Some(Verdict::Down(_))), verdict) {
+                (false, Verdict::Down(why)) => tracing::warn!("cluster {name} is down: {why}"),
+                (true, Verdict::Up) => tracing::info!("cluster {name} is up"),
+                _ => {}
+            }
+            sleep(PROBE_INTERVAL).await;
+        }
+    }
+
+    /// One healthy member is enough: it has shown that there is a quorum.
+    async fn probe(&self, cluster: &Cluster) -> Verdict {
+        let Some(backend) = self.control.clusters.opened(cluster) else { return Verdict::Pending };
+        let Ok(endpoints) = timeout(PROBE_TIMEOUT, backend.health()).await else {
+            return Verdict::Down("it does not answer".to_owned());
+        };
+        let causes = endpoints.into_iter().map(|it| Some(format!("{}: {}", it.endpoint, it.state.err()?)));
+        causes.collect::<Option<Vec<_>>>().map_or(Verdict::Up, |causes| Verdict::Down(causes.join("; ")))
+    }
+}
