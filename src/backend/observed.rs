@@ -13,7 +13,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::{Backend, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, Backup, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
 
 const CANCELED: &str = "canceled";
 
@@ -119,6 +119,7 @@ impl Attempt<'_> {
             Err(Error::TooLarge) => "too_large",
             Err(Error::Compacted) => "compacted",
             Err(Error::FutureRevision) => "future_revision",
+            Err(Error::Restored(_)) => "restored",
             Err(Error::Fenced) => "fenced",
             Err(Error::ReadOnly) => "read_only",
         };
@@ -167,6 +168,10 @@ impl Backend for Observed {
 
     async fn compacted(&self) -> Result<Option<Revision>, Error> {
         self.begin("read").end(self.inner.compacted().await)
+    }
+
+    async fn backup(&self, cluster: &str) -> Result<Option<Backup>, Error> {
+        self.begin("backup").end(self.inner.backup(cluster).await)
     }
 
     async fn health(&self) -> Vec<EndpointHealth> {
