@@ -35,11 +35,13 @@ use clap::{CommandFactory, Parser};
 use output::print;
 pub use server::Server;
 use tokio::runtime::Builder;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::server::LogFormat;
 
 /// Trees are walked by recursion, to a bounded depth. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 16 << 20;
+const SIGXFSZ: i32 = 25;
 
 /// The storage half of a Kubernetes API server, as a gRPC service
 #[derive(Parser)]
@@ -167,6 +169,8 @@ fn run_on(threads: NonZeroUsize, work: impl AsyncFnOnce() -> Result<(), Error> +
     let mut runtime = if threads.get() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     let runtime = runtime.worker_threads(threads.get()).enable_all().thread_stack_size(STACK_BYTES).build();
     let runtime = runtime.map_err(Error::new)?;
+    // Unhandled, it would end the process at a file size limit. Now the write fails, as on a full disk.
+    let _file_too_large = runtime.block_on(async { signal(SignalKind::from_raw(SIGXFSZ)) });
     thread::scope(|scope| {
         let main = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || runtime.block_on(work()));
         main.map_err(Error::new)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -18,6 +18,7 @@ mod damage;
 mod differential;
 mod discovery;
 mod documents;
+mod durability;
 mod encryption;
 mod errors;
 mod flags;

@@ -13,6 +13,10 @@ pub fn python() -> PathBuf {
     required("STOWAGE_TEST_PYTHON", "python3")
 }
 
+pub fn etcdutl() -> PathBuf {
+    required("STOWAGE_TEST_ETCDUTL", "etcdutl")
+}
+
 pub fn grpcurl() -> PathBuf {
     required("STOWAGE_TEST_GRPCURL", "grpcurl")
 }
