@@ -14,6 +14,7 @@ use crate::backend::{Change, Error, Mutation, Revision, Swap, Write};
 /// Bounds on the housekeeping in one transaction, so that writes do not wait long behind it.
 const EXPIRE_KEYS: usize = 256;
 const PRUNE_REVISIONS: usize = 1000;
+const PRUNE_BYTES: usize = 4 << 20;
 
 pub struct Batch<'t> {
     meta: Table<'t, &'static str, i64>,
@@ -120,6 +121,9 @@ impl<'t> Batch<'t> {
             self.log.remove(revision)?;
             self.freed += CHANGE_BYTES + self.values.remove(replaced)?.map_or(0, |value| value.value().len());
             self.dirty = true;
+            if self.freed >= PRUNE_BYTES {
+                break;
+            }
         }
         Ok(false)
     }

@@ -12,16 +12,18 @@ use super::*;
 async fn space_is_given_back_and_no_write_or_deadline_is_lost() {
     let server = Backend::Embedded.serve_with("overrides: [{resource: zones.example.org, ttl: 1s}]");
     let (gadgets, widgets, file) = (server.objects(GADGETS), server.objects(WIDGETS), data_file(&server));
-    let scale = rounds("STOWAGE_TEST_SHRINK_MIB", 8);
+    let scale = rounds("STOWAGE_TEST_SHRINK_SCALE", 8);
     std::fs::set_permissions(&file, PermissionsExt::from_mode(0o640)).unwrap();
+    add_ballast(&gadgets, scale * 6).await.unwrap();
+    // Last, since redb cuts off a free end of the file by itself.
     add_ballast(&gadgets.namespace("kept"), scale / 2).await.unwrap();
-    add_ballast(&gadgets, scale * 4).await.unwrap();
     let (large, has_shrunk) = (file.metadata().unwrap(), Cell::new(false));
     let mut watch = widgets.watch("").await.unwrap();
 
     let shrink = async {
         drop_ballast(&gadgets, AdminClient::new(server.channel())).await.unwrap();
-        eventually("it shrinks", async || (file.metadata().unwrap().ino() != large.ino()).then_some(())).await;
+        let is_small = || file.metadata().unwrap().blocks() < large.blocks() / 2;
+        eventually("it shrinks", async || is_small().then_some(())).await;
         has_shrunk.set(true);
     };
     let write = async {
