@@ -171,6 +171,7 @@ impl Server {
         self.close().await;
     }
 
+    /// A connection that outlasts the timeout ends with its client, or with the runtime.
     async fn close(self) {
         drop(self.stop);
         self.tasks.close();

@@ -25,7 +25,7 @@ impl LogFormat {
         match text {
             "text" => Ok(Self::Text),
             "json" => Ok(Self::Json),
-            _ => Err(format!("{text:?} is not a log format; use text or json")),
+            _ => Err(format!("{text:?} is not a log format; use one of text, json")),
         }
     }
 

@@ -30,7 +30,7 @@ fn errors_at_the_start_are_json_too() {
     for (setup, code, mentions) in [
         (Setup::default().arg("--log-format").arg("json").arg("--no-such-flag"), 2, "--no-such-flag"),
         (Setup::default().arg("--log-format=json").arg("-c").arg("missing.yaml"), 1, "missing.yaml"),
-        (configured("logging: {format: xml}").arg("--log-format=json"), 1, "text or json"),
+        (configured("logging: {format: xml}").arg("--log-format=json"), 1, "text, json"),
         (json("tracing: {samplingRatio: 2}"), 1, "from 0 to 1"),
         (json("tracing: {endpoint: 'ftp://127.0.0.1:1'}"), 1, "http://"),
         (json("shutdown: {delay: 5}"), 1, "not a duration"),
