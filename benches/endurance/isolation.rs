@@ -16,7 +16,8 @@ const MEASURING_CLIENTS: usize = 4;
 const KEYS: usize = 16;
 const VERBS: [&str; 3] = ["get", "patch", "list"];
 
-#[tokio::test]
+/// The load has the worker thread, so that it does not delay the clients that measure.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_frozen_cluster_does_not_slow_another() {
     let (healthy, victim) = (Etcd::start(), Etcd::start());
     let clusters = [etcd_cluster("healthy", &healthy), etcd_cluster("victim", &victim)];

@@ -84,7 +84,7 @@ fn no_acknowledged_write_is_lost(history: &History) -> Verdict {
         let is_superseded = match found {
             Some(state) => {
                 Some(state.version) > last.acknowledged_at()
-                    && history.writes.iter().any(|write| write.id == state.write && write.outcome == Outcome::Unknown)
+                    && history.writes.iter().any(|write| write.id == state.write && write.is_in_doubt())
             }
             None => history.may_have_deleted(key),
         };

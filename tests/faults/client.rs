@@ -96,15 +96,16 @@ impl<'a> Client<'a> {
                 Outcome::Applied { version, replaced }
             }
             Ok(Err(error)) => match api::ApiStatus::of(&error) {
-                Some(status) if !status.outcome_unknown => Outcome::Refused(status.reason),
-                _ => Outcome::Unknown,
+                Some(status) if status.outcome_unknown => Outcome::Unknown(status.reason),
+                Some(status) => Outcome::Refused(status.reason),
+                None => Outcome::Unknown("a transport error".into()),
             },
-            Err(_) => Outcome::Unknown,
+            Err(_) => Outcome::Unknown("no answer".into()),
         };
         let answered = match &outcome {
             Outcome::Applied { .. } => true,
             Outcome::Refused(reason) => matches!(reason.as_str(), "NotFound" | "AlreadyExists" | "Conflict"),
-            Outcome::Unknown => false,
+            Outcome::Unknown(_) => false,
         };
         let span = Span { replica, called, returned: self.round.now() };
         self.round.history.lock().writes.push(Write { span, key, verb, id, condition, outcome });

@@ -14,6 +14,8 @@ pub enum Fault {
     FreezeReplica,
     Kill(Member),
     Freeze(Member),
+    /// Freezes the others, so that this one answers and has no quorum.
+    Strand(Member),
     KillCluster,
     Disturb(Path, Condition),
     /// Requests arrive, and then the connections are cut before any answer does.
@@ -44,6 +46,8 @@ pub const ALL: &[Fault] = &[
     Fault::Kill(Member::Follower),
     Fault::Freeze(Member::Leader),
     Fault::Freeze(Member::Follower),
+    Fault::Strand(Member::Leader),
+    Fault::Strand(Member::Follower),
     Fault::KillCluster,
     Fault::Disturb(Path::ClientsToReplica, Condition::Cut),
     Fault::Disturb(Path::ClientsToReplica, SLOW),
@@ -95,6 +99,13 @@ impl Fault {
                 cluster.etcd.freeze(member);
                 sleep(hold).await;
                 cluster.etcd.thaw(member);
+            }
+            Self::Strand(member) => {
+                let member = choose(member, cluster.leader().await);
+                let others = || (0..members).filter(|&other| other != member);
+                others().for_each(|other| cluster.etcd.freeze(other));
+                sleep(hold).await;
+                others().for_each(|other| cluster.etcd.thaw(other));
             }
             Self::KillCluster => {
                 (0..members).for_each(|member| cluster.kill(member));

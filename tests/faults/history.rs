@@ -96,13 +96,11 @@ impl Verb {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// `replaced` is the state before, where the answer tells it.
-    Applied {
-        version: Version,
-        replaced: Option<WriteId>,
-    },
+    Applied { version: Version, replaced: Option<WriteId> },
     /// The ApiStatus said that it was not applied, for this reason.
     Refused(String),
-    Unknown,
+    /// The reason in the ApiStatus that said so, or why there was none.
+    Unknown(String),
 }
 
 #[derive(Clone, Debug)]
@@ -125,8 +123,12 @@ impl Write {
     pub fn acknowledged_at(&self) -> Option<Version> {
         match self.outcome {
             Outcome::Applied { version, .. } => Some(version),
-            Outcome::Refused(_) | Outcome::Unknown => None,
+            Outcome::Refused(_) | Outcome::Unknown(_) => None,
         }
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.outcome, Outcome::Unknown(_))
     }
 }
 
@@ -231,7 +233,7 @@ impl History {
 
     /// Whether a deletion may have happened that its sender was not told of.
     pub fn may_have_deleted(&self, key: Key) -> bool {
-        self.writes.iter().any(|write| write.key == key && write.verb.deletes() && write.outcome == Outcome::Unknown)
+        self.writes.iter().any(|write| write.key == key && write.verb.deletes() && write.is_in_doubt())
     }
 
     pub fn add_to(&self, totals: &mut BTreeMap<String, usize>) {
@@ -241,8 +243,10 @@ impl History {
             match &write.outcome {
                 Outcome::Applied { .. } => add("writes acknowledged", 1),
                 Outcome::Refused(reason) => add(&format!("writes refused as {reason}"), 1),
-                Outcome::Unknown if seen.contains_key(&write.id) => add("writes of unknown outcome, seen later", 1),
-                Outcome::Unknown => add("writes of unknown outcome, other", 1),
+                Outcome::Unknown(reason) => {
+                    add(&format!("writes in doubt after {reason}"), 1);
+                    add("writes in doubt that were seen", seen.contains_key(&write.id).into());
+                }
             }
         }
         add("gets", self.gets.len());

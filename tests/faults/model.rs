@@ -94,7 +94,7 @@ pub fn operations(history: &History, key: Key) -> Vec<Operation<Register>> {
             }
             Outcome::Refused(reason) => what_a_refusal_saw(write, reason).map(|test| during(span, Step::Read(test))),
             // One that was seen was applied by then. Any other may be applied at any later time, or never.
-            Outcome::Unknown => Some(match sightings.get(&write.id) {
+            Outcome::Unknown(_) => Some(match sightings.get(&write.id) {
                 Some(&seen) => during(Span { returned: seen.max(span.called), ..span }, Step::Write(needs, result)),
                 None => between(nanos(span.called), i64::MAX, Step::MaybeWrite(needs, result)),
             }),

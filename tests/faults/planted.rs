@@ -38,7 +38,9 @@ async fn each_flaw_in_a_recorded_history_fails_its_check() {
             events.insert(3, events[3]);
         }),
         ("watches_reach_the_end", |history| history.stuck_watchers = 1),
-        ("enough_succeeded", |history| history.writes.iter_mut().for_each(|write| write.outcome = Outcome::Unknown)),
+        ("enough_succeeded", |history| {
+            history.writes.iter_mut().for_each(|write| write.outcome = Outcome::Unknown("no answer".into()))
+        }),
     ];
     let sound = record(Plant::Nothing).await;
     let found = breaches(&sound);
@@ -59,14 +61,14 @@ fn longest_watch(history: &mut History) -> &mut Vec<Event> {
     history.watches.iter_mut().map(|watch| &mut watch.events).max_by_key(|events| events.len()).expect("a watch")
 }
 
-/// Just before the final reads, to a key that they found.
+/// Just before the final reads.
 fn acknowledge_a_write_that_never_happened(history: &mut History) {
     let last = history.writes.iter().max_by_key(|write| write.span.returned).expect("a write").clone();
     let read = history.final_reads.last().expect("a final read");
-    let (key, state) = read.items[0];
+    let (key, verb) = read.items.first().map_or((0, Verb::Create), |(key, _)| (*key, Verb::MergePatch));
     let span = Span { called: last.span.returned, ..last.span };
-    let outcome = Outcome::Applied { version: read.version + 1, replaced: Some(state.write) };
-    history.writes.push(Write { span, key, verb: Verb::JsonPatch, id: 0, condition: None, outcome });
+    let outcome = Outcome::Applied { version: read.version + 1, replaced: None };
+    history.writes.push(Write { span, key, verb, id: 0, condition: None, outcome });
 }
 
 fn refuse_a_write_that_was_seen(history: &mut History) {
