@@ -7,8 +7,8 @@ use std::time::Duration;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 use tonic::{Code, Response, Status};
 
-use super::server::DEFAULT_ADDRESS;
 use super::{Error, output};
+use crate::config::server::DEFAULT_ADDRESS;
 use crate::grpc::ListenAddress;
 use crate::grpc::api::ApiStatus;
 use crate::grpc::api::admin_client::AdminClient;

@@ -11,6 +11,7 @@ mod explain;
 mod get;
 mod items;
 mod json_text;
+mod listeners;
 mod logs;
 mod manifests;
 mod mappings;

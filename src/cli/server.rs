@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Parser;
@@ -12,30 +11,19 @@ use tokio_util::task::TaskTracker;
 
 use super::Error;
 use super::configuration::ConfigurationArgs;
+use super::listeners::ListenerArgs;
 use super::shutdown::{ShutdownArgs, StopSignals};
 use crate::config::server::{LogFormat, Shutdown};
 use crate::control::{Access, Control, Need, Options};
-use crate::grpc::{self, ListenAddress, Listener, Observatory, Tls};
+use crate::grpc::{self, ListenAddress, Listener, Observatory};
 use crate::object::quantity::Quantity;
-
-pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7379";
 
 #[derive(Parser)]
 pub struct ServeArgs {
     #[command(flatten)]
     configuration: ConfigurationArgs,
-    /// Where to serve gRPC: host:port or unix:PATH. May be repeated
-    #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
-    listen: Vec<ListenAddress>,
-    /// Serve TLS on every host:port, with the certificate and its chain in this PEM file
-    #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
-    tls_cert_file: Option<PathBuf>,
-    /// The PEM private key of --tls-cert-file
-    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
-    tls_private_key_file: Option<PathBuf>,
-    /// Let in only clients with a certificate from a CA in this PEM file
-    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
-    client_ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    listeners: ListenerArgs,
     /// Where to serve /livez, /readyz and /metrics over HTTP: host:port or unix:PATH
     #[arg(long, value_name = "ADDR")]
     admin_listen: Option<ListenAddress>,
@@ -104,9 +92,6 @@ impl Server {
     }
 
     async fn launch(args: ServeArgs) -> Result<Self, Error> {
-        let identity = args.tls_cert_file.as_deref().zip(args.tls_private_key_file.as_deref());
-        let tls = identity.map(|(cert_file, key_file)| Tls::load(cert_file, key_file, args.client_ca_file.as_deref()));
-        let tls = tls.transpose().map_err(Error::new)?;
         let inputs = args.configuration.inputs();
         let access = if args.read_only { Access::ReadOnly } else { Access::ReadWrite };
         let from_cluster = args.config_from_cluster.map(|need| match need {
@@ -121,8 +106,10 @@ impl Server {
         )
         .await
         .map_err(Error::new)?;
+        let configured = control.snapshot().server.clone();
+        let admin_address = args.admin_listen.as_ref().or(configured.admin_address.as_ref());
         let stop = stopping.clone().drop_guard();
-        let observatory = match Observatory::start(&control, args.admin_listen.is_some()) {
+        let observatory = match Observatory::start(&control, admin_address.is_some()) {
             Ok(observatory) => observatory,
             Err(why) => {
                 drop(stop);
@@ -131,10 +118,11 @@ impl Server {
             }
         };
         let stack = grpc::stack(&control, &observatory, &stopping);
-        let shutdown = args.shutdown.over(control.snapshot().server.operations.shutdown);
+        let shutdown = args.shutdown.over(configured.operations.shutdown);
         let mut server = Self { control, addresses: Vec::new(), tasks: tasks.clone(), stop, observatory, shutdown };
-        for address in &args.listen {
-            let listener = match Listener::bind(address, tls.clone()).await {
+        for settings in args.listeners.over(&configured.listeners) {
+            let address = settings.address.clone();
+            let listener = match Listener::bind(settings).await {
                 Ok(listener) => listener,
                 Err(error) => {
                     server.close().await;
@@ -144,8 +132,8 @@ impl Server {
             server.addresses.push(listener.address.to_string());
             tasks.spawn(listener.serve(stack.clone(), tasks.clone(), stopping.clone()));
         }
-        if let Some(address) = &args.admin_listen {
-            let listener = match Listener::bind(address, None).await {
+        if let Some(address) = admin_address {
+            let listener = match Listener::bind_open(address).await {
                 Ok(listener) => listener,
                 Err(error) => {
                     server.close().await;
@@ -158,7 +146,7 @@ impl Server {
         Ok(server)
     }
 
-    /// One for each `--listen`, with the port that was chosen for port 0.
+    /// One for each listener, with the port that was chosen for port 0.
     pub fn addresses(&self) -> &[String] {
         &self.addresses
     }

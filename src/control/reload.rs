@@ -72,6 +72,12 @@ impl Control {
         let (stamp, configured) = read.await.map_err(|error| error.to_string())?;
         sources.stamp = stamp;
         let configured = configured?;
+        if sources.configured.policy.is_some() && configured.policy.is_none() {
+            return Err("it has no AuthorizationPolicy left, which would allow everything; that takes a restart".into());
+        }
+        if configured.server != sources.configured.server {
+            tracing::warn!("a change to the ServerConfiguration, other than to `audit`, needs a restart");
+        }
         sources.is_deferred = matches!(check, Check::Data)
             && !self.has_all_definitions()
             && unserved::may_displace_unknown(&sources.configured, &configured);

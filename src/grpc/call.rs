@@ -7,8 +7,11 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
 use http_body::Frame;
+use prost::Message;
 use tonic::body::Body;
 
+use super::api::CreateRequest;
+use super::documents;
 use super::methods::Method;
 use super::target::{Change, Target};
 use crate::config::server::Verb;
@@ -26,6 +29,16 @@ struct Slot {
     method: &'static Method,
     /// `None` inside if the message is compressed or malformed.
     target: OnceLock<Option<Target>>,
+    /// The message of a Create that leaves its namespace or its name to its object, and its length.
+    unplaced: OnceLock<(Chunks, u32)>,
+    place: OnceLock<Option<Place>>,
+}
+
+/// Where an object is, or says that it belongs.
+#[derive(Clone)]
+pub struct Place {
+    pub namespace: String,
+    pub name: String,
 }
 
 impl Call {
@@ -34,7 +47,9 @@ impl Call {
         if let Some(call) = request.extensions().get::<Self>() {
             return Some(call.clone());
         }
-        let call = Self(Arc::new(Slot { method: Method::at(request.uri().path())?, target: OnceLock::new() }));
+        let method = Method::at(request.uri().path())?;
+        let call =
+            Self(Arc::new(Slot { method, target: OnceLock::new(), unplaced: OnceLock::new(), place: OnceLock::new() }));
         request.extensions_mut().insert(call.clone());
         let body = std::mem::take(request.body_mut());
         *request.body_mut() = Body::new(Tap { body, call: call.clone(), seen: Chunks::default(), length: None });
@@ -53,6 +68,27 @@ impl Call {
     /// `None` until the first message has arrived, and for good if that cannot be read.
     pub fn target(&self) -> Option<&Target> {
         self.0.target.get()?.as_ref()
+    }
+
+    /// For a Create that leaves a part of it out. Costly: this decodes the object, just as the handler does.
+    pub fn place_in_object(&self) -> Option<&Place> {
+        self.0.place.get_or_init(|| self.decode_place()).as_ref()
+    }
+
+    /// `place_in_object`, if some layer has paid for it.
+    pub fn known_place(&self) -> Option<&Place> {
+        self.0.place.get()?.as_ref()
+    }
+
+    fn decode_place(&self) -> Option<Place> {
+        let (chunks, length) = self.0.unplaced.get()?;
+        let request = CreateRequest::decode(chunks.clone().take(*length as usize)).ok()?;
+        let object = documents::read(request.object, "object").ok()?.value;
+        let part = |given: String, name: &str| match object["metadata"][name].as_str() {
+            Some(own) if given.is_empty() => own.to_owned(),
+            _ => given,
+        };
+        Some(Place { namespace: part(request.namespace, "namespace"), name: part(request.name, "name") })
     }
 
     /// The method's, but `patch` for an update that patches or applies.
@@ -82,8 +118,12 @@ impl Tap {
             self.length = Some(self.seen.get_u32());
         }
         if let Some(length) = self.length.filter(|length| self.seen.remaining() >= *length as usize) {
-            let mut target = Target::default();
+            let (mut target, whole) =
+                (Target::default(), (self.call.method().verb == Verb::Create).then(|| self.seen.clone()));
             let read = self.call.method().layout.read(&mut self.seen, length.into(), &mut target);
+            if let Some(whole) = whole.filter(|_| target.namespace.is_empty() || target.name.is_empty()) {
+                let _ = self.call.0.unplaced.set((whole, length));
+            }
             self.fill(read.map(|()| target));
         }
     }
@@ -114,7 +154,7 @@ impl http_body::Body for Tap {
 }
 
 /// None of them is empty.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Chunks {
     chunks: VecDeque<Bytes>,
     bytes: usize,

@@ -20,6 +20,7 @@ fn code(reason: Reason) -> Code {
         Reason::AlreadyExists => Code::AlreadyExists,
         Reason::Conflict => Code::Aborted,
         Reason::Invalid | Reason::BadRequest => Code::InvalidArgument,
+        Reason::Unauthorized => Code::Unauthenticated,
         Reason::Forbidden => Code::PermissionDenied,
         Reason::MethodNotAllowed => Code::FailedPrecondition,
         Reason::Expired => Code::OutOfRange,

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::server::conn::http2;
@@ -13,9 +14,13 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tower::ServiceExt;
 
-use super::{ListenAddress, Stack, Tls};
+use super::access::Peer;
+use super::tls::Tls;
+use super::{ListenAddress, Stack};
 use crate::coalesce::Coalesced;
+use crate::config::server::ListenerSettings;
 
 /// Finds the connections of clients that vanished, and with them their watches.
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
@@ -25,29 +30,44 @@ pub struct Listener {
     socket: Socket,
     /// With the port that the system chose, if it was asked to.
     pub address: ListenAddress,
+    settings: Arc<ListenerSettings>,
 }
 
 enum Socket {
-    Tcp(TcpListener, Option<Tls>),
+    Tcp(TcpListener, Option<Arc<Tls>>),
     Unix(UnixListener),
 }
 
 impl Listener {
-    /// `tls` is for TCP alone: a Unix socket is guarded by its permissions.
-    pub async fn bind(address: &ListenAddress, tls: Option<Tls>) -> io::Result<Self> {
-        match address {
+    /// Refuses to be reachable from other hosts by callers whom it cannot tell apart, unless `settings` allow that.
+    pub async fn bind(settings: ListenerSettings) -> io::Result<Self> {
+        let (address, socket) = match &settings.address {
             ListenAddress::Tcp(address) => {
-                let socket = TcpListener::bind(address).await?;
-                Ok(Self {
-                    address: ListenAddress::Tcp(socket.local_addr()?.to_string()),
-                    socket: Socket::Tcp(socket, tls),
-                })
+                let tls = settings.tls.as_ref().map(Tls::load).transpose().map_err(io::Error::other)?;
+                let resolved: Vec<_> = tokio::net::lookup_host(address).await?.collect();
+                if !settings.may_leave_loopback() && resolved.iter().any(|it| !it.ip().to_canonical().is_loopback()) {
+                    return Err(io::Error::other(
+                        "it is not on loopback, and authenticates no client; give a client CA (--client-ca-file), \
+                         declare a proxy, or say --allow-unauthenticated",
+                    ));
+                }
+                let socket = TcpListener::bind(&resolved[..]).await?;
+                (ListenAddress::Tcp(socket.local_addr()?.to_string()), Socket::Tcp(socket, tls.map(Arc::new)))
             }
-            ListenAddress::Unix(path) => Ok(Self { socket: Socket::Unix(bind_unix(path)?), address: address.clone() }),
-        }
+            ListenAddress::Unix(path) => (settings.address.clone(), Socket::Unix(bind_unix(path, settings.mode)?)),
+        };
+        Ok(Self { socket, address, settings: settings.into() })
+    }
+
+    /// For the admin endpoints, which probes reach from anywhere.
+    pub async fn bind_open(address: &ListenAddress) -> io::Result<Self> {
+        Self::bind(ListenerSettings { allows_unauthenticated: true, ..ListenerSettings::at(address.clone()) }).await
     }
 
     pub async fn serve(self, stack: Stack, tasks: TaskTracker, stopping: CancellationToken) {
+        if let Socket::Tcp(_, Some(tls)) = &self.socket {
+            tasks.spawn(stopping.clone().run_until_cancelled_owned(tls.clone().follow()));
+        }
         while let Some(accepted) = stopping.run_until_cancelled(self.accept(&stack, &tasks, &stopping)).await {
             if let Err(error) = accepted {
                 tracing::warn!("cannot accept a connection on {}: {error}", self.address);
@@ -74,17 +94,21 @@ impl Listener {
     async fn accept(&self, stack: &Stack, tasks: &TaskTracker, stopping: &CancellationToken) -> io::Result<()> {
         match &self.socket {
             Socket::Tcp(listener, tls) => {
-                let (stream, peer) = listener.accept().await?;
+                let (stream, from) = listener.accept().await?;
                 stream.set_nodelay(true)?;
-                let (stack, stopping) = (stack.clone(), stopping.child_token());
+                let (settings, stack, stopping) = (self.settings.clone(), stack.clone(), stopping.child_token());
                 match tls.clone() {
-                    None => tasks.spawn(converse(stream, stack, stopping)),
+                    None => tasks.spawn(converse(stream, Peer::of_tcp(&settings, from, None), stack, stopping)),
                     Some(tls) => tasks.spawn(async move {
                         match stopping.run_until_cancelled(tls.accept(stream)).await {
-                            Some(Ok(stream)) => converse(stream, stack, stopping).await,
+                            Some(Ok(stream)) => {
+                                let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+                                let peer = Peer::of_tcp(&settings, from, certificate);
+                                converse(stream, peer, stack, stopping).await;
+                            }
                             // A probe of the port hangs up at once.
                             Some(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => {
-                                tracing::info!("no TLS handshake with {peer}: {error}");
+                                tracing::info!("no TLS handshake with {from}: {error}");
                             }
                             Some(Err(_)) | None => {}
                         }
@@ -92,15 +116,17 @@ impl Listener {
                 };
             }
             Socket::Unix(listener) => {
-                tasks.spawn(converse(listener.accept().await?.0, stack.clone(), stopping.child_token()));
+                let (stream, _) = listener.accept().await?;
+                let peer = Peer::of_socket(&self.settings, stream.peer_cred()?);
+                tasks.spawn(converse(stream, peer, stack.clone(), stopping.child_token()));
             }
         }
         Ok(())
     }
 }
 
-/// Takes over the socket of a server that has died, and lets only the owner connect.
-fn bind_unix(path: &Path) -> io::Result<UnixListener> {
+/// Takes over the socket of a server that has died, and lets in only those whom `mode` allows to write.
+fn bind_unix(path: &Path, mode: u32) -> io::Result<UnixListener> {
     let is_socket = path.symlink_metadata().is_ok_and(|metadata| metadata.file_type().is_socket());
     if is_socket
         && std::os::unix::net::UnixStream::connect(path).is_err_and(|e| e.kind() == io::ErrorKind::ConnectionRefused)
@@ -110,19 +136,25 @@ fn bind_unix(path: &Path) -> io::Result<UnixListener> {
     let socket = tokio::net::UnixSocket::new_stream()?;
     socket.bind(path)?;
     // Before it listens, so that nobody gets in between.
-    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o600))?;
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(mode))?;
     socket.listen(1024)
 }
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
     stack: Stack,
     stopping: CancellationToken,
 ) {
     let mut http = http2::Builder::new(TokioExecutor::new());
     http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).max_concurrent_streams(None).auto_date_header(false);
+    let peer = Arc::new(peer);
+    let service = stack.map_request(move |mut request: http::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(peer.clone());
+        request
+    });
     let stream = TokioIo::new(Coalesced::server(stream));
-    let mut connection = std::pin::pin!(http.serve_connection(stream, TowerToHyperService::new(stack)));
+    let mut connection = std::pin::pin!(http.serve_connection(stream, TowerToHyperService::new(service)));
     if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;

@@ -1,5 +1,6 @@
 //! The wire: protobuf types to domain types and back, and the layers that every call passes.
 
+mod access;
 mod admin;
 pub mod api;
 mod backup;
@@ -31,7 +32,6 @@ use std::sync::Arc;
 pub use catalog::explain;
 pub use listen::Listener;
 pub use observe::Observatory;
-pub use tls::Tls;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tower::ServiceBuilder;
@@ -76,6 +76,7 @@ pub fn stack(control: &Arc<Control>, observatory: &Observatory, stopping: &Cance
         ServiceBuilder::new()
             .map_request(|request: http::Request<_>| request.map(tonic::body::Body::new))
             .layer(observatory.layer())
+            .layer(access::AccessLayer(control.clone()))
             .map_response(errors::complete)
             .map_response(frames::install)
             .service(routes),

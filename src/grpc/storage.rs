@@ -9,6 +9,7 @@ use tonic::{Request, Response, Streaming};
 
 use super::api::storage_server::Storage;
 use super::api::{self, StatsRequest, StatsResponse};
+use super::call::Place;
 use super::deadline::Deadline;
 use super::documents::{self, Encoding};
 use super::encoded::Encoded;
@@ -37,7 +38,7 @@ impl Storage for StorageService {
 
     async fn create(&self, request: Request<api::CreateRequest>) -> Reply<api::CreateResponse> {
         self.control.check_writable()?;
-        Ok(Deadline::of(&request).write(create(&self.control, request.into_inner())).await?.into())
+        Ok(Deadline::of(&request).write(create(&self.control, request.into_inner())).await?)
     }
 
     async fn get(&self, request: Request<api::GetRequest>) -> Reply<api::GetResponse> {
@@ -102,13 +103,23 @@ impl Storage for StorageService {
     }
 }
 
-async fn create(control: &Control, request: api::CreateRequest) -> Result<api::CreateResponse, Status> {
+async fn create(control: &Control, request: api::CreateRequest) -> Result<Response<api::CreateResponse>, Status> {
     let registry = control.registry(&request.resource).await?;
     let encoding = Encoding::of(request.format, request.object.as_ref(), &registry.resource)?;
     let input = documents::read(request.object, "object")?;
     let endpoint = registry.endpoint(&request.version, Some(&input))?;
     let written = endpoint.create(&request.namespace, &request.name, input, &options::write(request.options)?).await?;
-    Ok(api::CreateResponse { object: Some(encoding.render_written(&written.object)), warnings: written.warnings })
+    let object = &written.object;
+    let mut response = Response::new(api::CreateResponse {
+        object: Some(encoding.render_written(object)),
+        warnings: written.warnings,
+    });
+    // A Passthrough object may say anything of itself, and the request has the last word.
+    let part = |given: String, own: &str| if given.is_empty() { own.to_owned() } else { given };
+    let place =
+        Place { namespace: part(request.namespace, object.namespace()), name: part(request.name, object.name()) };
+    response.extensions_mut().insert(place);
+    Ok(response)
 }
 
 async fn get(control: &Control, request: api::GetRequest) -> Result<api::GetResponse, Status> {

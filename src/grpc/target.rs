@@ -5,7 +5,7 @@ use prost::encoding::{self, DecodeContext, WireType};
 use prost_types::FileDescriptorSet;
 
 /// An empty part was not given. All of it is the caller's text, unchecked and of any length.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Target {
     pub resource: String,
     pub namespace: String,

@@ -15,6 +15,7 @@ pub enum Reason {
     Conflict,
     Invalid,
     BadRequest,
+    Unauthorized,
     Forbidden,
     MethodNotAllowed,
     Expired,
@@ -31,6 +32,7 @@ impl Reason {
     pub fn http_code(self) -> u16 {
         match self {
             Self::BadRequest => 400,
+            Self::Unauthorized => 401,
             Self::Forbidden => 403,
             Self::NotFound => 404,
             Self::MethodNotAllowed => 405,
@@ -148,7 +150,7 @@ impl Status {
         self
     }
 
-    fn about(self, group: &str, kind: &str, name: &str) -> Self {
+    pub fn about(self, group: &str, kind: &str, name: &str) -> Self {
         self.with(|it| it.subject = Some(Subject { group: group.into(), kind: kind.into(), name: name.into() }))
     }
 

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod access;
 mod admission;
 mod apply;
 mod builtin;

@@ -129,6 +129,11 @@ impl Server {
         self.setup.start()
     }
 
+    /// What it has logged so far.
+    pub fn log(&self) -> String {
+        read(self.process.stderr.path())
+    }
+
     pub fn signal(&self, signal: &str) {
         let kill = format!("kill -{signal} {}", self.process.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());

@@ -9,7 +9,7 @@ mod verbs;
 use std::sync::Arc;
 
 pub use identities::Identity;
-pub use listeners::{DEFAULT_ADDRESS, ListenAddress, ListenerSettings, Mesh, Proxy, TlsFiles};
+pub use listeners::{DEFAULT_ADDRESS, ListenAddress, ListenerSettings, Mesh, TlsFiles};
 pub use operations::{LogFormat, Operations, Shutdown, Tracing};
 pub use policy::{Permission, Policy};
 use serde_json::json;
@@ -47,7 +47,7 @@ const MEMBERS: &[&str] = &[
     "shutdown",
 ];
 
-/// What holds from the start of a server to its end.
+/// Read at the start of a server. Only `audits_writes` follows a reload.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerConfiguration {
     /// Never empty.

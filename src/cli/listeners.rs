@@ -1,0 +1,44 @@
+//! The flags that say where to listen, and how they beat a ServerConfiguration.
+
+use std::path::PathBuf;
+
+use crate::config::server::{ListenAddress, ListenerSettings, TlsFiles};
+
+#[derive(clap::Args)]
+pub struct ListenerArgs {
+    /// Where to serve gRPC: host:port or unix:PATH. May be repeated [default: 127.0.0.1:7379]
+    #[arg(long, value_name = "ADDR")]
+    listen: Vec<ListenAddress>,
+    /// Serve TLS on every host:port, with the certificate and its chain in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    /// The PEM private key of --tls-cert-file
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    tls_private_key_file: Option<PathBuf>,
+    /// Let in only clients with a certificate from a CA in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    client_ca_file: Option<PathBuf>,
+    /// Serve callers without an identity, also off loopback or behind a proxy
+    #[arg(long)]
+    allow_unauthenticated: bool,
+}
+
+impl ListenerArgs {
+    /// An address that is configured too keeps its settings, and a client CA stays unless a flag gives another.
+    pub fn over(&self, configured: &[ListenerSettings]) -> Vec<ListenerSettings> {
+        let at = |address: &ListenAddress| {
+            let same = configured.iter().find(|listener| listener.address == *address);
+            same.cloned().unwrap_or_else(|| ListenerSettings::at(address.clone()))
+        };
+        let mut listeners =
+            if self.listen.is_empty() { configured.to_vec() } else { self.listen.iter().map(at).collect() };
+        for listener in &mut listeners {
+            listener.allows_unauthenticated |= self.allow_unauthenticated;
+            if let Some((cert_file, key_file)) = self.tls_cert_file.clone().zip(self.tls_private_key_file.clone()) {
+                let client_ca_file = self.client_ca_file.clone().or_else(|| listener.tls.take()?.client_ca_file);
+                listener.tls = Some(TlsFiles { cert_file, key_file, client_ca_file });
+            }
+        }
+        listeners
+    }
+}

@@ -1,0 +1,89 @@
+//! The two places where a call is stopped: before its first message reaches the handler, and while its answers stream.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use futures::future::{BoxFuture, FutureExt};
+use http::HeaderMap;
+use http_body::{Body as _, Frame};
+use tonic::body::Body;
+
+use super::Visit;
+use super::audit::Entry;
+
+type Polled = Poll<Option<Result<Frame<Bytes>, tonic::Status>>>;
+
+/// Withholds the end of the first message unless the call is allowed, so that no handler can read it.
+pub fn gate(body: Body, visit: Arc<Visit>) -> Body {
+    Body::new(Gate { body, visit, is_open: false })
+}
+
+struct Gate {
+    body: Body,
+    visit: Arc<Visit>,
+    is_open: bool,
+}
+
+impl http_body::Body for Gate {
+    type Data = Bytes;
+    type Error = tonic::Status;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        if !self.is_open && self.visit.call.has_arrived() {
+            if let Some(denial) = self.visit.judge() {
+                return Poll::Ready(Some(Err(denial.clone().into())));
+            }
+            self.is_open = true;
+        }
+        Poll::Ready(frame)
+    }
+}
+
+/// Ends a stream as soon as the policy denies it.
+pub fn supervise(body: Body, visit: Arc<Visit>, entry: Entry) -> Body {
+    let (mut changes, watched) = (visit.control.changes(), visit.clone());
+    // The visit holds the sender, so waiting cannot fail.
+    let rejudge = async move { while watched.judge().is_none() && changes.changed().await.is_ok() {} };
+    Body::new(Supervised(Some(Open { body, visit, entry, rejudge: rejudge.fuse().boxed() })))
+}
+
+/// `None` once the trailers are out.
+struct Supervised(Option<Open>);
+
+struct Open {
+    body: Body,
+    visit: Arc<Visit>,
+    entry: Entry,
+    rejudge: BoxFuture<'static, ()>,
+}
+
+impl Open {
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled {
+        let is_revoked = self.rejudge.poll_unpin(cx).is_ready();
+        let frame = if is_revoked { None } else { ready!(Pin::new(&mut self.body).poll_frame(cx)) };
+        let Some(denial) = self.visit.denial.get() else { return Poll::Ready(frame) };
+        // A write may have been on its way to the backend.
+        self.entry.is_uncertain = is_revoked && self.visit.call.method().is_audited;
+        let denial = denial.clone().with(|it| it.outcome_unknown = self.entry.is_uncertain);
+        let mut trailers = HeaderMap::new();
+        Poll::Ready(Some(tonic::Status::from(denial).add_header(&mut trailers).map(|()| Frame::trailers(trailers))))
+    }
+}
+
+impl http_body::Body for Supervised {
+    type Data = Bytes;
+    type Error = tonic::Status;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        let Some(open) = &mut self.0 else { return Poll::Ready(None) };
+        let frame = ready!(open.poll_frame(cx));
+        if let Some(trailers) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.trailers_ref()) {
+            open.entry.end_with(trailers);
+            self.0 = None;
+        }
+        Poll::Ready(frame)
+    }
+}

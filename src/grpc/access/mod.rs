@@ -1,0 +1,143 @@
+//! The layer that decides who calls and whether they may, and that keeps the audit log.
+
+mod audit;
+mod bodies;
+mod decision;
+mod forwarded;
+mod peer;
+
+use std::convert::Infallible;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+
+use futures::future::{BoxFuture, Either, FutureExt};
+use http::{Request, Response};
+pub use peer::Peer;
+use tonic::body::Body;
+
+use super::call::Call;
+use super::methods::Method;
+use crate::config::Snapshot;
+use crate::config::server::{Identity, Reach};
+use crate::control::Control;
+use crate::object::{Reason, Status};
+use audit::Entry;
+
+#[derive(Clone)]
+pub struct AccessLayer(pub Arc<Control>);
+
+impl<S> tower::Layer<S> for AccessLayer {
+    type Service = Access<S>;
+
+    fn layer(&self, inner: S) -> Access<S> {
+        Access { inner, control: self.0.clone() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Access<S> {
+    inner: S,
+    control: Arc<Control>,
+}
+
+impl<S> tower::Service<Request<Body>> for Access<S>
+where
+    S: tower::Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
+    S::Future: Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = Either<S::Future, BoxFuture<'static, Result<Response<Body>, Infallible>>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+        let peer = request.extensions_mut().remove::<Arc<Peer>>().unwrap_or_default();
+        let (snapshot, method) = (self.control.snapshot(), Method::at(request.uri().path()));
+        let has_policy = snapshot.policy.is_some();
+        let is_audited = method.is_some_and(|it| it.is_audited) && snapshot.server.audits_writes.unwrap_or(has_policy);
+        // A stream may live to see the first policy.
+        let is_stream = method.is_some_and(|it| it.is_stream);
+        if !(has_policy || peer.needs_identity || is_audited || is_stream) || Method::is_public(request.uri().path()) {
+            return Either::Left(self.inner.call(request));
+        }
+        let identity = peer.caller(request.headers());
+        let Some(call) = Call::of(&mut request) else {
+            audit::unknown_method(request.uri().path(), &identity, &peer);
+            return refuse(decision::denial(&identity, "call a method that has no verb in this release"));
+        };
+        let visit = Arc::new(Visit { control: self.control.clone(), call, identity, peer, denial: OnceLock::new() });
+        let mut entry = Entry::new(visit.clone(), is_audited);
+        if let Some(denial) = visit.judge_by(&snapshot) {
+            return refuse(denial.clone());
+        }
+        let answer = self.inner.call(request.map(|body| bodies::gate(body, visit.clone())));
+        let judged = async move {
+            let mut response = answer.await?;
+            if let Some(denial) = visit.denial.get() {
+                return Ok(tonic::Status::from(denial.clone()).into_http());
+            }
+            // An error that comes before any message is in the headers.
+            if is_stream && !response.headers().contains_key("grpc-status") {
+                return Ok(response.map(|body| bodies::supervise(body, visit, entry)));
+            }
+            // Create says where it has put its object, since the request need not have.
+            entry.place = response.extensions_mut().remove();
+            entry.end_with(response.headers());
+            Ok(response)
+        };
+        Either::Right(judged.boxed())
+    }
+}
+
+fn refuse<F>(denial: Status) -> Either<F, BoxFuture<'static, Result<Response<Body>, Infallible>>> {
+    Either::Right(std::future::ready(Ok(tonic::Status::from(denial).into_http())).boxed())
+}
+
+/// One call by one caller.
+struct Visit {
+    control: Arc<Control>,
+    call: Call,
+    identity: Arc<Identity>,
+    peer: Arc<Peer>,
+    /// Final, once it is set.
+    denial: OnceLock<Status>,
+}
+
+impl Visit {
+    /// Holds as much of the call as has arrived against the policy of this moment.
+    fn judge(&self) -> Option<&Status> {
+        self.judge_by(&self.control.snapshot())
+    }
+
+    fn judge_by(&self, snapshot: &Snapshot) -> Option<&Status> {
+        if let Err(denial) = self.check(snapshot) {
+            let _ = self.denial.set(denial);
+        }
+        self.denial.get()
+    }
+
+    fn check(&self, snapshot: &Snapshot) -> Result<(), Status> {
+        let Self { call, identity, peer, .. } = self;
+        if peer.needs_identity && identity.is_anonymous() {
+            let message = "this listener serves only callers whom a certificate or its proxy's header names";
+            return Err(Status::new(Reason::Unauthorized, message));
+        }
+        let Some(policy) = &snapshot.policy else { return Ok(()) };
+        let judge = decision::Judge { snapshot, policy, identity };
+        match call.target() {
+            _ if identity.is_anonymous() && !policy.knows(identity) => Err(decision::denial(identity, "do anything")),
+            _ if call.verb().reach() == Reach::Server => judge.check_server(call.verb()),
+            Some(target) => judge.check(call.verb(), target).or_else(|denial| match judge.settled(call, target) {
+                Some(settled) => judge.check(call.verb(), &settled),
+                None => Err(denial),
+            }),
+            None if call.has_arrived() => {
+                Err(Status::bad_request("the request cannot be authorized, since it is compressed or malformed"))
+            }
+            None => Ok(()),
+        }
+    }
+}

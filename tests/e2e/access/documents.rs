@@ -1,0 +1,64 @@
+//! ServerConfiguration and AuthorizationPolicy as files.
+
+use super::*;
+
+#[test]
+fn a_fault_is_named_with_its_line() {
+    let listener = |members: &str| format!("{SERVER}listeners: [{{{members}}}]");
+    let rule = |members: &str| policy(&format!("{{identities: ['uid:1'], {members}}}"));
+    for (text, expected) in [
+        (listener("address: nowhere"), ":3: listeners[0].address: expected host:port"),
+        (listener("address: 'unix:a', mode: 0660"), "listeners[0].mode: must be text"),
+        (listener("address: 'a:1', mode: '0660'"), "is only for a Unix socket"),
+        (listener("address: 'a:1', tls: {certFile: a}"), "tls.keyFile: is required"),
+        (listener("address: 'a:1', proxy: {mesh: istio, peers: [0.0.0.0/0]}"), "1 to 32 bits"),
+        (listener("address: 'a:1', proxy: {mesh: istio, peers: ['*']}"), "is not an address"),
+        (format!("{SERVER}---\n{SERVER}"), "there is already a ServerConfiguration"),
+        (rule("verbs: [get], resources: [pods]"), ":4: rules[0].namespaces: needs at least one entry"),
+        (rule("verbs: [get], resources: [pods], namespaces: ['*'], names: [a]"), "rules[0].names: unknown field"),
+        (rule("verbs: [wacth], resources: [pods], namespaces: [a]"), r#"did you mean "watch""#),
+        (rule("verbs: [get], resources: [Pods], namespaces: [a]"), "is not a resource"),
+        (rule("verbs: [stats], resources: [pods], namespaces: [a]"), "stats acts on all namespaces"),
+        (policy("{identities: [web], verbs: [discover]}"), "is not an identity"),
+        (policy("").replace("stowage.dev", "stowage.io"), "did you mean server.stowage.dev/v1"),
+    ] {
+        let finished = Setup::default().config(&text).run(&["config", "check"]);
+        assert!(finished.code == Some(1) && finished.stderr.contains(expected), "{text}: {finished:?}");
+    }
+}
+
+#[test]
+fn a_view_loads_again_to_the_same() {
+    let mount = Mount::of(&Authority::new("ca"));
+    let given = mount.setup("proxy: {mesh: istio, peers: [127.0.0.6/32]}");
+    let view = given.config(&policy("{identities: ['*'], verbs: [discover]}")).run(&["config", "view"]).success();
+    assert!(view.contains(mount.path("ca.crt").to_str().unwrap()) && view.contains("discover"), "{view}");
+    assert_eq!(Setup::default().config(&view).run(&["config", "view"]).success(), view);
+}
+
+#[test]
+fn a_listener_off_loopback_must_authenticate_its_clients() {
+    let mount = Mount::of(&Authority::new("ca"));
+    let tls_alone = Setup::default().arg("--tls-cert-file").arg(mount.path("tls.crt"));
+    for setup in [Setup::default(), tls_alone.arg("--tls-private-key-file").arg(mount.path("tls.key"))] {
+        let finished = setup.arg("--listen=0.0.0.0:0").fail_to_start();
+        assert!(finished.code == Some(1) && finished.stderr.contains("--allow-unauthenticated"), "{finished:?}");
+    }
+    for (more, is_sound) in [("", false), ("allowUnauthenticated: true", true)] {
+        let setup = Setup::default().config(&format!("{SERVER}listeners: [{{address: '0.0.0.0:0', {more}}}]"));
+        assert_eq!(setup.run(&["config", "check", "--strict"]).code == Some(0), is_sound);
+    }
+}
+
+#[tokio::test]
+async fn the_configured_listeners_are_served_with_their_modes() {
+    let directory = TempDir::new().unwrap();
+    let (home, file) = (directory.path().display(), directory.path().join("server.yaml"));
+    let listeners = format!("[{{address: 'unix:{home}/own'}}, {{address: 'unix:{home}/shared', mode: '0660'}}]");
+    fs::write(&file, format!("{SERVER}listeners: {listeners}\nadmin: {{address: 'unix:{home}/admin'}}")).unwrap();
+    let flags = [format!("--config={}", file.display()), format!("--data-dir={home}/data")];
+    let server = stowage::Server::start(flags).await.unwrap();
+    let modes = ["own", "shared", "admin"].map(|name| directory.path().join(name).metadata().unwrap().mode() & 0o777);
+    assert_eq!((server.addresses().len(), modes), (2, [0o600, 0o660, 0o600]));
+    server.shutdown().await;
+}
