@@ -38,6 +38,7 @@ from stowage.errors import (
     Timeout,
     TooManyRequests,
     TransportError,
+    Unauthorized,
     from_rpc_error,
 )
 from stowage.v1.types_pb2 import Document
@@ -76,6 +77,7 @@ __all__ = [
     "Tls",
     "TooManyRequests",
     "TransportError",
+    "Unauthorized",
     "UpdateOptions",
     "VersionMatch",
     "View",

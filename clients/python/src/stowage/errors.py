@@ -66,6 +66,10 @@ class BadRequest(ApiError):
     """The request cannot be understood."""
 
 
+class Unauthorized(ApiError):
+    """The caller has no identity, and needs one."""
+
+
 class Forbidden(ApiError):
     """The request is understood, and refused."""
 
