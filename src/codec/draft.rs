@@ -66,7 +66,9 @@ impl Codec {
         // What is written must be readable again.
         if tree.values().any(|member| json::depth(member) >= json::MAX_DEPTH) {
             let limit = json::MAX_DEPTH;
-            return Err(Status::bad_request(format_args!("the object is nested more than {limit} levels deep")));
+            return Err(Status::bad_request(format_args!(
+                "the object is nested more than {limit} levels deep (limits.nestingDepth): flatten it"
+            )));
         }
         if let Some(why) = replaced.and_then(|replaced| self.loss_in_writing(replaced)) {
             return Err(Status::bad_request(format_args!(

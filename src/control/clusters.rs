@@ -6,8 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::backend::{Backend, Embedded, EmbeddedOptions, Etcd, EtcdLogin, EtcdOptions, EtcdTls, Meters, ReadOnly};
+use crate::object::Limits;
 use crate::routing::{Cluster, ClusterKind};
-use crate::store::Budget;
+use crate::store::{Allowance, Budget};
 
 const GRACE: std::time::Duration = std::time::Duration::from_secs(10);
 
@@ -22,12 +23,27 @@ pub struct Clusters {
     /// What the watch caches may hold. `None` if there are none.
     pub budget: Option<Arc<Budget>>,
     pub meters: Meters,
+    pub limits: Limits,
+    /// By the name of the cluster.
+    allowances: Mutex<HashMap<String, Arc<Allowance>>>,
     open: Mutex<HashMap<ClusterKind, Arc<dyn Backend>>>,
 }
 
 impl Clusters {
     pub fn new(access: Access, cache_bytes: Option<usize>) -> Self {
-        Self { access, budget: cache_bytes.map(Budget::new), meters: Meters::default(), open: Mutex::default() }
+        Self {
+            access,
+            budget: cache_bytes.map(Budget::new),
+            meters: Meters::default(),
+            limits: Limits::default(),
+            allowances: Mutex::default(),
+            open: Mutex::default(),
+        }
+    }
+
+    pub fn allowance(&self, cluster: &Cluster) -> Arc<Allowance> {
+        let new = || Allowance::new(&cluster.name, self.limits);
+        self.allowances.lock().entry(cluster.name.clone()).or_insert_with(new).clone()
     }
 
     /// Opens the cluster if that has not been done, which reads files but never waits for the network.

@@ -30,7 +30,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::backend::Meters;
 use crate::config::{Inputs, Snapshot};
-use crate::object::{GroupResource, Reason, Status};
+use crate::object::{GroupResource, Limits, Reason, Status};
 use crate::registry::{Registry, Warden};
 use crate::routing::Route;
 pub use backup::embedded_cluster;
@@ -110,9 +110,10 @@ impl Control {
     }
 
     /// Opens every cluster in use, so that a locked file or a missing certificate stops the start. Blocks.
-    fn open(inputs: Inputs, clusters: Clusters) -> Result<Arc<Self>, String> {
+    fn open(inputs: Inputs, mut clusters: Clusters) -> Result<Arc<Self>, String> {
         let (stamp, configured) = reload::load(&inputs, Ok(Vec::new()), Default::default());
         let configured = configured?;
+        clusters.limits = configured.server.limits;
         for cluster in configured.rules.clusters_in_use() {
             clusters.backend(&cluster)?;
         }
@@ -136,6 +137,11 @@ impl Control {
             reloads: Mutex::default(),
             crds: watch::Sender::new(stored_crds::Progress::Loading),
         }))
+    }
+
+    /// Those of the configuration that the server started with.
+    pub fn limits(&self) -> &Limits {
+        &self.clusters.limits
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {

@@ -37,7 +37,8 @@ impl Opened {
         let backend = clusters.backend(&route.cluster.value).map_err(Status::unavailable)?;
         // The catalog has what matters of each CRD, and their text is large.
         let budget = clusters.budget.clone().filter(|_| route.stored_as.value.name.to_string() != super::CRDS);
-        Ok(Self { store: Arc::new(Store::open(&route, backend, tenure, budget)?), route: Arc::new(route) })
+        let store = Store::open(&route, backend, tenure, budget, clusters.allowance(&route.cluster.value))?;
+        Ok(Self { store: Arc::new(store), route: Arc::new(route) })
     }
 
     /// `None` if the next store has nothing to take over.

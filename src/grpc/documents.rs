@@ -96,8 +96,12 @@ impl Encoding {
 
 /// `field` is the document's place in the request, for errors.
 pub fn read(document: Option<Document>, field: &str) -> Result<Input, Status> {
-    let malformed =
-        |what, why: &dyn std::fmt::Display| Status::bad_request(format_args!("`{field}` is not valid {what}: {why}"));
+    let malformed = |what, why: &dyn std::fmt::Display| {
+        let why = why.to_string();
+        let is_too_deep = why.contains("nested more than") || why.contains("nested too deeply");
+        let advice = if is_too_deep { " (limits.nestingDepth): flatten it" } else { "" };
+        Status::bad_request(format_args!("`{field}` is not valid {what}: {why}{advice}"))
+    };
     match document.and_then(|document| document.body) {
         None | Some(Body::Encoded(_)) => {
             Err(Status::bad_request(format_args!("`{field}` is missing: give its json, value, yaml, protobuf or cbor")))

@@ -91,6 +91,10 @@ fn details(status: &Status, omitted_causes: usize) -> Vec<u8> {
             pb::BadRequest { field_violations: violations.collect() }.encode_to_vec(),
         ));
     }
+    if let Some(seconds) = status.retry_after_seconds {
+        let retry_delay = Some(prost_types::Duration { seconds: seconds.into(), nanos: 0 });
+        details.push(pack("google.rpc.RetryInfo", pb::RetryInfo { retry_delay }.encode_to_vec()));
+    }
     pb::Status { code: code(status.reason).into(), message: status.message.clone(), details }.encode_to_vec()
 }
 
@@ -105,9 +109,10 @@ impl ApiStatus {
 /// What tonic said of a message that it could not take in.
 pub fn of_unread_message(error: &tonic::Status) -> Status {
     match error.code() {
-        Code::OutOfRange | Code::ResourceExhausted => {
-            Status::too_large(format_args!("the request is too large: {}", error.message()))
-        }
+        Code::OutOfRange | Code::ResourceExhausted => Status::too_large(format_args!(
+            "the request is too large: {} (limits.requestBytes): send a smaller object, or a patch",
+            error.message()
+        )),
         _ if error.message().contains("recursion limit") => {
             Status::bad_request("an inline value is nested too deeply; send the document as JSON text or YAML")
         }

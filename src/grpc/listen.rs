@@ -147,9 +147,10 @@ async fn converse(
     stopping: CancellationToken,
 ) {
     let mut http = http2::Builder::new(TokioExecutor::new());
-    http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).max_concurrent_streams(None).auto_date_header(false);
+    http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).auto_date_header(false);
+    http.max_concurrent_streams(stack.max_streams);
     let peer = Arc::new(peer);
-    let service = stack.map_request(move |mut request: http::Request<hyper::body::Incoming>| {
+    let service = stack.service.map_request(move |mut request: http::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(peer.clone());
         request
     });

@@ -7,18 +7,20 @@ use prost::Message;
 use super::api::{Document, ListRequest, ListResponse, StreamListResponse, UnreadableValue};
 use super::deadline::Deadline;
 use super::documents::Encoding;
+use super::limits::{self, Pools};
 use super::options;
 use crate::control::Control;
 use crate::object::{Object, Status};
-use crate::registry::Endpoint;
 use crate::registry::view::{Heading, Position, RowObject, Table, View};
-use crate::store::{Listing, Page, PageLimit, Skipped};
+use crate::registry::{Endpoint, Registry};
+use crate::store::{Listing, Page, PageLimit, Share, Skipped};
 
 /// gRPC's default limit, less room for the token and the other fields.
 pub const MAX_MESSAGE_BYTES: usize = (4 << 20) - (16 << 10);
 /// Small, because each stream holds a message in memory.
 pub const STREAM_MESSAGE_BYTES: usize = 256 << 10;
-const MAX_UNPAGED_BYTES: usize = 256 << 20;
+/// A size that no page has room for.
+const ENDS_THE_PAGE: usize = usize::MAX / 4;
 /// The most that a tag and a length add to an item.
 pub const ITEM_OVERHEAD: usize = 5;
 
@@ -30,11 +32,29 @@ struct Pager {
     limit: Option<usize>,
     /// Not yet sent.
     warnings: Vec<String>,
+    buffer: Buffer,
+}
+
+/// Counts a page against what all lists may hold. Its start is free, so a small page or a stream's is never cut.
+struct Buffer {
+    share: Share,
+    bytes: usize,
+    refusal: Option<Status>,
+}
+
+impl Buffer {
+    /// The size that an item counts for in its page.
+    fn add(&mut self, size: usize) -> usize {
+        self.bytes += size;
+        self.refusal = self.share.grow_to(self.bytes.saturating_sub(STREAM_MESSAGE_BYTES)).err();
+        if self.refusal.is_some() { ENDS_THE_PAGE } else { size }
+    }
 }
 
 impl Pager {
-    async fn open(control: &Control, request: &ListRequest) -> Result<Self, Status> {
-        let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
+    async fn open(registry: &Registry, pools: &Pools, request: &ListRequest) -> Result<Self, Status> {
+        limits::check_selectors(&registry.store.allowance.limits, &request.label_selector, &request.field_selector)?;
+        let endpoint = registry.endpoint(&request.version, None)?;
         let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
         let view = options::view(request.view)?;
         let options = options::list(request)?;
@@ -42,11 +62,13 @@ impl Pager {
         if request.skip_unreadable {
             listing.skip_unreadable();
         }
-        Ok(Self { endpoint, listing, encoding, view, limit: options.limit, warnings })
+        let buffer = Buffer { share: pools.list_bytes.empty_share(), bytes: 0, refusal: None };
+        Ok(Self { endpoint, listing, encoding, view, limit: options.limit, warnings, buffer })
     }
 
     async fn next(&mut self, bytes: usize) -> Result<ListResponse, Status> {
         let limit = PageLimit { items: self.limit, bytes };
+        self.buffer.bytes = 0;
         let page = match self.view {
             View::Whole | View::Metadata => self.objects(limit).await?,
             View::Table(row_object, heading) => self.table(limit, row_object, heading).await?,
@@ -69,7 +91,7 @@ impl Pager {
         let render = |object: &Object| {
             let document = self.encoding.render_view(&self.view.show(object, &[], now), object)?;
             let size = document.encoded_len() + ITEM_OVERHEAD;
-            Ok((document, size))
+            Ok((document, self.buffer.add(size)))
         };
         self.listing.next_page(limit, render).await
     }
@@ -90,7 +112,7 @@ impl Pager {
             // Another encoding is measured at the row's own depth, since YAML indents.
             let size =
                 if encoding == Encoding::Json { row.len() + 1 } else { size_of(format!(r#"{{"rows":[{row}]}}"#))? };
-            Ok((row, size))
+            Ok((row, self.buffer.add(size)))
         };
         let bytes = limit.bytes.saturating_sub(size_of(table.text(&Position::default(), &[]))?);
         let Page { items: rows, version, continue_token, remaining, skipped } =
@@ -112,26 +134,42 @@ fn unreadable(Skipped { value, name }: Skipped) -> UnreadableValue {
     }
 }
 
-pub async fn list(control: &Control, request: ListRequest) -> Result<ListResponse, Status> {
-    let mut pager = Pager::open(control, &request).await?;
+/// The share stands for the memory of the response.
+pub async fn list(control: &Control, pools: &Pools, request: ListRequest) -> Result<(ListResponse, Share), Status> {
+    let (registry, _in_flight) = limits::admit(control, &request.resource).await?;
+    let mut pager = Pager::open(&registry, pools, &request).await?;
     if pager.limit.is_some() {
-        return pager.next(MAX_MESSAGE_BYTES).await;
+        return Ok((pager.next(MAX_MESSAGE_BYTES).await?, pager.buffer.share));
     }
-    let whole = pager.next(MAX_UNPAGED_BYTES).await?;
-    if !whole.continue_token.is_empty() {
-        let message = format!("the list has more than {MAX_UNPAGED_BYTES} bytes; give a limit, or use StreamList");
-        return Err(Status::too_large(message));
+    let limit = control.limits().unpaged_list_bytes;
+    let whole = pager.next(limit).await?;
+    match pager.buffer.refusal {
+        _ if whole.continue_token.is_empty() => Ok((whole, pager.buffer.share)),
+        Some(refusal) if pager.buffer.bytes <= limit => Err(refusal),
+        _ => {
+            let advice = "give a limit, or use StreamList";
+            Err(Status::past_limit("the list has too many bytes", "unpagedListBytes", limit, advice))
+        }
     }
-    Ok(whole)
 }
 
 pub type Pages = BoxStream<'static, Result<StreamListResponse, tonic::Status>>;
 
-pub async fn stream_list(control: &Control, request: ListRequest, deadline: Deadline) -> Result<Pages, Status> {
-    let pages = stream::try_unfold(Some(Pager::open(control, &request).await?), move |pager| async move {
-        let Some(mut pager) = pager else { return Ok(None) };
+/// It lasts as long as its reader likes, so it counts as a stream and not as a request in flight.
+pub async fn stream_list(
+    control: &Control,
+    pools: &Pools,
+    request: ListRequest,
+    deadline: Deadline,
+) -> Result<Pages, Status> {
+    let registry = control.registry(&request.resource).await?;
+    let place = registry.store.allowance.list_streams.take(1)?;
+    let pager = Pager::open(&registry, pools, &request).await?;
+    let pages = stream::try_unfold(Some((pager, place)), move |state| async move {
+        let Some((mut pager, place)) = state else { return Ok(None) };
         let page = deadline.read(pager.next(STREAM_MESSAGE_BYTES)).await?;
-        let rest = (!page.continue_token.is_empty()).then_some(pager);
+        pager.buffer.share.give_back();
+        let rest = (!page.continue_token.is_empty()).then_some((pager, place));
         Ok(Some((StreamListResponse { page: Some(page) }, rest)))
     });
     Ok(pages.boxed())

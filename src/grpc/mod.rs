@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 pub mod api;
+mod arrival;
 mod backup;
 mod call;
 mod catalog;
@@ -12,6 +13,7 @@ mod documents;
 mod encoded;
 mod errors;
 mod frames;
+mod limits;
 mod listen;
 mod lists;
 pub mod mappings;
@@ -48,8 +50,12 @@ use storage::StorageService;
 
 const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stowage.binpb"));
 
-pub type Stack =
-    BoxCloneSyncService<http::Request<hyper::body::Incoming>, http::Response<tonic::body::Body>, Infallible>;
+/// What a listener serves on each connection.
+#[derive(Clone)]
+pub struct Stack {
+    service: BoxCloneSyncService<http::Request<hyper::body::Incoming>, http::Response<tonic::body::Body>, Infallible>,
+    max_streams: Option<u32>,
+}
 
 /// Every service, behind every layer.
 pub fn stack(control: &Arc<Control>, observatory: &Observatory, stopping: &CancellationToken) -> Stack {
@@ -61,24 +67,30 @@ pub fn stack(control: &Arc<Control>, observatory: &Observatory, stopping: &Cance
                 all.register_encoded_file_descriptor_set(set)
             })
     };
-    let routes = Routes::new(StorageServer::new(StorageService {
-        control: control.clone(),
-        stopping: stopping.clone(),
-        encoded: Arc::default(),
-    }))
-    .add_service(CatalogServer::new(CatalogService { control: control.clone(), stopping: stopping.clone() }))
-    .add_service(AdminServer::new(AdminService { control: control.clone(), stopping: stopping.clone() }))
-    .add_service(observatory.health_service(stopping))
-    .add_service(reflection().build_v1().expect("the descriptors are built in"))
-    .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))
-    .prepare();
-    BoxCloneSyncService::new(
+    let (pools, request_bytes) = (limits::Pools::new(control.limits()), control.limits().request_bytes);
+    let storage =
+        StorageService { control: control.clone(), stopping: stopping.clone(), encoded: Arc::default(), pools };
+    let catalog = CatalogService { control: control.clone(), stopping: stopping.clone() };
+    let admin = AdminService { control: control.clone(), stopping: stopping.clone() };
+    let routes = Routes::new(StorageServer::new(storage).max_decoding_message_size(request_bytes))
+        .add_service(CatalogServer::new(catalog).max_decoding_message_size(request_bytes))
+        .add_service(AdminServer::new(admin).max_decoding_message_size(request_bytes))
+        .add_service(observatory.health_service(stopping))
+        .add_service(reflection().build_v1().expect("the descriptors are built in"))
+        .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))
+        .prepare();
+    let arrivals = arrival::Arrivals::new(control.limits());
+    let service = BoxCloneSyncService::new(
         ServiceBuilder::new()
+            // Outermost, because other layers wait for the body too.
+            .map_request(move |request: http::Request<hyper::body::Incoming>| arrivals.bound(request))
             .map_request(|request: http::Request<_>| request.map(tonic::body::Body::new))
             .layer(observatory.layer())
             .layer(access::AccessLayer(control.clone()))
+            .map_response(limits::hold_until_sent)
             .map_response(errors::complete)
             .map_response(frames::install)
             .service(routes),
-    )
+    );
+    Stack { service, max_streams: control.limits().streams_per_connection.try_into().ok() }
 }

@@ -13,19 +13,18 @@ use super::call::Place;
 use super::deadline::Deadline;
 use super::documents::{self, Encoding};
 use super::encoded::Encoded;
+use super::limits::{self, Pools, admit};
 use super::{frames, lists, options, updates, watches};
 use crate::catalog::Scope;
 use crate::control::Control;
 use crate::object::Status;
 use crate::registry::{Address, Deleted, ListOptions};
 
-/// DeleteCollection goes on past this, but returns no more items: its counts stay whole.
-const MAX_RETURNED_BYTES: usize = 256 << 20;
-
 pub struct StorageService {
     pub control: Arc<Control>,
     pub stopping: CancellationToken,
     pub encoded: Arc<Encoded>,
+    pub pools: Pools,
 }
 
 type Reply<T> = Result<Response<T>, tonic::Status>;
@@ -46,13 +45,15 @@ impl Storage for StorageService {
     }
 
     async fn list(&self, request: Request<api::ListRequest>) -> Reply<api::ListResponse> {
-        Ok(Deadline::of(&request).read(lists::list(&self.control, request.into_inner())).await?.into())
+        let (page, share) =
+            Deadline::of(&request).read(lists::list(&self.control, &self.pools, request.into_inner())).await?;
+        Ok(limits::holding(page, share))
     }
 
     async fn stream_list(&self, request: Request<api::StreamListRequest>) -> Reply<lists::Pages> {
         let deadline = Deadline::of(&request);
         let list = request.into_inner().list.unwrap_or_default();
-        Ok(deadline.read(lists::stream_list(&self.control, list, deadline)).await?.into())
+        Ok(deadline.read(lists::stream_list(&self.control, &self.pools, list, deadline)).await?.into())
     }
 
     async fn watch(&self, request: Request<api::WatchRequest>) -> Reply<Self::WatchStream> {
@@ -82,7 +83,7 @@ impl Storage for StorageService {
     ) -> Reply<updates::Answers> {
         self.control.check_writable()?;
         let deadline = Deadline::of(&request);
-        Ok(updates::converse(self.control.clone(), request.into_inner(), deadline).into())
+        Ok(updates::converse(self.control.clone(), &self.pools, request.into_inner(), deadline).into())
     }
 
     async fn delete(&self, request: Request<api::DeleteRequest>) -> Reply<api::DeleteResponse> {
@@ -104,7 +105,7 @@ impl Storage for StorageService {
 }
 
 async fn create(control: &Control, request: api::CreateRequest) -> Result<Response<api::CreateResponse>, Status> {
-    let registry = control.registry(&request.resource).await?;
+    let (registry, _in_flight) = admit(control, &request.resource).await?;
     let encoding = Encoding::of(request.format, request.object.as_ref(), &registry.resource)?;
     let input = documents::read(request.object, "object")?;
     let endpoint = registry.endpoint(&request.version, Some(&input))?;
@@ -123,7 +124,8 @@ async fn create(control: &Control, request: api::CreateRequest) -> Result<Respon
 }
 
 async fn get(control: &Control, request: api::GetRequest) -> Result<api::GetResponse, Status> {
-    let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
+    let (registry, _in_flight) = admit(control, &request.resource).await?;
+    let endpoint = registry.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
     let view = options::view(request.view)?;
     let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
@@ -133,7 +135,8 @@ async fn get(control: &Control, request: api::GetRequest) -> Result<api::GetResp
 }
 
 async fn delete(control: &Control, request: api::DeleteRequest) -> Result<api::DeleteResponse, Status> {
-    let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
+    let (registry, _in_flight) = admit(control, &request.resource).await?;
+    let endpoint = registry.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
     let options = options::delete(request.options)?;
     if request.remove_unreadable {
@@ -152,12 +155,13 @@ async fn delete_collection(
     control: &Control,
     request: api::DeleteCollectionRequest,
 ) -> Result<api::DeleteCollectionResponse, Status> {
-    let registry = control.registry(&request.resource).await?;
+    let (registry, _in_flight) = admit(control, &request.resource).await?;
     let endpoint = registry.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
     if registry.resource.scope != Scope::Cluster && request.namespace.is_empty() != request.all_namespaces {
         return Err(Status::bad_request("give either a `namespace` or `all_namespaces`"));
     }
+    limits::check_selectors(control.limits(), &request.label_selector, &request.field_selector)?;
     let selection = ListOptions {
         namespace: &request.namespace,
         labels: &request.label_selector,
@@ -167,7 +171,8 @@ async fn delete_collection(
     let (mut response, mut bytes) = (api::DeleteCollectionResponse::default(), 0);
     let report = |Deleted { object, is_gone }| {
         *(if is_gone { &mut response.deleted } else { &mut response.terminating }) += 1;
-        if request.return_items && bytes < MAX_RETURNED_BYTES {
+        // Past the limit it goes on deleting, and its counts stay whole.
+        if request.return_items && bytes < control.limits().unpaged_list_bytes {
             let item = encoding.render_written(&object);
             bytes += item.encoded_len();
             response.items.push(item);
@@ -178,7 +183,8 @@ async fn delete_collection(
 }
 
 async fn stats(control: &Control, request: StatsRequest) -> Result<StatsResponse, Status> {
-    let stats = control.registry(&request.resource).await?.store.stats().await?;
+    let (registry, _in_flight) = admit(control, &request.resource).await?;
+    let stats = registry.store.stats().await?;
     Ok(StatsResponse {
         object_count: stats.count.try_into().unwrap_or(i64::MAX),
         estimated_average_bytes: stats.average_bytes.try_into().unwrap_or(i64::MAX),

@@ -1,6 +1,7 @@
 //! GuaranteedUpdate, and the conversation of GuaranteedUpdateStream.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
@@ -16,18 +17,23 @@ use super::api::{
 };
 use super::deadline::Deadline;
 use super::documents::{self, Encoding};
+use super::limits::{self, Pools};
 use super::{errors, options};
 use crate::control::Control;
 use crate::object::{Object, Reason, Status};
 use crate::registry::{Address, Caller, Change, Input, Review};
-use crate::store::Ttl;
+use crate::store::{Pool, Share, Ttl};
 
 pub async fn update(
     control: &Control,
     mut request: GuaranteedUpdateRequest,
     mut conversation: Option<&mut Conversation>,
 ) -> Result<GuaranteedUpdateResponse, Status> {
-    let registry = control.registry(&request.resource).await?;
+    let (registry, in_flight) = limits::admit(control, &request.resource).await?;
+    let _in_flight = match &mut conversation {
+        Some(conversation) => conversation.in_flight.replace(in_flight),
+        None => Some(in_flight),
+    };
     let options = options::update(&mut request)?;
     if request.review && conversation.is_none() {
         return Err(Status::bad_request("`review` needs GuaranteedUpdateStream; nothing was written"));
@@ -41,6 +47,9 @@ pub async fn update(
     };
     let encoding = Encoding::of(request.format, sent.as_ref(), &registry.resource)?;
     let change = sent.map(|sent| documents::read(Some(sent), field).map(wrap)).transpose()?;
+    if let Some(Change::JsonPatch(patch)) = &change {
+        limits::check_patch(control.limits(), patch)?;
+    }
     let whole = match &change {
         Some(Change::Replace(input) | Change::Apply(input)) => Some(input),
         None if conversation.is_none() => {
@@ -70,18 +79,32 @@ pub struct Conversation {
     outgoing: mpsc::Sender<Result<Answer, Status>>,
     encoding: Encoding,
     wants_review: bool,
+    /// Given back while it waits for its caller, so that slow callers cannot fill a cluster's allowance.
+    in_flight: Option<Share>,
+    idle_streams: Arc<Pool>,
+    idle_timeout: Duration,
 }
 
 /// The update runs inside the response stream, so that a cancelled call drops it.
 pub fn converse(
     control: Arc<Control>,
+    pools: &Pools,
     incoming: Streaming<GuaranteedUpdateStreamRequest>,
     deadline: Deadline,
 ) -> Answers {
     let (outgoing, answers) = mpsc::channel(1);
-    let mut conversation = Conversation { incoming, outgoing, encoding: Encoding::Json, wants_review: false };
+    let mut conversation = Conversation {
+        incoming,
+        outgoing,
+        encoding: Encoding::Json,
+        wants_review: false,
+        in_flight: None,
+        idle_streams: pools.idle_streams.clone(),
+        idle_timeout: control.limits().update_stream_idle_timeout,
+    };
     let work = async move {
         let result = deadline.write(conversation.run(&control)).await;
+        conversation.in_flight = None;
         let _ = conversation.outgoing.send(result.map(Answer::Result)).await;
         None
     };
@@ -91,13 +114,30 @@ pub fn converse(
 
 impl Conversation {
     async fn run(&mut self, control: &Control) -> Result<GuaranteedUpdateResponse, Status> {
-        match self.hear().await? {
+        match self.exchange(None).await? {
             Said::Start(start) if start.change.is_none() || start.review => update(control, start, Some(self)).await,
             Said::Start(_) => Err(Status::bad_request(
                 "`start` takes a change only with `review`: otherwise each proposal brings one",
             )),
             Said::Proposal(_) | Said::Verdict(_) => Err(Status::bad_request("the first message must be `start`")),
         }
+    }
+
+    /// Asks, if there is a question, and waits for the caller.
+    async fn exchange(&mut self, question: Option<Answer>) -> Result<Said, Status> {
+        let (_idle, patience) = (self.idle_streams.take(1)?, self.idle_timeout);
+        self.in_flight.iter_mut().for_each(Share::give_back);
+        let answer = async {
+            if let Some(question) = question {
+                let _ = self.outgoing.send(Ok(question)).await;
+            }
+            self.hear().await
+        };
+        let silent =
+            |_| Status::tardy("the update stream's next message did not come", "updateStreamIdleTimeout", patience);
+        let said = tokio::time::timeout(patience, answer).await.map_err(silent)??;
+        self.in_flight.iter_mut().try_for_each(|share| share.grow_to(1))?;
+        Ok(said)
     }
 
     async fn hear(&mut self) -> Result<Said, Status> {
@@ -112,8 +152,7 @@ impl Conversation {
 impl Caller for Conversation {
     async fn propose(&mut self, current: Option<&Object>) -> Result<(Input, Option<Ttl>), Status> {
         let object = current.map(|current| self.encoding.render_object(current)).transpose()?;
-        let _ = self.outgoing.send(Ok(Answer::Current(Current { object }))).await;
-        match self.hear().await? {
+        match self.exchange(Some(Answer::Current(Current { object }))).await? {
             Said::Proposal(proposal) => {
                 Ok((documents::read(proposal.object, "proposal.object")?, options::ttl(proposal.ttl)?))
             }
@@ -130,8 +169,7 @@ impl Caller for Conversation {
     async fn review(&mut self, Review { old, new, removes }: Review) -> Result<Vec<String>, Status> {
         let old_object = old.map(|old| self.encoding.render_object(&old)).transpose()?;
         let review = WireReview { old_object, object: Some(self.encoding.render(new.json())?), removes };
-        let _ = self.outgoing.send(Ok(Answer::Review(review))).await;
-        match self.hear().await? {
+        match self.exchange(Some(Answer::Review(review))).await? {
             Said::Verdict(verdict) if verdict.allowed => Ok(verdict.warnings),
             Said::Verdict(verdict) => Err(refusal(&verdict)),
             Said::Start(_) | Said::Proposal(_) => {

@@ -16,12 +16,12 @@ use super::documents::Encoding;
 use super::encoded::{Encoded, Single};
 use super::frames::{Frames, frame};
 use super::lists::{ITEM_OVERHEAD, STREAM_MESSAGE_BYTES};
-use super::options;
+use super::{limits, options};
 use crate::control::Control;
 use crate::object::{Object, ResourceVersion, Status};
 use crate::registry::view::{Column, View};
 use crate::registry::{Endpoint, WatchOptions};
-use crate::store::{Batch, Event, Watch};
+use crate::store::{Batch, Event, Share, Watch};
 
 const STOPPING: &str = "the server is stopping; resume the watch from its last version";
 
@@ -37,6 +37,7 @@ struct Responder {
     resume_after_batch: Option<ResourceVersion>,
     /// `None` once the last response is out.
     stopping: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
+    _place: Share,
 }
 
 pub async fn watch(
@@ -46,7 +47,10 @@ pub async fn watch(
     stopping: &CancellationToken,
     encoded: Arc<Encoded>,
 ) -> Result<Frames, Status> {
-    let endpoint = control.registry(&request.resource).await?.endpoint(&request.version, None)?;
+    let registry = control.registry(&request.resource).await?;
+    limits::check_selectors(control.limits(), &request.label_selector, &request.field_selector)?;
+    let place = registry.store.allowance.watchers.take(1)?;
+    let endpoint = registry.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
     let view = options::view(request.view)?;
     let options = WatchOptions {
@@ -78,6 +82,7 @@ pub async fn watch(
         unsent: VecDeque::new(),
         resume_after_batch: None,
         stopping: Some(Box::pin(stopping.clone().cancelled_owned())),
+        _place: place,
     };
     let responses = stream::try_unfold(Box::new(responder), move |mut responder| async move {
         Ok(Some((deadline.read(responder.next()).await?, responder)))
@@ -89,7 +94,7 @@ pub async fn request_bookmark(
     control: &Control,
     request: api::RequestBookmarkRequest,
 ) -> Result<api::RequestBookmarkResponse, Status> {
-    let registry = control.registry(&request.resource).await?;
+    let (registry, _in_flight) = limits::admit(control, &request.resource).await?;
     let watches = registry.store.request_bookmark(&(registry.resource.name.clone(), request.bookmark_group)).await?;
     Ok(api::RequestBookmarkResponse { watches: watches.try_into().unwrap_or(i64::MAX) })
 }

@@ -2,6 +2,7 @@
 
 pub mod cbor;
 pub mod json;
+mod limits;
 pub mod meta;
 pub mod name;
 pub mod patch;
@@ -12,6 +13,7 @@ pub mod status;
 mod version;
 pub mod yaml;
 
+pub use limits::Limits;
 pub use name::GroupResource;
 pub use selector::Selector;
 pub use shared::{Object, content_of};

@@ -5,7 +5,6 @@ use json_patch::{AddOperation, PatchOperation};
 use super::json::{self, Map, Value};
 use super::{Reason, Status};
 
-const MAX_OPERATIONS: usize = 10_000;
 /// The most that all `copy` and `move` operations of one patch may carry.
 const MAX_CARRIED_BYTES: usize = 3 << 20;
 
@@ -41,12 +40,7 @@ impl JsonPatch {
     pub fn new(document: Value) -> Result<Self, Status> {
         let refuse = || Status::bad_request("a JSON patch must be a list of objects, each with `op` and `path`");
         let Value::Array(items) = document else { return Err(refuse()) };
-        if items.len() > MAX_OPERATIONS {
-            return Err(Status::too_large(format_args!(
-                "a JSON patch may have {MAX_OPERATIONS} operations, not {}",
-                items.len()
-            )));
-        }
+
         let operation = |item| if let Value::Object(members) = item { Ok(members) } else { Err(refuse()) };
         items.into_iter().map(operation).collect::<Result<_, _>>().map(Self)
     }

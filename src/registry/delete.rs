@@ -127,6 +127,10 @@ struct Removal<'a> {
 }
 
 impl Decider for Removal<'_> {
+    fn is_part_of_many(&self) -> bool {
+        self.selector.is_some()
+    }
+
     fn start(&self) -> Start {
         // A stale guess would pin the wrong object.
         if self.endpoint.lifecycle().pins_delete() { Start::Latest } else { Start::Guess }

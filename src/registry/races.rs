@@ -82,7 +82,16 @@ impl Race {
         let route = crate::config::load(&inputs).unwrap().snapshot.route(&GroupResource::parse("zones.a.io")).unwrap();
         let inner = Embedded::open(EmbeddedOptions { path: dir.path().join("db"), compaction_interval: None }).unwrap();
         let backend = Arc::new(Raced { inner, rival: Mutex::default() });
-        let store = Arc::new(Store::open(&route, backend.clone(), Default::default(), None).unwrap());
+        let store = Arc::new(
+            Store::open(
+                &route,
+                backend.clone(),
+                Default::default(),
+                None,
+                crate::store::Allowance::new("main", Default::default()),
+            )
+            .unwrap(),
+        );
         let zones = Registry { resource: route.requested, warden: None, configs: route.configs, store }
             .endpoint("v1", None)
             .unwrap();

@@ -73,4 +73,8 @@ impl<D: Decider> Decider for Watched<'_, D> {
     fn may_shed_managers(&self) -> bool {
         self.inner.may_shed_managers()
     }
+
+    fn is_part_of_many(&self) -> bool {
+        self.inner.is_part_of_many()
+    }
 }

@@ -1,6 +1,8 @@
 //! One resource in one place: its keys, the update loop, pages and watches. Cohabiting resources share a store.
 
+mod allowance;
 mod bookmarks;
+mod bounds;
 mod cache;
 mod damage;
 mod direct;
@@ -20,6 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use crate::codec::Content;
+pub use allowance::{Allowance, Pool, Share};
 pub use bookmarks::BookmarkPlan;
 pub use cache::Budget;
 pub use damage::{Purge, Unreadable};
@@ -47,6 +50,7 @@ use reader::Reader;
 const SIZE_SAMPLE: usize = 64;
 
 pub struct Store {
+    pub allowance: Arc<Allowance>,
     place: Arc<Place>,
     reader: Box<dyn Reader>,
     ttl: Option<Duration>,
@@ -77,6 +81,7 @@ impl Store {
         backend: Arc<dyn Backend>,
         tenure: Tenure,
         budget: Option<Arc<Budget>>,
+        allowance: Arc<Allowance>,
     ) -> Result<Self, Status> {
         let version = &route.storage_version.value;
         let storage = Form::new(&route.stored_as.value, version)
@@ -100,7 +105,7 @@ impl Store {
             Some(budget) => Box::new(Cache::new(place.clone(), budget)),
             None => Box::new(Direct(place.clone())),
         };
-        Ok(Self { reader, queues: Queues::default(), place, ttl: route.ttl.value, tenure })
+        Ok(Self { allowance, reader, queues: Queues::default(), place, ttl: route.ttl.value, tenure })
     }
 
     pub fn tenure(&self) -> &Tenure {

@@ -93,7 +93,9 @@ pub fn backend_status(cluster: &str, error: backend::Error) -> Status {
         backend::Error::OutcomeUnknown(_) => Status::new(Reason::Timeout, message).with(|it| it.outcome_unknown = true),
         backend::Error::Full(_) => Status::new(Reason::TooManyRequests, message).with(|it| it.outcome_unknown = true),
         backend::Error::ReadOnly => Status::new(Reason::MethodNotAllowed, message),
-        backend::Error::TooLarge => Status::too_large(message),
+        backend::Error::TooLarge => {
+            Status::too_large(format_args!("{message}; etcd's --max-request-bytes must be above limits.objectBytes"))
+        }
         backend::Error::Compacted => {
             Status::new(Reason::Expired, "too old resource version: its history has been compacted; list again")
         }

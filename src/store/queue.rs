@@ -7,6 +7,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
+use crate::object::Status;
+
 #[derive(Default)]
 pub struct Queues(Mutex<HashMap<Bytes, Line>>);
 
@@ -24,16 +26,20 @@ pub struct Turn<'a> {
 }
 
 impl Queues {
-    pub async fn turn<'a>(&'a self, key: &'a Bytes) -> Turn<'a> {
+    /// Refuses to make a line longer than `longest`.
+    pub async fn turn<'a>(&'a self, key: &'a Bytes, longest: usize) -> Result<Turn<'a>, Status> {
         let lock = {
             let mut lines = self.0.lock();
             let line = lines.entry(key.clone()).or_default();
+            if line.length >= longest {
+                return Err(Status::busy("too many updates are waiting for this object", "updatesPerObject", longest));
+            }
             line.length += 1;
             line.lock.clone()
         };
         let mut turn = Turn { queues: self, key, _guard: None };
         turn._guard = Some(lock.lock_owned().await);
-        turn
+        Ok(turn)
     }
 }
 

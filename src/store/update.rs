@@ -4,15 +4,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::Store;
 use super::keys::ObjectName;
 use super::place::Stored;
+use super::{Store, bounds};
 use crate::backend::{Expect, Mutation, Swap, Write};
 use crate::codec::{Content, Draft, Form};
 use crate::object::{Freshness, Object, Status};
-
-/// etcd takes 1.5 MiB. The rest is room for the key and for the marks of deletion.
-const MAX_OBJECT_BYTES: usize = (1536 - 8) << 10;
 
 /// A write that names its own is never a no-op, since it changes when the object goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,6 +55,11 @@ pub trait Decider: Send {
     fn may_shed_managers(&self) -> bool {
         false
     }
+
+    /// Whether it is one write of a call's many, which a long line must not stop halfway.
+    fn is_part_of_many(&self) -> bool {
+        false
+    }
 }
 
 /// Objects are in the caller's form. In a dry run they keep the version that they had.
@@ -95,7 +97,8 @@ impl Store {
         decider: &mut impl Decider,
     ) -> Result<Outcome, Status> {
         let (key, start) = (self.place.keys.key(name), decider.start());
-        let _turn = if start == Start::Guess && !dry_run { Some(self.queues.turn(&key).await) } else { None };
+        let longest = if decider.is_part_of_many() { usize::MAX } else { self.allowance.limits.updates_per_object };
+        let _turn = if start == Start::Guess && !dry_run { Some(self.queues.turn(&key, longest).await?) } else { None };
         let guess = match start {
             Start::Absence => Some(None),
             Start::Guess => self.reader.guess(&key).and_then(|guess| guess.transpose().ok()),
@@ -169,12 +172,14 @@ impl Store {
             (Action::Keep, Some(seen)) => return Ok(Plan::Unwritten(Outcome::Updated(seen))),
             (Action::Remove, Some(seen)) => (Mutation::Delete, Answer::Known(seen), Outcome::Removed),
             (Action::Put(content, ttl), seen) => {
+                let limits = &self.allowance.limits;
+                bounds::check_depth(limits, &content, [seen.as_ref(), current.map(|stored| &stored.decoded.object)])?;
                 let mut draft = codec.draft(content, current.map(|stored| &stored.decoded)).await?;
                 let is_terminating = draft.is_terminating();
-                let size_before = current.map_or(0, |stored| stored.decoded.object.json().len());
-                let is_too_large = |draft: &Draft| draft.size() > MAX_OBJECT_BYTES.max(size_before) && !is_terminating;
-                if is_too_large(&draft) && decider.may_shed_managers() {
+                let mut fits = bounds::check_size(limits, &draft, current);
+                if fits.is_err() && decider.may_shed_managers() {
                     draft = codec.without_managers(&draft)?;
+                    fits = bounds::check_size(limits, &draft, current);
                 }
                 if let (Some(stored), Some(seen)) = (current, &seen)
                     && ttl == Ttl::OfRoute
@@ -182,12 +187,7 @@ impl Store {
                 {
                     return Ok(Plan::Unwritten(Outcome::Updated(seen.clone())));
                 }
-                if is_too_large(&draft) {
-                    let size = draft.size();
-                    return Err(Status::too_large(format_args!(
-                        "the object has {size} bytes; the limit is {MAX_OBJECT_BYTES}"
-                    )));
-                }
+                fits?;
                 let value = codec.encode(key, &draft);
                 if draft.reads_as_written() && !dry_run {
                     self.reader.announce(key, &value);

@@ -5,6 +5,7 @@ pub mod support;
 
 mod access;
 mod admission;
+mod allowances;
 mod apply;
 mod builtin;
 mod cache;

@@ -209,7 +209,7 @@ impl Etcd {
     }
 
     /// Empty if the member does not answer.
-    fn get(&self, index: usize, path: &str) -> String {
+    pub fn get(&self, index: usize, path: &str) -> String {
         let request = || -> std::io::Result<String> {
             let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.members[index].metrics.number))?;
             stream.set_read_timeout(Some(Duration::from_secs(2)))?;

@@ -33,8 +33,8 @@ use self::watch::{EmbeddedWatch, Tail};
 use self::writer::{Command, Reply, Writer};
 use super::{Backend, EndpointHealth, Error, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
 
-/// etcd's default limit, so that what is stored here can be moved there.
-const MAX_WRITE_BYTES: usize = 3 << 19;
+/// Above the largest `limits.objectBytes`, which the store enforces, so that whatever was stored can be marked as deleted.
+const MAX_WRITE_BYTES: usize = 12 << 20;
 /// Further writes wait their turn.
 const MAX_QUEUED: usize = 1024;
 /// A failed write makes reads fail too, until the file is reopened.

@@ -42,7 +42,15 @@ impl Glances {
             tokio::spawn(self.clone().send_all());
             Vec::new()
         };
-        self.waiting.lock().get_or_insert_with(start).push((read, answer));
+        {
+            let mut state = self.waiting.lock();
+            let waiting = state.get_or_insert_with(start);
+            // Behind a call that hangs, those who have given up would pile up.
+            if waiting.len() == waiting.capacity() {
+                waiting.retain(|(_, answer)| !answer.is_closed());
+            }
+            waiting.push((read, answer));
+        }
         answered.await.unwrap_or_else(|_| Err(Error::Unavailable("the etcd client has stopped".to_owned())))
     }
 
@@ -67,16 +75,38 @@ impl Glances {
     }
 }
 
-async fn send(cluster: &Cluster, reads: Vec<Read>, answers: Vec<Answer>) {
-    if reads.len() > 1
-        && let Ok(pages) = kv::read_together(cluster, &reads).await
-    {
-        return answers.into_iter().zip(pages).for_each(|(answer, page)| drop(answer.send(Ok(page))));
+/// A call to etcd is cancelled when the last of those who wait for it has given up.
+async fn send(cluster: &Cluster, reads: Vec<Read>, mut answers: Vec<Answer>) {
+    if reads.len() > 1 {
+        match unless_abandoned(kv::read_together(cluster, &reads), &mut answers).await {
+            Some(Ok(pages)) => {
+                return answers.into_iter().zip(pages).for_each(|(answer, page)| drop(answer.send(Ok(page))));
+            }
+            // etcd refuses a whole transaction for one key that is forbidden, and any when it is full.
+            Some(Err(_)) => {}
+            None => return,
+        }
     }
-    // etcd refuses a whole transaction for one key that is forbidden, and any when it is full.
     let mut alone = Vec::with_capacity(reads.len());
-    for (read, answer) in reads.into_iter().zip(answers) {
-        alone.push(async move { drop(answer.send(kv::read(cluster, &read).await)) });
+    for (read, mut answer) in reads.into_iter().zip(answers) {
+        alone.push(async move {
+            if let Some(page) = unless_abandoned(kv::read(cluster, &read), std::slice::from_mut(&mut answer)).await {
+                drop(answer.send(page));
+            }
+        });
     }
     join_all(alone).await;
+}
+
+async fn unless_abandoned<T>(call: impl Future<Output = T>, answers: &mut [Answer]) -> Option<T> {
+    let abandoned = async {
+        for answer in answers {
+            answer.closed().await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = abandoned => None,
+        outcome = call => Some(outcome),
+    }
 }

@@ -1,6 +1,7 @@
 //! The handler of `server.stowage.dev`: how the server runs, and who may do what. Only local files can say either.
 
 mod identities;
+mod limits;
 mod listeners;
 mod operations;
 mod policy;
@@ -21,6 +22,7 @@ use super::document::Document;
 use super::handlers::Handler;
 use super::view::{self, View};
 use crate::catalog::fields::{self, Field, Findings};
+use crate::object::Limits;
 use crate::object::json::Value;
 
 pub(super) const HANDLER: Handler = Handler {
@@ -45,6 +47,7 @@ const MEMBERS: &[&str] = &[
     "logging",
     "tracing",
     "shutdown",
+    "limits",
 ];
 
 /// Read at the start of a server. Only `audits_writes` follows a reload.
@@ -56,6 +59,7 @@ pub struct ServerConfiguration {
     /// `None` leaves it to whether there is a policy.
     pub audits_writes: Option<bool>,
     pub operations: Operations,
+    pub limits: Limits,
 }
 
 impl ServerConfiguration {
@@ -70,6 +74,7 @@ impl ServerConfiguration {
             admin_address: listeners::address(&admin.get("address")),
             audits_writes: Some(audit.get("writes")).filter(Field::is_given).map(|field| field.flag()),
             operations: Operations::read(root),
+            limits: limits::read(&root.get("limits")),
         }
     }
 
@@ -77,6 +82,7 @@ impl ServerConfiguration {
     fn print(&self, document: &mut Value) {
         document["listeners"] = self.listeners.iter().map(ListenerSettings::to_json).collect();
         self.operations.print(document);
+        document["limits"] = limits::print(&self.limits);
     }
 }
 

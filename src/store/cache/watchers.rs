@@ -54,7 +54,8 @@ impl Inbox {
         let is_first = queue.batch.replace(batch) != Some(batch);
         if is_first && queue.bytes > INBOX_BYTES {
             let why = "the watcher has fallen too far behind; resume the watch from its last version";
-            *queue = Queue { end: Some(End::Failed(Status::new(Reason::TooManyRequests, why))), ..Queue::default() };
+            let refusal = Status::new(Reason::TooManyRequests, why).with(|it| it.retry_after_seconds = Some(1));
+            *queue = Queue { end: Some(End::Failed(refusal)), ..Queue::default() };
         } else {
             queue.bytes += transition.weight();
             queue.transitions.push_back(transition.clone());
