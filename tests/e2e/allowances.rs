@@ -5,6 +5,8 @@ use std::time::Duration;
 use api::guaranteed_update_request::Change::JsonPatch;
 use api::guaranteed_update_stream_request::Step;
 use futures::stream::{self, FuturesUnordered, StreamExt};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::Endpoint;
 use tonic::{Request, Status, Streaming};
 use tonic_types::StatusExt;
@@ -126,14 +128,18 @@ async fn a_watcher_that_leaves_makes_room_for_another(backend: &Backend) {
     eventually("there is room", async || widgets.watch("").await.ok()).await;
 }
 
+/// The client keeps a stream open until both halves are dropped.
+type Halves = (mpsc::Sender<api::GuaranteedUpdateStreamRequest>, Streaming<api::GuaranteedUpdateStreamResponse>);
+
 /// An update stream that has been shown its object, and never answers.
-async fn idle_stream(server: &Server) -> Result<Streaming<api::GuaranteedUpdateStreamResponse>, Status> {
+async fn idle_stream(server: &Server) -> Result<Halves, Status> {
     let (resource, namespace, name) = (WIDGETS.resource(), "default".into(), "a".into());
     let start = Step::Start(api::GuaranteedUpdateRequest { resource, namespace, name, ..Default::default() });
-    let said = stream::iter([api::GuaranteedUpdateStreamRequest { step: Some(start) }]).chain(stream::pending());
-    let mut answers = server.storage().guaranteed_update_stream(said).await?.into_inner();
+    let (sender, said) = mpsc::channel(1);
+    sender.send(api::GuaranteedUpdateStreamRequest { step: Some(start) }).await.unwrap();
+    let mut answers = server.storage().guaranteed_update_stream(ReceiverStream::new(said)).await?.into_inner();
     answers.message().await?;
-    Ok(answers)
+    Ok((sender, answers))
 }
 
 #[tokio::test]
@@ -160,7 +166,10 @@ async fn unfinished_create(server: &Server, messages: Vec<api::CreateRequest>) -
 async fn a_caller_that_falls_silent_is_not_waited_for() {
     let server = serve(&Backend::Embedded, "updateStreamIdleTimeout: 300ms, requestBodyTimeout: 300ms");
     eventually("it is made", async || server.objects(WIDGETS).create(&padded("a", 1)).await.ok()).await;
-    let idle = async { idle_stream(&server).await?.message().await };
+    let idle = async {
+        let (_sender, mut answers) = idle_stream(&server).await?;
+        answers.message().await
+    };
     let (idle, bodiless) = tokio::join!(idle, unfinished_create(&server, Vec::new()));
     past(idle, "Timeout", "updateStreamIdleTimeout");
     past(bodiless, "Timeout", "requestBodyTimeout");
@@ -274,7 +283,10 @@ async fn a_call_that_is_cancelled_or_expires_ends_in_etcd() {
     widgets.add("cached", json!({})).await;
     let cancelled = || {
         measure(&etcd, |line| {
-            line.starts_with("grpc_server_handled_total{grpc_code=\"Canceled\"") && line.contains("etcdserverpb.KV")
+            // etcd gives a cancelled proposal no code of its own.
+            let is_cancelled =
+                line.contains("\"Canceled\"") || line.contains("\"Unknown\"") && line.contains("\"Txn\"");
+            line.starts_with("grpc_server_handled_total") && line.contains("etcdserverpb.KV") && is_cancelled
         })
     };
     for case in ["shared read", "own read", "write", "cancelled read"] {
