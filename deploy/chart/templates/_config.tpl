@@ -1,0 +1,72 @@
+{{- define "stowage.serverConfiguration" -}}
+apiVersion: server.stowage.dev/v1
+kind: ServerConfiguration
+listeners:
+  - address: 0.0.0.0:7379
+    {{- with .Values.authentication }}
+    {{- if eq .mode "mtls" }}
+    tls:
+      certFile: /etc/stowage/secrets/{{ .tlsSecret }}/tls.crt
+      keyFile: /etc/stowage/secrets/{{ .tlsSecret }}/tls.key
+      clientCAFile: /etc/stowage/secrets/{{ .clientCASecret | default .tlsSecret }}/ca.crt
+    {{- else }}
+    proxy:
+      mesh: {{ .mode }}
+      peers: {{ .proxyPeers | default (list "127.0.0.6/32") | toJson }}
+    {{- end }}
+    {{- end }}
+admin:
+  address: 0.0.0.0:7380
+shutdown:
+  delay: {{ int .Values.shutdown.delaySeconds }}s
+  timeout: {{ int .Values.shutdown.timeoutSeconds }}s
+{{- range $section := list "limits" "logging" "tracing" }}
+{{- with get $.Values $section }}
+{{ $section }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "stowage.storageConfiguration" -}}
+apiVersion: storage.stowage.dev/v1
+kind: StorageConfiguration
+clusters:
+  {{- range .Values.clusters }}
+  - name: {{ .name | quote }}
+    {{- with .etcd }}
+    etcd:
+      servers: {{ toJson .servers }}
+      {{- if or .tlsSecret .caSecret }}
+      tls:
+        caFile: /etc/stowage/secrets/{{ .caSecret | default .tlsSecret }}/ca.crt
+        {{- with .tlsSecret }}
+        certFile: /etc/stowage/secrets/{{ . }}/tls.crt
+        keyFile: /etc/stowage/secrets/{{ . }}/tls.key
+        {{- end }}
+      {{- else }}
+      tls: {} {{- /* Or it would be given the default cluster's credentials. */}}
+      {{- end }}
+      {{- with .authSecret }}
+      auth:
+        usernameFile: /etc/stowage/secrets/{{ . }}/username
+        passwordFile: /etc/stowage/secrets/{{ . }}/password
+      {{- end }}
+      {{- with .compactionInterval }}
+      compactionInterval: {{ quote . }}
+      {{- end }}
+    {{- else }}
+    embedded: {{ toJson .embedded }}
+    {{- end }}
+  {{- end }}
+{{- with .Values.storage }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{- define "stowage.authorizationPolicy" -}}
+apiVersion: server.stowage.dev/v1
+kind: AuthorizationPolicy
+metadata: {name: from-values}
+rules:
+  {{- toYaml .Values.authorization.rules | nindent 2 }}
+{{- end }}
