@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Admin_Compact_FullMethodName = "/stowage.v1.Admin/Compact"
 	Admin_Rewrite_FullMethodName = "/stowage.v1.Admin/Rewrite"
+	Admin_Move_FullMethodName    = "/stowage.v1.Admin/Move"
 	Admin_Backup_FullMethodName  = "/stowage.v1.Admin/Backup"
 )
 
@@ -37,6 +38,9 @@ type AdminClient interface {
 	// encryption key, and then prunes the stored CRD's `status.storedVersions`.
 	// Safe beside other writers, and safe to repeat. Cancelling it stops it.
 	Rewrite(ctx context.Context, in *RewriteRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RewriteResponse], error)
+	// Moves a resource from where its objects are to where this replica's
+	// configuration wants them, while it is in use. Safe to cancel and to repeat.
+	Move(ctx context.Context, in *MoveRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[MoveResponse], error)
 	// Streams one consistent snapshot of an embedded cluster, while writes go on.
 	// `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
 	// caller that reads nothing for a minute is given up.
@@ -80,9 +84,28 @@ func (c *adminClient) Rewrite(ctx context.Context, in *RewriteRequest, opts ...g
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_RewriteClient = grpc.ServerStreamingClient[RewriteResponse]
 
+func (c *adminClient) Move(ctx context.Context, in *MoveRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[MoveResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[1], Admin_Move_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[MoveRequest, MoveResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_MoveClient = grpc.ServerStreamingClient[MoveResponse]
+
 func (c *adminClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[1], Admin_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[2], Admin_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -112,6 +135,9 @@ type AdminServer interface {
 	// encryption key, and then prunes the stored CRD's `status.storedVersions`.
 	// Safe beside other writers, and safe to repeat. Cancelling it stops it.
 	Rewrite(*RewriteRequest, grpc.ServerStreamingServer[RewriteResponse]) error
+	// Moves a resource from where its objects are to where this replica's
+	// configuration wants them, while it is in use. Safe to cancel and to repeat.
+	Move(*MoveRequest, grpc.ServerStreamingServer[MoveResponse]) error
 	// Streams one consistent snapshot of an embedded cluster, while writes go on.
 	// `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
 	// caller that reads nothing for a minute is given up.
@@ -131,6 +157,9 @@ func (UnimplementedAdminServer) Compact(context.Context, *CompactRequest) (*Comp
 }
 func (UnimplementedAdminServer) Rewrite(*RewriteRequest, grpc.ServerStreamingServer[RewriteResponse]) error {
 	return status.Errorf(codes.Unimplemented, "method Rewrite not implemented")
+}
+func (UnimplementedAdminServer) Move(*MoveRequest, grpc.ServerStreamingServer[MoveResponse]) error {
+	return status.Errorf(codes.Unimplemented, "method Move not implemented")
 }
 func (UnimplementedAdminServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error {
 	return status.Errorf(codes.Unimplemented, "method Backup not implemented")
@@ -185,6 +214,17 @@ func _Admin_Rewrite_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_RewriteServer = grpc.ServerStreamingServer[RewriteResponse]
 
+func _Admin_Move_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(MoveRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).Move(m, &grpc.GenericServerStream[MoveRequest, MoveResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_MoveServer = grpc.ServerStreamingServer[MoveResponse]
+
 func _Admin_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(BackupRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -212,6 +252,11 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Rewrite",
 			Handler:       _Admin_Rewrite_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Move",
+			Handler:       _Admin_Move_Handler,
 			ServerStreams: true,
 		},
 		{
