@@ -44,6 +44,8 @@ contract! {
     progress_follows_the_changes_that_it_covers,
     a_key_outlives_its_ttl_only_if_rewritten_without_one,
     a_replaced_value_goes_when_the_old_one_would_have,
+    a_load_sets_and_deletes_whatever_is_there_unless_it_is_fenced,
+    a_read_gives_the_time_that_each_key_has_left,
     an_oversized_value_is_refused,
     closing_ends_watches,
 }
@@ -103,7 +105,7 @@ fn delete(key: &str, modified: Revision) -> Write {
 }
 
 async fn a_swap_commits_only_on_the_expected_state(backend: &dyn Backend) {
-    assert_eq!(backend.read(all()).await, Ok(Page { entries: vec![], count: 0, latest: Revision(1) }));
+    assert_eq!(backend.read(all()).await, Ok(Page { entries: vec![], ttls: vec![], count: 0, latest: Revision(1) }));
     let first = commit(backend, create("/a/x")).await;
     let current = Some(Entry { key: "/a/x".into(), value: "value".into(), modified: Revision(2) });
     for stale in [create("/a/x"), delete("/a/x", Revision(1))] {
@@ -147,6 +149,7 @@ async fn reads_and_watches_match_a_model_at_every_revision(backend: &dyn Backend
     for (at, state) in (1..).zip(&states) {
         for range in &ranges {
             let read = Read {
+                with_ttls: false,
                 at: Some(Revision(at)),
                 limit: [None, Some(0), Some(2), Some(usize::MAX)][random.random_range(0..4)],
                 keys_only: random.random(),
@@ -157,7 +160,8 @@ async fn reads_and_watches_match_a_model_at_every_revision(backend: &dyn Backend
             let entries = (within.clone().filter(|entry| Some(entry.modified) > read.modified_after).cloned())
                 .map(|entry| if read.keys_only { Entry { value: Bytes::new(), ..entry } } else { entry })
                 .take(read.limit.unwrap_or(usize::MAX));
-            let expected = Page { entries: entries.collect(), count: within.count() as u64, latest: Revision(81) };
+            let expected =
+                Page { entries: entries.collect(), ttls: vec![], count: within.count() as u64, latest: Revision(81) };
             assert_eq!(backend.read(read.clone()).await, Ok(expected), "{read:?}");
         }
     }
@@ -273,6 +277,58 @@ async fn a_replaced_value_goes_when_the_old_one_would_have(backend: &dyn Backend
     let late = backend.swap(replace("/a/brief", Expect::Modified(replaced))).await;
     assert!(matches!(late, Ok(Swap::Lost { current: None, .. })), "{late:?}");
     assert_eq!(get(backend, "/a/lasting").await.unwrap().value, "new");
+}
+
+fn parcel(key: &str, value: Option<&'static str>, ttl: Option<Duration>) -> (Bytes, Option<Parcel>) {
+    (key.to_owned().into(), value.map(|value| Parcel { value: value.into(), ttl }))
+}
+
+fn unfenced(changes: Vec<(Bytes, Option<Parcel>)>) -> Load {
+    Load { changes, guard: Guard { key: "/fence".into(), expect: Expect::Absent } }
+}
+
+async fn a_load_sets_and_deletes_whatever_is_there_unless_it_is_fenced(backend: &dyn Backend) {
+    commit(backend, create("/a/deleted")).await;
+    let before = commit(backend, create("/a/replaced")).await;
+    let given = [("/a/absent", None), ("/a/added", Some("new")), ("/a/deleted", None), ("/a/replaced", Some("new"))];
+    backend.load(unfenced(given.map(|(key, value)| parcel(key, value, None)).into())).await.unwrap();
+    let loaded = backend.read(all()).await.unwrap().entries;
+    assert!(
+        loaded.iter().map(|entry| &entry.key).eq(["/a/added", "/a/replaced"].map(Bytes::from).iter()),
+        "{loaded:?}"
+    );
+    assert!(loaded.iter().all(|entry| entry.value == "new" && entry.modified > before), "{loaded:?}");
+    let seen = changes(&mut *backend.watch(all().range, before).await.unwrap(), 3).await;
+    assert!(
+        seen.iter().map(|change| &change.key).eq(["/a/added", "/a/deleted", "/a/replaced"].map(Bytes::from).iter()),
+        "{seen:?}"
+    );
+
+    let fence = Guard { key: "/fence".into(), expect: Expect::Modified(commit(backend, create("/fence")).await) };
+    let largest =
+        unfenced((0..Load::MAX_CHANGES).map(|index| parcel(&format!("/a/{index}"), Some(""), None)).collect());
+    assert_eq!(backend.load(largest.clone()).await, Err(Error::Fenced));
+    assert_eq!(backend.read(all()).await.unwrap().entries, loaded);
+    backend.load(Load { guard: fence, ..largest }).await.unwrap();
+    assert_eq!(backend.read(all()).await.unwrap().count, Load::MAX_CHANGES as u64 + 2);
+}
+
+async fn a_read_gives_the_time_that_each_key_has_left(backend: &dyn Backend) {
+    let [second, hour] = [1, 3600].map(|seconds| Some(Duration::from_secs(seconds)));
+    for (key, ttl) in [("/a/1", None), ("/a/2", hour), ("/a/3", second)] {
+        commit(backend, write(key, Expect::Absent, "", ttl)).await;
+    }
+    let given = [("/a/3", None), ("/a/4", hour), ("/a/brief", second)];
+    backend.load(unfenced(given.map(|(key, ttl)| parcel(key, Some(""), ttl)).into())).await.unwrap();
+    eventually("the brief key has gone", async || get(backend, "/a/brief").await.is_none()).await;
+
+    assert_eq!(backend.read(all()).await.unwrap().ttls, []);
+    let ttls = backend.read(Read { with_ttls: true, ..all() }).await.unwrap().ttls;
+    let [None, Some(written), None, Some(loaded)] = ttls[..] else { panic!("{ttls:?}") };
+    // A write may share a lease that is a minute longer, and a load may not.
+    assert!((3500..=3661).contains(&written.as_secs()) && (3500..=3601).contains(&loaded.as_secs()), "{ttls:?}");
+    let one = Read { with_ttls: true, keys_only: true, ..Read::of(KeyRange::single(b"/a/4")) };
+    assert!(matches!(backend.read(one).await.unwrap().ttls[..], [Some(_)]));
 }
 
 async fn an_oversized_value_is_refused(backend: &dyn Backend) {

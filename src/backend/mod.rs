@@ -79,7 +79,7 @@ pub enum Expect {
 
 impl Expect {
     /// The revision of the key's last write, which both backends give as 0 for an absent key.
-    fn modified(self) -> i64 {
+    pub fn modified(self) -> i64 {
         match self {
             Self::Absent => 0,
             Self::Modified(revision) => revision.0,
@@ -104,12 +104,14 @@ pub struct Read {
     pub keys_only: bool,
     /// Leaves out the entries that were last written at this revision or before. They are still counted.
     pub modified_after: Option<Revision>,
+    /// Fills in [`Page::ttls`].
+    pub with_ttls: bool,
     pub guard: Option<Guard>,
 }
 
 impl Read {
     pub fn of(range: KeyRange) -> Self {
-        Self { range, at: None, limit: None, keys_only: false, modified_after: None, guard: None }
+        Self { range, at: None, limit: None, keys_only: false, modified_after: None, with_ttls: false, guard: None }
     }
 }
 
@@ -117,6 +119,8 @@ impl Read {
 pub struct Page {
     /// In key order.
     pub entries: Vec<Entry>,
+    /// What is left of each entry's time now, rounded up. Empty unless it was asked for.
+    pub ttls: Vec<Option<Duration>>,
     /// The keys in the whole range, whatever the limit.
     pub count: u64,
     /// The backend's latest revision, also in a read of an older one.
@@ -141,6 +145,25 @@ pub struct Write {
     pub expect: Expect,
     pub mutation: Mutation,
     pub guard: Option<Guard>,
+}
+
+/// A value, and how long it is to stay.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parcel {
+    pub value: Bytes,
+    pub ttl: Option<Duration>,
+}
+
+/// Sets or deletes distinct keys, whatever they hold, all or none. Several may share a revision.
+#[derive(Clone, Debug)]
+pub struct Load {
+    pub changes: Vec<(Bytes, Option<Parcel>)>,
+    pub guard: Guard,
+}
+
+impl Load {
+    /// etcd takes 128 operations in a transaction.
+    pub const MAX_CHANGES: usize = 100;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -234,6 +257,8 @@ pub trait Backend: Send + Sync {
     async fn read(&self, read: Read) -> Result<Page, Error>;
 
     async fn swap(&self, write: Write) -> Result<Swap, Error>;
+
+    async fn load(&self, load: Load) -> Result<(), Error>;
 
     /// Follows the changes later than `after`, which the backend has reached. Returns once the watch is established.
     /// If `after` is compacted, the watch's first update is that error.

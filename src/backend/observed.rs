@@ -13,7 +13,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::{Backend, Backup, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, Backup, EndpointHealth, Error, KeyRange, Load, Page, Read, Revision, Swap, Watch, Write};
 
 const CANCELED: &str = "canceled";
 
@@ -156,6 +156,10 @@ impl Backend for Observed {
         let attempt = self.begin("write");
         let outcome = self.inner.swap(write).await;
         attempt.end_as(if matches!(outcome, Ok(Swap::Lost { .. })) { "conflict" } else { "ok" }, outcome)
+    }
+
+    async fn load(&self, load: Load) -> Result<(), Error> {
+        self.begin("load").end(self.inner.load(load).await)
     }
 
     async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Error> {

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 
 use super::{
-    Backend, Backup, Embedded, EndpointHealth, Error, Etcd, EtcdOptions, KeyRange, Page, Read, Revision, Swap, Watch,
-    Write,
+    Backend, Backup, Embedded, EndpointHealth, Error, Etcd, EtcdOptions, KeyRange, Load, Page, Read, Revision, Swap,
+    Watch, Write,
 };
 
 /// Opens the backend itself, so that its background work writes nothing either.
@@ -28,6 +28,10 @@ impl Backend for ReadOnly {
     }
 
     async fn swap(&self, _: Write) -> Result<Swap, Error> {
+        Err(Error::ReadOnly)
+    }
+
+    async fn load(&self, _: Load) -> Result<(), Error> {
         Err(Error::ReadOnly)
     }
 

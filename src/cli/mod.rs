@@ -15,6 +15,7 @@ mod listeners;
 mod logs;
 mod manifests;
 mod mappings;
+mod moves;
 mod names;
 mod output;
 mod printer;
@@ -50,7 +51,7 @@ const SIGXFSZ: i32 = 25;
 enum Command {
     /// Serve the Storage and Catalog APIs
     Serve(server::ServeArgs),
-    /// Show where a resource is stored and why, without a server
+    /// Show where a resource is stored and why, from the configuration or from a server
     Explain(explain::ExplainArgs),
     /// Check or print the configuration, without a server
     #[command(subcommand)]
@@ -60,6 +61,8 @@ enum Command {
     Mappings(mappings::MappingsCommand),
     /// Bring a resource's stored objects to its present version, media type and encryption key
     Rewrite(rewrite::RewriteArgs),
+    /// Move a resource, while it is in use, to where the configuration wants it
+    Move(moves::MoveArgs),
     /// Save an embedded cluster of a running server to a file
     Backup(backup::BackupArgs),
     /// Make an embedded cluster's data file from a backup, without a server
@@ -127,10 +130,11 @@ pub fn main() -> ExitCode {
     logs::start(log_format);
     let result = match command {
         Command::Serve(args) => run_on(args.threads(), async || server::serve(args).await),
-        Command::Explain(args) => explain::explain(args),
+        Command::Explain(args) => block_on(async || explain::explain(args).await),
         Command::Config(command) => config::run(command),
         Command::Mappings(command) => block_on(async || mappings::mappings(command).await),
         Command::Rewrite(args) => block_on(async || rewrite::rewrite(args).await),
+        Command::Move(args) => block_on(async || moves::relocate(args).await),
         Command::Backup(args) => block_on(async || backup::backup(args).await),
         Command::Restore(args) => restore::restore(args),
         Command::Get(args) => block_on(async || get::get(args).await),

@@ -33,6 +33,10 @@ pub struct ServeArgs {
     /// Refuse every write, and write nothing at all to any cluster
     #[arg(long)]
     read_only: bool,
+    /// Give up the objects in this cluster, which is lost and no longer declared, or this resource's share in those of a
+    /// former cohabitant. May be repeated
+    #[arg(long, value_name = "NAME", conflicts_with = "read_only")]
+    abandon: Vec<String>,
     /// Serve reads and watches from memory, once that is proven fresh
     #[arg(long, value_name = "BOOL", default_value_t = true, num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set)]
     watch_cache: bool,
@@ -100,7 +104,13 @@ impl Server {
         });
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
         let control = Control::start(
-            Options { inputs, access, from_cluster, cache_bytes: args.watch_cache.then_some(args.watch_cache_size) },
+            Options {
+                inputs,
+                access,
+                from_cluster,
+                abandoned: args.abandon.clone(),
+                cache_bytes: args.watch_cache.then_some(args.watch_cache_size),
+            },
             &tasks,
             &stopping,
         )

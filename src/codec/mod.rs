@@ -47,7 +47,7 @@ impl Codec {
         }
     }
 
-    fn is_verbatim(&self) -> bool {
+    pub fn is_verbatim(&self) -> bool {
         self.storage.resource().lifecycle == Lifecycle::Passthrough
     }
 
@@ -63,6 +63,10 @@ impl Codec {
     /// Any version of any cohabitant, served or not.
     pub fn form_of(&self, api_version: &str) -> Option<Form> {
         Form::among(self.resources(), api_version)
+    }
+
+    pub fn cipher(&self) -> &Cipher {
+        &self.cipher
     }
 
     pub fn has_webhook(&self) -> bool {

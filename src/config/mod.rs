@@ -134,7 +134,7 @@ fn load_into(mut draft: Draft, inputs: &Inputs, from_cluster: &[FromCluster]) ->
     }
     let (server, policy) = draft.server.finish(&mut report);
     let (rules, warnings) = report.finish(rules)?;
-    let mut watched: Vec<_> = rules.clusters_in_use().iter().flat_map(|cluster| cluster.login_files()).collect();
+    let mut watched: Vec<_> = rules.clusters.iter().flat_map(|cluster| cluster.login_files()).collect();
     watched.extend(flags.encryption_file().cloned());
     let snapshot = Snapshot { catalog, rules, mappings, server, policy };
     Ok((Loaded { snapshot, warnings, watched }, draft.kept.unwrap_or_default()))

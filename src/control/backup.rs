@@ -22,11 +22,11 @@ impl Control {
 /// The cluster of this name, or with none the default one, and its file.
 pub fn embedded_cluster(rules: &Rules, name: &str) -> Result<(Arc<Cluster>, PathBuf), Status> {
     let name = if name.is_empty() { rules.default.cluster.value.name.as_str() } else { name };
-    let clusters = rules.clusters_in_use();
+    let clusters = &rules.clusters;
     let Some(cluster) = clusters.iter().find(|cluster| cluster.name == name) else {
         let names = Vec::from_iter(clusters.iter().map(|cluster| cluster.name.as_str())).join(", ");
         let name = excerpt(name, 253);
-        return Err(Status::new(Reason::NotFound, format_args!("no cluster {name:?} is in use; there are: {names}")));
+        return Err(Status::new(Reason::NotFound, format_args!("no cluster {name:?} is declared; there are: {names}")));
     };
     match &cluster.kind {
         ClusterKind::Embedded { path, .. } => Ok((cluster.clone(), path.clone())),

@@ -5,8 +5,9 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::json;
+use tokio::time::timeout;
 
-use super::displacement::Vacancy;
+use super::displacement::{PATIENCE, Vacancy, silent, stored_objects};
 use super::unserved::{self, Outlines};
 use super::{Control, stored_crds};
 use crate::catalog::fields::Fault;
@@ -14,7 +15,6 @@ use crate::catalog::{Resource, Scope};
 use crate::object::json::{self, Map, Value};
 use crate::object::{Cause, CauseReason, GroupResource, Object, Status, meta};
 use crate::registry::{Permit, Warden};
-use crate::store::Hold;
 
 pub struct CrdWarden(pub Weak<Control>);
 
@@ -50,16 +50,23 @@ impl Warden for CrdWarden {
         Ok(Some(Box::new((vacancies, turn))))
     }
 
-    async fn release(&self, old: &Object) -> Result<Option<Hold>, Status> {
+    async fn release(&self, old: &Object, is_imminent: bool) -> Result<Option<Permit>, Status> {
         let (control, name) = (self.control().await?, GroupResource::parse(old.name()));
         let published = control.published.load_full();
         let unknown = |why| Status::unavailable(format_args!("{name} may have objects, so its CRD stays: {why}"));
-        let (count, hold) = if let Ok(route) = published.snapshot.route(&name) {
+        let (count, permit) = if let Ok(route) = published.snapshot.route(&name) {
             if route.requested.registration.is_some() {
                 return Ok(None);
             }
             let (count, vacancy) = control.hold_and_count(&published, &route).await.map_err(unknown)?;
-            (count, Some(vacancy.hold))
+            if count > 0 || !is_imminent {
+                (count, None)
+            } else {
+                let seal = timeout(PATIENCE, async { control.seal(control.party(&route).await?).await }).await;
+                let seal = seal.map_err(|_| unknown(silent(&route)))?;
+                let (count, seal) = seal.map_err(|error| unknown(error.to_string()))?;
+                (count, Some(Box::new((seal, vacancy.hold)) as Permit))
+            }
         } else {
             // One that cannot be used may have objects all the same. Its name is enough to find them.
             let outline = Outlines::of(&published.snapshot).route(&name, Scope::Namespaced);
@@ -69,9 +76,9 @@ impl Warden for CrdWarden {
             (control.count_unserved(&outline).await.map_err(unknown)?, None)
         };
         if count == 0 {
-            return Ok(hold);
+            return Ok(permit);
         }
-        let why = format!("it has {count} stored object{}; delete them first", if count == 1 { "" } else { "s" });
+        let why = format!("it has {}; delete them first", stored_objects(count));
         Err(Status::conflict(&GroupResource::parse(stored_crds::CRDS), old.name(), why))
     }
 

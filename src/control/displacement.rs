@@ -8,12 +8,15 @@ use tokio::time::timeout;
 
 use super::Control;
 use super::clusters::is_same_backend;
+use super::placement::{Found, Party};
 use super::published::Published;
+use super::records::Home;
 use super::stored_crds::StoredCrds;
 use super::unserved::{self, Outlines};
 use crate::backend::{KeyRange, Read};
 use crate::catalog::Scope;
 use crate::config::Snapshot;
+use crate::object::Status;
 use crate::routing::Route;
 use crate::store::{Hold, Tenure};
 
@@ -34,7 +37,7 @@ impl Vacancy {
 }
 
 impl Control {
-    /// Fails, naming each, if any resource that `next` drops or routes elsewhere has objects.
+    /// Fails, naming each, if `next` would lose sight of any resource's objects.
     pub(super) async fn clear_the_way(&self, now: &Published, next: &Snapshot) -> Result<Vec<Vacancy>, String> {
         let mut seen = HashSet::new();
         let mut displaced = Vec::new();
@@ -42,7 +45,8 @@ impl Control {
             let Ok(from) = now.snapshot.route(name) else { continue };
             let to = next.catalog.get(name).and_then(|_| next.route(name).ok());
             let stays = to.as_ref().is_some_and(|to| keeps_keys(&from, to));
-            if !stays && seen.insert(from.stored_as.value.name.clone()) {
+            let is_served_on = to.as_ref().is_some_and(|to| can_stay([&now.snapshot, next], &from, to));
+            if !stays && seen.insert((from.stored_as.value.name.clone(), is_served_on)) {
                 displaced.push((from, to));
             }
         }
@@ -68,15 +72,42 @@ impl Control {
         from: &Route,
         to: Option<&Route>,
     ) -> Result<Option<Vacancy>, String> {
-        let change = describe(from, to);
-        let (count, vacancy) =
-            self.hold_and_count(now, from).await.map_err(|why| format!("{change}, and may have objects: {why}"))?;
+        let unknown = |why| format!("{}, and may have objects: {why}", describe(from, to));
+        if let Some(to) = to.filter(|to| can_stay([&now.snapshot, next], from, to)) {
+            let joined = now.snapshot.route(&to.stored_as.value.name).ok();
+            for route in [from].into_iter().chain(&joined) {
+                self.pin(now, route).await.map_err(unknown)?;
+            }
+            return Ok(None);
+        }
+        let (count, vacancy) = self.hold_and_count(now, from).await.map_err(unknown)?;
         if count == 0 {
             // A cohabitant that stays goes on writing there.
             let stored = next.route(&from.stored_as.value.name);
-            return Ok(Some(vacancy).filter(|_| !stored.is_ok_and(|stored| keeps_store(from, &stored))));
+            let goes_on = |stored: Route| keeps_store(from, &stored) || can_stay([&now.snapshot, next], from, &stored);
+            return Ok(Some(vacancy).filter(|_| !stored.is_ok_and(goes_on)));
         }
         self.check_left_behind(from, to, count).await.map(|()| None)
+    }
+
+    /// Records where a resource is while the configuration still tells. An empty one too if its versions have been
+    /// seen, so that they do not go backwards.
+    async fn pin(&self, now: &Published, route: &Route) -> Result<(), String> {
+        let party = Party::of(route.clone());
+        if self.placements.is_recorded(party.name()) {
+            return Ok(());
+        }
+        let pin = async {
+            let atlas = self.atlas()?;
+            match atlas.find(&party).await? {
+                Found::Placed(_) if !atlas.is_writable() => {}
+                Found::Unclaimed { has_objects: false, .. } if !atlas.is_writable() || !now.is_in_use(party.name()) => {
+                }
+                _ => drop(atlas.place(&party).await?),
+            }
+            Ok::<_, Status>(())
+        };
+        timeout(PATIENCE, pin).await.map_err(|_| silent(route))?.map_err(|error| error.to_string())
     }
 
     /// As `clear_the_way`, for the stored CRDs that cannot be used now. They may have objects all the same.
@@ -106,22 +137,19 @@ impl Control {
     async fn check_left_behind(&self, from: &Route, to: Option<&Route>, count: u64) -> Result<(), String> {
         match to {
             Some(to) if keeps_scope(from, to) && self.shows_same_data(from, to).await => Ok(()),
-            _ => Err(format!(
-                "{}, but it has {count} stored object{}",
-                describe(from, to),
-                if count == 1 { "" } else { "s" }
-            )),
+            _ => Err(format!("{}, but it has {}", describe(from, to), stored_objects(count))),
         }
     }
 
     pub(super) async fn hold_and_count(&self, now: &Published, route: &Route) -> Result<(u64, Vacancy), String> {
-        let opened = now.open(route, &self.clusters).map_err(|error| error.to_string())?;
-        let store = opened.ok_or("the configuration has just changed")?.store;
         let count = async {
+            let party = self.party(route).await.map_err(|error| error.to_string())?;
+            let opened = now.open(party, self).map_err(|error| error.to_string())?;
+            let store = opened.ok_or("the configuration has just changed")?.store;
             let vacancy = Vacancy { tenure: store.tenure().clone(), hold: store.tenure().hold_writes().await };
             Ok((store.count().await.map_err(|error| error.to_string())?, vacancy))
         };
-        timeout(PATIENCE, count).await.map_err(|_| format!("cluster {} does not answer", route.cluster.value.name))?
+        timeout(PATIENCE, count).await.map_err(|_| silent(route))?
     }
 
     /// Other addresses may lead to the same cluster. Then its first object is there, at the same revision.
@@ -135,6 +163,23 @@ impl Control {
         let before = sample(from).await;
         before.is_some() && before == sample(to).await
     }
+}
+
+pub fn silent(route: &Route) -> String {
+    format!("cluster {} does not answer", route.cluster.value.name)
+}
+
+pub fn stored_objects(count: u64) -> String {
+    format!("{count} stored object{}", if count == 1 { "" } else { "s" })
+}
+
+/// Whether a placement lets `to` serve the objects of `from` where they are, until they are moved.
+pub fn can_stay([now, next]: [&Snapshot; 2], from: &Route, to: &Route) -> bool {
+    let stored = &from.stored_as.value;
+    keeps_scope(from, to)
+        && Home::of(&now.rules).is(&Home::of(&next.rules))
+        && next.rules.cohabit(&to.requested.name, &stored.name)
+        && next.catalog.get(&stored.name).is_some_and(|still| still.registration == stored.registration)
 }
 
 /// The keys of a namespaced resource have one part more.

@@ -80,7 +80,7 @@ impl Health {
     }
 
     fn in_use(&self) -> Vec<Arc<Cluster>> {
-        self.control.snapshot().rules.clusters_in_use()
+        self.control.clusters_in_use()
     }
 
     pub async fn follow(self: Arc<Self>) {

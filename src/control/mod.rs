@@ -8,6 +8,8 @@ mod discovery;
 mod displacement;
 mod files;
 mod health;
+mod moves;
+mod placement;
 mod published;
 mod records;
 mod registrations;
@@ -23,6 +25,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -39,6 +42,8 @@ use clusters::Clusters;
 pub use config_maps::Need;
 use crd_writes::CrdWarden;
 pub use health::{Health, Verdict};
+pub use moves::{Order, Report, Step};
+pub use placement::Location;
 use published::Published;
 pub use reload::ConfigState;
 use reload::Sources;
@@ -62,6 +67,7 @@ pub struct Control {
     /// Where the published snapshot has our own records.
     home: watch::Sender<records::Home>,
     registrations: records::Folder,
+    placements: placement::State,
 }
 
 pub struct Options {
@@ -71,6 +77,8 @@ pub struct Options {
     pub from_cluster: Option<Need>,
     /// `None` turns the watch cache off.
     pub cache_bytes: Option<usize>,
+    /// Clusters and resources whose placements may be given up.
+    pub abandoned: Vec<String>,
 }
 
 pub struct BackendReport {
@@ -87,25 +95,30 @@ impl Control {
         tasks: &TaskTracker,
         stopping: &CancellationToken,
     ) -> Result<Arc<Self>, String> {
-        let Options { inputs, access, from_cluster, cache_bytes } = options;
+        let Options { inputs, access, from_cluster, cache_bytes, abandoned } = options;
         let control = tokio::task::spawn_blocking(move || Self::open(inputs, Clusters::new(access, cache_bytes)));
         let control = control.await.map_err(|error| error.to_string())??;
-        let mut followers = vec![
-            files::follow(control.clone()).boxed(),
-            stored_crds::follow(control.clone()).boxed(),
-            records::follow(control.clone(), |control| &control.registrations).boxed(),
-            reload::retry_deferred(control.clone()).boxed(),
-        ];
-        if let Some(need) = from_cluster {
-            if let Err(why) = control.load_from_cluster(need).await {
-                control.close().await;
-                return Err(why);
+        let stopping = stopping.child_token();
+        let spawn =
+            |follower: BoxFuture<'static, ()>| drop(tasks.spawn(stopping.clone().run_until_cancelled_owned(follower)));
+        let prepare = async {
+            if let Some(need) = from_cluster {
+                control.load_from_cluster(need).await?;
+                spawn(config_maps::follow(control.clone(), need).boxed());
             }
-            followers.push(config_maps::follow(control.clone(), need).boxed());
+            spawn(stored_crds::follow(control.clone()).boxed());
+            spawn(records::follow(control.clone(), |control| &control.registrations).boxed());
+            control.check_placements_at_start(&abandoned).await
+        };
+        if let Err(why) = prepare.await {
+            stopping.cancel();
+            control.close().await;
+            return Err(why);
         }
-        for follower in followers {
-            tasks.spawn(stopping.clone().run_until_cancelled_owned(follower));
-        }
+        spawn(files::follow(control.clone()).boxed());
+        spawn(reload::retry_deferred(control.clone()).boxed());
+        spawn(placement::survey::follow_directory(control.clone()).boxed());
+        spawn(placement::survey::follow(control.clone()).boxed());
         Ok(control)
     }
 
@@ -122,6 +135,7 @@ impl Control {
             inputs: inputs.into(),
             home: watch::Sender::new(records::Home::of(&configured.rules)),
             registrations: registrations::folder(),
+            placements: Default::default(),
             published: ArcSwap::from_pointee(Published::new(configured.clone(), Vec::new())),
             clusters,
             sources: Sources {
@@ -180,7 +194,7 @@ impl Control {
         }
         loop {
             let (published, route) = Box::pin(self.route(resource)).await?;
-            let Some(opened) = published.open(&route, &self.clusters)? else { continue };
+            let Some(opened) = published.open(Box::pin(self.party(&route)).await?, self)? else { continue };
             // The store's own copy, whose schemas its codec knows to be the same.
             let mut known = [&opened.route.stored_as.value].into_iter().chain(&opened.route.cohabitants);
             let requested = known.find(|known| known.name == route.requested.name).unwrap_or(&route.requested).clone();
@@ -221,7 +235,7 @@ impl Control {
 
     /// Each endpoint once, sorted.
     pub async fn backends(&self) -> Result<Vec<BackendReport>, Status> {
-        let clusters = self.snapshot().rules.clusters_in_use();
+        let clusters = self.clusters_in_use();
         let probes = clusters.iter().map(|cluster| async move {
             Ok::<_, Status>((cluster, self.clusters.backend(cluster).map_err(Status::unavailable)?.health().await))
         });

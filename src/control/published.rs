@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
-use super::clusters::Clusters;
-use super::displacement::keeps_store;
+use super::Control;
+use super::clusters::is_same_backend;
+use super::displacement::{can_stay, keeps_store};
+use super::placement::Party;
+use super::records::Home;
 use crate::config::Snapshot;
 use crate::object::{GroupResource, Status};
 use crate::registry::Registry;
@@ -33,32 +36,46 @@ pub struct Opened {
 }
 
 impl Opened {
-    fn new(route: Route, clusters: &Clusters, tenure: Tenure) -> Result<Self, Status> {
-        let backend = clusters.backend(&route.cluster.value).map_err(Status::unavailable)?;
+    fn new(party: &Party, control: &Control, tenure: Tenure) -> Result<Self, Status> {
+        let (route, clusters) = (party.route.clone(), &control.clusters);
         // The catalog has what matters of each CRD, and their text is large.
         let budget = clusters.budget.clone().filter(|_| route.stored_as.value.name.to_string() != super::CRDS);
-        let store = Store::open(&route, backend, tenure, budget, clusters.allowance(&route.cluster.value))?;
-        Ok(Self { store: Arc::new(store), route: Arc::new(route) })
+        let allowance = clusters.allowance(&route.cluster.value);
+        let store = Store::open(route.clone(), control.seat_for(party), tenure, budget, allowance)?;
+        Ok(Self { store: Arc::new(store), route })
     }
 
     /// `None` if the next store has nothing to take over.
-    fn successor(self, route: Option<Route>, clusters: &Clusters) -> Option<Self> {
+    fn successor(self, name: &GroupResource, [now, next]: [&Snapshot; 2], control: &Control) -> Option<Self> {
         let tenure = self.store.tenure();
+        let route = next.catalog.get(name).and_then(|_| next.route(name).ok());
         let Some(route) = route.filter(|route| route.requested.scope == self.route.requested.scope) else {
             tenure.vacate();
             return None;
         };
-        let tenure = if !keeps_store(&self.route, &route) {
+        let actual = self.store.actual_route().unwrap_or_else(|| self.route.clone());
+        let is_declared = next.rules.clusters.iter().any(|it| is_same_backend(&it.kind, &actual.cluster.value.kind));
+        let stored = &route.stored_as.value.name;
+        let reads_alike = route.reads_as(&self.route)
+            && (actual.stored_as.value.name == *stored || now.rules.encryption == next.rules.encryption);
+        let is_rerouted = !keeps_store(&self.route, &route);
+        if !is_declared
+            || !Home::of(&now.rules).is(&Home::of(&next.rules))
+            || *stored != self.route.stored_as.value.name
+            || (is_rerouted && !can_stay([now, next], &self.route, &route))
+        {
             tenure.renewed();
             return None;
-        } else if !route.reads_as(&self.route) {
+        }
+        let tenure = if !reads_alike {
             tenure.renewed()
-        } else if !route.writes_as(&self.route) {
+        } else if is_rerouted || !route.writes_as(&self.route) {
             tenure.clone()
         } else {
             return Some(self);
         };
-        Self::new(route, clusters, tenure).ok()
+        let party = if stored == name { Party::of(route) } else { Party::alone(route) };
+        Self::new(&party, control, tenure).ok()
     }
 }
 
@@ -75,23 +92,27 @@ impl Published {
     }
 
     /// `None` if another snapshot has been published meanwhile.
-    pub fn open(&self, route: &Route, clusters: &Clusters) -> Result<Option<Opened>, Status> {
+    pub fn open(&self, party: Party, control: &Control) -> Result<Option<Opened>, Status> {
         let mut stores = self.stores.lock();
         let Some(stores) = stores.as_mut() else { return Ok(None) };
-        let name = &route.stored_as.value.name;
+        let name = party.name();
         if !stores.contains_key(name) {
-            stores.insert(name.clone(), Opened::new(route.clone(), clusters, Tenure::default())?);
+            stores.insert(name.clone(), Opened::new(&party, control, Tenure::default())?);
         }
         Ok(stores.get(name).cloned())
     }
 
+    /// Whether a caller may have seen a version of this stored resource.
+    pub fn is_in_use(&self, name: &GroupResource) -> bool {
+        self.stores.lock().as_ref().is_some_and(|stores| stores.contains_key(name))
+    }
+
     /// `publish` runs while no store can be opened here, so that none is left behind.
-    pub fn hand_over(&self, next: Self, clusters: &Clusters, publish: impl FnOnce(Self)) {
+    pub fn hand_over(&self, next: Self, control: &Control, publish: impl FnOnce(Self)) {
         let mut stores = self.stores.lock();
         let inherited = stores.take().into_iter().flatten().filter_map(|(name, opened)| {
-            let route = next.snapshot.catalog.get(&name).and_then(|_| next.snapshot.route(&name).ok());
-            let route = route.filter(|route| route.stored_as.value.name == name);
-            Some((name, opened.successor(route, clusters)?))
+            let successor = opened.successor(&name, [&self.snapshot, &next.snapshot], control)?;
+            Some((name, successor))
         });
         *next.stores.lock() = Some(inherited.collect());
         publish(next);

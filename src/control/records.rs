@@ -73,6 +73,10 @@ impl Home {
         Self { cluster: rules.default.cluster.value.clone(), directory: rules.reserved_directory() }
     }
 
+    pub fn is(&self, other: &Self) -> bool {
+        self.directory == other.directory && self.cluster.has_any_of(&other.cluster.endpoints())
+    }
+
     fn status(&self, error: backend::Error) -> Status {
         backend_status(&self.cluster.name, error)
     }
@@ -133,22 +137,7 @@ impl Control {
     }
 
     async fn read_folder(&self, folder: &Folder, home: &Home) -> Result<(Revision, Records), Status> {
-        let (backend, directory) = (self.backend_at(home)?, folder.directory(home));
-        let (mut rest, mut at, mut records) = (KeyRange::under(directory.as_bytes()), None, Records::new());
-        loop {
-            let page = backend.read(Read { at, limit: Some(PAGE), ..Read::of(rest.clone()) }).await;
-            let page = page.map_err(|error| home.status(error))?;
-            let revision = *at.get_or_insert(page.latest);
-            let is_last = page.entries.is_empty() || page.count <= page.entries.len() as u64;
-            for entry in page.entries {
-                rest.start = KeyRange::single(&entry.key).end;
-                let name = String::from_utf8_lossy(entry.key.get(directory.len()..).unwrap_or_default()).into_owned();
-                records.insert(name, Record { revision: entry.modified, value: entry.value });
-            }
-            if is_last {
-                return Ok((revision, records));
-            }
-        }
+        read_folder(&*self.backend_at(home)?, &home.cluster, &folder.directory(home)).await
     }
 
     /// Once this returns, the snapshot has every record that was written before it was called.
@@ -193,8 +182,7 @@ impl Control {
     /// Fails if the rules of a reload would look for the folder where its records are not.
     pub(super) async fn check_folder_stays(&self, folder: &Folder, next: &Rules) -> Result<(), String> {
         let (from, to) = (self.home.borrow().clone(), Home::of(next));
-        let theirs = to.cluster.endpoints();
-        if from.directory == to.directory && from.cluster.endpoints().iter().any(|it| theirs.contains(it)) {
+        if from.is(&to) {
             return Ok(());
         }
         let read = async |home: &Home| match timeout(displacement::PATIENCE, self.read_folder(folder, home)).await {
@@ -208,6 +196,29 @@ impl Control {
             return Ok(());
         }
         Err(format!("{change}, which has {}", records.len()))
+    }
+}
+
+/// All records under `directory`, at one revision.
+pub async fn read_folder(
+    backend: &dyn Backend,
+    cluster: &Cluster,
+    directory: &str,
+) -> Result<(Revision, Records), Status> {
+    let (mut rest, mut at, mut records) = (KeyRange::under(directory.as_bytes()), None, Records::new());
+    loop {
+        let page = backend.read(Read { at, limit: Some(PAGE), ..Read::of(rest.clone()) }).await;
+        let page = page.map_err(|error| backend_status(&cluster.name, error))?;
+        let revision = *at.get_or_insert(page.latest);
+        let is_last = page.entries.is_empty() || page.count <= page.entries.len() as u64;
+        for entry in page.entries {
+            rest.start = KeyRange::single(&entry.key).end;
+            let name = String::from_utf8_lossy(entry.key.get(directory.len()..).unwrap_or_default()).into_owned();
+            records.insert(name, Record { revision: entry.modified, value: entry.value });
+        }
+        if is_last {
+            return Ok((revision, records));
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::displacement::{Vacancy, keeps_keys};
+use super::displacement::{Vacancy, describe, keeps_keys, stored_objects};
 use super::published::Published;
 use super::records::{Folder, Illegible, Record, Records};
 use super::reload::Sources;
@@ -204,7 +204,7 @@ impl Control {
             return self.clear_the_way(now, next).await.map_err(|why| Status::new(Reason::Conflict, why));
         }
         let Some(from) = from.filter(|from| !to.is_some_and(|to| keeps_keys(from, to))) else { return Ok(Vec::new()) };
-        let change = super::displacement::describe(&from, to);
+        let change = describe(&from, to);
         let unknown = |why| Status::unavailable(format_args!("{change}, and may have objects: {why}"));
         let (count, vacancies) = if is_served(&now.snapshot, &from.requested) {
             self.hold_and_count(now, &from).await.map(|(count, vacancy)| (count, vec![vacancy])).map_err(unknown)?
@@ -216,7 +216,6 @@ impl Control {
         if count == 0 {
             return Ok(vacancies);
         }
-        let objects = if count == 1 { "object" } else { "objects" };
-        Err(Status::new(Reason::Conflict, format_args!("{change}, but it has {count} stored {objects}")))
+        Err(Status::new(Reason::Conflict, format_args!("{change}, but it has {}", stored_objects(count))))
     }
 }

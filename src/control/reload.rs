@@ -34,6 +34,7 @@ pub struct ConfigState {
     pub last_error: Option<String>,
     pub unusable_crds: Vec<(GroupResource, String)>,
     pub unusable_registrations: usize,
+    pub pending_moves: usize,
 }
 
 impl Control {
@@ -42,6 +43,7 @@ impl Control {
         ConfigState {
             unusable_crds: published.unusable.clone(),
             unusable_registrations: published.unusable_registrations.len(),
+            pending_moves: self.placements.pending_moves(),
             ..self.reloads.lock().clone()
         }
     }
@@ -85,7 +87,7 @@ impl Control {
             return Err("it may reroute custom resources, so it is tried again when the stored CRDs have loaded".into());
         }
         let result = self.replace(&configured, &sources.stored, check).await;
-        self.clusters.retain(&self.snapshot().rules.clusters_in_use()).await;
+        self.clusters.retain(&self.known_clusters()).await;
         result.map(|()| sources.configured = configured)
     }
 
@@ -103,6 +105,7 @@ impl Control {
                 self.check_unusable(&now, &next.snapshot, &stored.crds).await?;
                 let vacancies = self.clear_the_way(&now, &next.snapshot).await?;
                 self.check_folder_stays(&self.registrations, &configured.rules).await?;
+                self.placements.let_linger(self.check_clusters_stay(&next.snapshot).await?);
                 vacancies
             }
         };
@@ -122,7 +125,7 @@ impl Control {
         }
         let home = Home::of(&next.snapshot.rules);
         self.home.send_if_modified(|known| std::mem::replace(known, home) != *known);
-        now.hand_over(next, &self.clusters, |next| self.published.store(Arc::new(next)));
+        now.hand_over(next, self, |next| self.published.store(Arc::new(next)));
         self.changes.send_replace(());
     }
 }

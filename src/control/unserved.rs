@@ -7,8 +7,9 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::Control;
-use super::displacement::{PATIENCE, keeps_keys};
-use crate::backend::{KeyRange, Read};
+use super::displacement::{PATIENCE, keeps_keys, silent};
+use super::placement::Party;
+use super::stored_crds::ORIGIN;
 use crate::catalog::{Resource, Scope, crd};
 use crate::config::Snapshot;
 use crate::object::GroupResource;
@@ -43,8 +44,7 @@ fn outline(name: &GroupResource, scope: Scope) -> Option<Resource> {
     let names = json!({"plural": name.plural, "kind": "UnusableResource"});
     let versions = json!([{"name": "v1", "served": true, "storage": true}]);
     let spec = json!({"group": name.group, "scope": "Cluster", "names": names, "versions": versions});
-    let resource =
-        crd::read(&json!({"metadata": {"name": name.to_string()}, "spec": spec}), "stored in the cluster").0?;
+    let resource = crd::read(&json!({"metadata": {"name": name.to_string()}, "spec": spec}), ORIGIN).0?;
     Some(Resource { scope, ..resource })
 }
 
@@ -76,10 +76,13 @@ pub fn may_displace_unknown(now: &Snapshot, next: &Snapshot) -> bool {
 impl Control {
     /// Needs no store and no hold, since this process writes nothing there.
     pub(super) async fn count_unserved(&self, outline: &Route) -> Result<u64, String> {
-        let cluster = &outline.cluster.value;
-        let read = Read { limit: Some(0), ..Read::of(KeyRange::under(outline.directory().as_bytes())) };
-        let page = timeout(PATIENCE, self.clusters.backend(cluster)?.read(read)).await;
-        let page = page.map_err(|_| format!("cluster {} does not answer", cluster.name))?;
-        page.map(|page| page.count).map_err(|error| error.to_string())
+        let count = async {
+            let (atlas, party) = (self.atlas()?, Party::of(outline.clone()));
+            match self.placements.is_recorded(party.name()) {
+                true => atlas.find(&party).await?.spot().count().await,
+                false => atlas.wanted_spot(&party)?.count().await,
+            }
+        };
+        timeout(PATIENCE, count).await.map_err(|_| silent(outline))?.map_err(|error| error.to_string())
     }
 }

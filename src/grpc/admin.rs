@@ -8,9 +8,10 @@ use tonic::{Request, Response};
 
 use super::api::admin_server::Admin;
 use super::api::rewrite_response::Left;
-use super::api::{BackupRequest, CompactRequest, CompactResponse, RewriteRequest, RewriteResponse};
+use super::api::{BackupRequest, CompactRequest, CompactResponse, MoveRequest, RewriteRequest, RewriteResponse};
 use super::backup::{self, Parts};
 use super::deadline::Deadline;
+use super::moves;
 use crate::control::{Control, Next, Pass, Progress};
 use crate::object::{ResourceVersion, Status};
 use crate::registry::Pruning;
@@ -25,7 +26,13 @@ type Reports = BoxStream<'static, Result<RewriteResponse, tonic::Status>>;
 #[async_trait::async_trait]
 impl Admin for AdminService {
     type BackupStream = Parts;
+    type MoveStream = moves::Responses;
     type RewriteStream = Reports;
+
+    async fn r#move(&self, request: Request<MoveRequest>) -> Result<Response<moves::Responses>, tonic::Status> {
+        let deadline = Deadline::of(&request);
+        Ok(moves::start(&self.control, request.into_inner(), deadline, self.stopping.clone()).await?.into())
+    }
 
     async fn backup(&self, request: Request<BackupRequest>) -> Result<Response<Parts>, tonic::Status> {
         let deadline = Deadline::of(&request);

@@ -9,7 +9,7 @@ use super::api::catalog_server::Catalog;
 use super::api::explain_response::Setting;
 use super::api::{self, ExplainRequest, ExplainResponse};
 use super::deadline::Deadline;
-use super::{discovery, mappings};
+use super::{discovery, mappings, moves};
 use crate::catalog::Scope;
 use crate::config::Snapshot;
 use crate::control::Control;
@@ -63,7 +63,15 @@ impl Catalog for CatalogService {
 
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
         let route = explain(&*self.control.snapshot_for(&request.get_ref().resource).await?, request.get_ref())?;
-        Ok(ExplainResponse { reload_error: self.control.config_state().last_error.unwrap_or_default(), ..route }.into())
+        let mut response =
+            ExplainResponse { reload_error: self.control.config_state().last_error.unwrap_or_default(), ..route };
+        match self.control.whereabouts(&request.get_ref().resource).await {
+            Ok(it) => {
+                (response.placement, response.move_pending) = (Some(moves::place(it.location)), it.is_move_pending)
+            }
+            Err(error) => response.placement_error = error.to_string(),
+        }
+        Ok(response.into())
     }
 
     type WatchResourcesStream = discovery::Changes;
@@ -132,6 +140,6 @@ pub fn explain(snapshot: &Snapshot, request: &ExplainRequest) -> Result<ExplainR
         encryption: setting(route.encryption.value.first.to_string(), &route.encryption.source),
         endpoints: route.cluster.value.endpoints(),
         key,
-        reload_error: String::new(),
+        ..Default::default()
     })
 }

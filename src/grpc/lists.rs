@@ -53,7 +53,7 @@ impl Buffer {
 
 impl Pager {
     async fn open(registry: &Registry, pools: &Pools, request: &ListRequest) -> Result<Self, Status> {
-        limits::check_selectors(&registry.store.allowance.limits, &request.label_selector, &request.field_selector)?;
+        limits::check_selectors(&registry.store.allowance().limits, &request.label_selector, &request.field_selector)?;
         let endpoint = registry.endpoint(&request.version, None)?;
         let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
         let view = options::view(request.view)?;
@@ -163,7 +163,7 @@ pub async fn stream_list(
     deadline: Deadline,
 ) -> Result<Pages, Status> {
     let registry = control.registry(&request.resource).await?;
-    let place = registry.store.allowance.list_streams.take(1)?;
+    let place = registry.store.allowance().list_streams.take(1)?;
     let pager = Pager::open(&registry, pools, &request).await?;
     let pages = stream::try_unfold(Some((pager, place)), move |state| async move {
         let Some((mut pager, place)) = state else { return Ok(None) };

@@ -18,6 +18,7 @@ mod listen;
 mod lists;
 pub mod mappings;
 mod methods;
+mod moves;
 mod observe;
 mod options;
 mod registrations;

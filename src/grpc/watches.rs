@@ -49,7 +49,7 @@ pub async fn watch(
 ) -> Result<Frames, Status> {
     let registry = control.registry(&request.resource).await?;
     limits::check_selectors(control.limits(), &request.label_selector, &request.field_selector)?;
-    let place = registry.store.allowance.watchers.take(1)?;
+    let place = registry.store.allowance().watchers.take(1)?;
     let endpoint = registry.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
     let view = options::view(request.view)?;

@@ -170,6 +170,14 @@ impl Decider for Creation<'_> {
         Ok(Action::Put(self.content.take().ok_or_else(taken)?, self.ttl))
     }
 
+    fn take_back(&mut self, unwritten: &Object) -> Result<(), Status> {
+        self.content = Some(match self.endpoint.is_passthrough() {
+            true => Content::Verbatim(unwritten.content()),
+            false => Content::Tree(unwritten.tree()?),
+        });
+        Ok(())
+    }
+
     fn start(&self) -> Start {
         Start::Absence
     }

@@ -10,6 +10,8 @@ use super::*;
 use crate::backend::{self, Backend, Embedded, EmbeddedOptions, Expect, KeyRange, Mutation, Read, Revision, Write};
 use crate::object::json::Value;
 use crate::object::{GroupResource, Reason};
+use crate::routing::Route;
+use crate::store::{Allowance, Berth, Intent, Locator, Seat};
 
 const CRD: &str = "
 apiVersion: apiextensions.k8s.io/v1
@@ -46,6 +48,10 @@ impl Backend for Raced {
         self.inner.read(read).await
     }
 
+    async fn load(&self, load: backend::Load) -> Result<(), backend::Error> {
+        self.inner.load(load).await
+    }
+
     async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn backend::Watch>, backend::Error> {
         self.inner.watch(range, after).await
     }
@@ -67,6 +73,24 @@ impl Backend for Raced {
     }
 }
 
+struct Unmoved(Arc<Route>, Arc<dyn Backend>, Arc<Allowance>);
+
+#[async_trait]
+impl Locator for Unmoved {
+    async fn locate(&self, _: Intent) -> Result<Berth, Status> {
+        Ok(Berth {
+            route: self.0.clone(),
+            backend: self.1.clone(),
+            allowance: self.2.clone(),
+            offset: 0,
+            since: Revision(0),
+            guard: backend::Guard { key: "fence".into(), expect: Expect::Absent },
+            unclaimed: None,
+            admits_writes: true,
+        })
+    }
+}
+
 struct Race {
     zones: Endpoint,
     backend: Arc<Raced>,
@@ -82,16 +106,9 @@ impl Race {
         let route = crate::config::load(&inputs).unwrap().snapshot.route(&GroupResource::parse("zones.a.io")).unwrap();
         let inner = Embedded::open(EmbeddedOptions { path: dir.path().join("db"), compaction_interval: None }).unwrap();
         let backend = Arc::new(Raced { inner, rival: Mutex::default() });
-        let store = Arc::new(
-            Store::open(
-                &route,
-                backend.clone(),
-                Default::default(),
-                None,
-                crate::store::Allowance::new("main", Default::default()),
-            )
-            .unwrap(),
-        );
+        let allowance = Allowance::new("main", Default::default());
+        let seat = Seat::new(Unmoved(route.clone().into(), backend.clone(), allowance.clone()));
+        let store = Arc::new(Store::open(route.clone().into(), seat, Default::default(), None, allowance).unwrap());
         let zones = Registry { resource: route.requested, warden: None, configs: route.configs, store }
             .endpoint("v1", None)
             .unwrap();

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::Endpoint;
 use crate::object::json::Map;
 use crate::object::{Object, Status, meta};
-use crate::store::{Action, Content, Current, Decider, Hold, ObjectName, Outcome, Start};
+use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, Start};
 
 /// What a warden holds on to until the write has taken effect, or has failed.
 pub type Permit = Box<dyn Send + Sync>;
@@ -15,8 +15,8 @@ pub trait Warden: Send + Sync {
     /// Completes an object that is about to be written, or refuses it.
     async fn admit(&self, new: &mut Map, old: Option<&Object>) -> Result<Option<Permit>, Status>;
 
-    /// Lets an object go. The hold is kept until that has taken effect.
-    async fn release(&self, old: &Object) -> Result<Option<Hold>, Status>;
+    /// Lets an object go. It is not imminent in a dry run, or while finalizers remain.
+    async fn release(&self, old: &Object, is_imminent: bool) -> Result<Option<Permit>, Status>;
 
     /// Returns once this state, or removal, has taken effect.
     async fn settle(&self, written: &Object);
@@ -30,7 +30,7 @@ impl Endpoint {
         dry_run: bool,
         decider: &mut impl Decider,
     ) -> Result<Outcome, Status> {
-        let mut watched = Watched { inner: decider, warden: self.warden.as_deref(), hold: None, permit: None };
+        let mut watched = Watched { inner: decider, warden: self.warden.as_deref(), dry_run, permit: None };
         let outcome = self.store.update(name, &self.form, dry_run, &mut watched).await?;
         if let Some(warden) = watched.warden.filter(|_| !dry_run) {
             let (Outcome::Created(object) | Outcome::Updated(object) | Outcome::Removed(object)) = &outcome;
@@ -43,27 +43,32 @@ impl Endpoint {
 struct Watched<'a, D> {
     inner: &'a mut D,
     warden: Option<&'a dyn Warden>,
-    hold: Option<Hold>,
+    dry_run: bool,
     permit: Option<Permit>,
 }
 
 impl<D: Decider> Decider for Watched<'_, D> {
     async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
         // The inner decider may wait for a stream's caller, so nothing is held meanwhile.
-        (self.hold, self.permit) = (None, None);
+        self.permit = None;
         let mut action = self.inner.decide(current).await?;
         let (Some(warden), old) = (self.warden, current.map(|current| current.object)) else { return Ok(action) };
         match (&mut action, old) {
-            (Action::Remove, Some(old)) => self.hold = warden.release(old).await?,
+            (Action::Remove, Some(old)) => self.permit = warden.release(old, !self.dry_run).await?,
             (Action::Put(Content::Tree(new), _), Some(old))
                 if meta::is_terminating(new) && !meta::is_terminating(&old.tree()?) =>
             {
-                warden.release(old).await?;
+                warden.release(old, false).await?;
             }
             (Action::Put(Content::Tree(new), _), old) => self.permit = warden.admit(new, old).await?,
             _ => {}
         }
         Ok(action)
+    }
+
+    fn take_back(&mut self, unwritten: &Object) -> Result<(), Status> {
+        self.permit = None;
+        self.inner.take_back(unwritten)
     }
 
     fn start(&self) -> Start {

@@ -38,6 +38,10 @@ impl Cluster {
         }
     }
 
+    pub fn has_any_of(&self, endpoints: &[String]) -> bool {
+        self.endpoints().iter().any(|own| endpoints.contains(own))
+    }
+
     pub fn endpoints(&self) -> Vec<String> {
         match &self.kind {
             ClusterKind::Etcd { servers, .. } => servers.clone(),

@@ -58,8 +58,7 @@ impl Route {
     }
 
     pub fn shares_endpoint_with(&self, other: &Self) -> bool {
-        let theirs = other.cluster.value.endpoints();
-        self.cluster.value.endpoints().iter().any(|endpoint| theirs.contains(endpoint))
+        self.cluster.value.has_any_of(&other.cluster.value.endpoints())
     }
 
     /// Whether both make the same objects of the same stored values.

@@ -12,6 +12,8 @@ use crate::object::GroupResource;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
+    /// All that are declared. One that no rule names may still hold a resource.
+    pub clusters: Vec<Arc<Cluster>>,
     pub default: Defaults,
     pub overrides: BTreeMap<Target, Override>,
     /// Each list is in order of priority. No resource is in two.
@@ -82,14 +84,18 @@ impl Rules {
             name: name.clone(),
             nearest: catalog.nearest(&name.to_string()).map(|resource| resource.name.clone()),
         })?;
-        let stored_as = self.stored_as(catalog, requested);
-        let stored = &stored_as.value;
-        let layers: Vec<&Override> =
-            Target::all_covering(&stored.name).iter().filter_map(|target| self.overrides.get(target)).collect();
+        Ok(self.route_as(catalog, requested, self.stored_as(catalog, requested)))
+    }
+
+    /// The route that a resource would have if it were stored as another.
+    pub fn route_as(&self, catalog: &Catalog, requested: &Arc<Resource>, stored_as: Setting<Arc<Resource>>) -> Route {
+        let (name, stored) = (&requested.name, &stored_as.value);
+        let layers = self.layers(&Target::all_covering(&stored.name));
+        let (prefix, resource_prefix) = self.keys_under(&layers, stored);
         let layers = || layers.iter();
         let declared = |value: &String| Setting::new(value.clone(), definition(stored));
         let default = &self.default;
-        Ok(Route {
+        Route {
             requested: requested.clone(),
             configs: None,
             cohabitants: self
@@ -100,17 +106,12 @@ impl Rules {
                 .collect(),
             conversions: self.conversions.iter().filter(|it| self.cohabit(name, &it.from.resource)).cloned().collect(),
             cluster: layers().find_map(|layer| layer.cluster.as_ref()).unwrap_or(&default.cluster).clone(),
-            prefix: layers()
-                .find_map(|layer| layer.prefix.clone())
-                .or_else(|| stored.registration.as_ref()?.prefix.as_ref().map(declared))
-                .unwrap_or_else(|| default.prefix.clone()),
+            prefix,
             media_type: usable(
                 layers().find_map(|layer| layer.media_type.as_ref()).unwrap_or(&default.media_type),
                 stored,
             ),
-            resource_prefix: layers()
-                .find_map(|layer| layer.resource_prefix.clone())
-                .unwrap_or_else(|| declared(&stored.key_prefix)),
+            resource_prefix,
             // Disabled storage plays no part here: as in kube-apiserver, it never changes the form of what is written.
             storage_version: layers()
                 .find_map(|layer| layer.storage_version.clone().filter(|name| stored.version(&name.value).is_some()))
@@ -118,7 +119,28 @@ impl Rules {
             ttl: layers().find_map(|layer| layer.ttl.clone()).unwrap_or_else(|| Setting::new(None, "built-in default")),
             encryption: self.encryption.of(&stored.name),
             stored_as,
-        })
+        }
+    }
+
+    /// The prefixes and resource prefixes that a resource has, and had before each of its overrides was written.
+    pub fn keys_so_far(&self, stored: &Resource) -> Vec<(String, String)> {
+        let targets = Target::all_covering(&stored.name);
+        let keys = (0..=targets.len()).map(|skipped| self.keys_under(&self.layers(&targets[skipped..]), stored));
+        let mut keys: Vec<_> = keys.map(|(prefix, middle)| (prefix.value, middle.value)).collect();
+        keys.dedup();
+        keys
+    }
+
+    fn layers(&self, targets: &[Target]) -> Vec<&Override> {
+        targets.iter().filter_map(|target| self.overrides.get(target)).collect()
+    }
+
+    fn keys_under(&self, layers: &[&Override], stored: &Resource) -> (Setting<String>, Setting<String>) {
+        let declared = |value: &String| Setting::new(value.clone(), definition(stored));
+        let prefix = layers.iter().find_map(|layer| layer.prefix.clone());
+        let prefix = prefix.or_else(|| stored.registration.as_ref()?.prefix.as_ref().map(declared));
+        let middle = layers.iter().find_map(|layer| layer.resource_prefix.clone());
+        (prefix.unwrap_or_else(|| self.default.prefix.clone()), middle.unwrap_or_else(|| declared(&stored.key_prefix)))
     }
 
     /// Where our own records are. No resource may have keys there, in any cluster.

@@ -113,6 +113,7 @@ impl World {
         let disabled =
             |(text, version): &(Text, Text)| DisabledStorage { target: target(text), version: version.to_string() };
         Rules {
+            clusters: Vec::new(),
             encryption: Encryption::default(),
             default: Defaults {
                 cluster: Setting::new(cluster(FIELDS[0][0]), ""),

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::Store;
+use super::Site;
 use super::reader::Feed;
 use crate::backend::Revision;
 use crate::object::{GroupResource, Status};
@@ -23,6 +23,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// The resource as its callers name it, and a text of their choice.
 pub type BookmarkGroup = (GroupResource, String);
 
+#[derive(Clone)]
 pub struct BookmarkPlan {
     /// `None` is only on request.
     pub every: Option<Duration>,
@@ -40,7 +41,7 @@ struct Member {
     asked: Notify,
 }
 
-impl Store {
+impl Site {
     /// Gives how many watches were asked.
     pub async fn request_bookmark(&self, group: &BookmarkGroup) -> Result<usize, Status> {
         let latest = self.place.latest().await?;

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 
-use super::{ObjectName, Store};
-use crate::backend::{Expect, Mutation, Swap, Write};
+use super::{ObjectName, Site};
+use crate::backend::{Expect, Mutation, Swap};
 use crate::object::status::CauseReason;
 use crate::object::{Cause, Freshness, Reason, ResourceVersion, Status};
 
@@ -65,7 +65,7 @@ pub enum Purge {
     OtherVersion(ResourceVersion),
 }
 
-impl Store {
+impl Site {
     /// Converts nothing, so an object whose webhook is down counts as readable.
     pub async fn purge(
         &self,
@@ -88,8 +88,7 @@ impl Store {
                 return Ok(Purge::Removed(value));
             }
             let expect = Expect::Modified(place.revision(value.version));
-            let write = Write { key: key.clone(), expect, mutation: Mutation::Delete, guard: place.fence.clone() };
-            if let Swap::Committed(_) = place.backend.swap(write).await.map_err(|error| place.status(error))? {
+            if let Swap::Committed(_) = place.swap(&key, expect, Mutation::Delete).await? {
                 tracing::warn!("removed the unreadable value of {} in cluster {}", value.key_text(), value.cluster);
                 return Ok(Purge::Removed(value));
             }

@@ -89,7 +89,7 @@ impl Reader for Direct {
             Some(revision) => self.reach(revision).await.map(|()| revision)?,
             None => self.0.latest().await?,
         };
-        let watch = self.0.backend.watch(range, after).await.map_err(|error| self.0.status(error))?;
+        let watch = self.0.watch(range, after).await?;
         Ok((after, Box::new(DirectFeed { place: self.0.clone(), watch })))
     }
 }
@@ -118,7 +118,8 @@ impl Scan for DirectScan {
             Some(entries) => entries,
             None => {
                 let read = Read { at: Some(self.revision), limit: Some(self.limit), ..Read::of(self.rest.clone()) };
-                self.place.read(read).await?.entries
+                // The first page has passed the fence, and that revision stays as it is after a move.
+                self.place.backend.read(read).await.map_err(|error| self.place.status(error))?.entries
             }
         };
         let Some(last) = entries.last() else {

@@ -10,13 +10,14 @@ use super::interest::Interest;
 use super::place::Place;
 use super::reader::{Held, Scan};
 use super::token::Token;
-use super::{ObjectName, Query, Store, Unreadable};
+use super::{ObjectName, Query, Site, Unreadable};
 use crate::backend::Revision;
 use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
 
 /// The most that tags, lengths and a version add to the report of a skipped value.
 const SKIPPED_OVERHEAD: usize = 48;
 
+#[derive(Clone)]
 pub enum ListStart {
     At(Freshness),
     Continue(Token),
@@ -57,7 +58,7 @@ pub struct Listing {
     resume_at: Option<String>,
 }
 
-impl Store {
+impl Site {
     pub async fn list(&self, query: Query, start: ListStart, expected: Option<usize>) -> Result<Listing, Status> {
         let directory = self.place.keys.directory(&query.extent);
         let mut range = self.place.keys.range(&query.extent);
@@ -68,6 +69,9 @@ impl Store {
                 (token.version.map_or(Freshness::Latest, Freshness::Exactly), Some(token.start))
             }
         };
+        if let Freshness::Exactly(version) = freshness {
+            self.place.revision_here(version).map_err(|error| resumable(error, &resume_at))?;
+        }
         let interest = Interest { is_paged: expected.is_some(), ..Interest::of(&query, &self.place.codec) };
         let expected = expected.filter(|_| query.selector.is_empty());
 

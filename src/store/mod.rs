@@ -1,4 +1,4 @@
-//! One resource in one place: its keys, the update loop, pages and watches. Cohabiting resources share a store.
+//! One resource, wherever it is: its keys, the update loop, pages and watches. Cohabiting resources share a store.
 
 mod allowance;
 mod bookmarks;
@@ -6,6 +6,7 @@ mod bounds;
 mod cache;
 mod damage;
 mod direct;
+mod fenced_watch;
 mod interest;
 mod keys;
 mod list;
@@ -13,49 +14,55 @@ mod place;
 mod queue;
 mod reader;
 mod rewrite;
+mod seat;
+mod site;
 mod tenure;
 mod token;
+mod transfer;
 mod update;
 mod watch;
 
 use std::sync::Arc;
-use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
 
 pub use crate::codec::Content;
 pub use allowance::{Allowance, Pool, Share};
 pub use bookmarks::BookmarkPlan;
 pub use cache::Budget;
 pub use damage::{Purge, Unreadable};
+pub use fenced_watch::QUARANTINE;
 pub use keys::{Extent, Keys, ObjectName, Segment};
 pub use list::{ListStart, Listing, Page, PageLimit, Skipped};
 pub use place::backend_status;
 pub use rewrite::{Fate, Rewrite, RewrittenPage, Visit};
+pub use seat::{Berth, Intent, Locator, Seat};
 pub use tenure::{Hold, Tenure};
 pub use token::Token;
+pub use transfer::Transfer;
 pub use update::{Action, Current, Decider, Outcome, Start, Ttl};
 pub use watch::{Batch, Event, Watch, WatchExtras, WatchStart};
 
-use crate::backend::{Backend, Read};
 use crate::codec::encryption::Cipher;
 use crate::codec::{Codec, Form};
 use crate::object::{Freshness, Object, ResourceVersion, Selector, Status};
 use crate::routing::Route;
-use cache::Cache;
-use direct::Direct;
+use bookmarks::BookmarkGroup;
 use place::Place;
-use queue::Queues;
-use reader::Reader;
+use site::Site;
 
-/// How many values the average size is estimated from.
-const SIZE_SAMPLE: usize = 64;
-
+/// Serves each call at the site where the objects are, and again at the next if they have just left.
 pub struct Store {
-    pub allowance: Arc<Allowance>,
-    place: Arc<Place>,
-    reader: Box<dyn Reader>,
-    ttl: Option<Duration>,
+    seat: Arc<Seat>,
+    site: ArcSwapOption<Site>,
+    opening: Mutex<()>,
+    configured_route: Arc<Route>,
+    /// Of the configured route. It translates as any site's does, but may not be what stores.
+    codec: Arc<Codec>,
     tenure: Tenure,
-    queues: Queues,
+    budget: Option<Arc<Budget>>,
+    configured_allowance: Arc<Allowance>,
 }
 
 /// What a list or a watch is after.
@@ -74,80 +81,126 @@ pub struct Stats {
     pub compacted: Option<ResourceVersion>,
 }
 
+/// A macro, since a closure could not lend its arguments to a future that is `Send`.
+macro_rules! at_site {
+    ($store:ident, |$site:ident| $call:expr) => {
+        loop {
+            let $site = $store.site().await?;
+            match $call.await {
+                Err(error) if $site.was_left(&error) => {}
+                outcome => break outcome,
+            }
+        }
+    };
+}
+
 impl Store {
     /// Does no I/O. Without a budget there is no cache.
     pub fn open(
-        route: &Route,
-        backend: Arc<dyn Backend>,
+        configured_route: Arc<Route>,
+        seat: Arc<Seat>,
         tenure: Tenure,
         budget: Option<Arc<Budget>>,
-        allowance: Arc<Allowance>,
+        configured_allowance: Arc<Allowance>,
     ) -> Result<Self, Status> {
-        let version = &route.storage_version.value;
-        let storage = Form::new(&route.stored_as.value, version)
-            .ok_or_else(|| Status::internal(format_args!("the storage version {version} does not exist")))?;
-        let place = Arc::new(Place {
-            cluster: route.cluster.value.name.clone(),
-            backend,
-            keys: Keys::new(route.directory()),
-            codec: Codec::new(
-                storage,
-                route.cohabitants.clone(),
-                &route.conversions,
-                route.media_type.value,
-                Cipher::new(&route.encryption.value),
-            ),
-            offset: 0,
-            fence: None,
-            converting: Default::default(),
-        });
-        let reader: Box<dyn Reader> = match budget {
-            Some(budget) => Box::new(Cache::new(place.clone(), budget)),
-            None => Box::new(Direct(place.clone())),
-        };
-        Ok(Self { allowance, reader, queues: Queues::default(), place, ttl: route.ttl.value, tenure })
+        let (site, opening) = Default::default();
+        let codec = codec_of(&configured_route)?.into();
+        Ok(Self { seat, site, opening, configured_route, codec, tenure, budget, configured_allowance })
     }
 
     pub fn tenure(&self) -> &Tenure {
         &self.tenure
     }
 
-    pub async fn count(&self) -> Result<u64, Status> {
-        Ok(self.place.read(Read { limit: Some(0), ..Read::of(self.place.keys.range(&Extent::All)) }).await?.count)
+    pub fn codec(&self) -> &Codec {
+        &self.codec
     }
 
-    pub fn codec(&self) -> &Codec {
-        &self.place.codec
+    /// That of the cluster where the objects are, once that is known.
+    pub fn allowance(&self) -> Arc<Allowance> {
+        self.site.load().as_ref().map_or(&self.configured_allowance, |site| &site.allowance).clone()
+    }
+
+    /// The route to where the objects were last seen.
+    pub fn actual_route(&self) -> Option<Arc<Route>> {
+        self.seat.current().map(|known| known.berth.route.clone())
+    }
+
+    async fn site(&self) -> Result<Arc<Site>, Status> {
+        match self.site.load_full().filter(|site| !site.place.stay.is_over()) {
+            Some(site) => Ok(site),
+            None => Box::pin(self.open_site()).await,
+        }
+    }
+
+    async fn open_site(&self) -> Result<Arc<Site>, Status> {
+        let known = self.seat.look_again(None, Intent::Read).await?;
+        let _opening = self.opening.lock();
+        if let Some(site) = self.site.load_full().filter(|site| !site.place.stay.is_over()) {
+            return Ok(site);
+        }
+        let route = &known.berth.route;
+        // A codec has its own connections to webhooks.
+        let codec =
+            if Arc::ptr_eq(route, &self.configured_route) { self.codec.clone() } else { codec_of(route)?.into() };
+        let place = Place::new(self.seat.clone(), &known, codec);
+        let site = Arc::new(Site::open(place.into(), &known.berth, self.tenure.clone(), self.budget.clone()));
+        self.site.store(Some(site.clone()));
+        Ok(site)
     }
 
     pub async fn get(&self, name: &ObjectName, freshness: Freshness, form: &Form) -> Result<Option<Object>, Status> {
-        match self.reader.get(&self.place.keys.key(name), freshness).await?.transpose()? {
-            Some(stored) => self.place.codec.present_one(stored.decoded.object, form).await.map(Some),
-            None => Ok(None),
-        }
+        at_site!(self, |site| site.get(name, freshness, form))
+    }
+
+    pub async fn list(&self, query: Query, start: ListStart, expected: Option<usize>) -> Result<Listing, Status> {
+        at_site!(self, |site| site.list(query.clone(), start.clone(), expected))
+    }
+
+    pub async fn watch(&self, query: Query, start: WatchStart, extras: WatchExtras) -> Result<Watch, Status> {
+        at_site!(self, |site| site.watch(query.clone(), start, extras.clone()))
+    }
+
+    pub async fn request_bookmark(&self, group: &BookmarkGroup) -> Result<usize, Status> {
+        at_site!(self, |site| site.request_bookmark(group))
+    }
+
+    pub async fn update(
+        &self,
+        name: &ObjectName,
+        form: &Form,
+        dry_run: bool,
+        decider: &mut impl Decider,
+    ) -> Result<Outcome, Status> {
+        at_site!(self, |site| site.update(name, form, dry_run, decider))
+    }
+
+    pub async fn purge(&self, name: &ObjectName, at: Option<ResourceVersion>, dry_run: bool) -> Result<Purge, Status> {
+        at_site!(self, |site| site.purge(name, at, dry_run))
+    }
+
+    pub async fn rewrite_page(&self, start: &[u8], how: &Rewrite<'_>) -> Result<RewrittenPage, Status> {
+        at_site!(self, |site| site.rewrite_page(start, how))
+    }
+
+    pub async fn count(&self) -> Result<u64, Status> {
+        at_site!(self, |site| site.count())
+    }
+
+    pub async fn stats(&self) -> Result<Stats, Status> {
+        at_site!(self, |site| site.stats())
     }
 
     /// Compacts the whole cluster, not only this resource.
     pub async fn compact(&self, version: ResourceVersion) -> Result<(), Status> {
-        let (place, latest) = (&self.place, self.place.version(self.place.latest().await?));
-        if version > latest {
-            return Err(Status::bad_request(format_args!(
-                "version {version} is not reached yet; the latest is {latest}"
-            )));
-        }
-        place.backend.compact(place.revision(version)).await.map_err(|error| place.status(error))
+        at_site!(self, |site| site.compact(version))
     }
+}
 
-    pub async fn stats(&self) -> Result<Stats, Status> {
-        let place = &self.place;
-        let sample = place.read(Read { limit: Some(SIZE_SAMPLE), ..Read::of(place.keys.range(&Extent::All)) }).await?;
-        let compacted = place.backend.compacted().await.map_err(|error| place.status(error))?;
-        let sampled_bytes: usize = sample.entries.iter().map(|entry| entry.value.len()).sum();
-        Ok(Stats {
-            count: sample.count,
-            average_bytes: sampled_bytes / sample.entries.len().max(1),
-            version: place.version(sample.latest),
-            compacted: compacted.map(|revision| place.version(revision)),
-        })
-    }
+fn codec_of(route: &Route) -> Result<Codec, Status> {
+    let version = &route.storage_version.value;
+    let storage = Form::new(&route.stored_as.value, version)
+        .ok_or_else(|| Status::internal(format_args!("the storage version {version} does not exist")))?;
+    let cipher = Cipher::new(&route.encryption.value);
+    Ok(Codec::new(storage, route.cohabitants.clone(), &route.conversions, route.media_type.value, cipher))
 }

@@ -1,25 +1,37 @@
 //! Where one resource's data is, and the only translation between a backend's terms and a caller's.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
 
 use super::Unreadable;
+use super::fenced_watch::FencedWatch;
 use super::keys::Keys;
-use crate::backend::{self, Backend, Entry, Guard, KeyRange, Page, Read, Revision};
+use super::seat::{Intent, Known, Seat, Stay};
+use crate::backend::{self, Backend, Entry, Expect, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
 use crate::codec::{Codec, Decoded, Undecodable};
 use crate::object::{Reason, ResourceVersion, Status};
+
+/// Long enough to spare the cluster, and short beside the pause of a move.
+const FROZEN_POLL: Duration = Duration::from_millis(5);
 
 pub struct Place {
     /// For errors.
     pub cluster: String,
     pub backend: Arc<dyn Backend>,
     pub keys: Keys,
-    pub codec: Codec,
+    pub codec: Arc<Codec>,
     /// Added to a revision to give a resource version. Zero until the resource has been moved.
-    pub offset: i64,
-    /// Checked with every write and every read of the backend.
-    pub fence: Option<Guard>,
+    offset: i64,
+    /// The revisions before this one are of a copy that was being made.
+    pub since: Revision,
+    seat: Arc<Seat>,
+    pub stay: Arc<Stay>,
+    /// When the last call was made that found the fence standing.
+    confirmed: Mutex<Option<Instant>>,
     /// Held by the watcher that is calling a webhook, so that the others can use its answer.
     pub converting: tokio::sync::Mutex<()>,
 }
@@ -33,6 +45,26 @@ pub struct Stored {
 }
 
 impl Place {
+    pub fn new(seat: Arc<Seat>, Known { berth, stay }: &Known, codec: Arc<Codec>) -> Self {
+        Self {
+            cluster: berth.route.cluster.value.name.clone(),
+            backend: berth.backend.clone(),
+            keys: Keys::new(berth.route.directory()),
+            codec,
+            offset: berth.offset,
+            since: berth.since,
+            seat,
+            stay: stay.clone(),
+            confirmed: Mutex::default(),
+            converting: Default::default(),
+        }
+    }
+
+    /// Fails for a version from before the resource came here.
+    pub fn revision_here(&self, version: ResourceVersion) -> Result<Revision, Status> {
+        Some(self.revision(version)).filter(|revision| *revision >= self.since).ok_or_else(moved)
+    }
+
     pub fn version(&self, revision: Revision) -> ResourceVersion {
         ResourceVersion(revision.0.saturating_add(self.offset).try_into().unwrap_or(0))
     }
@@ -66,8 +98,57 @@ impl Place {
         held.as_ref().map_or_else(|value| self.revision(value.version), |stored| stored.revision)
     }
 
+    /// Like every call below, it fails as Expired if the resource has left.
     pub async fn read(&self, read: Read) -> Result<Page, Status> {
-        self.backend.read(Read { guard: self.fence.clone(), ..read }).await.map_err(|error| self.status(error))
+        let mut known = self.here(self.seat.current())?;
+        loop {
+            let asked = Instant::now();
+            match known.berth.read(read.clone()).await {
+                Err(backend::Error::Fenced) => known = self.look_again(&known, Intent::Read).await?,
+                outcome => return self.confirm(asked, outcome),
+            }
+        }
+    }
+
+    /// Waits while the fence is frozen.
+    pub async fn swap(&self, key: &Bytes, expect: Expect, mutation: Mutation) -> Result<Swap, Status> {
+        let (mut known, mut pause) = (self.here(self.seat.current())?, None);
+        loop {
+            if known.berth.admits_writes {
+                let (asked, guard) = (Instant::now(), Some(known.berth.guard.clone()));
+                match self.backend.swap(Write { key: key.clone(), expect, mutation: mutation.clone(), guard }).await {
+                    Err(backend::Error::Fenced) => {}
+                    outcome => return self.confirm(asked, outcome),
+                }
+            } else if let Some(pause) = pause.replace(FROZEN_POLL) {
+                sleep(pause).await;
+            }
+            known = self.look_again(&known, Intent::Write).await?;
+        }
+    }
+
+    pub async fn watch(self: &Arc<Self>, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Status> {
+        let watch = self.backend.watch(range, after).await.map_err(|error| self.status(error))?;
+        Ok(Box::new(FencedWatch::new(self.clone(), watch)))
+    }
+
+    pub fn is_confirmed_within(&self, time: Duration) -> bool {
+        self.confirmed.lock().is_some_and(|asked| asked.elapsed() < time)
+    }
+
+    fn confirm<T>(&self, asked: Instant, outcome: Result<T, backend::Error>) -> Result<T, Status> {
+        let answer = outcome.map_err(|error| self.status(error))?;
+        let mut confirmed = self.confirmed.lock();
+        *confirmed = (*confirmed).max(Some(asked));
+        Ok(answer)
+    }
+
+    async fn look_again(&self, seen: &Arc<Known>, intent: Intent) -> Result<Arc<Known>, Status> {
+        self.here(Some(Box::pin(self.seat.look_again(Some(seen), intent)).await?))
+    }
+
+    fn here(&self, known: Option<Arc<Known>>) -> Result<Arc<Known>, Status> {
+        known.filter(|known| Arc::ptr_eq(&known.stay, &self.stay)).ok_or_else(moved)
     }
 
     /// The backend's latest revision, at the cost of the smallest read.
@@ -86,10 +167,15 @@ impl Place {
     }
 }
 
+fn moved() -> Status {
+    Status::new(Reason::Expired, "too old resource version: the resource has been moved; list again")
+}
+
 pub fn backend_status(cluster: &str, error: backend::Error) -> Status {
     let message = format!("cluster {cluster}: {error}");
     match error {
-        backend::Error::Unavailable(_) | backend::Error::Fenced => Status::unavailable(message),
+        backend::Error::Unavailable(_) => Status::unavailable(message),
+        backend::Error::Fenced => moved(),
         backend::Error::OutcomeUnknown(_) => Status::new(Reason::Timeout, message).with(|it| it.outcome_unknown = true),
         backend::Error::Full(_) => Status::new(Reason::TooManyRequests, message).with(|it| it.outcome_unknown = true),
         backend::Error::ReadOnly => Status::new(Reason::MethodNotAllowed, message),

@@ -6,11 +6,11 @@
 use futures::{StreamExt, stream};
 
 use super::place::Stored;
-use super::{Extent, Store, Unreadable};
-use crate::backend::{self, Expect, Mutation, Read, Swap, Write};
+use super::{Extent, Site, Unreadable};
+use crate::backend::{Expect, Mutation, Read, Swap};
 use crate::codec::{Content, Form, Staleness};
 use crate::object::json::Map;
-use crate::object::{Object, Status};
+use crate::object::{Object, Reason, Status};
 
 const PAGE_KEYS: usize = 100;
 const CONCURRENT_WRITES: usize = 16;
@@ -80,7 +80,7 @@ impl Rewrite<'_> {
     }
 }
 
-impl Store {
+impl Site {
     /// An error is the cluster's. What is wrong with one object is in its visit.
     pub async fn rewrite_page(&self, start: &[u8], how: &Rewrite<'_>) -> Result<RewrittenPage, Status> {
         let directory = self.place.keys.directory(&Extent::All);
@@ -135,21 +135,16 @@ impl Store {
                 Ok(value) => value,
                 Err(error) => break Fate::Failed(error.to_string()),
             };
-            let write = Write {
-                key: stored.key.clone(),
-                expect: Expect::Modified(stored.revision),
-                mutation: Mutation::Replace(value),
-                guard: place.fence.clone(),
-            };
-            stored = match place.backend.swap(write).await {
+            let swap = place.swap(&stored.key, Expect::Modified(stored.revision), Mutation::Replace(value)).await;
+            stored = match swap {
                 Ok(Swap::Committed(_)) => break Fate::Rewritten,
                 Ok(Swap::Lost { current: None, .. }) => break Fate::Untouched,
                 Ok(Swap::Lost { current: Some(entry), .. }) => match place.decode(entry) {
                     Ok(latest) => latest,
                     Err(value) => return Ok(Visit::Unreadable(value)),
                 },
-                Err(error @ backend::Error::TooLarge) => break Fate::Failed(error.to_string()),
-                Err(error) => return Err(place.status(error)),
+                Err(error) if error.reason == Reason::RequestEntityTooLarge => break Fate::Failed(error.to_string()),
+                Err(error) => return Err(error),
             };
             (object, is_outdated) = (stored.decoded.object.clone(), how.examine(&stored)?.is_outdated());
         };

@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::keys::ObjectName;
 use super::place::Stored;
-use super::{Store, bounds};
-use crate::backend::{Expect, Mutation, Swap, Write};
+use super::{Site, bounds};
+use crate::backend::{Expect, Mutation, Swap};
 use crate::codec::{Content, Draft, Form};
 use crate::object::{Freshness, Object, Status};
 
@@ -51,6 +51,11 @@ pub trait Decider: Send {
 
     fn start(&self) -> Start;
 
+    /// The last decision was not written, since the resource has just moved. It is asked for again, from the start.
+    fn take_back(&mut self, _unwritten: &Object) -> Result<(), Status> {
+        Ok(())
+    }
+
     /// Whether an object that is too large may lose its managed fields to fit.
     fn may_shed_managers(&self) -> bool {
         false
@@ -88,7 +93,7 @@ enum Plan {
     },
 }
 
-impl Store {
+impl Site {
     pub async fn update(
         &self,
         name: &ObjectName,
@@ -112,12 +117,18 @@ impl Store {
         loop {
             let unwritten = match self.plan(&key, current.as_ref(), form, dry_run, decider).await {
                 Ok(Plan::Write { mutation, answer, outcome }) => {
-                    match self.swap(&key, current.as_ref(), mutation).await? {
-                        Swap::Committed(revision) => return Ok(outcome(answer.at(Some(self.place.version(revision))))),
-                        Swap::Lost { current: latest, .. } => {
+                    match self.swap(&key, current.as_ref(), mutation).await {
+                        Ok(Swap::Committed(revision)) => {
+                            return Ok(outcome(answer.at(Some(self.place.version(revision)))));
+                        }
+                        Ok(Swap::Lost { current: latest, .. }) => {
                             (current, is_guess) = (latest.map(|entry| self.place.decode(entry)).transpose()?, false);
                             continue;
                         }
+                        Err(error) if self.was_left(&error) => {
+                            return decider.take_back(&answer.at(None)).and(Err(error));
+                        }
+                        Err(error) => return Err(error),
                     }
                 }
                 Ok(Plan::Unwritten(outcome)) => Ok(outcome),
@@ -144,8 +155,7 @@ impl Store {
         };
         let expect = current.map_or(Expect::Absent, |stored| Expect::Modified(stored.revision));
         let _pass = self.tenure.admit_write().await?;
-        let write = Write { key: key.clone(), expect, mutation, guard: self.place.fence.clone() };
-        let swap = self.place.backend.swap(write).await.map_err(|error| self.place.status(error))?;
+        let swap = self.place.swap(key, expect, mutation).await?;
         if let Swap::Committed(revision) = swap {
             self.reader.note_commit(key, value, revision);
         }

@@ -10,7 +10,7 @@ use super::interest::Interest;
 use super::list::{ListStart, Listing, PageLimit};
 use super::place::Place;
 use super::reader::{Feed, Held, Sides, Step, Transition};
-use super::{Query, Store, Tenure};
+use super::{Query, Site, Tenure};
 use crate::backend::Revision;
 use crate::codec::Form;
 use crate::object::{Freshness, Object, ResourceVersion, Status};
@@ -63,16 +63,16 @@ pub struct Watch {
 }
 
 /// What a watch sends beside the changes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct WatchExtras {
     pub bookmarks: Option<BookmarkPlan>,
     pub previous: bool,
 }
 
-impl Store {
+impl Site {
     pub async fn watch(&self, query: Query, start: WatchStart, extras: WatchExtras) -> Result<Watch, Status> {
         let (initial, after) = match start {
-            WatchStart::After(version) => (None, Some(self.place.revision(version))),
+            WatchStart::After(version) => (None, Some(self.place.revision_here(version)?)),
             WatchStart::Now => (None, None),
             WatchStart::State { freshness, mark_end } => {
                 let listing = self.list(query.clone(), ListStart::At(freshness), None).await?;

@@ -31,7 +31,7 @@ pub use self::restore::{NotRestored, Restore};
 pub use self::staged::Staged;
 use self::watch::{EmbeddedWatch, Tail};
 use self::writer::{Command, Reply, Writer};
-use super::{Backend, EndpointHealth, Error, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, EndpointHealth, Error, KeyRange, Load, Mutation, Page, Read, Revision, Swap, Watch, Write};
 
 /// Above the largest `limits.objectBytes`, which the store enforces, so that whatever was stored can be marked as deleted.
 const MAX_WRITE_BYTES: usize = 12 << 20;
@@ -101,6 +101,10 @@ impl Backend for Embedded {
             return Err(Error::TooLarge);
         }
         self.submit(|reply| Command::Swap(write, reply)).await
+    }
+
+    async fn load(&self, load: Load) -> Result<(), Error> {
+        self.submit(|reply| Command::Load(load, reply)).await
     }
 
     async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Error> {

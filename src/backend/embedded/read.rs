@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::time::Duration;
 
 use bytes::Bytes;
 use redb::{ReadTransaction, ReadableTable};
@@ -27,7 +28,7 @@ pub fn page(transaction: &ReadTransaction, read: &Read) -> Result<Page, Fault> {
         Some(at) => changed_since(&log, &read.range, at)?,
     };
 
-    let mut page = Page { entries: Vec::new(), count: 0, latest: Revision(span.latest) };
+    let mut page = Page { entries: Vec::new(), ttls: Vec::new(), count: 0, latest: Revision(span.latest) };
     let mut visit = |key: &[u8], modified: i64| -> Result<(), Fault> {
         if modified == 0 {
             return Ok(());
@@ -51,6 +52,10 @@ pub fn page(transaction: &ReadTransaction, read: &Read) -> Result<Page, Fault> {
         }
     }
     undone.try_for_each(|(key, modified)| visit(&key, modified))?;
+    for entry in page.entries.iter().filter(|_| read.with_ttls) {
+        let deadline = keys.get(&entry.key[..])?.map(|row| row.value().1).filter(|&deadline| deadline != 0);
+        page.ttls.push(deadline.map(|deadline| Duration::from_millis(deadline).saturating_sub(format::now())));
+    }
     Ok(page)
 }
 

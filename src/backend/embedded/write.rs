@@ -9,7 +9,7 @@ use super::format::{
     self, DEADLINES, Fault, KEYS, KeyRow, LOG, LogRow, META, META_COMPACTED, Span, VALUES, milliseconds,
 };
 use super::shrink::CHANGE_BYTES;
-use crate::backend::{Change, Error, Mutation, Revision, Swap, Write};
+use crate::backend::{Change, Error, Load, Mutation, Revision, Swap, Write};
 
 /// Bounds on the housekeeping in one transaction, so that writes do not wait long behind it.
 const EXPIRE_KEYS: usize = 256;
@@ -67,15 +67,30 @@ impl<'t> Batch<'t> {
             return Ok(Ok(Swap::Lost { current, latest: Revision(self.span.latest) }));
         }
         match &write.mutation {
-            Mutation::Put { value, ttl } => {
-                let deadline = ttl.map_or(0, |ttl| milliseconds(self.now.saturating_add(ttl)).saturating_add(1));
-                self.change(&write.key, Some(value), deadline)?;
-            }
+            Mutation::Put { value, ttl } => self.change(&write.key, Some(value), self.deadline(*ttl))?,
             Mutation::Replace(value) => self.change(&write.key, Some(value), deadline)?,
             Mutation::Delete if modified == 0 => {}
             Mutation::Delete => self.change(&write.key, None, 0)?,
         }
         Ok(Ok(Swap::Committed(Revision(self.span.latest))))
+    }
+
+    pub fn load(&mut self, load: &Load) -> Result<Result<(), Error>, Fault> {
+        if !format::holds(&self.keys, Some(&load.guard))? {
+            return Ok(Err(Error::Fenced));
+        }
+        for (key, parcel) in &load.changes {
+            match parcel {
+                Some(parcel) => self.change(key, Some(&parcel.value), self.deadline(parcel.ttl))?,
+                None if self.keys.get(&key[..])?.is_none() => {}
+                None => self.change(key, None, 0)?,
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    fn deadline(&self, ttl: Option<Duration>) -> u64 {
+        ttl.map_or(0, |ttl| milliseconds(self.now.saturating_add(ttl)).saturating_add(1))
     }
 
     /// Takes effect at once. [`Self::finish`] frees the space, a part in each transaction.

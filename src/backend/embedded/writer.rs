@@ -11,7 +11,7 @@ use super::format::{Span, now};
 use super::shrink::Shrinker;
 use super::watch::Tail;
 use super::write::Batch;
-use crate::backend::{Error, Revision, Swap, Write};
+use crate::backend::{Error, Load, Revision, Swap, Write};
 
 const BATCH_BYTES: usize = 4 << 20;
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(1);
@@ -23,6 +23,7 @@ const SHRINK_POLL: Duration = Duration::from_millis(20);
 
 pub enum Command {
     Swap(Write, Reply<Swap>),
+    Load(Load, Reply<()>),
     Compact(Revision, Reply<()>),
     /// A read has met an I/O error, after so many reopenings. The sender is dropped when it may try again.
     Reopen(u64, oneshot::Sender<()>),
@@ -48,6 +49,7 @@ impl<T> Reply<T> {
 #[derive(Default)]
 struct Work {
     swaps: Vec<(Write, Reply<Swap>)>,
+    loads: Vec<(Load, Reply<()>)>,
     compactions: Vec<(Revision, Reply<()>)>,
     periodic_compaction: Option<Revision>,
     failed_reads: Vec<(u64, oneshot::Sender<()>)>,
@@ -63,6 +65,10 @@ impl Work {
                     bytes += super::size(&write);
                     work.swaps.push((write, reply));
                 }
+                Command::Load(load, reply) => {
+                    bytes += load.changes.iter().flat_map(|(_, parcel)| parcel).map(|it| it.value.len()).sum::<usize>();
+                    work.loads.push((load, reply));
+                }
                 Command::Compact(revision, reply) => work.compactions.push((revision, reply)),
                 Command::Reopen(reopenings, waiter) => work.failed_reads.push((reopenings, waiter)),
                 Command::Close => work.close = true,
@@ -76,17 +82,20 @@ impl Work {
 
     fn answer(self, answers: Answers) {
         self.swaps.into_iter().zip(answers.swaps).for_each(|((_, reply), answer)| reply.send(answer));
+        self.loads.into_iter().zip(answers.loads).for_each(|((_, reply), answer)| reply.send(answer));
         self.compactions.into_iter().zip(answers.compactions).for_each(|((_, reply), answer)| reply.send(answer));
     }
 
     fn fail(self, error: &Error) {
         self.swaps.into_iter().for_each(|(_, reply)| reply.send(Err(error.clone())));
+        self.loads.into_iter().for_each(|(_, reply)| reply.send(Err(error.clone())));
         self.compactions.into_iter().for_each(|(_, reply)| reply.send(Err(error.clone())));
     }
 }
 
 struct Answers {
     swaps: Vec<Result<Swap, Error>>,
+    loads: Vec<Result<(), Error>>,
     compactions: Vec<Result<(), Error>>,
 }
 
@@ -218,6 +227,7 @@ impl Writer {
             let mut batch = Batch::begin(&transaction, now())?;
             batch.expire()?;
             let swaps = work.swaps.iter().map(|(write, _)| batch.swap(write)).collect::<Result<_, _>>()?;
+            let loads = work.loads.iter().map(|(load, _)| batch.load(load)).collect::<Result<_, _>>()?;
             let revisions = work.compactions.iter().map(|(revision, _)| *revision).chain(work.periodic_compaction);
             let compactions = revisions.map(|revision| batch.compact(revision)).collect::<Result<_, _>>()?;
             let summary = batch.finish(!self.shrinker.is_running())?;
@@ -227,7 +237,7 @@ impl Writer {
             } else {
                 transaction.abort()?;
             }
-            Ok((Answers { swaps, compactions }, summary))
+            Ok((Answers { swaps, loads, compactions }, summary))
         });
         let (answers, summary) = outcome.map_err(|fault| self.file.classify(fault, class))?;
         self.next_chore = summary.next_chore;

@@ -12,7 +12,7 @@ use super::cluster::Cluster;
 use super::kv;
 use crate::backend::{Error, Page, Read};
 
-/// Half of what etcd allows by default.
+/// Half of what etcd allows by default, since each may have a guard.
 const MAX_READS: usize = 64;
 
 type Answer = oneshot::Sender<Result<Page, Error>>;
@@ -27,7 +27,7 @@ pub struct Glances {
 pub fn is_glance(read: &Read) -> bool {
     (read.keys_only || read.limit == Some(0))
         && read.at.is_none()
-        && read.guard.is_none()
+        && !read.with_ttls
         && kv::bounds(&read.range).1.is_empty()
 }
 
@@ -80,7 +80,7 @@ async fn send(cluster: &Cluster, reads: Vec<Read>, mut answers: Vec<Answer>) {
     if reads.len() > 1 {
         match unless_abandoned(kv::read_together(cluster, &reads), &mut answers).await {
             Some(Ok(pages)) => {
-                return answers.into_iter().zip(pages).for_each(|(answer, page)| drop(answer.send(Ok(page))));
+                return answers.into_iter().zip(pages).for_each(|(answer, page)| drop(answer.send(page)));
             }
             // etcd refuses a whole transaction for one key that is forbidden, and any when it is full.
             Some(Err(_)) => {}

@@ -1,40 +1,67 @@
 //! Reads and swaps as etcd's requests, and their answers as ours.
 
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
 use etcd_client::proto::{PbKeyValue, PbRangeResponse, PbResponseHeader, PbResponseOp, PbTxnOpResponse};
 use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp};
 
 use super::cluster::Cluster;
 use super::failure::Failure;
-use crate::backend::{Entry, Error, Expect, KeyRange, Mutation, Page, Read, Revision, Swap, Write};
+use super::lease;
+use crate::backend::{
+    Entry, Error, Expect, Guard, KeyRange, Load, Mutation, Page, Parcel, Read, Revision, Swap, Write,
+};
 
 pub async fn read(cluster: &Cluster, read: &Read) -> Result<Page, Error> {
     // etcd would take these for "the latest".
     if read.at.is_some_and(|at| at.0 < 1) {
         return Err(Error::Compacted);
     }
-    let (key, end) = bounds(&read.range);
-    let Some(guard) = &read.guard else {
-        let call = cluster.repeatable(|member| async move { member.kv().get(key, Some(options(read, end))).await });
-        let response = call.await?.0;
-        return Ok(page(revision(response.header.as_ref()), response));
+    let (latest, range) = match &read.guard {
+        None => get(cluster, read).await?,
+        Some(guard) => get_guarded(cluster, read, guard).await?,
     };
-    let txn =
-        || Txn::new().when([compare(&guard.key, guard.expect)]).and_then([TxnOp::get(key, Some(options(read, end)))]);
-    let response = cluster.repeatable(|member| async move { member.kv().txn(txn()).await }).await?.0;
+    let mut ttls = Vec::new();
+    if read.with_ttls {
+        ttls = Box::pin(lease::remaining(cluster, &Vec::from_iter(range.kvs.iter().map(|kv| kv.lease)))).await?;
+    }
+    Ok(Page { ttls, ..page(latest, range) })
+}
+
+async fn get(cluster: &Cluster, read: &Read) -> Result<(Revision, PbRangeResponse), Error> {
+    let (key, end) = bounds(&read.range);
+    let call = cluster.repeatable(|member| async move { member.kv().get(key, Some(options(read, end))).await });
+    let response = call.await?.0;
+    Ok((revision(response.header.as_ref()), response))
+}
+
+async fn get_guarded(cluster: &Cluster, read: &Read, guard: &Guard) -> Result<(Revision, PbRangeResponse), Error> {
+    let txn = || Txn::new().when([compare(&guard.key, guard.expect)]).and_then([operation(read)]);
+    let response = match cluster.repeatable(|member| async move { member.kv().txn(txn()).await }).await {
+        Err(Error::Full(_)) => return Box::pin(get_then_check(cluster, read, guard)).await,
+        outcome => outcome?.0,
+    };
     if !response.succeeded {
         return Err(Error::Fenced);
     }
-    let range = ranges(response.responses).next().ok_or_else(incomplete_answer)?;
-    Ok(page(revision(response.header.as_ref()), range))
+    Ok((revision(response.header.as_ref()), ranges(response.responses).next().ok_or_else(incomplete_answer)?))
 }
 
-/// For reads of the latest state that have no guard.
-pub async fn read_together(cluster: &Cluster, reads: &[Read]) -> Result<Vec<Page>, Error> {
-    let get = |read: &Read| {
-        let (key, end) = bounds(&read.range);
-        TxnOp::get(key, Some(options(read, end)))
-    };
-    let txn = || Txn::new().and_then(reads.iter().map(get).collect::<Vec<_>>());
+/// A full etcd refuses every transaction. A key that has its old revision afterwards had it during the read.
+async fn get_then_check(cluster: &Cluster, read: &Read, guard: &Guard) -> Result<(Revision, PbRangeResponse), Error> {
+    let outcome = get(cluster, read).await;
+    if modified(&get(cluster, &glance_at(guard)).await?.1) == guard.expect.modified() {
+        outcome
+    } else {
+        Err(Error::Fenced)
+    }
+}
+
+/// For reads of the latest state. Each has its own guard, so these are read beside them and compared here.
+pub async fn read_together(cluster: &Cluster, reads: &[Read]) -> Result<Vec<Result<Page, Error>>, Error> {
+    let guards: BTreeMap<_, _> = reads.iter().flat_map(|read| &read.guard).map(|it| (&it.key, glance_at(it))).collect();
+    let txn = || Txn::new().and_then(Vec::from_iter(guards.values().chain(reads).map(operation)));
     let response = cluster
         .repeatable(|member| {
             let txn = txn();
@@ -42,9 +69,46 @@ pub async fn read_together(cluster: &Cluster, reads: &[Read]) -> Result<Vec<Page
         })
         .await?
         .0;
-    let latest = revision(response.header.as_ref());
-    let pages: Vec<_> = ranges(response.responses).map(|range| page(latest, range)).collect();
+    let (latest, mut ranges) = (revision(response.header.as_ref()), ranges(response.responses));
+    let found: BTreeMap<_, _> = guards.keys().zip(&mut ranges).map(|(&key, range)| (key, modified(&range))).collect();
+    let answer = |(read, range): (&Read, _)| match &read.guard {
+        Some(guard) if found.get(&guard.key) != Some(&guard.expect.modified()) => Err(Error::Fenced),
+        _ => Ok(page(latest, range)),
+    };
+    let pages: Vec<_> = reads.iter().zip(ranges).map(answer).collect();
     if pages.len() == reads.len() { Ok(pages) } else { Err(incomplete_answer()) }
+}
+
+fn glance_at(guard: &Guard) -> Read {
+    Read { keys_only: true, ..Read::of(KeyRange::single(&guard.key)) }
+}
+
+fn modified(range: &PbRangeResponse) -> i64 {
+    range.kvs.first().map_or(0, |kv| kv.mod_revision)
+}
+
+fn operation(read: &Read) -> TxnOp {
+    let (key, end) = bounds(&read.range);
+    TxnOp::get(key, Some(options(read, end)))
+}
+
+/// `leases` has an item for each change.
+pub async fn load(cluster: &Cluster, load: &Load, leases: &[Option<i64>]) -> Result<(), Failure> {
+    let change = |((key, parcel), lease): (&(Bytes, Option<Parcel>), &Option<i64>)| match parcel {
+        Some(parcel) => TxnOp::put(&key[..], &parcel.value[..], lease.map(|id| PutOptions::new().with_lease(id))),
+        None => TxnOp::delete(&key[..], None),
+    };
+    let txn = || {
+        let changes = Vec::from_iter(load.changes.iter().zip(leases).map(change));
+        Txn::new().when([compare(&load.guard.key, load.guard.expect)]).and_then(changes)
+    };
+    let response = cluster
+        .once(|member| {
+            let txn = txn();
+            async move { member.kv().txn(txn).await }
+        })
+        .await?;
+    if response.succeeded() { Ok(()) } else { Err(Failure::Final(Error::Fenced)) }
 }
 
 pub async fn swap(cluster: &Cluster, write: &Write, lease: Option<i64>) -> Result<Swap, Failure> {
@@ -105,7 +169,12 @@ fn options(read: &Read, end: &[u8]) -> GetOptions {
 }
 
 fn page(latest: Revision, range: PbRangeResponse) -> Page {
-    Page { count: range.count.unsigned_abs(), entries: range.kvs.into_iter().map(entry).collect(), latest }
+    Page {
+        count: range.count.unsigned_abs(),
+        entries: range.kvs.into_iter().map(entry).collect(),
+        ttls: Vec::new(),
+        latest,
+    }
 }
 
 fn transaction(write: &Write, lease: Option<i64>) -> Txn {

@@ -20,7 +20,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::join_all;
+use futures::FutureExt;
+use futures::future::{OptionFuture, join_all, try_join_all};
 use tokio_util::sync::CancellationToken;
 
 use self::cluster::Cluster;
@@ -28,7 +29,7 @@ use self::failure::Failure;
 use self::glances::{Glances, is_glance};
 use self::lease::Leases;
 pub use self::login::EtcdLogin;
-use super::{Backend, EndpointHealth, Error, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, EndpointHealth, Error, KeyRange, Load, Mutation, Page, Read, Revision, Swap, Watch, Write};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EtcdOptions {
@@ -100,6 +101,18 @@ impl Backend for Etcd {
                 kv::swap(&self.cluster, &write, None).await.map_err(Failure::of_write)
             }
         }
+    }
+
+    async fn load(&self, load: Load) -> Result<(), Error> {
+        let lease = |(_, parcel): &(_, Option<super::Parcel>)| {
+            let grant = parcel.as_ref().and_then(|it| it.ttl).map(|ttl| self.leases.take_exact(ttl));
+            OptionFuture::from(grant).map(Option::transpose)
+        };
+        let leases = try_join_all(load.changes.iter().map(lease).collect::<Vec<_>>()).await?;
+        kv::load(&self.cluster, &load, &leases).await.map_err(|failure| {
+            leases.iter().flatten().for_each(|&lease| self.leases.forget(lease));
+            failure.of_write()
+        })
     }
 
     async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Error> {

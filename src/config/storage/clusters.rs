@@ -86,6 +86,10 @@ impl Clusters {
         clusters
     }
 
+    pub fn all(&self) -> Vec<Arc<Cluster>> {
+        self.by_name.values().flatten().cloned().collect()
+    }
+
     pub fn get(&self, name: &Located<String>, report: &mut Report) -> Option<Arc<Cluster>> {
         let found = self.by_name.get(&name.value);
         if found.is_none() {

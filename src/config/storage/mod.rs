@@ -98,6 +98,7 @@ impl Declared {
         });
         let disabled = self.storage_disabled.iter().map(|rule| rule.value.clone()).collect();
         let mut rules = Rules {
+            clusters: clusters.all(),
             default: Defaults {
                 cluster: clusters.default?,
                 prefix: self.default_prefix.clone().unwrap_or_else(|| Setting::new(DEFAULT_PREFIX.into(), BUILT_IN)),

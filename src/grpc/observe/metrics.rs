@@ -25,6 +25,7 @@ pub fn gather(Endpoints { control, health, requests }: &Endpoints) -> Registry {
             "0 while the latest configuration is refused",
             state.last_error.is_none().into(),
         ),
+        ("pending_moves", "Resources that are served from another place than the configured one", state.pending_moves),
         ("unusable_crds", "Stored CustomResourceDefinitions that cannot be served", state.unusable_crds.len()),
         ("unusable_registrations", "Registered resources that cannot be served", state.unusable_registrations),
     ] {

@@ -63,7 +63,7 @@ async fn fill(place: &Arc<Place>, share: &mut Share) -> Result<(Arc<Live>, Box<d
             return Err(End::Detached);
         }
     }
-    let watch = place.backend.watch(range, scan.revision()).await.map_err(|error| End::Failed(place.status(error)))?;
+    let watch = place.watch(range, scan.revision()).await.map_err(End::Failed)?;
     let live = Arc::new(Live::new(objects, scan.revision()));
     live.has_progress.store(watch.request_progress(), Relaxed);
     Ok((live, watch))

@@ -1,0 +1,220 @@
+//! Finds a resource by its records, and completes a claim or a move that it finds half done.
+//!
+//! The fences are the truth, and the directory says where to start. A fence is opened only by one who has read it, and
+//! has afterwards found the directory in agreement, so a replica that was frozen in between loses its swap.
+
+use tokio::time::timeout;
+
+use super::atlas::{Atlas, PATIENCE, Party, undeclared};
+use super::records::{Fence, Home, Location, Placement};
+use super::shelf::Seen;
+use super::spot::{Heir, Post, Spot};
+use crate::object::{GroupResource, Status};
+
+/// Far more than a chain of moves or of lost races needs.
+const MAX_STEPS: usize = 32;
+
+pub enum Found {
+    Placed(Post),
+    /// Where its objects are, or else where they would go.
+    Unclaimed {
+        spot: Spot,
+        fence: Seen<Fence>,
+        has_objects: bool,
+    },
+}
+
+impl Found {
+    pub fn spot(&self) -> &Spot {
+        let (Self::Placed(Post { spot, .. }) | Self::Unclaimed { spot, .. }) = self;
+        spot
+    }
+}
+
+fn restless(party: &Party) -> Status {
+    Status::unavailable(format_args!(
+        "the placement of {} keeps changing, or its records lead in a circle",
+        party.name()
+    ))
+}
+
+impl Atlas {
+    pub async fn find(&self, party: &Party) -> Result<Found, Status> {
+        match self.records_or_fence(party).await? {
+            Ok(records) => self.find_by(party, records).await,
+            Err(found) => Ok(found),
+        }
+    }
+
+    /// Claims a place if the resource has none, and sees to it that each of its names leads there.
+    pub async fn place(&self, party: &Party) -> Result<Post, Status> {
+        self.control.check_writable()?;
+        for _ in 0..MAX_STEPS {
+            let found = match self.records_or_fence(party).await? {
+                Ok(records) => self.find_by(party, records).await?,
+                Err(Found::Placed(post)) => return Ok(post),
+                Err(unclaimed) => unclaimed,
+            };
+            match found {
+                Found::Placed(post) if self.enrol(party, &post).await? => return Ok(post),
+                Found::Placed(_) => {}
+                Found::Unclaimed { spot, fence, .. } => {
+                    // A resource that takes over another's keys takes over their versions.
+                    let offset = fence.content.filter(Fence::is_serving).map_or(0, |fence| fence.home().offset);
+                    let anchor = self.directory.get(party.anchor()).await?;
+                    if anchor.content.is_none() {
+                        self.directory
+                            .shelf
+                            .put(&anchor.guard, &Placement::at(Home::first(spot.location, offset)))
+                            .await?;
+                    }
+                }
+            }
+        }
+        Err(restless(party))
+    }
+
+    /// Without the default cluster, a fence is enough to go on serving.
+    async fn records_or_fence(&self, party: &Party) -> Result<Result<Vec<Seen<Placement>>, Found>, Status> {
+        let mut records = std::pin::pin!(self.directory.get_each(&party.names));
+        let failure = match timeout(PATIENCE, &mut records).await {
+            Ok(Ok(records)) => return Ok(Ok(records)),
+            Ok(Err(error)) => Some(error),
+            Err(_) => None,
+        };
+        let by_fence = async {
+            match self.search(party, false).await.ok()? {
+                found @ Found::Placed(_) => Some(found),
+                // It may be another's data in the way of a move, but one who only reads can do no harm.
+                found @ Found::Unclaimed { has_objects: true, .. } if !self.is_writable() => Some(found),
+                Found::Unclaimed { .. } => None,
+            }
+        };
+        let mut by_fence = std::pin::pin!(futures::FutureExt::fuse(by_fence));
+        let error = match failure {
+            Some(error) => error,
+            None => tokio::select! {
+                Some(found) = &mut by_fence => return Ok(Err(found)),
+                records = records => match records {
+                    Ok(records) => return Ok(Ok(records)),
+                    Err(error) => error,
+                },
+            },
+        };
+        match futures::future::FusedFuture::is_terminated(&by_fence) {
+            true => Err(error),
+            false => by_fence.await.map(Err).ok_or(error),
+        }
+    }
+
+    async fn find_by(&self, party: &Party, records: Vec<Seen<Placement>>) -> Result<Found, Status> {
+        let mut posts: Vec<Post> = Vec::new();
+        for Seen { content, guard, .. } in records {
+            let Some(Placement { home, .. }) = content else { continue };
+            if posts.iter().any(|post| post.home.lineage == home.lineage) {
+                continue;
+            }
+            match self.trace(party, home).await? {
+                Some(post) => posts.push(post),
+                None if self.is_writable() => drop(self.directory.shelf.remove(&guard).await?),
+                None => return Err(restless(party)),
+            }
+        }
+        // Resources that have only just become cohabitants have a place each.
+        for post in posts.iter().filter(|_| posts.len() > 1) {
+            if post.spot.count().await? > 0 {
+                return Ok(Found::Placed(post.clone()));
+            }
+        }
+        match posts.into_iter().min_by(|a, b| a.home.lineage.cmp(&b.home.lineage)) {
+            Some(post) => Ok(Found::Placed(post)),
+            None => self.search(party, true).await,
+        }
+    }
+
+    /// Follows the fences from `home` to the one that serves. `None` if that home is void.
+    pub async fn trace(&self, party: &Party, mut home: Home) -> Result<Option<Post>, Status> {
+        for _ in 0..MAX_STEPS {
+            let spot = self.reach(&home).await?;
+            let spot = spot.ok_or_else(|| Status::unavailable(undeclared(party.name(), &home.location)))?;
+            let Seen { content: fence, guard, latest } = spot.fence().await?;
+            let here = |home: &Home| Home { location: spot.location.clone(), ..home.clone() };
+            let is_ours = fence.as_ref().is_some_and(|fence| fence.lineage() == home.lineage);
+            match &fence {
+                Some(fence) if fence.is_serving() && fence.home().is_at_least(&home) => {
+                    let (home, is_frozen) = (here(fence.home()), matches!(fence, Fence::Frozen { .. }));
+                    return Ok(Some(Post { spot, home, guard, is_frozen }));
+                }
+                Some(Fence::Filling { from }) if from.is_at_least(&home) => home = from.clone(),
+                Some(Fence::Left { to, .. }) if is_ours && !home.is_at_least(to) => home = to.clone(),
+                Some(other) if !is_ours && other.is_serving() && party.owns(&other.home().location) => {
+                    home = Home { location: spot.location.clone(), ..other.home().clone() };
+                }
+                Some(other) if !is_ours && self.is_in_use(other) => return Ok(None),
+                // A claim or a move has yet to open it, or its cluster has been restored to an earlier state.
+                _ => {
+                    let opened = Home { since: if home.since <= latest.0 { home.since } else { 0 }, ..here(&home) };
+                    if !self.is_writable() {
+                        return Ok(Some(Post { spot, home: opened, guard, is_frozen: false }));
+                    }
+                    let is_filled = is_ours && matches!(fence, Some(Fence::Filling { .. }));
+                    match self.directory.amend(&party.names, &home.lineage, &|it| it.advance(&home)).await? {
+                        Some(later) if later.epoch > home.epoch => home = later,
+                        None if !is_filled => return Ok(None),
+                        _ => {
+                            if let Some(guard) = spot.shelf.put(&guard, &Fence::Open { home: opened.clone() }).await? {
+                                return Ok(Some(Post { spot, home: opened, guard, is_frozen: false }));
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        Err(restless(party))
+    }
+
+    /// Whether a resource of the catalog is behind this fence, or is being moved there.
+    pub(super) fn is_in_use(&self, fence: &Fence) -> bool {
+        let Location { stored_as, .. } = &fence.home().location;
+        !matches!(fence, Fence::Left { .. }) && self.snapshot.catalog.get(&GroupResource::parse(stored_as)).is_some()
+    }
+
+    /// False if a record has changed meanwhile.
+    async fn enrol(&self, party: &Party, post: &Post) -> Result<bool, Status> {
+        for seen in self.directory.get_each(&party.names).await? {
+            let mut placement = seen.content.clone().unwrap_or_else(|| Placement::at(post.home.clone()));
+            if placement.home.lineage == post.home.lineage {
+                placement.advance(&post.home);
+            } else if self.yields_to(party, placement.home.clone(), &post.home).await? {
+                placement = Placement::at(post.home.clone());
+            }
+            if seen.content.as_ref() != Some(&placement)
+                && self.directory.shelf.put(&seen.guard, &placement).await?.is_none()
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// A cohabitant gives up a place of its own, unless it has objects there.
+    async fn yields_to(&self, party: &Party, own: Home, shared: &Home) -> Result<bool, Status> {
+        match self.trace(party, own).await? {
+            Some(own) if own.home.lineage != shared.lineage => {
+                Ok(own.spot.count().await? == 0 && own.leave_if_empty(&Heir::Home(shared.clone())).await?)
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// Whether the requested cohabitant has objects of its own, beside those of the others.
+    pub(super) async fn is_apart(&self, party: &Party) -> Result<bool, Status> {
+        let Some(own) = self.directory.get(&party.route.requested.name).await?.content else { return Ok(false) };
+        match (self.trace(party, own.home).await?, self.find(party).await?) {
+            (Some(own), Found::Placed(shared)) if own.home.lineage != shared.home.lineage => {
+                Ok(own.spot.count().await? > 0)
+            }
+            _ => Ok(false),
+        }
+    }
+}

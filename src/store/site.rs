@@ -1,0 +1,80 @@
+//! One resource in one place, for as long as it stays there. The modules beside this one add its verbs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::cache::Cache;
+use super::direct::Direct;
+use super::place::Place;
+use super::queue::Queues;
+use super::reader::Reader;
+use super::seat::Berth;
+use super::{Allowance, Budget, Extent, ObjectName, Stats, Tenure};
+use crate::backend::Read;
+use crate::codec::Form;
+use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
+
+/// How many values the average size is estimated from.
+const SIZE_SAMPLE: usize = 64;
+
+pub struct Site {
+    pub(super) allowance: Arc<Allowance>,
+    pub(super) place: Arc<Place>,
+    pub(super) reader: Box<dyn Reader>,
+    pub(super) ttl: Option<Duration>,
+    pub(super) tenure: Tenure,
+    pub(super) queues: Queues,
+}
+
+impl Site {
+    pub fn open(place: Arc<Place>, berth: &Berth, tenure: Tenure, budget: Option<Arc<Budget>>) -> Self {
+        let reader: Box<dyn Reader> = match budget {
+            Some(budget) => Box::new(Cache::new(place.clone(), budget)),
+            None => Box::new(Direct(place.clone())),
+        };
+        let (allowance, ttl) = (berth.allowance.clone(), berth.route.ttl.value);
+        Self { allowance, reader, queues: Queues::default(), place, ttl, tenure }
+    }
+
+    /// Whether a call failed only because the objects are elsewhere now. It has then written nothing.
+    pub fn was_left(&self, error: &Status) -> bool {
+        error.reason == Reason::Expired && self.place.stay.is_over()
+    }
+
+    pub async fn get(&self, name: &ObjectName, freshness: Freshness, form: &Form) -> Result<Option<Object>, Status> {
+        match self.reader.get(&self.place.keys.key(name), freshness).await?.transpose()? {
+            Some(stored) => self.place.codec.present_one(stored.decoded.object, form).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn count(&self) -> Result<u64, Status> {
+        Ok(self.place.read(Read { limit: Some(0), ..Read::of(self.place.keys.range(&Extent::All)) }).await?.count)
+    }
+
+    pub async fn stats(&self) -> Result<Stats, Status> {
+        let place = &self.place;
+        let sample = place.read(Read { limit: Some(SIZE_SAMPLE), ..Read::of(place.keys.range(&Extent::All)) }).await?;
+        let compacted = place.backend.compacted().await.map_err(|error| place.status(error))?;
+        let sampled_bytes: usize = sample.entries.iter().map(|entry| entry.value.len()).sum();
+        let arrival = Some(place.since).filter(|since| since.0 > 0);
+        Ok(Stats {
+            count: sample.count,
+            average_bytes: sampled_bytes / sample.entries.len().max(1),
+            version: place.version(sample.latest),
+            compacted: compacted.max(arrival).map(|revision| place.version(revision)),
+        })
+    }
+
+    pub async fn compact(&self, version: ResourceVersion) -> Result<(), Status> {
+        let (place, latest) = (&self.place, self.place.version(self.place.latest().await?));
+        if version > latest {
+            return Err(Status::bad_request(format_args!(
+                "version {version} is not reached yet; the latest is {latest}"
+            )));
+        }
+        // What came before a move is forgotten already.
+        let Ok(revision) = place.revision_here(version) else { return Ok(()) };
+        place.backend.compact(revision).await.map_err(|error| place.status(error))
+    }
+}
