@@ -275,6 +275,7 @@ async fn a_resource_is_not_unknown_before_the_records_have_loaded() {
     let clusters = [etcd_cluster("main", &etcd), "{name: local, embedded: {}}".to_owned()];
     let rules = format!("default: {{cluster: main}}\noverrides: [{{resource: {}, cluster: local}}]", CRDS.resource());
     let server = Setup::default().config(&storage_configuration(&clusters, &rules)).start();
+    server.objects(CRDS).create(&ZONES.crd()).await.unwrap();
     register(&server, at(FLUNDERS, "", "")).await.unwrap();
     etcd.kill(0);
     let server = server.crash_and_restart();

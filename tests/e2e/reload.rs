@@ -96,9 +96,8 @@ async fn a_reload_cannot_take_a_resource_from_its_objects(backend: &Backend) {
     let both = [WIDGETS.crd(), LEGACY_WIDGETS.crd()];
     for (rules, crds, expected) in [
         ("", &[GADGETS.crd()][..], "would be dropped"),
-        ("cohabitation: [[widgets.legacy.example.com, widgets.example.com]]", &both, "to /registry/legacy.example.com"),
         ("", &[Kind { namespaced: false, ..WIDGETS }.crd()], "scope from Namespaced to Cluster"),
-        (&with_prefix(WIDGETS, "/other"), &both, "to /other/"),
+        ("default: {prefix: /other}", &both, "to /other/"),
     ] {
         mount.set(rules, crds);
         let refusal = route_when(&server, WIDGETS, |route| route.reload_error.contains(expected)).await.reload_error;
@@ -251,6 +250,6 @@ async fn a_reload_that_may_reroute_a_stored_crd_waits_until_they_have_loaded() {
     mount.set(&with_prefix(ZONES, "/other"), &files);
     route_when(&server, WIDGETS, |route| route.reload_error.contains("when the stored CRDs have loaded")).await;
     etcd.restart(0);
-    route_when(&server, WIDGETS, |route| route.reload_error.contains("1 stored object")).await;
+    route_when(&server, ZONES, |route| route.move_pending && route.reload_error.is_empty()).await;
     server.objects(ZONES).get("a").await.unwrap();
 }

@@ -49,7 +49,6 @@ async fn a_crd_is_validated_before_it_is_stored(backend: &Backend) {
         (bad_rule, "x-kubernetes-validations"),
         (Kind { kind: "Widget", ..GADGETS }.crd(), "already a name"),
         (Kind { plural: "ingresses", group: "networking.k8s.io", ..GADGETS }.crd(), "built-in"),
-        (LEGACY_WIDGETS.crd(), "1 stored object"),
     ] {
         crds.create(&crd).await.refused("Invalid").mentions(expected);
     }
@@ -58,6 +57,12 @@ async fn a_crd_is_validated_before_it_is_stored(backend: &Backend) {
         crds.patch(&WIDGETS.resource(), json!({"spec": spec})).await.refused("Invalid").mentions(expected);
     }
     assert_eq!(names(&crds.list().await.unwrap().items), [WIDGETS.resource()]);
+
+    // It would be the one that is stored, so the objects stay where they are.
+    crds.create(&LEGACY_WIDGETS.crd()).await.unwrap();
+    for kind in [WIDGETS, LEGACY_WIDGETS] {
+        server.objects(kind).get("a").await.unwrap();
+    }
 }
 
 async fn a_crd_goes_only_without_objects_and_ends_its_watches(backend: &Backend) {

@@ -2,6 +2,7 @@
 
 mod documents;
 mod identities;
+mod moves;
 mod policy;
 mod rotation;
 

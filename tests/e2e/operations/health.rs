@@ -58,10 +58,13 @@ async fn the_health_of_clusters_follows_reloads() {
 #[tokio::test]
 #[ignore = "needs etcd"]
 async fn a_default_cluster_that_is_down_or_frozen_leaves_the_server_in_service() {
-    let mut etcd = Etcd::stopped();
+    let mut etcd = Etcd::start();
     let clusters = [etcd_cluster("main", &etcd), "{name: local, embedded: {}}".to_owned()];
     let rules = "default: {cluster: main}\noverrides: [{resource: widgets.example.com, cluster: local}]";
     let server = with_admin(Setup::default().config(&storage_configuration(&clusters, rules))).test_kinds().start();
+    server.objects(WIDGETS).add("placed", json!({})).await;
+    etcd.kill(0);
+    let server = server.crash_and_restart();
     let assert_only_main_is_down = async || {
         await_line(&server, "/metrics", r#"stowage_cluster_up{cluster="main"} 0"#).await;
         await_line(&server, "/readyz?verbose", "readyz check passed").await;
@@ -71,7 +74,7 @@ async fn a_default_cluster_that_is_down_or_frozen_leaves_the_server_in_service()
         for (service, status) in [("", Serving), ("cluster/local", Serving), ("cluster/main", NotServing)] {
             assert_eq!(check(&server, service).await, Ok(status), "{service}");
         }
-        server.objects(WIDGETS).list().await.unwrap();
+        server.objects(WIDGETS).patch("placed", json!({"spec": {"size": rand::random::<u32>()}})).await.unwrap();
     };
     assert_only_main_is_down().await;
 

@@ -1,0 +1,78 @@
+//! The old copy.
+
+use api::MoveStep::{Cleaned, Needless};
+
+use super::unversioned;
+use crate::placement::scene::*;
+use crate::support::*;
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn the_old_copy_stays_fenced_until_a_cleanup_which_deletes_nothing_else() {
+    let (a, b) = Direct::pair().await;
+    let scene = Scene::on(&a, &b);
+    scene.seed("", &["1", "2"]).await;
+    let neighbour = "/registry/example.com/widgetsets/default/n";
+    a.put(neighbour, "{}").await;
+    let replica = scene.serve(IN_B);
+    assert_eq!(replica.try_move(cleaning()).await.unwrap()[0].step(), Needless, "the only copy is not an old one");
+    replica.move_widgets().await;
+    assert_eq!(a.names(KEYS).await, ["1", "2"]);
+    let objects = replica.items().await;
+
+    let reports = replica.try_move(cleaning()).await.unwrap();
+    assert!(reports.iter().map(|report| (report.step(), report.objects)).eq([(Cleaned, 2)]), "{reports:?}");
+    assert_eq!(a.names("/registry/example.com/").await, ["n"]);
+    assert_eq!(a.json(FENCE).await["state"], "left");
+    assert_eq!(replica.items().await, objects);
+    assert_eq!(replica.try_move(cleaning()).await.unwrap()[0].step(), Needless);
+}
+
+#[tokio::test]
+async fn a_move_back_makes_the_old_copy_current() {
+    let scene = Scene::embedded();
+    scene.seed("", &["changed", "deleted", "same"]).await;
+    let replica = scene.serve(IN_B);
+    replica.move_widgets().await;
+    replica.widgets().delete("deleted").await.unwrap();
+    replica.widgets().patch("changed", json!({"spec": {"size": 2}})).await.unwrap();
+    replica.add(&["young"]).await;
+    let objects = unversioned(replica.items().await);
+
+    replica.reload("").await;
+    replica.move_widgets().await;
+    let cleaned = replica.try_move(cleaning()).await.unwrap();
+    assert!(cleaned.iter().map(|report| &report.from.as_ref().unwrap().cluster).eq(["b"]), "{cleaned:?}");
+    assert_eq!(unversioned(replica.items().await), objects);
+}
+
+#[tokio::test]
+async fn an_empty_resource_that_follows_does_not_get_its_old_copy_back() {
+    let scene = Scene::embedded();
+    scene.seed("", &["deleted"]).await;
+    let replica = scene.serve(IN_B);
+    replica.move_widgets().await;
+    replica.widgets().delete("deleted").await.unwrap();
+    replica.reload("").await;
+    assert!(replica.items().await.is_empty());
+    eventually("it has followed", async || (replica.place().await == settled_in("a")).then_some(())).await;
+    assert!(replica.items().await.is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn what_was_written_to_the_old_copy_is_neither_deleted_nor_overwritten() {
+    let a = Direct::start().await;
+    let scene = Scene::embedded().with("a", &a.url());
+    scene.seed("", &["w"]).await;
+    let replica = scene.serve(IN_B);
+    replica.move_widgets().await;
+    a.plant("stray").await;
+    replica.reload("").await;
+    for request in [cleaning(), moving()] {
+        replica.try_move(request).await.refused("Conflict").mentions(&key("stray"));
+    }
+    assert_eq!(a.names(KEYS).await, ["stray", "w"]);
+    a.delete(&key("stray")).await;
+    replica.move_widgets().await;
+}

@@ -1,0 +1,95 @@
+//! What stands in the way of a move, and what it warns of.
+
+use api::MoveStep::{Failed, Moved, Planned};
+
+use crate::placement::scene::*;
+use crate::support::*;
+
+fn all() -> api::MoveRequest {
+    api::MoveRequest { all: true, ..Default::default() }
+}
+
+#[tokio::test]
+async fn a_request_names_either_a_resource_or_all() {
+    let replica = Scene::embedded().serve("");
+    for request in [api::MoveRequest::default(), api::MoveRequest { all: true, ..moving() }] {
+        replica.try_move(request).await.refused("BadRequest");
+    }
+    replica
+        .try_move(api::MoveRequest { resource: "nothings.example.com".into(), ..moving() })
+        .await
+        .refused("NotFound");
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_target_that_holds_other_data_is_refused_and_the_other_resources_go_on() {
+    let b = Direct::start().await;
+    let replica = Scene::embedded().with("b", &b.url()).serve("");
+    let objects = replica.add(&["w"]).await;
+    replica.objects(ZONES).add("z", json!({})).await;
+    b.plant("foreign").await;
+    let rules = "overrides: [{resource: widgets.example.com, cluster: b}, {resource: zones.example.org, cluster: b}]";
+    replica.reload(rules).await;
+    for dry_run in [true, false] {
+        let request = api::MoveRequest { dry_run, ..moving() };
+        replica.try_move(request).await.refused("Conflict").mentions("holds other data, 1 stored object");
+    }
+    assert_eq!(b.names("/").await, ["foreign"]);
+
+    let (mut stream, mut outcomes) = (replica.start_move(all()).await.unwrap(), Vec::new());
+    let end = loop {
+        match stream.message().await {
+            Ok(Some(report)) => outcomes.push((report.step(), report.resource)),
+            end => break end,
+        }
+    };
+    end.refused("Conflict");
+    assert!(outcomes.contains(&(Failed, WIDGETS.resource())) && outcomes.contains(&(Moved, ZONES.resource())));
+    assert_eq!((replica.items().await, replica.place().await), (objects, pending_in("a")));
+}
+
+#[tokio::test]
+async fn a_target_inside_the_source_is_refused() {
+    let scene = Scene::embedded();
+    let objects = scene.seed("", &["w"]).await;
+    let replica = scene.serve("overrides: [{resource: widgets.example.com, resourcePrefix: example.com/widgets/v2}]");
+    replica.try_move(moving()).await.refused("Conflict").mentions("overlap");
+    assert_eq!(replica.items().await, objects);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn the_command_warns_of_a_kube_apiserver() {
+    let a = Direct::start().await;
+    let scene = Scene::embedded().with("a", &a.url());
+    scene.seed("", &["w"]).await;
+    let replica = scene.serve(IN_B);
+    let warns = || {
+        let finished = replica.run("move widgets.example.com --dry-run");
+        assert_eq!(finished.code, Some(0), "{finished:?}");
+        finished.stderr.contains("a kube-apiserver seems to use cluster a")
+    };
+    for (lease, expected) in [
+        ("/registry/masterleases/192.0.2.1", true),
+        ("/registry/leases/kube-system/apiserver-abc", true),
+        ("/registry/leases/kube-system/kube-scheduler", false),
+    ] {
+        a.put(lease, "").await;
+        assert_eq!(warns(), expected, "{lease}");
+        a.delete(lease).await;
+    }
+}
+
+#[tokio::test]
+async fn a_read_only_server_serves_from_the_data_and_only_plans_a_move() {
+    let scene = Scene::embedded();
+    let objects = scene.seed("", &["w"]).await;
+    let reader = scene.serve_with(IN_B, &["--read-only"]);
+    assert_eq!((reader.items().await, reader.place().await), (objects, pending_in("a")));
+    for request in [moving(), cleaning(), all()] {
+        reader.try_move(request).await.refused("MethodNotAllowed").mentions("--read-only");
+    }
+    let plan = reader.try_move(api::MoveRequest { dry_run: true, ..moving() }).await.unwrap();
+    assert!(plan.iter().map(|report| (report.step(), report.objects)).eq([(Planned, 1)]));
+}
