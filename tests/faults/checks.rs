@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use porcupine_rs::{CheckResult, check_operations_timeout};
 
-use crate::history::{Fact, History, KEYS, Outcome, Verb};
+use crate::history::{Fact, History, KEYS, Outcome, Span, Verb};
 use crate::model;
 
 type Verdict = Result<(), String>;
@@ -32,6 +32,7 @@ pub const ALL: &[(&str, Check)] = named![
     no_acknowledged_write_is_lost,
     no_refused_write_is_seen,
     each_list_is_a_snapshot,
+    versions_never_go_back,
     watches_are_in_order,
     watches_have_no_gaps,
     watches_have_no_repeats,
@@ -120,6 +121,28 @@ fn each_list_is_a_snapshot(history: &History) -> Verdict {
             // A deletion that no answer showed is left to the watches that cover this version.
             ensure!(found == expected || (found.is_none() && may_be_gone), "key {key} held {expected:?} at {list:?}");
         }
+    }
+    Ok(())
+}
+
+/// A write has a higher version than any that was shown before it was sent. A list has none lower, and a get
+/// none lower than its key had.
+fn versions_never_go_back(history: &History) -> Verdict {
+    let written =
+        history.writes.iter().filter_map(|write| Some((write.span, Some(write.key), write.acknowledged_at()?)));
+    let got = history.gets.iter().filter_map(|get| Some((get.span, Some(get.key), get.found?.version)));
+    let listed = history.lists.iter().map(|list| (list.span, None, list.snapshot.version));
+    let answers = written.clone().chain(got.clone()).chain(listed.clone());
+    let mut shown: Vec<_> = answers.map(|(span, key, version)| (span.returned, key, version)).collect();
+    shown.extend(history.events().map(|event| (event.received, Some(event.key), event.version)));
+    let before = |span: Span| shown.iter().filter(move |(at, ..)| *at < span.called);
+    for (span, _, version) in written {
+        let higher = before(span).find(|(_, _, earlier)| *earlier >= version);
+        ensure!(higher.is_none(), "a write got {version} at {span:?}, after {higher:?}");
+    }
+    for (span, key, version) in got.chain(listed) {
+        let higher = before(span).find(|(_, of, earlier)| *earlier > version && (key.is_none() || *of == key));
+        ensure!(higher.is_none(), "a read of {key:?} got {version} at {span:?}, after {higher:?}");
     }
     Ok(())
 }

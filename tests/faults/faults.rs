@@ -62,9 +62,7 @@ pub const ALL: &[Fault] = &[
 
 impl Fault {
     pub async fn inflict(self, world: &mut World, random: &mut StdRng) {
-        // One in six outlasts the 2 s after which stowage gives up on a member.
-        let millis = if random.random_ratio(1, 6) { 2200..3000 } else { 300..1000 };
-        let hold = Duration::from_millis(random.random_range(millis));
+        let hold = hold(random);
         let (replica_index, cluster_index) =
             (random.random_range(0..REPLICAS), random.random_range(0..world.clusters.len()));
         let (replica, cluster) = (&mut world.replicas[replica_index], &mut world.clusters[cluster_index]);
@@ -134,6 +132,12 @@ impl Fault {
             }
         }
     }
+}
+
+/// How long a fault lasts. One in six outlasts the 2 s after which stowage gives up on a member.
+pub fn hold(random: &mut StdRng) -> Duration {
+    let millis = if random.random_ratio(1, 6) { 2200..3000 } else { 300..1000 };
+    Duration::from_millis(random.random_range(millis))
 }
 
 async fn during(links: &[Link], condition: Condition, period: impl Future<Output = ()>) {

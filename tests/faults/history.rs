@@ -12,6 +12,9 @@ pub type Key = usize;
 pub type WriteId = u64;
 pub type Version = u64;
 
+/// The versions of one stay in a cluster have the same quotient by this.
+const VERSIONS_OF_A_HOME: Version = 1_000_000_000;
+
 pub fn name(key: Key) -> String {
     format!("k{key}")
 }
@@ -229,6 +232,12 @@ impl History {
 
     pub fn acknowledged(&self) -> impl Iterator<Item = &Write> {
         self.writes.iter().filter(|write| write.acknowledged_at().is_some())
+    }
+
+    /// Whether a later list proves that no move came between this version and that time.
+    pub fn was_still_at_home_of(&self, version: Version, time: Duration) -> bool {
+        let is_there = |list: &List| list.snapshot.version / VERSIONS_OF_A_HOME == version / VERSIONS_OF_A_HOME;
+        self.lists.iter().any(|list| list.span.called > time && is_there(list))
     }
 
     /// Whether a deletion may have happened that its sender was not told of.

@@ -1,4 +1,4 @@
-//! Clients work on two replicas and a three-member etcd while things break, and what they saw is checked.
+//! Clients work on two replicas and etcd while things break or move, and what they saw is checked.
 //! See docs/faults.md.
 
 #[path = "../support/mod.rs"]
@@ -10,6 +10,7 @@ mod faults;
 mod history;
 mod link;
 mod model;
+mod moves;
 mod planted;
 mod round;
 mod watcher;
@@ -20,6 +21,7 @@ use std::io::Write;
 
 use rand::prelude::*;
 
+use history::History;
 use round::Plant;
 use world::{Plan, World};
 
@@ -29,7 +31,8 @@ async fn every_promise_holds_under_faults() {
     let count = setting("STOWAGE_TEST_FAULTS").unwrap_or(faults::ALL.len());
     let seed = setting("STOWAGE_TEST_SEED").unwrap_or(1);
     let mut random = StdRng::seed_from_u64(seed as u64);
-    let mut world = World::start(&Plan { clusters: &["main"], members: 3, caches: [true, !seed.is_multiple_of(4)] });
+    let caches = [true, !seed.is_multiple_of(4)];
+    let mut world = World::start(&Plan { clusters: &["main"], members: 3, caches, homes: [0, 0] });
     let mut totals = BTreeMap::new();
     // A round has each fault once, and keys of its own, which keeps the checker's search short.
     for done in (0..count).step_by(faults::ALL.len()) {
@@ -37,14 +40,18 @@ async fn every_promise_holds_under_faults() {
         faults.shuffle(&mut random);
         faults.truncate(count - done);
         let history = round::run(&mut world, &faults, Plant::Nothing, &mut random).await;
-        let breaches = checks::breaches(&history);
-        if !breaches.is_empty() {
-            let (mut file, path) = tempfile::NamedTempFile::with_prefix("history-").unwrap().keep().unwrap();
-            file.write_all(history.dump().as_bytes()).unwrap();
-            panic!("seed {seed}, history in {}: {breaches:#?}", path.display());
-        }
+        check(&history, seed);
         history.add_to(&mut totals);
         println!("seed {seed}: {} of {count} faults passed: {totals:?}", done + faults.len());
+    }
+}
+
+fn check(history: &History, seed: usize) {
+    let breaches = checks::breaches(history);
+    if !breaches.is_empty() {
+        let (mut file, path) = tempfile::NamedTempFile::with_prefix("history-").unwrap().keep().unwrap();
+        file.write_all(history.dump().as_bytes()).unwrap();
+        panic!("seed {seed}, history in {}: {breaches:#?}", path.display());
     }
 }
 

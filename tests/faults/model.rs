@@ -92,7 +92,9 @@ pub fn operations(history: &History, key: Key) -> Vec<Operation<Register>> {
                     Some(during(span, Step::Write(replaced.map_or(needs, Test::Is), result)))
                 }
             }
-            Outcome::Refused(reason) => what_a_refusal_saw(write, reason).map(|test| during(span, Step::Read(test))),
+            Outcome::Refused(reason) => {
+                what_a_refusal_saw(history, write, reason).map(|test| during(span, Step::Read(test)))
+            }
             // One that was seen was applied by then. Any other may be applied at any later time, or never.
             Outcome::Unknown(_) => Some(match sightings.get(&write.id) {
                 Some(&seen) => during(Span { returned: seen.max(span.called), ..span }, Step::Write(needs, result)),
@@ -111,12 +113,17 @@ fn requirement(write: &Write) -> Test {
     }
 }
 
-fn what_a_refusal_saw(write: &Write, reason: &str) -> Option<Test> {
+fn what_a_refusal_saw(history: &History, write: &Write, reason: &str) -> Option<Test> {
     match reason {
         "NotFound" => Some(Test::Absent),
         "AlreadyExists" => Some(Test::Present),
-        // This alone assumes that a state keeps its version.
-        "Conflict" => write.condition.map(|state| Test::IsOtherThan(state.write)),
+        // A move gives every state a new version.
+        "Conflict" => {
+            write.condition.map(|state| match history.was_still_at_home_of(state.version, write.span.returned) {
+                true => Test::IsOtherThan(state.write),
+                false => Test::Present,
+            })
+        }
         _ => None,
     }
 }

@@ -8,7 +8,7 @@ use crate::round::{self, Plant};
 use crate::world::{Plan, World};
 
 async fn record(plant: Plant) -> History {
-    let mut world = World::start(&Plan { clusters: &["main"], members: 1, caches: [true, true] });
+    let mut world = World::start(&Plan { clusters: &["main"], members: 1, caches: [true, true], homes: [0, 0] });
     round::run(&mut world, &[], plant, &mut StdRng::seed_from_u64(1)).await
 }
 
@@ -16,7 +16,7 @@ async fn record(plant: Plant) -> History {
 #[ignore = "needs etcd"]
 async fn a_stale_read_in_a_real_run_is_not_linearizable() {
     let found = breaches(&record(Plant::StaleReads).await);
-    assert_eq!(found.keys().copied().collect::<Vec<_>>(), ["each_key_is_linearizable"], "{found:#?}");
+    assert!(found.keys().all(|it| ["each_key_is_linearizable", "versions_never_go_back"].contains(it)), "{found:#?}");
     assert!(found["each_key_is_linearizable"].starts_with("no order"), "{found:#?}");
 }
 
@@ -24,11 +24,12 @@ async fn a_stale_read_in_a_real_run_is_not_linearizable() {
 #[ignore = "needs etcd"]
 async fn each_flaw_in_a_recorded_history_fails_its_check() {
     type Flaw = fn(&mut History);
-    let cases: [(&str, Flaw); 10] = [
+    let cases: [(&str, Flaw); 11] = [
         ("no_acknowledged_write_is_lost", acknowledge_a_write_that_never_happened),
         ("each_key_is_linearizable", acknowledge_a_write_that_never_happened),
         ("no_refused_write_is_seen", refuse_a_write_that_was_seen),
         ("each_list_is_a_snapshot", date_a_list_back),
+        ("versions_never_go_back", |history| history.lists.last_mut().expect("a list").snapshot.version = 1),
         ("watches_are_in_order", |history| longest_watch(history).swap(3, 4)),
         ("watches_have_no_gaps", |history| _ = longest_watch(history).remove(3)),
         // No later event shows that the last is missing.

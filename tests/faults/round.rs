@@ -1,5 +1,6 @@
 //! One round: clients and watchers work in a fresh namespace while faults are inflicted, and then all is read once more.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -81,9 +82,13 @@ impl Round {
         Ok(whole)
     }
 
-    async fn recover(&self, fault: Fault) {
+    pub async fn recover(&self, fault: impl Debug) {
+        self.recover_at(&Vec::from_iter(0..REPLICAS), fault).await;
+    }
+
+    pub async fn recover_at(&self, replicas: &[usize], fault: impl Debug) {
         let since = self.now();
-        eventually(&format!("every replica takes writes after {fault:?}"), async || {
+        eventually(&format!("replicas {replicas:?} take writes after {fault:?}"), async || {
             let history = self.history.lock();
             let since_by = |replica| {
                 history
@@ -91,7 +96,7 @@ impl Round {
                     .filter(|write| write.span.replica == replica && write.span.called > since)
                     .count()
             };
-            (0..REPLICAS).all(|replica| since_by(replica) >= RECOVERY_WRITES).then_some(())
+            replicas.iter().all(|&replica| since_by(replica) >= RECOVERY_WRITES).then_some(())
         })
         .await;
     }
@@ -112,6 +117,24 @@ impl Round {
 }
 
 pub async fn run(world: &mut World, faults: &[Fault], plant: Plant, random: &mut StdRng) -> History {
+    let script = async |world: &mut World, round: &Round, random: &mut StdRng| {
+        for &fault in faults {
+            let began = round.now();
+            fault.inflict(world, random).await;
+            let repaired = round.now();
+            round.recover(fault).await;
+            println!("{began:>8.2?} {fault:?}: repaired at {repaired:.2?}, serving at {:.2?}", round.now());
+        }
+    };
+    run_script(world, plant, random, script).await
+}
+
+pub async fn run_script(
+    world: &mut World,
+    plant: Plant,
+    random: &mut StdRng,
+    script: impl AsyncFnOnce(&mut World, &Round, &mut StdRng),
+) -> History {
     let round = Arc::new(Round {
         history: Mutex::default(),
         urls: world.urls(),
@@ -134,13 +157,7 @@ pub async fn run(world: &mut World, faults: &[Fault], plant: Plant, random: &mut
         shared.history.lock().stuck_watchers = ends.iter().filter(|end| end.is_none()).count();
     });
 
-    for &fault in faults {
-        let began = round.now();
-        fault.inflict(world, random).await;
-        let repaired = round.now();
-        round.recover(fault).await;
-        println!("{began:>8.2?} {fault:?}: repaired at {repaired:.2?}, serving at {:.2?}", round.now());
-    }
+    script(world, &round, random).await;
     // A busy machine gets more time, not a lower bar.
     let deadline = Instant::now() + PATIENCE;
     while checks::enough_succeeded(&round.history.lock()).is_err() && Instant::now() < deadline {

@@ -18,6 +18,8 @@ pub struct Plan {
     pub members: usize,
     /// Whether each replica has its watch cache.
     pub caches: [bool; REPLICAS],
+    /// The cluster in which each replica's configuration wants widgets.
+    pub homes: [usize; REPLICAS],
 }
 
 pub struct World {
@@ -28,9 +30,12 @@ pub struct World {
 impl World {
     pub fn start(plan: &Plan) -> Self {
         let clusters: Vec<_> = plan.clusters.iter().map(|name| Cluster::start(name, plan.members)).collect();
-        let replica = |index| {
+        let replica = |index: usize| {
             let entries: Vec<_> = clusters.iter().map(|cluster| cluster.entry(index)).collect();
-            let configuration = storage_configuration(&entries, &format!("default: {{cluster: {}}}", plan.clusters[0]));
+            let (default, home) = (plan.clusters[0], plan.clusters[plan.homes[index]]);
+            let widgets = format!("{{resource: {}, cluster: {home}}}", WIDGETS.resource());
+            let rules = format!("default: {{cluster: {default}}}\noverrides: [{widgets}]");
+            let configuration = storage_configuration(&entries, &rules);
             let cache = format!("--watch-cache={}", plan.caches[index]);
             let server = Setup::default().config(&configuration).test_kinds().arg(cache).start();
             Replica { link: Link::to(server.address()), server: Some(server) }
@@ -68,7 +73,7 @@ impl Replica {
 }
 
 pub struct Cluster {
-    name: &'static str,
+    pub name: &'static str,
     pub etcd: Etcd,
     /// From each replica to each member.
     pub links: Vec<Vec<Link>>,
