@@ -31,7 +31,7 @@ type sideBySide struct {
 func newSideBySide(t *testing.T) sideBySide {
 	url := servers.Etcd(t)
 	client := dial(t, servers.StartStowage(t, "--etcd-servers", url))
-	return sideBySide{client, newStore(t, client, podsResource()), upstreamStore(t, url), etcdClient(t, url)}
+	return sideBySide{client, newStore(t, client, podsResource()), upstreamStore(t, url), servers.EtcdClient(t, url)}
 }
 
 func TestEitherStoreReadsAndWatchesWhatTheOtherWrites(t *testing.T) {

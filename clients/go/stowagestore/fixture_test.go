@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -88,13 +86,6 @@ func upstreamStore(t testing.TB, url string) storage.Interface {
 	require.NoError(t, err)
 	t.Cleanup(destroy)
 	return store
-}
-
-func etcdClient(t testing.TB, url string) *clientv3.Client {
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{url}, Logger: zap.NewNop()})
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = client.Close() })
-	return client
 }
 
 // otherResource returns a function that moves the cluster's revision on by one, without touching a pod.

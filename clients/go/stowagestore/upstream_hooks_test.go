@@ -110,7 +110,7 @@ func (s *subject) checkStored(ctx context.Context, t *testing.T, key string) {
 	if s.etcd == "" {
 		require.NoError(t, s.Get(ctx, key, storage.GetOptions{}, &pod))
 	} else {
-		stored, err := etcdClient(t, s.etcd).Get(ctx, path.Join(etcdPrefix, key))
+		stored, err := servers.EtcdClient(t, s.etcd).Get(ctx, path.Join(etcdPrefix, key))
 		require.NoError(t, err)
 		require.Len(t, stored.Kvs, 1)
 		require.NoError(t, runtime.DecodeInto(jsonCodec, stored.Kvs[0].Value, &pod))

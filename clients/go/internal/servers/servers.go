@@ -97,14 +97,25 @@ func Folder(t testing.TB) string {
 	return folder
 }
 
-// Etcd starts an empty etcd and returns its URL.
+// Etcd starts an empty etcd, which does not wait for its disk, and returns its URL.
 func Etcd(t testing.TB) string {
+	t.Helper()
+	return startEtcd(t, "--unsafe-no-fsync=true")
+}
+
+// DurableEtcd is an Etcd that waits for its disk.
+func DurableEtcd(t testing.TB) string {
+	t.Helper()
+	return startEtcd(t, "--unsafe-no-fsync=false")
+}
+
+func startEtcd(t testing.TB, fsync string) string {
 	t.Helper()
 	program := Program(t, "STOWAGE_TEST_ETCD")
 	// Another process may take a port before etcd does.
 	for range 3 {
 		url, peer := "http://"+FreeAddress(t), "http://"+FreeAddress(t)
-		process := Start(t, program, "--data-dir", Folder(t), "--unsafe-no-fsync", "--log-level=error",
+		process := Start(t, program, "--data-dir", Folder(t), fsync, "--log-level=error",
 			"--heartbeat-interval=20", "--election-timeout=100",
 			"--listen-client-urls", url, "--advertise-client-urls", url,
 			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
