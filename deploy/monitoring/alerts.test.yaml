@@ -155,6 +155,18 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations: {summary: "a cannot serve some stored CRDs or registered resources."}
+  - name: a move that is made within the hour is no alert
+    interval: 1m
+    input_series:
+      - {series: 'stowage_pending_moves{instance="a"}', values: '2x70'}
+      - {series: 'stowage_pending_moves{instance="b"}', values: '1x50 0x20'}
+    alert_rule_test:
+      - {alertname: StowageMovePending, eval_time: 50m, exp_alerts: []}
+      - alertname: StowageMovePending
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "a serves resources from other places than configured. See `stowage move --all --dry-run`."}
   - name: a server without a cache is no alert
     interval: 1m
     input_series:

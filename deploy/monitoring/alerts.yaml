@@ -91,6 +91,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot serve some stored CRDs or registered resources."
+      - alert: StowageMovePending
+        expr: stowage_pending_moves > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} serves resources from other places than configured. See `stowage move --all --dry-run`."
       - alert: StowageWatchCacheFull
         expr: stowage_watch_cache_bytes / (stowage_watch_cache_limit_bytes > 0) > 0.9
         for: 30m
