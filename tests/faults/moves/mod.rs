@@ -199,6 +199,7 @@ impl Call {
             }
             sleep(Duration::from_millis(20)).await;
         }
+        println!("         caught elsewhere, after reporting {:?}", *self.step.borrow());
         false
     }
 

@@ -6,8 +6,9 @@ use crate::support::*;
 use crate::world::World;
 
 const KEYS: &str = "/registry/example.com/widgets/";
-/// In every request for a range that reaches to the last widget.
-pub const END_OF_KEYS: &str = "/registry/example.com/widgets0";
+/// In every request for a range that reaches to the last widget. With its length, or a fence's key and the next
+/// field's tag would match.
+pub const END_OF_KEYS: &str = "\x1e/registry/example.com/widgets0";
 const FENCE: &str = "/registry/_stowage/fences/registry/example.com/widgets";
 const PLACEMENT: &str = "/registry/_stowage/placements/widgets.example.com";
 
