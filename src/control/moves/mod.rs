@@ -194,7 +194,13 @@ impl Job {
     async fn follow(&self) -> Result<(), Status> {
         let found = self.atlas.find(&self.party).await?;
         let is_there = found.spot().location.is(&self.atlas.wanted(&self.party));
-        if is_there || found.spot().count().await? > 0 { Ok(()) } else { self.relocate(false).await }
+        if is_there || found.spot().count().await? > 0 {
+            return Ok(());
+        }
+        // It would delete an old copy, which may be all that is left after a restore. That takes a command.
+        let target = self.atlas.wanted_spot(&self.party)?;
+        let has_old_copy = target.fence().await?.content.is_some() && target.count().await? > 0;
+        if has_old_copy { Ok(()) } else { self.relocate(false).await }
     }
 
     /// Moves an empty resource without a copy. False if its new place has a past, which only a whole move deals with.

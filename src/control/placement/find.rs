@@ -115,7 +115,7 @@ impl Atlas {
                 continue;
             }
             match self.trace(party, home).await? {
-                Some(post) => posts.push(post),
+                Some(post) => posts.push(self.unless_restored(party, post).await?),
                 None if self.is_writable() => drop(self.directory.shelf.remove(&guard).await?),
                 None => return Err(restless(party)),
             }
@@ -130,6 +130,24 @@ impl Atlas {
             Some(post) => Ok(Found::Placed(post)),
             None => self.search(party, true).await,
         }
+    }
+
+    /// A source that is restored with the directory has forgotten a move. The configured place still knows of it.
+    async fn unless_restored(&self, party: &Party, post: Post) -> Result<Post, Status> {
+        let Some(wanted) = self.wanted_spot(party).ok().filter(|it| !it.location.is(&post.spot.location)) else {
+            return Ok(post);
+        };
+        let fence = timeout(PATIENCE, wanted.fence()).await.ok().and_then(|seen| seen.ok()?.content);
+        let is_later =
+            |it: &Fence| it.is_serving() && it.home().is_at_least(&post.home) && !post.home.is_at_least(it.home());
+        let Some(fence) = fence.filter(is_later) else { return Ok(post) };
+        let home = Home { location: wanted.location, ..fence.home().clone() };
+        // After an ordinary move that has just ended, this swap is lost.
+        if self.is_writable() && post.leave(&home).await?.is_some() {
+            let (name, from, to) = (party.name(), &post.spot.location, &home.location);
+            tracing::warn!("{from} seems restored from before {name} moved to {to}, so it is an old copy again");
+        }
+        self.trace(party, home).await?.ok_or_else(|| restless(party))
     }
 
     /// Follows the fences from `home` to the one that serves. `None` if that home is void.

@@ -47,7 +47,7 @@ async fn a_move_back_makes_the_old_copy_current() {
 }
 
 #[tokio::test]
-async fn an_empty_resource_that_follows_does_not_get_its_old_copy_back() {
+async fn an_empty_resource_neither_gets_its_old_copy_back_nor_deletes_it_unasked() {
     let scene = Scene::embedded();
     scene.seed("", &["deleted"]).await;
     let replica = scene.serve(IN_B);
@@ -55,8 +55,9 @@ async fn an_empty_resource_that_follows_does_not_get_its_old_copy_back() {
     replica.widgets().delete("deleted").await.unwrap();
     replica.reload("").await;
     assert!(replica.items().await.is_empty());
-    eventually("it has followed", async || (replica.place().await == settled_in("a")).then_some(())).await;
-    assert!(replica.items().await.is_empty());
+    assert_eq!(replica.place().await, pending_in("b"));
+    replica.move_widgets().await;
+    assert_eq!((replica.place().await, replica.items().await), (settled_in("a"), vec![]));
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod content;
 mod fence;
 mod interruptions;
 mod refusals;
+mod restores;
 mod versions;
 
 use api::MoveStep::{Copying, Moved, Needless, Planned, Switching, Verifying};

@@ -68,7 +68,7 @@ async fn the_explain_command_says_where_the_objects_are() {
     let scene = Scene::embedded();
     scene.seed("", &["w"]).await;
     let replica = scene.serve(IN_B);
-    let text = replica.run("explain widget.example.com").success();
+    let text = replica.run("explain widgets.example.com").success();
     assert!(text.contains(&format!("{KEYS} in cluster a; a move is pending")), "{text}");
     let route: Value = serde_json::from_str(&replica.run("explain widgets.example.com -o json").success()).unwrap();
     let said = json!([route["cluster"]["value"], route["placement"]["cluster"], route["movePending"]]);

@@ -35,6 +35,10 @@ impl Scene {
         Self { directory, clusters: BTreeMap::new() }.in_file("a", &a).in_file("b", &b)
     }
 
+    pub fn file_of(&self, cluster: &str) -> PathBuf {
+        self.directory.path().join(cluster)
+    }
+
     pub fn in_file(mut self, name: &'static str, path: &Path) -> Self {
         self.clusters.insert(name, format!("{{name: {name}, embedded: {{path: {path:?}}}}}"));
         self
