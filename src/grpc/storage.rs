@@ -82,8 +82,7 @@ impl Storage for StorageService {
         request: Request<Streaming<api::GuaranteedUpdateStreamRequest>>,
     ) -> Reply<updates::Answers> {
         self.control.check_writable()?;
-        let deadline = Deadline::of(&request);
-        Ok(updates::converse(self.control.clone(), &self.pools, request.into_inner(), deadline).into())
+        Ok(updates::converse(self.control.clone(), &self.pools, request).into())
     }
 
     async fn delete(&self, request: Request<api::DeleteRequest>) -> Reply<api::DeleteResponse> {

@@ -1,8 +1,13 @@
 //! What a request is about, read from its bytes by the rules by which its handler will read them. Documents are skipped.
 
+use std::time::Duration;
+
 use bytes::Buf;
 use prost::encoding::{self, DecodeContext, WireType};
 use prost_types::FileDescriptorSet;
+
+use super::options;
+use crate::store::Ttl;
 
 /// An empty part was not given. All of it is the caller's text, unchecked and of any length.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +23,17 @@ pub struct Target {
     pub dry_run: bool,
     pub prefix: String,
     pub resource_prefix: String,
+    pub ttl: prost_types::Duration,
+}
+
+impl Target {
+    /// After how long the write would have its object removed. The handler refuses a TTL that is out of range.
+    pub fn lifetime(&self) -> Option<Duration> {
+        match options::ttl(Some(self.ttl)).ok()?? {
+            Ttl::After(lifetime) => Some(lifetime),
+            Ttl::OfRoute | Ttl::Never => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +50,7 @@ pub struct Layout(Vec<(u32, Part)>);
 enum Part {
     Text(fn(&mut Target) -> &mut String),
     Flag(fn(&mut Target) -> &mut bool),
+    Ttl,
     Change(Change),
     Message(Layout),
     /// A message in a `oneof`. What a second one does to the first depends on what lies between, so there may be none.
@@ -57,6 +74,7 @@ impl Layout {
                 "remove_unreadable" => Part::Flag(|it| &mut it.remove_unreadable),
                 "return_items" => Part::Flag(|it| &mut it.return_items),
                 "dry_run" => Part::Flag(|it| &mut it.dry_run),
+                "ttl" => Part::Ttl,
                 "replace" => Part::Change(Change::Replace),
                 "merge_patch" | "json_patch" => Part::Change(Change::Patch),
                 "apply" => Part::Change(Change::Apply),
@@ -79,6 +97,7 @@ impl Layout {
             match part {
                 Some(Part::Text(slot)) => encoding::string::merge(wire_type, slot(target), bytes, context).ok()?,
                 Some(Part::Flag(slot)) => encoding::bool::merge(wire_type, slot(target), bytes, context).ok()?,
+                Some(Part::Ttl) => encoding::message::merge(wire_type, &mut target.ttl, bytes, context).ok()?,
                 Some(Part::Change(change)) => {
                     target.change = *change;
                     encoding::skip_field(wire_type, number, bytes, context).ok()?;

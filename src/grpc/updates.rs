@@ -7,8 +7,9 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Streaming;
+use tonic::{Request, Streaming};
 
+use super::access::Visit;
 use super::api::guaranteed_update_request::Change as WireChange;
 use super::api::guaranteed_update_stream_request::{Step as Said, Verdict};
 use super::api::guaranteed_update_stream_response::{Current, Review as WireReview, Step as Answer};
@@ -77,6 +78,7 @@ pub type Answers = BoxStream<'static, Result<GuaranteedUpdateStreamResponse, ton
 pub struct Conversation {
     incoming: Streaming<GuaranteedUpdateStreamRequest>,
     outgoing: mpsc::Sender<Result<Answer, Status>>,
+    visit: Option<Arc<Visit>>,
     encoding: Encoding,
     wants_review: bool,
     /// Given back while it waits for its caller, so that slow callers cannot fill a cluster's allowance.
@@ -89,13 +91,14 @@ pub struct Conversation {
 pub fn converse(
     control: Arc<Control>,
     pools: &Pools,
-    incoming: Streaming<GuaranteedUpdateStreamRequest>,
-    deadline: Deadline,
+    request: Request<Streaming<GuaranteedUpdateStreamRequest>>,
 ) -> Answers {
+    let (deadline, visit) = (Deadline::of(&request), Visit::of(&request));
     let (outgoing, answers) = mpsc::channel(1);
     let mut conversation = Conversation {
-        incoming,
+        incoming: request.into_inner(),
         outgoing,
+        visit,
         encoding: Encoding::Json,
         wants_review: false,
         in_flight: None,
@@ -154,7 +157,11 @@ impl Caller for Conversation {
         let object = current.map(|current| self.encoding.render_object(current)).transpose()?;
         match self.exchange(Some(Answer::Current(Current { object }))).await? {
             Said::Proposal(proposal) => {
-                Ok((documents::read(proposal.object, "proposal.object")?, options::ttl(proposal.ttl)?))
+                let ttl = options::ttl(proposal.ttl)?;
+                if let (Some(Ttl::After(lifetime)), Some(visit)) = (ttl, &self.visit) {
+                    visit.allow_lifetime(lifetime)?;
+                }
+                Ok((documents::read(proposal.object, "proposal.object")?, ttl))
             }
             Said::Start(_) | Said::Verdict(_) => {
                 Err(Status::bad_request("`current` must be answered with a `proposal`"))

@@ -29,6 +29,7 @@ impl Endpoint {
         options: &WriteOptions,
     ) -> Result<Written, Status> {
         options.validate("CreateOptions", Vec::new())?;
+        self.check_ttl(options.ttl, Facet::Main)?;
         if self.is_passthrough() {
             return self.create_verbatim(namespace, name, input, options).await;
         }

@@ -1,6 +1,7 @@
 //! What a caller says about a write, beside the object.
 
 use super::Endpoint;
+use super::subresource::Facet;
 use crate::object::{Cause, Object, ResourceVersion, Status, meta};
 use crate::store::Ttl;
 
@@ -62,6 +63,21 @@ impl UpdateOptions {
 }
 
 impl Endpoint {
+    /// An object that expires passes no finalizer and no warden.
+    pub(super) fn check_ttl(&self, ttl: Ttl, facet: Facet<'_>) -> Result<(), Status> {
+        match (ttl, facet) {
+            (Ttl::OfRoute | Ttl::Never, _) => Ok(()),
+            (Ttl::After(_), _) if self.warden.is_some() => Err(Status::bad_request(format_args!(
+                "{} take no `ttl`, since one may go only when it has no objects; use Delete",
+                self.resource().name
+            ))),
+            (Ttl::After(_), Facet::Main) => Ok(()),
+            (Ttl::After(_), Facet::Status | Facet::Scale(_) | Facet::Finalize) => {
+                Err(Status::bad_request("a subresource takes no `ttl`, which would remove the whole object"))
+            }
+        }
+    }
+
     pub(super) fn check(&self, preconditions: &Preconditions, current: &Object, name: &str) -> Result<(), Status> {
         self.check_uid(&preconditions.uid, current, name)?;
         self.check_version(&preconditions.version, current, name)

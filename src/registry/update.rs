@@ -30,6 +30,7 @@ impl Endpoint {
         let facet = self.facet(address.subresource, address.name)?;
         let kind = if matches!(change, None | Some(Change::Replace(_))) { "UpdateOptions" } else { "PatchOptions" };
         options.validate(kind, matches!(change, Some(Change::Apply(_))))?;
+        self.check_ttl(options.write.ttl, facet)?;
         let caller = caller.map(|caller| &mut *caller as &mut dyn Caller);
         if self.is_passthrough() {
             return self.update_verbatim(&name, change, caller, options).await;
@@ -193,6 +194,7 @@ impl Update<'_> {
                 let shown = current.map(|current| facet.show_as_given(current)).transpose()?;
                 let (input, own_ttl) = caller.propose(shown.as_ref()).await?;
                 ttl = own_ttl.unwrap_or(ttl);
+                endpoint.check_ttl(ttl, facet)?;
                 intake.whole(input, &mut self.warnings)?
             }
             (None, None) => return Err(Status::bad_request("give one of replace, merge_patch, json_patch and apply")),

@@ -60,3 +60,31 @@ async fn an_update_may_change_nothing_but_the_ttl(backend: &Backend) {
     widgets.watch(version_of(&last)).await.unwrap().expect(Deleted, "last").await;
     assert_eq!(names(&widgets.list().await.unwrap().items), ["spared", "terminating"]);
 }
+
+#[tokio::test]
+async fn a_subresource_and_a_crd_take_no_ttl() {
+    let server = Setup::default().config(&WIDGETS.crd().to_string()).start();
+    let crds =
+        Kind { plural: "customresourcedefinitions", group: "apiextensions.k8s.io", namespaced: false, ..WIDGETS };
+    let (widgets, crds) = (server.objects(WIDGETS), server.objects(crds));
+    widgets.add("a", json!({"replicas": 1})).await;
+    crds.create_with(&ZONES.crd(), |it| it.options = ttl(1)).await.refused("BadRequest").mentions("`ttl`");
+    crds.create(&ZONES.crd()).await.unwrap();
+    let zones = ZONES.resource();
+    for (objects, name, subresource) in [(&widgets, "a", "status"), (&widgets, "a", "scale"), (&crds, &zones, "")] {
+        let patch = async |seconds| {
+            let edit = |it: &mut api::GuaranteedUpdateRequest| {
+                (it.subresource, it.options) = (subresource.into(), ttl(seconds))
+            };
+            objects.update_with(name, MergePatch(document(&json!({}))), edit).await
+        };
+        patch(1).await.refused("BadRequest").mentions("`ttl`");
+        patch(0).await.unwrap();
+        let proposed = ttl(1).unwrap().ttl;
+        let stream =
+            objects.update_stream_with_ttl(name, proposed, |it| it.subresource = subresource.into(), async |it| it);
+        stream.await.refused("BadRequest").mentions("`ttl`");
+    }
+    let routed = Backend::Embedded.setup("overrides: [{resource: '*.apiextensions.k8s.io', ttl: 1h}]").fail_to_start();
+    assert!(routed.stderr.contains("take no ttl"), "{routed:?}");
+}

@@ -154,6 +154,17 @@ impl Objects {
         &self,
         name: &str,
         edit: impl FnOnce(&mut api::GuaranteedUpdateRequest),
+        propose: impl AsyncFnMut(Value) -> Value,
+    ) -> Result<api::GuaranteedUpdateResponse, Status> {
+        self.update_stream_with_ttl(name, None, edit, propose).await
+    }
+
+    /// Each proposal has this TTL.
+    pub async fn update_stream_with_ttl(
+        &self,
+        name: &str,
+        ttl: Option<prost_types::Duration>,
+        edit: impl FnOnce(&mut api::GuaranteedUpdateRequest),
         mut propose: impl AsyncFnMut(Value) -> Value,
     ) -> Result<api::GuaranteedUpdateResponse, Status> {
         let ask = |step| api::GuaranteedUpdateStreamRequest { step: Some(step) };
@@ -167,7 +178,7 @@ impl Objects {
                 Answer::Review(_) => panic!("no review was asked for"),
                 Answer::Current(current) => {
                     let next = propose(current.object.map_or(Value::Null, |object| parse(Some(object)))).await;
-                    let proposal = Proposal { object: Some(document(&next)), ttl: None };
+                    let proposal = Proposal { object: Some(document(&next)), ttl };
                     // If the server has ended the call, the next read says why.
                     let _ = sender.send(ask(Ask::Proposal(proposal))).await;
                 }

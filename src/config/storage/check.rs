@@ -15,6 +15,7 @@ pub fn against_catalog(declared: &Declared, rules: &Rules, catalog: &Catalog, re
     }
     for route in routes.iter().filter(|route| has_own_storage(route)) {
         check_storage_version(declared, &route.requested, report);
+        check_ttl(declared, route, report);
         if let Err(why) = rules.check_reserved(route) {
             let message = format!("{}: {why}", route.requested.name);
             report.error(
@@ -67,6 +68,17 @@ fn check_storage_version(declared: &Declared, resource: &Resource, report: &mut 
     if let Some(version) = chosen.filter(|version| resource.version(&version.value).is_none()) {
         let message = format!("{} has no version {:?}", resource.name, version.value);
         report.error(version.place.says(message).suggesting(suggest(&version.value, &version_names(resource))));
+    }
+}
+
+/// A CRD that expired would hide its objects.
+fn check_ttl(declared: &Declared, route: &Route, report: &mut Report) {
+    let name = &route.requested.name;
+    if route.ttl.value.is_some() && name.group == "apiextensions.k8s.io" && name.plural == "customresourcedefinitions" {
+        let rules = Target::all_covering(name).into_iter().filter_map(|target| declared.overrides.get(&target));
+        for rule in rules.filter(|rule| rule.settings.ttl.is_some()) {
+            report.error(rule.place.says(format!("{name} take no ttl, since one may go only when it has no objects")));
+        }
     }
 }
 

@@ -75,6 +75,7 @@ impl Drop for Entry {
             subresource = field(&target.subresource).as_deref(),
             namespace = field(namespace).as_deref(),
             name = field(name).as_deref(),
+            ttl = self.visit.lifetime().map(|it| format!("{}s", it.as_secs_f64())).as_deref(),
             dry_run = target.dry_run.then_some(true),
             remove_unreadable = target.remove_unreadable.then_some(true),
             outcome = outcome.as_str(),

@@ -16,6 +16,8 @@ pub struct Judge<'a> {
     pub snapshot: &'a Snapshot,
     pub policy: &'a Policy,
     pub identity: &'a Identity,
+    /// Whether the request, or a proposal since, has set a TTL other than zero.
+    pub sets_ttl: bool,
 }
 
 pub fn denial(identity: &Identity, what: impl Display) -> Status {
@@ -62,11 +64,15 @@ impl Judge<'_> {
 
     fn check_as(&self, verb: Verb, target: &Target, group: &str, plural: &str) -> Result<(), Status> {
         let Target { namespace, subresource, .. } = target;
-        let need = |verb| {
+        let need_on = |verb, subresource| {
             let wanted = Permission { verb, group, plural, subresource, namespace };
             if self.policy.allows(self.identity, &wanted) { Ok(()) } else { Err(self.refusal(&wanted, target)) }
         };
+        let need = |verb| need_on(verb, subresource.as_str());
         need(verb)?;
+        if self.sets_ttl && matches!(verb, Verb::Update | Verb::Patch) {
+            need_on(Verb::Delete, "").map_err(because("a `ttl` removes the object"))?;
+        }
         if subresource.is_empty() && (target.allow_create || target.change == Change::Apply) {
             need(Verb::Create).map_err(because("`apply` and `allow_create` can create"))?;
         }

@@ -9,14 +9,17 @@ mod peer;
 use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures::future::{BoxFuture, Either, FutureExt};
 use http::{Request, Response};
+use parking_lot::Mutex;
 pub use peer::Peer;
 use tonic::body::Body;
 
 use super::call::Call;
 use super::methods::Method;
+use super::target::Target;
 use crate::config::Snapshot;
 use crate::config::server::{Identity, Reach};
 use crate::control::Control;
@@ -68,10 +71,13 @@ where
             audit::unknown_method(request.uri().path(), &identity, &peer);
             return refuse(decision::denial(&identity, "call a method that has no verb in this release"));
         };
-        let visit = Arc::new(Visit { control: self.control.clone(), call, identity, peer, denial: OnceLock::new() });
+        let visit = Arc::new(Visit::new(self.control.clone(), call, identity, peer));
         let mut entry = Entry::new(visit.clone(), is_audited);
         if let Some(denial) = visit.judge_by(&snapshot) {
             return refuse(denial.clone());
+        }
+        if visit.call.method().is_audited {
+            request.extensions_mut().insert(visit.clone());
         }
         let answer = self.inner.call(request.map(|body| bodies::gate(body, visit.clone())));
         let judged = async move {
@@ -96,17 +102,37 @@ fn refuse<F>(denial: Status) -> Either<F, BoxFuture<'static, Result<Response<Bod
     Either::Right(std::future::ready(Ok(tonic::Status::from(denial).into_http())).boxed())
 }
 
-/// One call by one caller.
-struct Visit {
+/// One call by one caller. The handler of a write finds it in the request's extensions, and tells it what only it learns.
+pub struct Visit {
     control: Arc<Control>,
     call: Call,
     identity: Arc<Identity>,
     peer: Arc<Peer>,
     /// Final, once it is set.
     denial: OnceLock<Status>,
+    proposed_lifetime: Mutex<Option<Duration>>,
 }
 
 impl Visit {
+    fn new(control: Arc<Control>, call: Call, identity: Arc<Identity>, peer: Arc<Peer>) -> Self {
+        Self { control, call, identity, peer, denial: OnceLock::new(), proposed_lifetime: Mutex::default() }
+    }
+
+    /// `None` if the call is neither judged nor audited.
+    pub fn of<T>(request: &tonic::Request<T>) -> Option<Arc<Self>> {
+        request.extensions().get().cloned()
+    }
+
+    /// A proposal's TTL comes after the first message, which is all that the gate sees.
+    pub fn allow_lifetime(&self, lifetime: Duration) -> Result<(), Status> {
+        *self.proposed_lifetime.lock() = Some(lifetime);
+        self.judge().cloned().map_or(Ok(()), Err)
+    }
+
+    fn lifetime(&self) -> Option<Duration> {
+        self.proposed_lifetime.lock().or_else(|| self.call.target().and_then(Target::lifetime))
+    }
+
     /// Holds as much of the call as has arrived against the policy of this moment.
     fn judge(&self) -> Option<&Status> {
         self.judge_by(&self.control.snapshot())
@@ -126,7 +152,7 @@ impl Visit {
             return Err(Status::new(Reason::Unauthorized, message));
         }
         let Some(policy) = &snapshot.policy else { return Ok(()) };
-        let judge = decision::Judge { snapshot, policy, identity };
+        let judge = decision::Judge { snapshot, policy, identity, sets_ttl: self.lifetime().is_some() };
         match call.target() {
             _ if identity.is_anonymous() && !policy.knows(identity) => Err(decision::denial(identity, "do anything")),
             _ if call.verb().reach() == Reach::Server => judge.check_server(call.verb()),

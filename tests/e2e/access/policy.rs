@@ -125,6 +125,34 @@ async fn what_a_call_can_do_by_the_way_needs_its_own_verb() {
 }
 
 #[tokio::test]
+async fn an_update_with_a_ttl_needs_delete() {
+    let guarded = Guarded::start(Some(&[
+        "verbs: [create, update, patch], resources: ['*.example.com'], namespaces: ['*']",
+        "verbs: [delete], resources: [gadgets.example.com, widgets.example.com/status], namespaces: ['*']",
+    ]));
+    let ttl = |seconds| Some(prost_types::Duration { seconds, nanos: 0 });
+    let patch = async |objects: &Objects, subresource: &str, seconds| {
+        let options = Some(api::WriteOptions { ttl: ttl(seconds), ..Default::default() });
+        let edit = |it: &mut api::GuaranteedUpdateRequest| (it.subresource, it.options) = (subresource.into(), options);
+        objects.update_with("a", Edit::MergePatch(document(&json!({}))), edit).await
+    };
+    let (widgets, gadgets) = (guarded.objects(WIDGETS), guarded.objects(GADGETS));
+    widgets.add("a", json!({})).await;
+    gadgets.add("a", json!({})).await;
+    for subresource in ["", "status"] {
+        patch(&widgets, subresource, 1).await.refused("Forbidden").mentions("delete widgets.example.com in");
+    }
+    let denial = widgets.update_stream_with_ttl("a", ttl(2), |_| (), async |it| it).await.refused("Forbidden");
+    assert!(!denial.detail.outcome_unknown);
+    patch(&widgets, "", 0).await.unwrap();
+    patch(&gadgets, "", 3600).await.unwrap();
+    gadgets.update_stream_with_ttl("a", ttl(7200), |_| (), async |it| it).await.unwrap();
+    for (seconds, outcome) in [(1, "Forbidden"), (2, "Forbidden"), (3600, "OK"), (7200, "OK")] {
+        logged(&guarded.server, &format!(r#"ttl="{seconds}s" outcome="{outcome}""#), 1).await;
+    }
+}
+
+#[tokio::test]
 async fn the_policy_sees_the_request_that_the_handler_sees() {
     let guarded = Guarded::start(Some(&[IN_DEFAULT]));
     let call =
