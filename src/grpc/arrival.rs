@@ -10,6 +10,7 @@ use http_body::{Body, Frame};
 use tokio::time::{Sleep, sleep};
 use tower::BoxError;
 
+use super::methods::Method;
 use crate::object::{Limits, Status};
 use crate::store::{Pool, Share};
 
@@ -32,35 +33,36 @@ impl Arrivals {
     }
 
     pub fn bound<B>(&self, request: http::Request<B>) -> http::Request<Arriving<B>> {
-        let is_conversation = CONVERSATIONS.iter().any(|method| request.uri().path().ends_with(method));
-        let wait = || Wait { share: self.bytes.empty_share(), timeout: self.timeout, timer: None };
-        request.map(|inner| Arriving { inner, received: 0, wait: (!is_conversation).then(wait) })
+        let path = request.uri().path();
+        let is_conversation = CONVERSATIONS.iter().any(|method| path.ends_with(method));
+        // The messages of a public call are small, and its caller must not be able to fill the pool of the others.
+        let share = (!is_conversation && !Method::is_public(path)).then(|| self.bytes.empty_share());
+        let wait = Wait { share, timeout: (!is_conversation).then_some(self.timeout), timer: None };
+        request.map(|inner| Arriving { inner, received: 0, wait })
     }
 }
 
 pub struct Arriving<B> {
     inner: B,
     received: usize,
-    wait: Option<Wait>,
+    wait: Wait,
 }
 
 struct Wait {
-    share: Share,
-    timeout: Duration,
+    share: Option<Share>,
+    timeout: Option<Duration>,
     /// Set when the body first keeps us waiting.
     timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl Wait {
-    fn poll_refusal(&mut self, received: usize, cx: &mut Context<'_>) -> Poll<Status> {
-        if let Err(refusal) = self.share.grow_to(received.saturating_sub(FREE_BYTES)) {
+    fn poll_refusal(&mut self, held: usize, cx: &mut Context<'_>) -> Poll<Status> {
+        if let Some(Err(refusal)) = self.share.as_mut().map(|share| share.grow_to(held.saturating_sub(FREE_BYTES))) {
             return Poll::Ready(refusal);
         }
-        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep(self.timeout)));
-        timer
-            .as_mut()
-            .poll(cx)
-            .map(|()| Status::tardy("the request did not arrive", "requestBodyTimeout", self.timeout))
+        let Some(timeout) = self.timeout else { return Poll::Pending };
+        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep(timeout)));
+        timer.as_mut().poll(cx).map(|()| Status::tardy("the request did not arrive", "requestBodyTimeout", timeout))
     }
 }
 
@@ -70,15 +72,15 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for Arriving<B> 
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let Self { inner, received, wait } = self.get_mut();
-        match (Pin::new(inner).poll_frame(cx), wait) {
-            (Poll::Ready(Some(Ok(frame))), _) => {
+        match Pin::new(inner).poll_frame(cx) {
+            Poll::Ready(Some(Ok(frame))) => {
                 *received = received.saturating_add(frame.data_ref().map_or(0, Bytes::len));
                 Poll::Ready(Some(Ok(frame)))
             }
-            (Poll::Pending, Some(wait)) => {
+            Poll::Pending => {
                 wait.poll_refusal(*received, cx).map(|refusal| Some(Err(tonic::Status::from(refusal).into())))
             }
-            (polled, _) => polled.map_err(Into::into),
+            ended => ended.map_err(Into::into),
         }
     }
 

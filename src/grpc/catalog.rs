@@ -9,17 +9,25 @@ use super::api::catalog_server::Catalog;
 use super::api::explain_response::Setting;
 use super::api::{self, ExplainRequest, ExplainResponse};
 use super::deadline::Deadline;
-use super::{discovery, mappings, moves};
+use super::{discovery, limits, mappings, moves};
 use crate::catalog::Scope;
 use crate::config::Snapshot;
 use crate::control::Control;
 use crate::object::name::api_version;
 use crate::object::{GroupResource, Status};
-use crate::store::{Extent, Keys, ObjectName, Segment};
+use crate::store::{Extent, Keys, ObjectName, Pool, Segment};
 
 pub struct CatalogService {
-    pub control: Arc<Control>,
-    pub stopping: CancellationToken,
+    control: Arc<Control>,
+    stopping: CancellationToken,
+    watchers: Arc<Pool>,
+}
+
+impl CatalogService {
+    pub fn new(control: Arc<Control>, stopping: CancellationToken) -> Self {
+        let size = control.limits().catalog_watchers;
+        Self { control, stopping, watchers: Pool::new("the catalog has too many watchers", "catalogWatchers", size) }
+    }
 }
 
 type Reply<T> = Result<Response<T>, tonic::Status>;
@@ -77,7 +85,9 @@ impl Catalog for CatalogService {
     type WatchResourcesStream = discovery::Changes;
 
     async fn watch_resources(&self, request: Request<api::WatchResourcesRequest>) -> Reply<discovery::Changes> {
-        Ok(discovery::watch(self.control.clone(), Deadline::of(&request), &self.stopping).await.into())
+        let share = self.watchers.take(1)?;
+        let changes = discovery::watch(self.control.clone(), Deadline::of(&request), &self.stopping).await;
+        Ok(limits::holding(changes, share))
     }
 
     async fn get_open_api(&self, request: Request<api::GetOpenApiRequest>) -> Reply<api::GetOpenApiResponse> {

@@ -71,9 +71,13 @@ pub fn holding<T>(message: T, share: Share) -> tonic::Response<T> {
 /// The other half of [`holding`].
 pub fn hold_until_sent(mut response: http::Response<Body>) -> http::Response<Body> {
     match response.extensions_mut().remove() {
-        Some(Unsent(share)) => response.map(|inner| Body::new(HoldingBody { inner, share })),
+        Some(Unsent(share)) => hold(response, share),
         None => response,
     }
+}
+
+pub fn hold(response: http::Response<Body>, share: Arc<Share>) -> http::Response<Body> {
+    response.map(|inner| Body::new(HoldingBody { inner, share }))
 }
 
 struct HoldingBody {

@@ -21,6 +21,7 @@ mod methods;
 mod moves;
 mod observe;
 mod options;
+mod public;
 mod registrations;
 mod storage;
 mod target;
@@ -68,17 +69,19 @@ pub fn stack(control: &Arc<Control>, observatory: &Observatory, stopping: &Cance
                 all.register_encoded_file_descriptor_set(set)
             })
     };
+    let reflection_v1 = reflection().build_v1().expect("the descriptors are built in");
+    let reflection_v1alpha = reflection().build_v1alpha().expect("the descriptors are built in");
     let (pools, request_bytes) = (limits::Pools::new(control.limits()), control.limits().request_bytes);
     let storage =
         StorageService { control: control.clone(), stopping: stopping.clone(), encoded: Arc::default(), pools };
-    let catalog = CatalogService { control: control.clone(), stopping: stopping.clone() };
+    let catalog = CatalogService::new(control.clone(), stopping.clone());
     let admin = AdminService { control: control.clone(), stopping: stopping.clone() };
     let routes = Routes::new(StorageServer::new(storage).max_decoding_message_size(request_bytes))
         .add_service(CatalogServer::new(catalog).max_decoding_message_size(request_bytes))
         .add_service(AdminServer::new(admin).max_decoding_message_size(request_bytes))
-        .add_service(observatory.health_service(stopping))
-        .add_service(reflection().build_v1().expect("the descriptors are built in"))
-        .add_service(reflection().build_v1alpha().expect("the descriptors are built in"))
+        .add_service(observatory.health_service(stopping).max_decoding_message_size(public::MESSAGE_BYTES))
+        .add_service(reflection_v1.max_decoding_message_size(public::MESSAGE_BYTES))
+        .add_service(reflection_v1alpha.max_decoding_message_size(public::MESSAGE_BYTES))
         .prepare();
     let arrivals = arrival::Arrivals::new(control.limits());
     let service = BoxCloneSyncService::new(
@@ -87,6 +90,8 @@ pub fn stack(control: &Arc<Control>, observatory: &Observatory, stopping: &Cance
             .map_request(move |request: http::Request<hyper::body::Incoming>| arrivals.bound(request))
             .map_request(|request: http::Request<_>| request.map(tonic::body::Body::new))
             .layer(observatory.layer())
+            // Before access, which takes the peer out of the request.
+            .layer(public::PublicLayer::new(control.limits()))
             .layer(access::AccessLayer(control.clone()))
             .map_response(limits::hold_until_sent)
             .map_response(errors::complete)

@@ -19,6 +19,8 @@ pub struct Limits {
     pub list_streams_per_cluster: usize,
     pub updates_per_object: usize,
     pub idle_update_streams: usize,
+    pub catalog_watchers: usize,
+    pub public_calls: usize,
     pub streams_per_connection: usize,
     pub list_buffer_bytes: usize,
     pub request_buffer_bytes: usize,
@@ -46,6 +48,8 @@ impl Default for Limits {
             list_streams_per_cluster: 1024,
             updates_per_object: 1024,
             idle_update_streams: 4096,
+            catalog_watchers: 1024,
+            public_calls: 512,
             // A client queues silently behind this one, so the others must come first.
             streams_per_connection: 250_000,
             list_buffer_bytes: 1 << 30,

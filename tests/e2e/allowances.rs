@@ -9,6 +9,11 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::Endpoint;
 use tonic::{Request, Status, Streaming};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
+use tonic_reflection::pb::v1::ServerReflectionRequest;
+use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
+use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use tonic_types::StatusExt;
 
 use crate::support::*;
@@ -182,6 +187,46 @@ async fn unfinished_requests_share_a_buffer() {
     let mut calls: FuturesUnordered<_> = (0..2).map(|_| unfinished_create(&server, vec![request.clone()])).collect();
     past(calls.next().await.unwrap(), "TooManyRequests", "requestBufferBytes");
     server.objects(WIDGETS).add("small", json!({})).await;
+}
+
+#[tokio::test]
+async fn health_and_reflection_take_only_small_messages() {
+    let server = Setup::default().start();
+    let large = "x".repeat(5000);
+    let check = HealthCheckRequest { service: large.clone() };
+    HealthClient::new(server.channel()).check(check).await.refused("RequestEntityTooLarge");
+    for (host, is_answered) in [(String::new(), true), (large, false)] {
+        let message_request = Some(MessageRequest::ListServices(String::new()));
+        let asked = stream::iter([ServerReflectionRequest { host, message_request }]);
+        let answers = ServerReflectionClient::new(server.channel()).server_reflection_info(asked).await;
+        assert_eq!(matches!(answers.unwrap().into_inner().message().await, Ok(Some(_))), is_answered);
+    }
+}
+
+#[tokio::test]
+async fn public_calls_are_counted_and_cannot_shut_out_a_probe() {
+    let server = serve(&Backend::Embedded, "publicCalls: 1");
+    let channel = server.channel();
+    let (mut health, mut watches) = (HealthClient::new(channel.clone()), Vec::new());
+    for _ in 0..5 {
+        watches.push(health.watch(HealthCheckRequest::default()).await.unwrap());
+    }
+    past(health.watch(HealthCheckRequest::default()).await, "TooManyRequests", "publicCalls");
+    let reflection = ServerReflectionClient::new(channel).server_reflection_info(stream::pending()).await;
+    past(reflection, "TooManyRequests", "publicCalls");
+    HealthClient::new(server.channel()).check(HealthCheckRequest::default()).await.unwrap();
+    watches.pop();
+    eventually("there is room", async || health.watch(HealthCheckRequest::default()).await.ok()).await;
+}
+
+#[tokio::test]
+async fn watchers_of_the_catalog_are_counted() {
+    let server = serve(&Backend::Embedded, "catalogWatchers: 1");
+    let watch = async || server.catalog().watch_resources(api::WatchResourcesRequest::default()).await;
+    let first = watch().await.unwrap();
+    past(watch().await, "TooManyRequests", "catalogWatchers");
+    drop(first);
+    eventually("there is room", async || watch().await.ok()).await;
 }
 
 #[tokio::test]

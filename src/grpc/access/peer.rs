@@ -10,6 +10,7 @@ use x509_parser::extensions::GeneralName;
 
 use super::forwarded;
 use crate::config::server::{Identity, ListenerSettings, Mesh};
+use crate::grpc::public::OwnCalls;
 
 /// In the extensions of each request of its connection.
 #[derive(Default)]
@@ -21,6 +22,7 @@ pub struct Peer {
     identity: Arc<Identity>,
     /// Set if it is the declared proxy.
     mesh: Option<Mesh>,
+    pub public_calls: OwnCalls,
 }
 
 impl Peer {
@@ -42,6 +44,7 @@ impl Peer {
             needs_identity: proxy.is_some() && !listener.allows_unauthenticated,
             mesh: proxy.filter(|proxy| proxy.is(from.map(|from| from.ip()), &identity)).map(|proxy| proxy.mesh),
             identity: identity.into(),
+            public_calls: OwnCalls::default(),
         }
     }
 
