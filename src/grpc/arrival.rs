@@ -10,13 +10,15 @@ use http_body::{Body, Frame};
 use tokio::time::{Sleep, sleep};
 use tower::BoxError;
 
+use super::errors;
+use super::frames::HEADER_BYTES;
 use super::methods::Method;
 use crate::object::{Limits, Status};
 use crate::store::{Pool, Share};
 
 /// Not counted, so that large requests cannot crowd out the usual ones.
 const FREE_BYTES: usize = 64 << 10;
-/// Their callers may rightly be silent. An update stream has limits of its own.
+/// Their callers may rightly be silent. An update stream has a timeout of its own.
 const CONVERSATIONS: [&str; 2] = ["/GuaranteedUpdateStream", "/ServerReflectionInfo"];
 
 #[derive(Clone)]
@@ -36,16 +38,71 @@ impl Arrivals {
         let path = request.uri().path();
         let is_conversation = CONVERSATIONS.iter().any(|method| path.ends_with(method));
         // The messages of a public call are small, and its caller must not be able to fill the pool of the others.
-        let share = (!is_conversation && !Method::is_public(path)).then(|| self.bytes.empty_share());
+        let share = (!Method::is_public(path)).then(|| self.bytes.empty_share());
         let wait = Wait { share, timeout: (!is_conversation).then_some(self.timeout), timer: None };
-        request.map(|inner| Arriving { inner, received: 0, wait })
+        let held = if is_conversation { Held::Messages(Messages::default()) } else { Held::Body(0) };
+        request.map(|inner| Arriving { inner, held, wait })
     }
 }
 
 pub struct Arriving<B> {
     inner: B,
-    received: usize,
+    held: Held,
     wait: Wait,
+}
+
+/// How much of what has come may still be in memory.
+enum Held {
+    Body(usize),
+    Messages(Messages),
+}
+
+impl Held {
+    fn add(&mut self, chunk: &[u8]) {
+        match self {
+            Self::Body(bytes) => *bytes = bytes.saturating_add(chunk.len()),
+            Self::Messages(messages) => messages.add(chunk),
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Body(bytes) => *bytes,
+            Self::Messages(messages) => messages.largest,
+        }
+    }
+}
+
+/// Follows the messages of a conversation. tonic reads them into one buffer, which stays as large as the largest.
+#[derive(Default)]
+struct Messages {
+    header: [u8; HEADER_BYTES],
+    /// Of the message that is arriving, with its header.
+    received: usize,
+    largest: usize,
+}
+
+impl Messages {
+    fn add(&mut self, mut chunk: &[u8]) {
+        while !chunk.is_empty() {
+            let (part, rest) = chunk.split_at(chunk.len().min(self.expected() - self.received));
+            if self.received < HEADER_BYTES {
+                self.header[self.received..][..part.len()].copy_from_slice(part);
+            }
+            (self.received, chunk) = (self.received + part.len(), rest);
+            self.largest = self.largest.max(self.received);
+            if self.received == self.expected() {
+                self.received = 0;
+            }
+        }
+    }
+
+    /// The size of the header until that is whole, and then that of the message.
+    fn expected(&self) -> usize {
+        let [_compressed, length @ ..] = self.header;
+        let length = if self.received < HEADER_BYTES { 0 } else { u32::from_be_bytes(length) };
+        HEADER_BYTES.saturating_add(length as usize)
+    }
 }
 
 struct Wait {
@@ -71,14 +128,14 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for Arriving<B> 
     type Error = BoxError;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let Self { inner, received, wait } = self.get_mut();
+        let Self { inner, held, wait } = self.get_mut();
         match Pin::new(inner).poll_frame(cx) {
             Poll::Ready(Some(Ok(frame))) => {
-                *received = received.saturating_add(frame.data_ref().map_or(0, Bytes::len));
+                held.add(frame.data_ref().map_or(&[], |chunk| chunk));
                 Poll::Ready(Some(Ok(frame)))
             }
             Poll::Pending => {
-                wait.poll_refusal(*received, cx).map(|refusal| Some(Err(tonic::Status::from(refusal).into())))
+                wait.poll_refusal(held.bytes(), cx).map(|refusal| Some(Err(errors::of_body(refusal).into())))
             }
             ended => ended.map_err(Into::into),
         }
@@ -86,5 +143,21 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for Arriving<B> 
 
     fn is_end_stream(&self) -> bool {
         self.inner.is_end_stream()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_conversation_holds_its_largest_message_however_it_is_cut() {
+        let framed = |length: u32| [&[0][..], &length.to_be_bytes(), &vec![0xff; length as usize]].concat();
+        let bytes = [framed(20), framed(0), framed(300), framed(20), framed(1000)[..200].to_vec()].concat();
+        for cut in [1, 3, 5, 64, bytes.len()] {
+            let mut messages = Messages::default();
+            bytes.chunks(cut).for_each(|chunk| messages.add(chunk));
+            assert_eq!((messages.largest, messages.received), (305, 200), "chunks of {cut}");
+        }
     }
 }

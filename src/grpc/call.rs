@@ -12,12 +12,11 @@ use tonic::body::Body;
 
 use super::api::CreateRequest;
 use super::documents;
+use super::frames::HEADER_BYTES;
 use super::methods::Method;
 use super::target::{Change, Target};
 use crate::config::server::Verb;
 
-/// A flag for compression, and a length.
-const HEADER_BYTES: usize = 5;
 /// Smaller chunks are joined, so that a message in tiny frames takes no more memory than another.
 const SMALL_CHUNK_BYTES: usize = 1024;
 

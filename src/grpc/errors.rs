@@ -1,5 +1,8 @@
 //! A `Status` to a gRPC error with its details, and tonic's own errors to the same table.
 
+use std::error::Error;
+use std::sync::Arc;
+
 use prost::Message;
 use prost_types::Any;
 use tonic::Code;
@@ -106,8 +109,18 @@ impl ApiStatus {
     }
 }
 
+/// The error with which a layer ends a request's body. [`of_unread_message`] gives it back as it was.
+pub fn of_body(refusal: Status) -> tonic::Status {
+    let mut error = tonic::Status::from(refusal.clone());
+    error.set_source(Arc::new(refusal));
+    error
+}
+
 /// What tonic said of a message that it could not take in.
 pub fn of_unread_message(error: &tonic::Status) -> Status {
+    if let Some(refusal) = error.source().and_then(|source| source.downcast_ref::<Status>()) {
+        return refusal.clone();
+    }
     match error.code() {
         Code::OutOfRange | Code::ResourceExhausted => Status::too_large(format_args!(
             "the request is too large: {} (limits.requestBytes): send a smaller object, or a patch",

@@ -16,6 +16,9 @@ use tonic::body::Body;
 
 use crate::object::Status;
 
+/// A flag for compression, and a length.
+pub const HEADER_BYTES: usize = 5;
+
 pub type Frames = BoxStream<'static, Result<Bytes, Status>>;
 
 /// What tonic takes for the stream of a response.
@@ -28,7 +31,7 @@ struct Attached(Arc<Mutex<Option<Frames>>>);
 /// A message as gRPC sends it: not compressed, and behind its length.
 pub fn frame(message: &impl Message) -> Result<Bytes, Status> {
     let length = message.encoded_len();
-    let mut framed = Vec::with_capacity(5 + length);
+    let mut framed = Vec::with_capacity(HEADER_BYTES + length);
     framed.put_u8(0);
     framed.put_u32(length.try_into().map_err(Status::internal)?);
     message.encode(&mut framed).map_err(Status::internal)?;

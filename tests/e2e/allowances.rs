@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use api::guaranteed_update_request::Change::JsonPatch;
+use api::guaranteed_update_request::Change::{JsonPatch, MergePatch};
 use api::guaranteed_update_stream_request::Step;
 use futures::stream::{self, FuturesUnordered, StreamExt};
 use tokio::sync::mpsc;
@@ -187,6 +187,23 @@ async fn unfinished_requests_share_a_buffer() {
     let mut calls: FuturesUnordered<_> = (0..2).map(|_| unfinished_create(&server, vec![request.clone()])).collect();
     past(calls.next().await.unwrap(), "TooManyRequests", "requestBufferBytes");
     server.objects(WIDGETS).add("small", json!({})).await;
+}
+
+#[tokio::test]
+async fn the_messages_of_update_streams_share_that_buffer() {
+    let server = serve(&Backend::Embedded, "objectBytes: 1Mi, requestBytes: 1Mi, requestBufferBytes: 1Mi");
+    server.objects(WIDGETS).add("a", json!({})).await;
+    let (resource, namespace, name) = (WIDGETS.resource(), "default".into(), "a".into());
+    let change = Some(MergePatch(document(&json!({"spec": {"padding": "x".repeat(900 << 10)}}))));
+    let start = api::GuaranteedUpdateRequest { resource, namespace, name, change, review: true, ..Default::default() };
+    let until_its_end = async || {
+        let said = stream::iter([api::GuaranteedUpdateStreamRequest { step: Some(Step::Start(start.clone())) }]);
+        let mut answers = server.storage().guaranteed_update_stream(said.chain(stream::pending())).await?.into_inner();
+        while answers.message().await?.is_some() {}
+        Ok(())
+    };
+    let mut calls: FuturesUnordered<_> = (0..2).map(|_| until_its_end()).collect();
+    past(tokio::time::timeout(PATIENCE, calls.next()).await.unwrap().unwrap(), "TooManyRequests", "requestBufferBytes");
 }
 
 #[tokio::test]

@@ -58,6 +58,11 @@ impl Policy {
         self.0.iter().any(|rule| rule.is_for(identity))
     }
 
+    /// Whether the identity has the verb on anything.
+    pub fn grants(&self, identity: &Identity, verb: Verb) -> bool {
+        self.rules_for(identity, verb).next().is_some()
+    }
+
     fn rules_for(&self, identity: &Identity, verb: Verb) -> impl Iterator<Item = &Rule> {
         self.0.iter().filter(move |rule| rule.verbs.contains(&verb) && rule.is_for(identity))
     }

@@ -1,8 +1,9 @@
-//! The two places where a call is stopped: before its first message reaches the handler, and while its answers stream.
+//! The places where a call is stopped: before its first message reaches the handler, and while its answers stream.
 
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt};
@@ -13,7 +14,22 @@ use tonic::body::Body;
 use super::Visit;
 use super::audit::Entry;
 
+const GLIMPSE_BYTES: usize = 64 << 10;
+const GLIMPSE_TIME: Duration = Duration::from_secs(1);
+
 type Polled = Poll<Option<Result<Frame<Bytes>, tonic::Status>>>;
+
+/// Reads a little of a call that will be denied, so that the denial can name what was asked for.
+pub async fn glimpse(mut body: Body, visit: &Visit) {
+    let read = async {
+        let mut bytes = 0;
+        while !visit.call.has_arrived() && bytes < GLIMPSE_BYTES {
+            let Some(Ok(frame)) = std::future::poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await else { return };
+            bytes += frame.data_ref().map_or(0, Bytes::len);
+        }
+    };
+    let _ = tokio::time::timeout(GLIMPSE_TIME, read).await;
+}
 
 /// Withholds the end of the first message unless the call is allowed, so that no handler can read it.
 pub fn gate(body: Body, visit: Arc<Visit>) -> Body {

@@ -21,7 +21,7 @@ use super::call::Call;
 use super::methods::Method;
 use super::target::Target;
 use crate::config::Snapshot;
-use crate::config::server::{Identity, Reach};
+use crate::config::server::{Identity, Policy, Reach, Verb};
 use crate::control::Control;
 use crate::object::{Reason, Status};
 use audit::Entry;
@@ -75,6 +75,15 @@ where
         let mut entry = Entry::new(visit.clone(), is_audited);
         if let Some(denial) = visit.judge_by(&snapshot) {
             return refuse(denial.clone());
+        }
+        // No handler runs for it, so that it takes no part of what is kept for those who have rights.
+        if snapshot.policy.as_deref().is_some_and(|policy| visit.is_hopeless(policy)) {
+            let denied = async move {
+                let _entry = entry;
+                bodies::glimpse(request.into_body(), &visit).await;
+                Ok(tonic::Status::from(visit.deny(&snapshot).clone()).into_http())
+            };
+            return Either::Right(denied.boxed());
         }
         if visit.call.method().is_audited {
             request.extensions_mut().insert(visit.clone());
@@ -131,6 +140,20 @@ impl Visit {
 
     fn lifetime(&self) -> Option<Duration> {
         self.proposed_lifetime.lock().or_else(|| self.call.target().and_then(Target::lifetime))
+    }
+
+    /// Whether it will be denied whatever its first message says.
+    fn is_hopeless(&self, policy: &Policy) -> bool {
+        let has = |verb| policy.grants(&self.identity, verb);
+        match self.call.method().verb {
+            Verb::Update => !has(Verb::Update) && !has(Verb::Patch),
+            verb => !has(verb),
+        }
+    }
+
+    fn deny(&self, snapshot: &Snapshot) -> &Status {
+        let unread = || decision::denial(&self.identity, format_args!("{} anything", self.call.verb().as_str()));
+        self.judge_by(snapshot).unwrap_or_else(|| self.denial.get_or_init(unread))
     }
 
     /// Holds as much of the call as has arrived against the policy of this moment.

@@ -40,6 +40,18 @@ async fn every_method_is_denied_until_it_is_allowed() {
 }
 
 #[tokio::test]
+async fn a_caller_without_the_verb_is_not_waited_for() {
+    for rules in [&[][..], &["verbs: [discover]"]] {
+        let guarded = Guarded::start(Some(rules));
+        let widgets = guarded.objects(WIDGETS);
+        let silent = widgets.raw().guaranteed_update_stream(futures::stream::pending()).await;
+        silent.refused("Forbidden").mentions("may not update anything");
+        widgets.get("a").await.refused("Forbidden").mentions("may not get widgets.example.com");
+        logged(&guarded.server, r#"outcome="Forbidden""#, 2).await;
+    }
+}
+
+#[tokio::test]
 async fn a_rule_reaches_no_other_namespace_name_or_subresource() {
     let legacy = "verbs: ['*'], resources: ['*.legacy.example.com'], namespaces: ['*']";
     let status = "verbs: [get], resources: [widgets.example.com/status], namespaces: [default]";
