@@ -16,15 +16,18 @@ use crate::store::{Pool, Share};
 /// What the calls to all clusters share.
 pub struct Pools {
     pub idle_streams: Arc<Pool>,
+    pub update_bytes: Arc<Pool>,
     pub list_bytes: Arc<Pool>,
 }
 
 impl Pools {
     pub fn new(limits: &Limits) -> Self {
         let idle = "too many update streams are waiting for their callers";
+        let updates = "the update streams that are waiting for their callers hold too many bytes";
         let lists = "the lists that are being built or sent hold too many bytes, which pages or StreamList would not";
         Self {
             idle_streams: Pool::new(idle, "idleUpdateStreams", limits.idle_update_streams),
+            update_bytes: Pool::new(updates, "updateBufferBytes", limits.update_buffer_bytes),
             list_bytes: Pool::new(lists, "listBufferBytes", limits.list_buffer_bytes),
         }
     }

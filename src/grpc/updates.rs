@@ -1,7 +1,6 @@
 //! GuaranteedUpdate, and the conversation of GuaranteedUpdateStream.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
@@ -21,9 +20,12 @@ use super::documents::{self, Encoding};
 use super::limits::{self, Pools};
 use super::{errors, options};
 use crate::control::Control;
-use crate::object::{Object, Reason, Status};
+use crate::object::{Limits, Object, Reason, Status};
 use crate::registry::{Address, Caller, Change, Input, Review};
 use crate::store::{Pool, Share, Ttl};
+
+/// Not counted, so that streams on large objects cannot crowd out the usual ones.
+const FREE_BYTES: usize = 64 << 10;
 
 pub async fn update(
     control: &Control,
@@ -62,6 +64,7 @@ pub async fn update(
     let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
     let caller = conversation.as_mut().map(|conversation| {
         (conversation.encoding, conversation.wants_review) = (encoding, request.review);
+        conversation.change_bytes = change.as_ref().map_or(0, |change| change.input().footprint());
         &mut **conversation as &mut dyn Caller
     });
     let written = endpoint.update(address, change, caller, &options).await?;
@@ -84,7 +87,10 @@ pub struct Conversation {
     /// Given back while it waits for its caller, so that slow callers cannot fill a cluster's allowance.
     in_flight: Option<Share>,
     idle_streams: Arc<Pool>,
-    idle_timeout: Duration,
+    idle_bytes: Arc<Pool>,
+    /// The memory of the change that came with `start`, which is kept for the next attempt.
+    change_bytes: usize,
+    limits: Limits,
 }
 
 /// The update runs inside the response stream, so that a cancelled call drops it.
@@ -103,7 +109,9 @@ pub fn converse(
         wants_review: false,
         in_flight: None,
         idle_streams: pools.idle_streams.clone(),
-        idle_timeout: control.limits().update_stream_idle_timeout,
+        idle_bytes: pools.update_bytes.clone(),
+        change_bytes: 0,
+        limits: *control.limits(),
     };
     let work = async move {
         let result = deadline.write(conversation.run(&control)).await;
@@ -117,7 +125,7 @@ pub fn converse(
 
 impl Conversation {
     async fn run(&mut self, control: &Control) -> Result<GuaranteedUpdateResponse, Status> {
-        match self.exchange(None).await? {
+        match self.exchange(None, 0).await? {
             Said::Start(start) if start.change.is_none() || start.review => update(control, start, Some(self)).await,
             Said::Start(_) => Err(Status::bad_request(
                 "`start` takes a change only with `review`: otherwise each proposal brings one",
@@ -127,8 +135,12 @@ impl Conversation {
     }
 
     /// Asks, if there is a question, and waits for the caller.
-    async fn exchange(&mut self, question: Option<Answer>) -> Result<Said, Status> {
-        let (_idle, patience) = (self.idle_streams.take(1)?, self.idle_timeout);
+    async fn exchange(&mut self, question: Option<Answer>, held_bytes: usize) -> Result<Said, Status> {
+        let (_idle, patience) = (self.idle_streams.take(1)?, self.limits.update_stream_idle_timeout);
+        let held_bytes = held_bytes + self.change_bytes + question.as_ref().map_or(0, Answer::encoded_len);
+        // One that is larger than the whole buffer may have it to itself, or no retry could ever pass.
+        let _bytes =
+            self.idle_bytes.take(held_bytes.saturating_sub(FREE_BYTES).min(self.limits.update_buffer_bytes))?;
         self.in_flight.iter_mut().for_each(Share::give_back);
         let answer = async {
             if let Some(question) = question {
@@ -153,9 +165,9 @@ impl Conversation {
 
 #[async_trait]
 impl Caller for Conversation {
-    async fn propose(&mut self, current: Option<&Object>) -> Result<(Input, Option<Ttl>), Status> {
+    async fn propose(&mut self, current: Option<&Object>, held_bytes: usize) -> Result<(Input, Option<Ttl>), Status> {
         let object = current.map(|current| self.encoding.render_object(current)).transpose()?;
-        match self.exchange(Some(Answer::Current(Current { object }))).await? {
+        match self.exchange(Some(Answer::Current(Current { object })), held_bytes).await? {
             Said::Proposal(proposal) => {
                 let ttl = options::ttl(proposal.ttl)?;
                 if let (Some(Ttl::After(lifetime)), Some(visit)) = (ttl, &self.visit) {
@@ -173,10 +185,11 @@ impl Caller for Conversation {
         self.wants_review
     }
 
-    async fn review(&mut self, Review { old, new, removes }: Review) -> Result<Vec<String>, Status> {
+    async fn review(&mut self, Review { old, new, removes }: Review, held_bytes: usize) -> Result<Vec<String>, Status> {
         let old_object = old.map(|old| self.encoding.render_object(&old)).transpose()?;
         let review = WireReview { old_object, object: Some(self.encoding.render(new.json())?), removes };
-        match self.exchange(Some(Answer::Review(review))).await? {
+        drop(new);
+        match self.exchange(Some(Answer::Review(review)), held_bytes).await? {
             Said::Verdict(verdict) if verdict.allowed => Ok(verdict.warnings),
             Said::Verdict(verdict) => Err(refusal(&verdict)),
             Said::Start(_) | Said::Proposal(_) => {

@@ -24,6 +24,7 @@ pub struct Limits {
     pub streams_per_connection: usize,
     pub list_buffer_bytes: usize,
     pub request_buffer_bytes: usize,
+    pub update_buffer_bytes: usize,
     pub update_stream_idle_timeout: Duration,
     pub request_body_timeout: Duration,
 }
@@ -54,6 +55,7 @@ impl Default for Limits {
             streams_per_connection: 250_000,
             list_buffer_bytes: 1 << 30,
             request_buffer_bytes: 256 << 20,
+            update_buffer_bytes: 256 << 20,
             update_stream_idle_timeout: Duration::from_secs(120),
             request_body_timeout: Duration::from_secs(60),
         }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::change::Input;
 use crate::object::{Object, Status};
-use crate::store::Ttl;
+use crate::store::{Current, Ttl};
 
 /// What an attempt is about to commit, as its subresource shows it.
 pub struct Review {
@@ -15,13 +15,19 @@ pub struct Review {
     pub removes: bool,
 }
 
+/// What the store's loop keeps in memory while an attempt is decided.
+pub(super) fn bytes_held_for(current: Option<Current<'_>>) -> usize {
+    current.map_or(0, |current| current.object.weight() + current.stored.weight())
+}
+
+/// `held_bytes` is the memory that the attempt keeps until the answer comes.
 #[async_trait]
 pub trait Caller: Send {
     /// Gives the replacement for `current`, and its TTL if it has one of its own.
-    async fn propose(&mut self, current: Option<&Object>) -> Result<(Input, Option<Ttl>), Status>;
+    async fn propose(&mut self, current: Option<&Object>, held_bytes: usize) -> Result<(Input, Option<Ttl>), Status>;
 
     fn wants_review(&self) -> bool;
 
     /// Gives the caller's warnings, or its refusal.
-    async fn review(&mut self, review: Review) -> Result<Vec<String>, Status>;
+    async fn review(&mut self, review: Review, held_bytes: usize) -> Result<Vec<String>, Status>;
 }

@@ -24,6 +24,13 @@ pub struct Input {
     pub text: Option<Arc<str>>,
 }
 
+impl Input {
+    /// About how much memory it takes.
+    pub fn footprint(&self) -> usize {
+        json::footprint(&self.value) + self.text.as_ref().map_or(0, |text| text.len())
+    }
+}
+
 impl From<Value> for Input {
     fn from(value: Value) -> Self {
         Self { value, duplicates: Vec::new(), unknown: None, text: None }
@@ -44,6 +51,13 @@ pub enum Change {
     MergePatch(Input),
     JsonPatch(Input),
     Apply(Input),
+}
+
+impl Change {
+    pub fn input(&self) -> &Input {
+        let (Self::Replace(input) | Self::MergePatch(input) | Self::JsonPatch(input) | Self::Apply(input)) = self;
+        input
+    }
 }
 
 /// A change that is well-formed, and can be made again at each attempt.

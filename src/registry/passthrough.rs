@@ -1,6 +1,6 @@
 //! Writes for a frontend with a registry of its own: the text is stored as given, under the key that the request names.
 
-use super::caller::{Caller, Review};
+use super::caller::{Caller, Review, bytes_held_for};
 use super::change::{self, Change, Input, Patch};
 use super::create::refuse_version;
 use super::options::{UpdateOptions, WriteOptions};
@@ -107,7 +107,7 @@ impl Decider for Update<'_> {
     }
 
     async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
-        let current = current.map(|current| current.object);
+        let (held_bytes, current) = (bytes_held_for(current), current.map(|current| current.object));
         let Self { endpoint, name, options, .. } = *self;
         self.warnings = endpoint.first_warnings();
         match current {
@@ -123,7 +123,7 @@ impl Decider for Update<'_> {
                 Given::new(&splice::in_order_of(current.json(), &patched), &patched)?
             }
             (Edit::Proposed, Some(caller)) => {
-                let (input, own_ttl) = caller.propose(current).await?;
+                let (input, own_ttl) = caller.propose(current, held_bytes).await?;
                 ttl = own_ttl.unwrap_or(ttl);
                 Given::of(input)?.0
             }
@@ -136,7 +136,8 @@ impl Decider for Update<'_> {
         }
         if let Some(caller) = self.caller.as_mut().filter(|caller| caller.wants_review()) {
             let new = Object::new(&given.content, current.and_then(Object::version));
-            self.warnings.extend(caller.review(Review { old: current.cloned(), new, removes: false }).await?);
+            let review = Review { old: current.cloned(), new, removes: false };
+            self.warnings.extend(caller.review(review, held_bytes + given.content.len()).await?);
         }
         Ok(Action::Put(Content::Verbatim(given.content), ttl))
     }

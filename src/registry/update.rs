@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::caller::{Caller, Review};
-use super::change::{Change, Edit};
+use super::caller::{Caller, Review, bytes_held_for};
+use super::change::{Change, Edit, Input};
 use super::create::{check_name, settle_namespace};
 use super::managed::{self, Writer};
 use super::options::UpdateOptions;
@@ -98,15 +98,17 @@ impl Decider for Update<'_> {
     }
 
     async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
-        let current = current.map(|current| current.object);
+        let (held_bytes, current) = (bytes_held_for(current), current.map(|current| current.object));
         let Self { endpoint, address, facet, options, .. } = *self;
         (self.warnings, self.last_state) = (self.given_warnings.clone(), None);
         match current {
             Some(current) => endpoint.check(&options.preconditions, current, address.name)?,
             None => endpoint.check_absent(self.may_create(), options, address.name)?,
         }
+        // A tree is many times as large as its text, so none is built until the caller has answered.
+        let (proposal, ttl) = self.proposal(current, held_bytes).await?;
         let old = current.map(Object::tree).transpose()?;
-        let (mut changed, ttl) = self.changed(current, old.as_ref()).await?;
+        let mut changed = self.changed(proposal, old.as_ref()).await?;
         check_name(&changed, address.name)?;
         settle_namespace(&mut changed, address.namespace)?;
         self.warnings.drop_repeated_owners(&mut changed);
@@ -123,11 +125,13 @@ impl Decider for Update<'_> {
             schema.prune(&mut new);
         }
         self.warnings.note_new_finalizers(endpoint.resource(), &new, old.as_ref());
+        drop(old);
         let version = current.and_then(Object::version);
         if let Some(caller) = self.caller.as_mut().filter(|caller| caller.wants_review()) {
+            let held_bytes = held_bytes + json::map_footprint(&new);
             let old = current.map(|current| facet.show_as_given(current)).transpose()?;
             let new = facet.show_as_given(&Object::from_tree(new.clone(), version))?;
-            self.warnings.extend(caller.review(Review { old, new, removes }).await?);
+            self.warnings.extend(caller.review(Review { old, new, removes }, held_bytes).await?);
         }
         if removes {
             self.last_state = Some(Object::from_tree(new, version));
@@ -155,15 +159,25 @@ impl Update<'_> {
             }
     }
 
+    /// The caller's proposal, unless the update has a change of its own, and the TTL of this attempt.
+    async fn proposal(&mut self, current: Option<&Object>, held_bytes: usize) -> Result<(Option<Input>, Ttl), Status> {
+        let Self { endpoint, facet, options, .. } = *self;
+        let (None, Some(caller)) = (&self.edit, &mut self.caller) else { return Ok((None, options.write.ttl)) };
+        let shown = current.map(|current| facet.show_as_given(current)).transpose()?;
+        let (input, own_ttl) = caller.propose(shown.as_ref(), held_bytes).await?;
+        let ttl = own_ttl.unwrap_or(options.write.ttl);
+        endpoint.check_ttl(ttl, facet)?;
+        Ok((Some(input), ttl))
+    }
+
     /// The facet's document as the caller wants it, with its managed fields.
-    async fn changed(&mut self, current: Option<&Object>, old: Option<&Map>) -> Result<(Map, Ttl), Status> {
+    async fn changed(&mut self, proposal: Option<Input>, old: Option<&Map>) -> Result<Map, Status> {
         let Self { endpoint, facet, options, .. } = *self;
         let intake = endpoint.intake(facet, options.write.validation);
-        let mut ttl = options.write.ttl;
         let before = old.map(|old| facet.project(endpoint, old)).transpose()?;
         let before = before.as_deref();
         let writer = Writer { endpoint, facet, manager: options.write.manager(), now: Timestamp::now() };
-        let mut changed = match (&mut self.edit, &mut self.caller) {
+        let mut changed = match (&mut self.edit, proposal) {
             (Some(Edit::Apply(applied)), _) => {
                 let mut merged = writer.apply(before, applied, options.force).await?;
                 // As in kube-apiserver, an apply that alters nothing does not add its version's defaults either.
@@ -176,7 +190,7 @@ impl Update<'_> {
                     schema.apply_defaults(&mut merged).map_err(Status::bad_request)?;
                 }
                 intake.normalise(&mut merged).map_err(Status::bad_request)?;
-                return Ok((merged, ttl));
+                return Ok(merged);
             }
             (Some(Edit::Replace(replacement)), _) => match &self.replacement_text {
                 None => replacement.clone(),
@@ -190,17 +204,11 @@ impl Update<'_> {
                 let before = before.ok_or_else(|| endpoint.not_found(self.address.name))?;
                 intake.patched(before, patch, duplicates, &mut self.warnings)?
             }
-            (None, Some(caller)) => {
-                let shown = current.map(|current| facet.show_as_given(current)).transpose()?;
-                let (input, own_ttl) = caller.propose(shown.as_ref()).await?;
-                ttl = own_ttl.unwrap_or(ttl);
-                endpoint.check_ttl(ttl, facet)?;
-                intake.whole(input, &mut self.warnings)?
-            }
+            (None, Some(proposal)) => intake.whole(proposal, &mut self.warnings)?,
             (None, None) => return Err(Status::bad_request("give one of replace, merge_patch, json_patch and apply")),
         };
         writer.track(before, &mut changed).await?;
-        Ok((changed, ttl))
+        Ok(changed)
     }
 
     fn created(&self, changed: Map) -> Result<Map, Status> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use api::guaranteed_update_request::Change::{JsonPatch, MergePatch};
-use api::guaranteed_update_stream_request::Step;
+use api::guaranteed_update_stream_request::{Step, Verdict};
 use futures::stream::{self, FuturesUnordered, StreamExt};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -156,6 +156,26 @@ async fn idle_update_streams_are_counted_apart_from_requests() {
     server.objects(WIDGETS).patch("a", json!({"spec": {"n": 1}})).await.unwrap();
     drop(idle);
     eventually("there is room", async || idle_stream(&server).await.ok()).await;
+}
+
+#[tokio::test]
+async fn idle_update_streams_share_a_buffer_and_hold_no_tree_until_a_review() {
+    let server = serve(&Backend::Embedded, "updateBufferBytes: 1Mi");
+    let widgets = server.objects(WIDGETS);
+    // 160 KB as text, and 13 MB as a tree.
+    widgets.add("a", json!({"items": vec![json!({"n": 1}); 20_000]})).await;
+    widgets.add("small", json!({})).await;
+    let idle = [idle_stream(&server).await.unwrap(), idle_stream(&server).await.unwrap()];
+    past(idle_stream(&server).await, "TooManyRequests", "updateBufferBytes");
+    widgets.update_stream("small", |_| (), async |it| it).await.unwrap();
+
+    let allow = async |_, _| Verdict { allowed: true, ..Default::default() };
+    let reviewed = async || widgets.update_reviewed("a", MergePatch(document(&json!({}))), |_| (), allow).await;
+    let [first, second] = idle;
+    drop(first);
+    past(reviewed().await, "TooManyRequests", "updateBufferBytes");
+    drop(second);
+    eventually("it has the buffer to itself", async || reviewed().await.ok()).await;
 }
 
 /// A Create whose body is these messages, and never ends.

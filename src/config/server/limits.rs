@@ -49,6 +49,7 @@ pub fn read(section: &Field) -> Limits {
         streams_per_connection: count("streamsPerConnection", COUNTS, streams),
         list_buffer_bytes: buffer("listBufferBytes", unpaged_list_bytes, usual.list_buffer_bytes),
         request_buffer_bytes: buffer("requestBufferBytes", request_bytes, usual.request_buffer_bytes),
+        update_buffer_bytes: size("updateBufferBytes", KIB..=usize::MAX, usual.update_buffer_bytes),
         update_stream_idle_timeout: time("updateStreamIdleTimeout", usual.update_stream_idle_timeout),
         request_body_timeout: time("requestBodyTimeout", usual.request_body_timeout),
     }
@@ -72,6 +73,7 @@ pub fn print(limits: &Limits) -> Value {
         "streamsPerConnection": limits.streams_per_connection,
         "listBufferBytes": bytes_text(limits.list_buffer_bytes),
         "requestBufferBytes": bytes_text(limits.request_buffer_bytes),
+        "updateBufferBytes": bytes_text(limits.update_buffer_bytes),
         "updateStreamIdleTimeout": format!("{}s", limits.update_stream_idle_timeout.as_secs_f64()),
         "requestBodyTimeout": format!("{}s", limits.request_body_timeout.as_secs_f64()),
     })

@@ -46,6 +46,22 @@ pub fn copy_member(target: &mut Map, source: &Map, name: &str) {
     }
 }
 
+/// About how much memory a tree takes, which can be fifty times its text.
+pub fn footprint(value: &Value) -> usize {
+    match value {
+        Value::Null | Value::Bool(_) | Value::Number(_) => 0,
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.capacity() * size_of::<Value>() + items.iter().map(footprint).sum::<usize>(),
+        Value::Object(members) => map_footprint(members),
+    }
+}
+
+pub fn map_footprint(map: &Map) -> usize {
+    // A node of a B-tree has room for eleven members, and six on average.
+    let nodes = map.len().div_ceil(6) * 11 * size_of::<(String, Value)>();
+    nodes + map.iter().map(|(name, member)| name.len() + footprint(member)).sum::<usize>()
+}
+
 pub fn depth(value: &Value) -> usize {
     match value {
         Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
