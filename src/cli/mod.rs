@@ -17,6 +17,7 @@ mod manifests;
 mod mappings;
 mod moves;
 mod names;
+mod open_files;
 mod output;
 mod printer;
 mod progress;

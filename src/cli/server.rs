@@ -184,6 +184,7 @@ impl Server {
 pub async fn serve(args: ServeArgs) -> Result<(), Error> {
     let mut stop = StopSignals::catch().map_err(Error::new)?;
     let mut hangup = signal(SignalKind::hangup()).map_err(Error::new)?;
+    super::open_files::raise_limit();
     let server = Server::launch(args).await?;
     for address in server.addresses() {
         tracing::info!("listening on {address}");

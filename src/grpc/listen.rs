@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use super::access::Peer;
+use super::preface::Prefaced;
 use super::tls::Tls;
 use super::{ListenAddress, Stack};
 use crate::coalesce::Coalesced;
@@ -154,7 +155,7 @@ async fn converse(
         request.extensions_mut().insert(peer.clone());
         request
     });
-    let stream = TokioIo::new(Coalesced::server(stream));
+    let stream = TokioIo::new(Coalesced::server(Prefaced::new(stream, stopping.clone())));
     let mut connection = std::pin::pin!(http.serve_connection(stream, TowerToHyperService::new(service)));
     if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();

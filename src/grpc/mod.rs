@@ -21,6 +21,7 @@ mod methods;
 mod moves;
 mod observe;
 mod options;
+mod preface;
 mod public;
 mod registrations;
 mod storage;

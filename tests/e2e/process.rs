@@ -78,3 +78,25 @@ fn an_address_that_is_taken_stops_the_start() {
     let finished = Setup::default().arg("--listen").arg(&address).fail_to_start();
     assert!(finished.code == Some(1) && finished.stderr.contains(&address), "{finished:?}");
 }
+
+#[test]
+fn a_connection_that_sends_nothing_does_not_hold_up_the_exit() {
+    let server = Setup::default().arg("--shutdown-timeout=1h").start();
+    let mut silent = std::net::TcpStream::connect(server.address()).unwrap();
+    // The server's SETTINGS show that it has taken the connection.
+    std::io::Read::read_exact(&mut silent, &mut [0]).unwrap();
+    assert_eq!(server.stop("TERM").code, Some(0));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_limit_on_open_files_is_raised_to_the_hard_one() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    // The server inherits this, and one file less harms no other test.
+    let hard = getrlimit(Resource::Nofile).maximum.unwrap();
+    setrlimit(Resource::Nofile, Rlimit { current: Some(hard - 1), maximum: Some(hard) }).unwrap();
+    let server = Setup::default().start();
+    let limits = std::fs::read_to_string(format!("/proc/{}/limits", server.process_id())).unwrap();
+    let soft = limits.split_once("Max open files").unwrap().1.split_whitespace().next().unwrap();
+    assert_eq!(soft, hard.to_string());
+}
