@@ -11,10 +11,7 @@ use crate::config::server::LogFormat;
 
 pub fn start(format: LogFormat) {
     let wanted = std::env::var("STOWAGE_LOG").unwrap_or_default();
-    // The library would complain of a bad directive in a form of its own.
-    let (good, bad): (Vec<_>, Vec<_>) =
-        wanted.split(',').filter(|it| !it.is_empty()).partition(|it| it.parse::<Directive>().is_ok());
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).parse_lossy(good.join(","));
+    let (filter, bad) = filter(&wanted);
     // Its own complaint about a closed pipe would panic.
     let logs = tracing_subscriber::fmt().with_env_filter(filter).log_internal_errors(false).with_writer(io::stderr);
     match format {
@@ -33,6 +30,19 @@ pub fn start(format: LogFormat) {
     for directive in bad {
         tracing::warn!("STOWAGE_LOG: {directive:?} is not a level, or TARGET=LEVEL");
     }
+}
+
+/// The filter, and the directives that it leaves out. Only a level on its own changes `info` for what no directive names.
+fn filter(wanted: &str) -> (EnvFilter, Vec<&str>) {
+    let is_level = |word: &str| word.parse::<LevelFilter>().is_ok();
+    // The library would take any other word for a target, and complain of a bad directive in a form of its own.
+    let is_sound = |it: &&str| is_level(it) || (it.contains('=') && it.parse::<Directive>().is_ok());
+    let (mut good, bad): (Vec<_>, Vec<_>) =
+        wanted.split(',').map(str::trim).filter(|it| !it.is_empty()).partition(is_sound);
+    if !good.iter().any(|it| is_level(it)) {
+        good.push("info");
+    }
+    (EnvFilter::builder().parse_lossy(good.join(",")), bad)
 }
 
 /// Past the filter: why a process ends is always said.

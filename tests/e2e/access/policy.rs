@@ -252,6 +252,16 @@ async fn each_write_and_denial_has_one_audit_line_and_no_body() {
     }
 }
 
+#[tokio::test]
+async fn no_slip_in_the_log_level_loses_the_audit_log() {
+    for (level, is_slip) in [("warning", true), ("stowage=debug", false), ("h2=off, audit=info", false)] {
+        let server = Setup::default().config(&policy("")).env("STOWAGE_LOG", level).start();
+        discover(server.channel(), &[]).await.refused("Unauthorized");
+        logged(&server, r#"outcome="Unauthorized""#, 1).await;
+        assert_eq!(server.log().contains("is not a level"), is_slip, "{level}");
+    }
+}
+
 #[test]
 fn the_cli_works_under_a_policy() {
     let guarded = Guarded::start(Some(&[IN_DEFAULT, "verbs: [discover]"]));
