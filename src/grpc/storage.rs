@@ -7,6 +7,7 @@ use prost::Message;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Streaming};
 
+use super::access::Visit;
 use super::api::storage_server::Storage;
 use super::api::{self, StatsRequest, StatsResponse};
 use super::call::Place;
@@ -95,7 +96,8 @@ impl Storage for StorageService {
         request: Request<api::DeleteCollectionRequest>,
     ) -> Reply<api::DeleteCollectionResponse> {
         self.control.check_writable()?;
-        Ok(Deadline::of(&request).write(delete_collection(&self.control, request.into_inner())).await?.into())
+        let (deadline, visit) = (Deadline::of(&request), Visit::of(&request));
+        Ok(deadline.write(delete_collection(&self.control, request.into_inner(), visit)).await?.into())
     }
 
     async fn stats(&self, request: Request<StatsRequest>) -> Reply<StatsResponse> {
@@ -153,6 +155,7 @@ async fn delete(control: &Control, request: api::DeleteRequest) -> Result<api::D
 async fn delete_collection(
     control: &Control,
     request: api::DeleteCollectionRequest,
+    visit: Option<Arc<Visit>>,
 ) -> Result<api::DeleteCollectionResponse, Status> {
     let (registry, _in_flight) = admit(control, &request.resource).await?;
     let endpoint = registry.endpoint(&request.version, None)?;
@@ -170,6 +173,9 @@ async fn delete_collection(
     let (mut response, mut bytes) = (api::DeleteCollectionResponse::default(), 0);
     let report = |Deleted { object, is_gone }| {
         *(if is_gone { &mut response.deleted } else { &mut response.terminating }) += 1;
+        if let Some(visit) = &visit {
+            visit.count_deletion(is_gone);
+        }
         // Past the limit it goes on deleting, and its counts stay whole.
         if request.return_items && bytes < control.limits().unpaged_list_bytes {
             let item = encoding.render_written(&object);

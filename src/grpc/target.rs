@@ -12,6 +12,7 @@ use crate::store::Ttl;
 /// An empty part was not given. All of it is the caller's text, unchecked and of any length.
 #[derive(Clone, Debug, Default)]
 pub struct Target {
+    pub cluster: String,
     pub resource: String,
     pub namespace: String,
     pub name: String,
@@ -64,6 +65,7 @@ impl Layout {
         let message = messages.find(|message| type_name.strip_prefix(".stowage.v1.") == Some(message.name()));
         let parts = message.into_iter().flat_map(|message| &message.field).filter_map(|field| {
             let part = match field.name() {
+                "cluster" => Part::Text(|it| &mut it.cluster),
                 "resource" => Part::Text(|it| &mut it.resource),
                 "namespace" => Part::Text(|it| &mut it.namespace),
                 "name" => Part::Text(|it| &mut it.name),

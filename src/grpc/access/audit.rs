@@ -5,12 +5,19 @@ use std::sync::Arc;
 use http::HeaderMap;
 
 use super::{Peer, Visit};
-use crate::config::server::Identity;
+use crate::config::server::{Identity, Verb};
 use crate::grpc::api::ApiStatus;
 use crate::grpc::call::Place;
 use crate::grpc::target::Target;
 
 const MAX_FIELD_BYTES: usize = 512;
+
+/// What a DeleteCollection has done so far, which counts also if it fails.
+#[derive(Clone, Copy, Default)]
+pub struct Deletions {
+    pub deleted: u64,
+    pub terminating: u64,
+}
 
 /// A line is written when this is dropped, so that a call that is cancelled has one too.
 pub struct Entry {
@@ -56,7 +63,10 @@ impl Drop for Entry {
             (Some(denial), _) => (format!("{:?}", denial.reason), self.is_uncertain),
             (None, _) if !self.is_audited => return,
             (None, Some(outcome)) => (outcome, self.is_uncertain),
-            (None, None) => ("Cancelled".to_owned(), true),
+            (None, None) => {
+                self.place = call.place_in_object().cloned();
+                ("Cancelled".to_owned(), true)
+            }
         };
         let unread = Target::default();
         let target = call.target().unwrap_or(&unread);
@@ -65,12 +75,15 @@ impl Drop for Entry {
             .as_ref()
             .or(call.known_place())
             .map_or((&target.namespace, &target.name), |it| (&it.namespace, &it.name));
+        let deletions =
+            (call.verb() == Verb::DeleteCollection && denial.get().is_none()).then(|| *self.visit.deletions.lock());
         tracing::info!(
             target: "audit",
             identity = field(identity.name()).as_deref(),
             peer = peer.address.as_str(),
             method = call.method().name,
             verb = call.verb().as_str(),
+            cluster = cluster(&self.visit).as_deref(),
             resource = field(&target.resource).as_deref(),
             subresource = field(&target.subresource).as_deref(),
             namespace = field(namespace).as_deref(),
@@ -78,11 +91,19 @@ impl Drop for Entry {
             ttl = self.visit.lifetime().map(|it| format!("{}s", it.as_secs_f64())).as_deref(),
             dry_run = target.dry_run.then_some(true),
             remove_unreadable = target.remove_unreadable.then_some(true),
+            deleted = deletions.map(|it| it.deleted),
+            terminating = deletions.map(|it| it.terminating),
             outcome = outcome.as_str(),
             outcome_unknown = is_uncertain.then_some(true),
             "audit"
         );
     }
+}
+
+/// That of a Backup, which may leave it to the default.
+fn cluster(visit: &Visit) -> Option<String> {
+    let target = visit.call.target().filter(|_| visit.call.verb() == Verb::Backup)?;
+    field(&target.cluster).or_else(|| field(&visit.control.snapshot().rules.default.cluster.value.name))
 }
 
 pub fn unknown_method(path: &str, identity: &Identity, peer: &Peer) {

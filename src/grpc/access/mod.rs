@@ -24,7 +24,7 @@ use crate::config::Snapshot;
 use crate::config::server::{Identity, Policy, Reach, Verb};
 use crate::control::Control;
 use crate::object::{Reason, Status};
-use audit::Entry;
+use audit::{Deletions, Entry};
 
 #[derive(Clone)]
 pub struct AccessLayer(pub Arc<Control>);
@@ -120,11 +120,20 @@ pub struct Visit {
     /// Final, once it is set.
     denial: OnceLock<Status>,
     proposed_lifetime: Mutex<Option<Duration>>,
+    deletions: Mutex<Deletions>,
 }
 
 impl Visit {
     fn new(control: Arc<Control>, call: Call, identity: Arc<Identity>, peer: Arc<Peer>) -> Self {
-        Self { control, call, identity, peer, denial: OnceLock::new(), proposed_lifetime: Mutex::default() }
+        Self {
+            control,
+            call,
+            identity,
+            peer,
+            denial: OnceLock::new(),
+            proposed_lifetime: Mutex::default(),
+            deletions: Mutex::default(),
+        }
     }
 
     /// `None` if the call is neither judged nor audited.
@@ -136,6 +145,11 @@ impl Visit {
     pub fn allow_lifetime(&self, lifetime: Duration) -> Result<(), Status> {
         *self.proposed_lifetime.lock() = Some(lifetime);
         self.judge().cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn count_deletion(&self, is_gone: bool) {
+        let Deletions { deleted, terminating } = &mut *self.deletions.lock();
+        *(if is_gone { deleted } else { terminating }) += 1;
     }
 
     fn lifetime(&self) -> Option<Duration> {

@@ -253,6 +253,38 @@ async fn each_write_and_denial_has_one_audit_line_and_no_body() {
 }
 
 #[tokio::test]
+async fn an_audit_line_has_the_cluster_of_a_backup_and_the_count_of_a_deletion() {
+    let guarded = Guarded::start(Some(&[EVERYTHING]));
+    let widgets = guarded.objects(WIDGETS);
+    for name in ["a", "b", "held"] {
+        widgets.add(name, json!({})).await;
+    }
+    widgets.patch("held", json!({"metadata": {"finalizers": ["example.com/hold"]}})).await.unwrap();
+    widgets.delete_all().await.unwrap();
+    logged(&guarded.server, r#"deleted=2 terminating=1 outcome="OK""#, 1).await;
+    for (given, named) in [("", "default"), ("other", "other")] {
+        let request = api::BackupRequest { cluster: given.into() }.encode_to_vec();
+        let _ = raw(guarded.channel(), "/stowage.v1.Admin/Backup", &[], framed(&request)).await;
+        logged(&guarded.server, &format!(r#"verb="backup" cluster="{named}""#), 1).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn the_audit_line_of_a_create_that_is_cut_off_has_its_name() {
+    let backend = Backend::Etcd(Etcd::start());
+    let Backend::Etcd(etcd) = &backend else { unreachable!() };
+    let server = backend.setup("").test_kinds().config(&format!("{SERVER}audit: {{writes: true}}")).start();
+    let widgets = server.objects(WIDGETS);
+    widgets.add("first", json!({})).await;
+    etcd.freeze(0);
+    let object = WIDGETS.object("cut", json!({}));
+    tokio::time::timeout(std::time::Duration::from_secs(1), widgets.create(&object)).await.unwrap_err();
+    logged(&server, r#"name="cut" outcome="Cancelled""#, 1).await;
+    etcd.thaw(0);
+}
+
+#[tokio::test]
 async fn no_slip_in_the_log_level_loses_the_audit_log() {
     for (level, is_slip) in [("warning", true), ("stowage=debug", false), ("h2=off, audit=info", false)] {
         let server = Setup::default().config(&policy("")).env("STOWAGE_LOG", level).start();
