@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::Error;
 use crate::config::server::{ListenAddress, ListenerSettings, TlsFiles};
 
 #[derive(clap::Args)]
@@ -25,13 +26,26 @@ pub struct ListenerArgs {
 
 impl ListenerArgs {
     /// An address that is configured too keeps its settings, and a client CA stays unless a flag gives another.
-    pub fn over(&self, configured: &[ListenerSettings]) -> Vec<ListenerSettings> {
+    pub fn over(&self, configured: &[ListenerSettings]) -> Result<Vec<ListenerSettings>, Error> {
         let at = |address: &ListenAddress| {
             let same = configured.iter().find(|listener| listener.address == *address);
             same.cloned().unwrap_or_else(|| ListenerSettings::at(address.clone()))
         };
         let mut listeners =
             if self.listen.is_empty() { configured.to_vec() } else { self.listen.iter().map(at).collect() };
+        let is_served = |address: &ListenAddress| listeners.iter().any(|it| it.address == *address);
+        for dropped in
+            configured.iter().filter(|it| !is_served(&it.address) && (it.tls.is_some() || it.proxy.is_some()))
+        {
+            tracing::warn!(
+                "--listen drops the configured listener {} ({}); only an address that is spelled the same keeps its settings",
+                dropped.address,
+                dropped.security()
+            );
+        }
+        if self.tls_cert_file.is_some() && listeners.iter().all(|it| matches!(it.address, ListenAddress::Unix(_))) {
+            return Err(Error::usage("--tls-cert-file needs a listener at host:port, since a Unix socket has no TLS"));
+        }
         for listener in &mut listeners {
             listener.allows_unauthenticated |= self.allow_unauthenticated;
             if let Some((cert_file, key_file)) = self.tls_cert_file.clone().zip(self.tls_private_key_file.clone()) {
@@ -39,6 +53,6 @@ impl ListenerArgs {
                 listener.tls = Some(TlsFiles { cert_file, key_file, client_ca_file });
             }
         }
-        listeners
+        Ok(listeners)
     }
 }

@@ -82,6 +82,8 @@ fn bytes(text: &str) -> Result<usize, &'static str> {
 pub struct Server {
     control: Arc<Control>,
     addresses: Vec<String>,
+    /// Of the listener at each address.
+    securities: Vec<String>,
     tasks: TaskTracker,
     stop: DropGuard,
     observatory: Observatory,
@@ -129,8 +131,24 @@ impl Server {
         };
         let stack = grpc::stack(&control, &observatory, &stopping);
         let shutdown = args.shutdown.over(configured.operations.shutdown);
-        let mut server = Self { control, addresses: Vec::new(), tasks: tasks.clone(), stop, observatory, shutdown };
-        for settings in args.listeners.over(&configured.listeners) {
+        let mut server = Self {
+            control,
+            addresses: Vec::new(),
+            securities: Vec::new(),
+            tasks: tasks.clone(),
+            stop,
+            observatory,
+            shutdown,
+        };
+        let listeners = match args.listeners.over(&configured.listeners) {
+            Ok(listeners) => listeners,
+            Err(error) => {
+                server.close().await;
+                return Err(error);
+            }
+        };
+        for settings in listeners {
+            server.securities.push(settings.security());
             let address = settings.address.clone();
             let listener = match Listener::bind(settings).await {
                 Ok(listener) => listener,
@@ -186,8 +204,8 @@ pub async fn serve(args: ServeArgs) -> Result<(), Error> {
     let mut hangup = signal(SignalKind::hangup()).map_err(Error::new)?;
     super::open_files::raise_limit();
     let server = Server::launch(args).await?;
-    for address in server.addresses() {
-        tracing::info!("listening on {address}");
+    for (address, security) in server.addresses.iter().zip(&server.securities) {
+        tracing::info!(security, "listening on {address}");
     }
     let reloads = async {
         while hangup.recv().await.is_some() {

@@ -23,7 +23,7 @@ error NotFound 404
 @pytest.fixture
 def address(tmp_path: Path) -> Iterator[str]:
     serve = [str(server()), "serve", "-c", str(ROOT / "examples/quickstart"), "--listen", "127.0.0.1:0"]
-    with running(serve, tmp_path, r"listening on (\S+)\n") as listening:
+    with running(serve, tmp_path, r"listening on (\S+)\s") as listening:
         yield listening[1]
 
 

@@ -96,6 +96,20 @@ impl ListenerSettings {
         has_client_ca || self.proxy.is_some() || self.allows_unauthenticated
     }
 
+    /// How it keeps calls private and tells callers apart, for the log.
+    pub fn security(&self) -> String {
+        let transport = match (&self.address, &self.tls) {
+            (ListenAddress::Unix(_), _) => "user IDs",
+            (_, Some(TlsFiles { client_ca_file: Some(_), .. })) => "mutual TLS",
+            (_, Some(_)) if self.proxy.is_some() => "TLS",
+            (_, Some(_)) => "TLS, no authentication",
+            (_, None) if self.proxy.is_some() => "plain text",
+            (_, None) => "plain text, no authentication",
+        };
+        let header = self.proxy.as_ref().map(|proxy| format!(", {} header", proxy.mesh.as_str()));
+        format!("{transport}{}", header.unwrap_or_default())
+    }
+
     /// As far as can be told without resolving a name.
     pub(super) fn looks_exposed(&self) -> bool {
         let ListenAddress::Tcp(address) = &self.address else { return false };
@@ -104,6 +118,7 @@ impl ListenerSettings {
 
     fn read(field: &Field, resolve: Resolve) -> Option<Self> {
         field.expect_members(&["address", "tls", "mode", "allowUnauthenticated", "proxy"]);
+        refuse_empty(field, &["tls", "proxy"]);
         let (address, tls, mode) = (address(field.get("address").required()), field.get("tls"), field.get("mode"));
         match address {
             Some(ListenAddress::Tcp(_)) if mode.is_given() => mode.fault("is only for a Unix socket"),
@@ -148,6 +163,14 @@ pub fn address(field: &Field) -> Option<ListenAddress> {
     field.parsed(|text| text.parse().map_err(str::to_owned))
 }
 
+/// Elsewhere an empty field counts as left out. For these, an unset variable of a template would open the listener.
+fn refuse_empty(parent: &Field, names: &[&str]) {
+    let written = names.iter().filter(|name| parent.value().get(**name).is_some());
+    for field in written.map(|name| parent.get(name)).filter(|field| !field.is_given()) {
+        field.fault_with("is empty", "give it a value, or remove it to serve without");
+    }
+}
+
 fn permissions(text: &str) -> Result<u32, String> {
     let mode = u32::from_str_radix(text, 8).ok().filter(|mode| *mode <= 0o777);
     mode.ok_or_else(|| r#"expected permissions in octal, such as "0660""#.to_owned())
@@ -156,6 +179,7 @@ fn permissions(text: &str) -> Result<u32, String> {
 impl TlsFiles {
     fn read(field: &Field, resolve: Resolve) -> Option<Self> {
         field.expect_members(&["certFile", "keyFile", "clientCAFile"]);
+        refuse_empty(field, &["clientCAFile"]);
         let [cert_file, key_file] = ["certFile", "keyFile"].map(|name| field.get(name).required().parsed(resolve));
         let client_ca_file = field.get("clientCAFile").parsed(resolve);
         Some(Self { cert_file: cert_file?, key_file: key_file?, client_ca_file })

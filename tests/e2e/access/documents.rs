@@ -11,6 +11,10 @@ fn a_fault_is_named_with_its_line() {
         (listener("address: 'unix:a', mode: 0660"), "listeners[0].mode: must be text"),
         (listener("address: 'a:1', mode: '0660'"), "is only for a Unix socket"),
         (listener("address: 'a:1', tls: {certFile: a}"), "tls.keyFile: is required"),
+        (listener("address: 'a:1', tls: {certFile: a, keyFile: b, clientCAFile: ''}"), "tls.clientCAFile: is empty"),
+        (listener("address: 'a:1', tls: {certFile: a, keyFile: b, clientCAFile: null}"), "tls.clientCAFile: is empty"),
+        (listener("address: 'a:1', tls: null"), "listeners[0].tls: is empty"),
+        (listener("address: 'a:1', proxy: null"), "listeners[0].proxy: is empty"),
         (listener("address: 'a:1', proxy: {mesh: istio, peers: [0.0.0.0/0]}"), "1 to 32 bits"),
         (listener("address: 'a:1', proxy: {mesh: istio, peers: ['*']}"), "is not an address"),
         (format!("{SERVER}---\n{SERVER}"), "there is already a ServerConfiguration"),
@@ -48,6 +52,20 @@ fn a_listener_off_loopback_must_authenticate_its_clients() {
         let setup = Setup::default().config(&format!("{SERVER}listeners: [{{address: '0.0.0.0:0', {more}}}]"));
         assert_eq!(setup.run(&["config", "check", "--strict"]).code == Some(0), is_sound);
     }
+}
+
+#[tokio::test]
+async fn no_authentication_is_dropped_without_a_word() {
+    let mount = Mount::of(&Authority::new("ca"));
+    let kept = mount.setup("").start().log();
+    assert!(kept.contains(r#"security="mutual TLS""#) && !kept.contains("--listen drops"), "{kept}");
+    let listener = "{address: 'localhost:0', proxy: {mesh: istio, peers: [127.0.0.6]}}";
+    let dropped = Setup::default().config(&format!("{SERVER}listeners: [{listener}]")).start().log();
+    assert!(dropped.contains("--listen drops") && dropped.contains("no authentication"), "{dropped}");
+
+    let flags = ["serve", "--listen=unix:socket", "--tls-cert-file=a", "--tls-private-key-file=b"];
+    let unused = Setup::default().run(&flags);
+    assert!(unused.code == Some(2) && unused.stderr.contains("has no TLS"), "{unused:?}");
 }
 
 #[tokio::test]
