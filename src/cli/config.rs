@@ -4,6 +4,7 @@ use super::configuration::ConfigurationArgs;
 use super::output::warn;
 use super::{Error, print};
 use crate::config::{self, ViewOptions};
+use crate::grpc::Listener;
 
 #[derive(clap::Subcommand)]
 pub enum ConfigCommand {
@@ -49,6 +50,12 @@ fn check(configuration: &ConfigurationArgs, strict: bool) -> Result<(), Error> {
         Error::new(errors)
     })?;
     warn(&loaded.warnings);
+    let listeners = loaded.snapshot.server.listeners.iter();
+    let unfit = listeners.filter_map(|it| Some(format!("the listener {}: {}", it.address, Listener::check(it).err()?)));
+    let unfit: Vec<_> = unfit.collect();
+    if !unfit.is_empty() {
+        return Err(Error::new(unfit.join("\n")));
+    }
     let warnings = counted(loaded.warnings.len(), "warning");
     if strict && !loaded.warnings.is_empty() {
         return Err(Error::new(format!("the configuration has {warnings}, and --strict allows none")));

@@ -132,7 +132,7 @@ fn load_into(mut draft: Draft, inputs: &Inputs, from_cluster: &[FromCluster]) ->
     if let Some(rules) = &mut rules {
         rules.conversions = draft.conversions.into_conversions(&catalog, rules, &mut report);
     }
-    let (server, policy) = draft.server.finish(&mut report);
+    let (server, policy) = draft.server.finish(&catalog, &mut report);
     let (rules, warnings) = report.finish(rules)?;
     let mut watched: Vec<_> = rules.clusters.iter().flat_map(|cluster| cluster.login_files()).collect();
     watched.extend(flags.encryption_file().cloned());

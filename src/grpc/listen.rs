@@ -60,6 +60,11 @@ impl Listener {
         Ok(Self { socket, address, settings: settings.into() })
     }
 
+    /// Whether its TLS files would let it start.
+    pub fn check(settings: &ListenerSettings) -> Result<(), String> {
+        settings.tls.as_ref().map(Tls::load).transpose().map(drop)
+    }
+
     /// For the admin endpoints, which probes reach from anywhere.
     pub async fn bind_open(address: &ListenAddress) -> io::Result<Self> {
         Self::bind(ListenerSettings { allows_unauthenticated: true, ..ListenerSettings::at(address.clone()) }).await

@@ -5,6 +5,7 @@ mod limits;
 mod listeners;
 mod operations;
 mod policy;
+mod slips;
 mod verbs;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use super::diagnostic::{Place, Report};
 use super::document::Document;
 use super::handlers::Handler;
 use super::view::{self, View};
+use crate::catalog::Catalog;
 use crate::catalog::fields::{self, Field, Findings};
 use crate::object::Limits;
 use crate::object::json::Value;
@@ -100,12 +102,15 @@ pub(super) struct Declared {
 }
 
 impl Declared {
-    pub fn finish(self, report: &mut Report) -> (Arc<ServerConfiguration>, Option<Arc<Policy>>) {
+    pub fn finish(self, catalog: &Catalog, report: &mut Report) -> (Arc<ServerConfiguration>, Option<Arc<Policy>>) {
         for place in self.exposed {
             let warning = place.says("is not on loopback and authenticates no client, so it needs a flag to be served");
             report.warn(warning.suggesting("give tls.clientCAFile, a proxy, or allowUnauthenticated: true".to_owned()));
         }
-        (Arc::new(self.configuration.map(|(it, _)| it).unwrap_or_default()), self.policies.finish().map(Arc::new))
+        (
+            Arc::new(self.configuration.map(|(it, _)| it).unwrap_or_default()),
+            self.policies.finish(catalog, report).map(Arc::new),
+        )
     }
 }
 

@@ -1,14 +1,16 @@
 //! AuthorizationPolicy: rules that allow verbs to identities. Rules only add, so losing one never allows more.
 
 use super::identities::{Identity, IdentityPattern};
+use super::slips;
 use super::verbs::{Reach, Verb};
+use crate::catalog::Catalog;
 use crate::catalog::fields::{Field, suggest};
-use crate::config::diagnostic::Place;
+use crate::config::diagnostic::{Place, Report};
 use crate::config::document::Document;
 use crate::object::name;
 
 pub const KIND: &str = "AuthorizationPolicy";
-const ANY: &str = "*";
+pub(super) const ANY: &str = "*";
 
 /// The rules of all documents.
 #[derive(Debug, PartialEq)]
@@ -25,19 +27,19 @@ pub struct Permission<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-struct Rule {
+pub(super) struct Rule {
     identities: Vec<IdentityPattern>,
     verbs: Vec<Verb>,
-    resources: Vec<ResourcePattern>,
-    namespaces: Vec<String>,
+    pub resources: Vec<ResourcePattern>,
+    pub namespaces: Vec<String>,
 }
 
 /// Each part may be `*`.
 #[derive(Debug, PartialEq)]
-struct ResourcePattern {
-    plural: String,
-    group: String,
-    subresource: String,
+pub(super) struct ResourcePattern {
+    pub plural: String,
+    pub group: String,
+    pub subresource: String,
 }
 
 fn covers(pattern: &str, text: &str) -> bool {
@@ -81,7 +83,7 @@ impl Rule {
         })
     }
 
-    fn has_namespace(&self, namespace: &str) -> bool {
+    pub fn has_namespace(&self, namespace: &str) -> bool {
         self.namespaces.iter().any(|pattern| covers(pattern, namespace))
     }
 
@@ -160,7 +162,7 @@ impl ResourcePattern {
 #[derive(Default)]
 pub struct Declared {
     names: Vec<(String, Place)>,
-    rules: Vec<Rule>,
+    rules: Vec<(Rule, Place)>,
 }
 
 impl Declared {
@@ -172,10 +174,12 @@ impl Declared {
             field.fault(format!("an {KIND} of this name is already at {earlier}"));
         }
         self.names.push((name.unwrap_or_default().to_owned(), document.place("")));
-        self.rules.extend(root.get("rules").required().items().iter().map(Rule::read));
+        let items = root.get("rules").required().items();
+        self.rules.extend(items.iter().map(|item| (Rule::read(item), document.place(item.path()))));
     }
 
-    pub fn finish(self) -> Option<Policy> {
-        (!self.names.is_empty()).then_some(Policy(self.rules))
+    pub fn finish(self, catalog: &Catalog, report: &mut Report) -> Option<Policy> {
+        self.rules.iter().for_each(|(rule, place)| slips::check(rule, place, catalog, report));
+        (!self.names.is_empty()).then(|| Policy(self.rules.into_iter().map(|(rule, _)| rule).collect()))
     }
 }

@@ -32,6 +32,40 @@ fn a_fault_is_named_with_its_line() {
 }
 
 #[test]
+fn an_entry_that_can_match_nothing_is_a_warning() {
+    let cases = [
+        ("deployments", "a", r#"the nearest is "deployments.apps""#),
+        ("widget.example.com", "a", r#"the nearest is "widgets.example.com""#),
+        ("*.exmaple.com", "a", r#"the nearest is "*.example.com""#),
+        ("secrets/stauts", "a", r#"did you mean "status""#),
+        ("secrets/scale", "a", "has no subresource"),
+        ("zones.example.org", "a", "is cluster-scoped"),
+        ("secrets", "Shop", r#""Shop" is no namespace"#),
+    ];
+    let sound =
+        ["*", "*.", "*/status", "widgets.example.com/*", "deployments.apps", "invoices.example.com", "*.later.dev"];
+    let entries = cases.iter().map(|(resource, namespace, _)| (*resource, *namespace)).chain(sound.map(|it| (it, "a")));
+    let rule = |(it, namespace)| {
+        format!("{{identities: ['*'], verbs: [get], resources: ['{it}'], namespaces: [{namespace}]}}")
+    };
+    let rules = entries.map(rule).collect::<Vec<_>>().join(", ");
+    let finished = Setup::default().test_kinds().config(&policy(&rules)).run(&["config", "check"]);
+    assert_eq!((finished.code, finished.stderr.lines().count()), (Some(0), cases.len()), "{finished:?}");
+    for (line, (.., expected)) in finished.stderr.lines().zip(cases) {
+        assert!(line.contains(":4: rules[") && line.contains(expected), "{expected}: {line}");
+    }
+}
+
+#[test]
+fn a_check_reads_the_tls_files() {
+    let mount = Mount::of(&Authority::new("ca"));
+    mount.setup("").run(&["config", "check"]).success();
+    fs::remove_file(mount.path("tls.key")).unwrap();
+    let finished = mount.setup("").run(&["config", "check"]);
+    assert!(finished.code == Some(1) && finished.stderr.contains("tls.key"), "{finished:?}");
+}
+
+#[test]
 fn a_view_loads_again_to_the_same() {
     let mount = Mount::of(&Authority::new("ca"));
     let given = mount.setup("proxy: {mesh: istio, peers: [127.0.0.6/32]}");
