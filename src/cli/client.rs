@@ -9,11 +9,11 @@ use tonic::{Code, Response, Status};
 
 use super::{Error, output};
 use crate::config::server::DEFAULT_ADDRESS;
-use crate::grpc::ListenAddress;
 use crate::grpc::api::ApiStatus;
 use crate::grpc::api::admin_client::AdminClient;
 use crate::grpc::api::catalog_client::CatalogClient;
 use crate::grpc::api::storage_client::StorageClient;
+use crate::grpc::{ListenAddress, tls_faults};
 use crate::object::json::{self, Value};
 use crate::schema::formats::go_duration;
 
@@ -89,7 +89,9 @@ impl ConnectionArgs {
         let mut endpoint =
             Endpoint::from_shared(uri).map_err(|_| Error::new(format_args!("{address} is not an address")))?;
         if let Some(tls) = tls {
-            let unfit = |error| Error::new(format_args!("cannot use the TLS files: {}", root_cause(&error)));
+            let unfit = |error| {
+                Error::new(format_args!("cannot use the TLS files: {}", tls_faults::describe(&root_cause(&error))))
+            };
             endpoint = endpoint.tls_config(tls).map_err(unfit)?;
         }
         let timeout = Some(self.request_timeout).filter(|timeout| !timeout.is_zero());

@@ -19,7 +19,7 @@ use tower::ServiceExt;
 use super::access::Peer;
 use super::preface::Prefaced;
 use super::tls::Tls;
-use super::{ListenAddress, Stack};
+use super::{ListenAddress, Stack, tls_faults};
 use crate::coalesce::Coalesced;
 use crate::config::server::ListenerSettings;
 
@@ -114,7 +114,7 @@ impl Listener {
                             }
                             // A probe of the port hangs up at once.
                             Some(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => {
-                                tracing::info!("no TLS handshake with {from}: {error}");
+                                tracing::info!("no TLS handshake with {from}: {}", tls_faults::describe(&error));
                             }
                             Some(Err(_)) | None => {}
                         }

@@ -27,6 +27,7 @@ mod registrations;
 mod storage;
 mod target;
 mod tls;
+pub mod tls_faults;
 mod updates;
 mod watches;
 pub mod wire;

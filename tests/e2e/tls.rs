@@ -3,7 +3,11 @@
 use std::fs;
 use std::path::PathBuf;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -41,8 +45,12 @@ impl Files {
     }
 
     fn is_served(&self, server: &Server, names: &[&str]) -> bool {
+        self.call(server, names).code == Some(0)
+    }
+
+    fn call(&self, server: &Server, names: &[&str]) -> Finished {
         let client = self.flags(&["--certificate-authority", "--client-certificate", "--client-key"], names);
-        client.run(&["rewrite", &WIDGETS.resource(), "--server", server.address()]).code == Some(0)
+        client.run(&["rewrite", &WIDGETS.resource(), "--server", server.address()])
     }
 }
 
@@ -68,6 +76,19 @@ fn a_client_ca_lets_in_only_those_whom_it_has_signed() {
     ] {
         assert_eq!(files.is_served(&server, client), is_served, "{client:?}");
     }
+}
+
+#[test]
+fn a_certificate_of_version_1_is_refused_in_plain_words() {
+    let files = Files::new();
+    let server = files.server(&["ours.crt", "ours.key", "ours.ca"]).start();
+    let mut der = CertificateDer::from_pem_file(files.path("ours.crt")).unwrap().to_vec();
+    let version = der.windows(5).position(|field| field == [0xa0, 3, 2, 1, 2]).unwrap();
+    der[version + 4] = 0;
+    let pem = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", STANDARD.encode(der));
+    fs::write(files.path("old.crt"), pem).unwrap();
+    let refused = files.call(&server, &["ours.ca", "old.crt", "ours.key"]);
+    assert!(refused.stderr.contains("not X.509 version 3"), "{refused:?}");
 }
 
 #[test]
