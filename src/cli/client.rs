@@ -1,6 +1,7 @@
 //! The connection to a server, shared by every command that calls one.
 
 use std::cell::Cell;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -77,6 +78,28 @@ impl ConnectionArgs {
         }))
     }
 
+    /// What to try when a server hangs up before its first answer. TLS 1.3 refuses a client only after the handshake.
+    fn tls_advice(&self, address: &ListenAddress) -> Option<&'static str> {
+        Some(match (address, &self.certificate_authority, &self.client_certificate) {
+            (ListenAddress::Unix(_), ..) => return None,
+            (_, None, _) => "If the server speaks TLS, give --certificate-authority",
+            (_, Some(_), None) => "If the server wants a certificate, give --client-certificate and --client-key",
+            (_, Some(_), Some(_)) => "The server may not trust --client-certificate; its log says why",
+        })
+    }
+
+    fn handshake_advice(&self, address: &ListenAddress, error: &tonic::transport::Error) -> Option<&'static str> {
+        match io_cause(error).and_then(|cause| cause.get_ref()?.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(_)) => {
+                Some("Its certificate must be from a CA in --certificate-authority, and for the host in --server")
+            }
+            Some(rustls::Error::InvalidMessage(_)) | None if self.certificate_authority.is_some() => {
+                Some("If the server speaks plain text, leave out --certificate-authority")
+            }
+            _ => self.tls_advice(address),
+        }
+    }
+
     pub async fn connect(&self, address: ListenAddress) -> Result<Client, Error> {
         let (uri, tls) = match (&address, self.tls()?) {
             (ListenAddress::Tcp(address), None) => (format!("http://{address}"), None),
@@ -101,7 +124,15 @@ impl ConnectionArgs {
         }
         let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT);
         let why = match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), endpoint.connect()).await {
-            Ok(Ok(channel)) => return Ok(Client { channel, address, timeout, is_lost: Cell::new(false) }),
+            Ok(Ok(channel)) => {
+                let advice = Cell::new(self.tls_advice(&address));
+                return Ok(Client { channel, address, timeout, advice, is_lost: Cell::new(false) });
+            }
+            Ok(Err(error)) if has_connected(&error) => {
+                let why = tls_faults::describe(&root_cause(&error));
+                let advice = self.handshake_advice(&address, &error);
+                return Err(Error::new(connection_failure(&address, &why, advice)));
+            }
             Ok(Err(error)) => root_cause(&error).to_string(),
             Err(_) => "--request-timeout has passed".to_owned(),
         };
@@ -117,6 +148,8 @@ pub struct Client {
     channel: Channel,
     address: ListenAddress,
     timeout: Option<Duration>,
+    /// Until the server has answered once, a broken connection may mean that the two disagree about TLS.
+    advice: Cell<Option<&'static str>>,
     is_lost: Cell<bool>,
 }
 
@@ -147,25 +180,40 @@ impl Client {
                 "{address} did not answer in {timeout:?} (--request-timeout)"
             )));
         };
-        result.map_err(|status| self.explain(status))
+        result.inspect(|_| self.advice.set(None)).map_err(|status| self.explain(status))
     }
 
     /// Gives an error of the transport its cause, and the code Unavailable.
     pub fn explain(&self, status: Status) -> Status {
         let is_broken = matches!(status.code(), Code::Unknown | Code::Internal | Code::Cancelled | Code::Unavailable);
         if !is_broken || ApiStatus::of(&status).is_some() {
+            self.advice.set(None);
             return status;
         }
         self.is_lost.set(true);
         let why =
             std::error::Error::source(&status).map_or(status.message().to_owned(), |it| root_cause(it).to_string());
-        Status::unavailable(format!("the connection to {} failed: {why}", self.address))
+        Status::unavailable(connection_failure(&self.address, &why, self.advice.get()))
     }
 
     /// A call has gone unanswered, so that a command with many more to make had better stop.
     pub fn is_lost(&self) -> bool {
         self.is_lost.get()
     }
+}
+
+fn connection_failure(address: &ListenAddress, why: &str, advice: Option<&str>) -> String {
+    format!("the connection to {address} failed: {why}{}", advice.map(|it| format!(". {it}")).unwrap_or_default())
+}
+
+/// Whether something took the connection before it failed.
+fn has_connected(error: &tonic::transport::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, InvalidData, UnexpectedEof};
+    io_cause(error).is_some_and(|it| matches!(it.kind(), BrokenPipe | ConnectionReset | InvalidData | UnexpectedEof))
+}
+
+fn io_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a io::Error> {
+    std::iter::successors(Some(error), |&error| error.source()).filter_map(|error| error.downcast_ref()).last()
 }
 
 fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {

@@ -79,6 +79,22 @@ fn a_client_ca_lets_in_only_those_whom_it_has_signed() {
 }
 
 #[test]
+fn a_client_that_disagrees_about_tls_is_told_which_flag_to_change() {
+    let files = Files::new();
+    let (plain, mutual) = (files.server(&[]).start(), files.server(&["ours.crt", "ours.key", "ours.ca"]).start());
+    for (server, client, advice) in [
+        (&plain, &["ours.ca"][..], "leave out --certificate-authority"),
+        (&mutual, &[], "give --certificate-authority"),
+        (&mutual, &["other.ca"], "from a CA in --certificate-authority"),
+        (&mutual, &["ours.ca"], "give --client-certificate"),
+        (&mutual, &["ours.ca", "other.crt", "other.key"], "may not trust --client-certificate"),
+    ] {
+        let said = files.call(server, client).stderr;
+        assert!(said.contains(advice) && !said.contains("no server answers"), "{client:?}: {said}");
+    }
+}
+
+#[test]
 fn a_certificate_of_version_1_is_refused_in_plain_words() {
     let files = Files::new();
     let server = files.server(&["ours.crt", "ours.key", "ours.ca"]).start();
