@@ -134,9 +134,13 @@ impl ListenerSettings {
 
     pub(super) fn to_json(&self) -> Value {
         let mut listener = json!({"address": self.address.to_string()});
-        match self.address {
-            ListenAddress::Tcp(_) => listener["allowUnauthenticated"] = self.allows_unauthenticated.into(),
-            ListenAddress::Unix(_) => listener["mode"] = format!("{:04o}", self.mode).into(),
+        let is_socket = matches!(self.address, ListenAddress::Unix(_));
+        if is_socket {
+            listener["mode"] = format!("{:04o}", self.mode).into();
+        }
+        // On a socket, only a proxy can pass on a caller without an identity.
+        if !is_socket || self.proxy.is_some() {
+            listener["allowUnauthenticated"] = self.allows_unauthenticated.into();
         }
         if let Some(TlsFiles { cert_file, key_file, client_ca_file }) = &self.tls {
             listener["tls"] = json!({"certFile": cert_file.to_string_lossy(), "keyFile": key_file.to_string_lossy()});

@@ -75,6 +75,13 @@ fn a_view_loads_again_to_the_same() {
 }
 
 #[test]
+fn a_view_keeps_that_a_socket_behind_a_proxy_serves_anyone() {
+    let listener = "{address: 'unix:a', proxy: {mesh: istio, peers: ['uid:1337']}, allowUnauthenticated: true}";
+    let view = Setup::default().config(&format!("{SERVER}listeners: [{listener}]")).run(&["config", "view"]).success();
+    assert!(view.contains("allowUnauthenticated: true"), "{view}");
+}
+
+#[test]
 fn a_listener_off_loopback_must_authenticate_its_clients() {
     let mount = Mount::of(&Authority::new("ca"));
     let tls_alone = Setup::default().arg("--tls-cert-file").arg(mount.path("tls.crt"));
