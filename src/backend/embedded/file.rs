@@ -12,6 +12,7 @@ use parking_lot::RwLock;
 use redb::backends::{FileBackend, InMemoryBackend};
 use redb::{Builder, Database, DatabaseError, ReadTransaction, ReadableDatabase};
 
+use super::anchor::Anchor;
 use super::format::{self, Fault};
 use super::overlay::Overlay;
 use super::staged::{self, Staged};
@@ -43,6 +44,8 @@ pub enum Access {
 pub struct DataFile {
     pub path: PathBuf,
     access: Access,
+    /// `None` if nothing is written to it.
+    anchor: Option<Anchor>,
     /// The database, or why it is not open. Transactions hold the read lock, so only a [`Snapshot`] outlives a release.
     open: RwLock<Result<Open, Error>>,
     reopenings: AtomicU64,
@@ -64,14 +67,30 @@ pub struct Snapshot {
 
 impl DataFile {
     pub fn open(path: PathBuf, access: Access) -> Result<Self, String> {
-        if let Access::Write(_) = access {
-            create(&path).map_err(|error| format!("cannot create {}: {error}", path.display()))?;
+        let (name, is_written) = (path.display(), matches!(access, Access::Write(_)));
+        let length = path.metadata().ok().map(|metadata| metadata.len());
+        if is_written {
+            create(&path).map_err(|error| format!("cannot create {name}: {error}"))?;
         }
         let open = open_somehow(&path, &access).map_err(|error| error.to_string())?;
         if let (Access::Write(_), Ok(leftover)) = (&access, staged::sibling(&path, COPY_SUFFIX)) {
             let _ = fs::remove_file(leftover);
         }
-        Ok(Self { path, access, open: RwLock::new(Ok(open)), reopenings: AtomicU64::new(0) })
+        match length {
+            None if is_written => tracing::info!("created {name}, as an empty cluster"),
+            Some(0) => {
+                tracing::warn!("{name} had 0 bytes, so its cluster is empty; if it had objects, restore a backup")
+            }
+            _ => {}
+        }
+        let anchor = is_written.then(|| Anchor::at(&path)).transpose();
+        let anchor = anchor.map_err(|error| format!("cannot open {name}: {error}"))?;
+        Ok(Self { path, access, anchor, open: RwLock::new(Ok(open)), reopenings: AtomicU64::new(0) })
+    }
+
+    /// Fails while the next start would not find what is written now. Costs one `stat`.
+    pub fn check_in_place(&self) -> Result<(), Error> {
+        self.anchor.as_ref().map_or(Ok(()), |anchor| anchor.check(&self.path))
     }
 
     fn with<T>(&self, work: impl FnOnce(&Open) -> Result<T, Fault>) -> Result<T, Fault> {
@@ -129,7 +148,7 @@ impl DataFile {
 
     /// Both must hold the same, so that a crash may leave either.
     pub fn replace(&self, staged: Staged, database: Database) -> Result<(), Fault> {
-        staged.rename()?;
+        self.anchor.as_ref().ok_or(Fault::Refused(Error::ReadOnly))?.pass_to(&staged)?;
         let named = staged::sync_name(&self.path);
         let new = match &named {
             Ok(()) => Ok(Open { database, full: None, retired: Arc::default() }),

@@ -1,5 +1,6 @@
 //! The embedded backend: one redb file, for one process. A write is on the disk before it is answered or seen.
 
+mod anchor;
 mod archive;
 mod backup;
 mod file;
@@ -130,7 +131,11 @@ impl Backend for Embedded {
     }
 
     async fn health(&self) -> Vec<EndpointHealth> {
-        let state = match self.reader.view(Span::read).await {
+        let probe = |file: &Arc<DataFile>| {
+            file.check_in_place().map_err(Fault::Refused)?;
+            file.view(Span::read)
+        };
+        let state = match self.reader.attempt(probe).await {
             Ok(_) => Ok(format!("format {}", format::VERSION)),
             Err(error) => Err(error.to_string()),
         };

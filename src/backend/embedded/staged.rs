@@ -32,6 +32,10 @@ impl Staged {
         file.set_permissions(old.permissions())
     }
 
+    pub(super) fn metadata(&self) -> io::Result<fs::Metadata> {
+        self.path.metadata()
+    }
+
     /// The contents must be on the disk already.
     pub fn replace(self) -> io::Result<()> {
         self.rename()?;

@@ -34,6 +34,31 @@ async fn a_private_file_serves_one_opener_and_keeps_its_history() {
 }
 
 #[tokio::test]
+async fn a_file_that_has_left_its_place_is_read_and_saved_but_not_written() {
+    let directory = tempdir().unwrap();
+    let (path, aside) = (directory.path().join("a.redb"), directory.path().join("aside"));
+    let backend = Embedded::open(options(&path)).unwrap();
+    commit(&backend, create("/a/x")).await;
+    let assert_adrift = async |fate: &str| {
+        let refusal = backend.swap(create("/a/y")).await;
+        assert!(matches!(&refusal, Err(Error::Unavailable(why)) if why.contains(fate)), "{refusal:?}");
+        assert!(backend.health().await.remove(0).state.unwrap_err().contains(fate));
+    };
+
+    std::fs::rename(&path, &aside).unwrap();
+    assert_adrift("removed").await;
+    Embedded::open(options(&path)).unwrap().close().await;
+    assert_adrift("replaced").await;
+    assert_eq!(backend.read(all()).await.unwrap().count, 1);
+    assert_eq!(backend.backup("a").await.unwrap().unwrap().header.keys, 1);
+
+    std::fs::rename(&aside, &path).unwrap();
+    commit(&backend, create("/a/z")).await;
+    std::fs::write(&path, "").unwrap();
+    assert_adrift("emptied").await;
+}
+
+#[tokio::test]
 async fn a_restart_keeps_a_deadline() {
     let directory = tempdir().unwrap();
     let path = directory.path().join("a.redb");

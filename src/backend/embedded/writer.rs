@@ -177,6 +177,12 @@ impl Writer {
     }
 
     fn perform(&mut self, mut work: Work) {
+        // First, since a reopening would let go of the only copy, and a shrinking would replace another's file.
+        if let Err(adrift) = self.file.check_in_place() {
+            self.shrinker.abandon();
+            self.next_chore = Some(now() + RECOVERY_INTERVAL);
+            return work.fail(&adrift);
+        }
         let is_poisoned = work.failed_reads.iter().any(|(reopenings, _)| *reopenings == self.file.reopenings());
         let is_resting = self.rest.as_ref().is_some_and(|(until, _)| Instant::now() < *until);
         if is_poisoned || (!is_resting && !self.file.takes_changes()) {
