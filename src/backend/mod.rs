@@ -278,6 +278,11 @@ pub trait Backend: Send + Sync {
     /// Asks each endpoint now, and waits only briefly.
     async fn health(&self) -> Vec<EndpointHealth>;
 
+    /// Whether the cluster answers that this server may not read the key.
+    async fn denies(&self, _key: &[u8]) -> bool {
+        false
+    }
+
     /// Stops the background work, and returns once any file is released.
     async fn close(&self);
 }

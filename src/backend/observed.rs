@@ -182,6 +182,10 @@ impl Backend for Observed {
         self.inner.health().await
     }
 
+    async fn denies(&self, key: &[u8]) -> bool {
+        self.inner.denies(key).await
+    }
+
     async fn close(&self) {
         self.inner.close().await;
     }

@@ -55,6 +55,10 @@ impl Backend for ReadOnly {
         self.0.health().await
     }
 
+    async fn denies(&self, key: &[u8]) -> bool {
+        self.0.denies(key).await
+    }
+
     async fn close(&self) {
         self.0.close().await;
     }

@@ -10,11 +10,13 @@ use tokio::time::{sleep, timeout};
 
 use super::Control;
 use super::stored_crds::Progress;
+use crate::backend::{Backend, EndpointHealth};
 use crate::routing::Cluster;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// Longer than a backend's own, which can name the cause.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+const PERMISSION_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -130,10 +132,23 @@ impl Health {
     /// One healthy member is enough: it has shown that there is a quorum.
     async fn probe(&self, cluster: &Cluster) -> Verdict {
         let Some(backend) = self.control.clusters.opened(cluster) else { return Verdict::Pending };
-        let Ok(endpoints) = timeout(PROBE_TIMEOUT, backend.health()).await else {
+        let Ok(endpoints) = timeout(PROBE_TIMEOUT, self.control.examine(&*backend)).await else {
             return Verdict::Down("it does not answer".to_owned());
         };
         let causes = endpoints.into_iter().map(|it| Some(format!("{}: {}", it.endpoint, it.state.err()?)));
         causes.collect::<Option<Vec<_>>>().map_or(Verdict::Up, |causes| Verdict::Down(causes.join("; ")))
+    }
+}
+
+impl Control {
+    /// A member that answers is of no use if it denies us our own records, which every write needs in every cluster.
+    pub(super) async fn examine(&self, backend: &dyn Backend) -> Vec<EndpointHealth> {
+        let directory = self.snapshot().rules.reserved_directory();
+        let denies = timeout(PERMISSION_TIMEOUT, backend.denies(directory.as_bytes()));
+        let (mut endpoints, denies) = tokio::join!(backend.health(), denies);
+        for endpoint in endpoints.iter_mut().filter(|it| it.state.is_ok() && denies == Ok(true)) {
+            endpoint.state = Err(format!("this server's user has no permission to read {directory}"));
+        }
+        endpoints
     }
 }

@@ -237,7 +237,8 @@ impl Control {
     pub async fn backends(&self) -> Result<Vec<BackendReport>, Status> {
         let clusters = self.clusters_in_use();
         let probes = clusters.iter().map(|cluster| async move {
-            Ok::<_, Status>((cluster, self.clusters.backend(cluster).map_err(Status::unavailable)?.health().await))
+            let backend = self.clusters.backend(cluster).map_err(Status::unavailable)?;
+            Ok::<_, Status>((cluster, self.examine(&*backend).await))
         });
         let mut reports = BTreeMap::new();
         for (cluster, endpoints) in futures::future::try_join_all(probes).await? {

@@ -63,6 +63,10 @@ pub fn wants_login(error: &etcd_client::Error) -> bool {
     matches!(message, "invalid auth token" | "user name is empty" | "revision of auth store is old")
 }
 
+pub fn is_denial(error: &etcd_client::Error) -> bool {
+    matches!(error, etcd_client::Error::GRpcStatus(status) if status.code() == Code::PermissionDenied)
+}
+
 /// The innermost cause: the outer ones say only "transport error".
 pub fn cause(error: &etcd_client::Error) -> String {
     match error {

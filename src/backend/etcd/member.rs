@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 use tonic::Code;
 
 use super::connect::Connector;
-use super::failure::{Failure, cause, wants_login};
+use super::failure::{Failure, cause, is_denial, wants_login};
 use super::login::{EtcdLogin, Token};
 use crate::backend::EndpointHealth;
 
@@ -194,7 +194,7 @@ impl Member {
     /// `None` from the releases that tell only an administrator.
     pub async fn status(&self) -> Result<Option<etcd_client::StatusResponse>, etcd_client::Error> {
         match self.client().status().await {
-            Err(etcd_client::Error::GRpcStatus(status)) if status.code() == Code::PermissionDenied => Ok(None),
+            Err(error) if is_denial(&error) => Ok(None),
             status => status.map(Some),
         }
     }
@@ -267,7 +267,7 @@ impl Member {
         };
         match &error {
             // A user may be confined to its own prefix.
-            etcd_client::Error::GRpcStatus(status) if status.code() == Code::PermissionDenied => Reply::Served,
+            _ if is_denial(&error) => Reply::Served,
             etcd_client::Error::GRpcStatus(status)
                 if status.code() == Code::Unavailable && status.message().starts_with("etcdserver:") =>
             {

@@ -20,12 +20,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use etcd_client::GetOptions;
 use futures::FutureExt;
 use futures::future::{OptionFuture, join_all, try_join_all};
 use tokio_util::sync::CancellationToken;
 
 use self::cluster::Cluster;
-use self::failure::Failure;
+use self::failure::{Failure, is_denial};
 use self::glances::{Glances, is_glance};
 use self::lease::Leases;
 pub use self::login::EtcdLogin;
@@ -129,6 +130,16 @@ impl Backend for Etcd {
 
     async fn health(&self) -> Vec<EndpointHealth> {
         join_all(self.cluster.members().iter().map(|member| member.report())).await
+    }
+
+    async fn denies(&self, key: &[u8]) -> bool {
+        let read = self.cluster.repeatable(|member| async move {
+            match member.kv().get(key, Some(GetOptions::new().with_count_only())).await {
+                Err(error) if is_denial(&error) => Ok(true),
+                answer => answer.map(|_| false),
+            }
+        });
+        read.await == Ok(true)
     }
 
     async fn close(&self) {

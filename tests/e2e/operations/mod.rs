@@ -1,5 +1,6 @@
 //! Health, metrics, traces, logs and shutdown.
 
+mod etcd_user;
 mod health;
 mod logs;
 mod metrics;

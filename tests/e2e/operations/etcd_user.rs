@@ -1,0 +1,36 @@
+//! What shows when etcd's user has too few permissions.
+
+use etcd_client::{Client, ConnectOptions, Permission, RoleRevokePermissionOptions};
+
+use super::*;
+
+/// A server whose user may read and write only `/registry/`, and a client for etcd's root.
+async fn confined(etcd: &Etcd) -> (Server, Client) {
+    let mut root = Client::connect(etcd.urls(), None).await.unwrap();
+    for user in ["root", "stowage"] {
+        root.role_add(user).await.unwrap();
+        root.user_add(user, user, None).await.unwrap();
+        root.user_grant_role(user, user).await.unwrap();
+    }
+    root.role_grant_permission("stowage", Permission::read_write("/registry/").with_prefix()).await.unwrap();
+    root.auth_enable().await.unwrap();
+    let root = Client::connect(etcd.urls(), Some(ConnectOptions::new().with_user("root", "root"))).await.unwrap();
+
+    let setup = with_admin(Setup::default()).arg(format!("--etcd-servers={}", etcd.urls()[0]));
+    std::fs::write(setup.data_dir().with_file_name("login"), "stowage").unwrap();
+    let flags = ["--etcd-username-file=login", "--etcd-password-file=login", "--etcd-compaction-interval=100ms"];
+    (flags.into_iter().fold(setup, Setup::arg).start(), root)
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_cluster_that_denies_the_prefix_is_down() {
+    let etcd = Etcd::builder().flag("--bcrypt-cost=4").start();
+    let (server, mut root) = confined(&etcd).await;
+    await_line(&server, "/readyz/cluster/default", "ok").await;
+    let prefix = RoleRevokePermissionOptions::new().with_prefix();
+    root.role_revoke_permission("stowage", "/registry/", Some(prefix)).await.unwrap();
+    await_line(&server, "/metrics", r#"stowage_cluster_up{cluster="default"} 0"#).await;
+    let backends = server.catalog().list_backends(api::ListBackendsRequest {}).await.unwrap().into_inner().backends;
+    assert!(!backends[0].healthy && format!("{backends:?}").contains("no permission"), "{backends:?}");
+}
