@@ -196,3 +196,15 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations: {summary: "a has used over 80% of its file descriptors."}
+  - name: one failed compaction is no alert
+    interval: 5m
+    input_series:
+      - {series: 'stowage_compaction_failures_total{cluster="main"}', values: '0+1x10'}
+      - {series: 'stowage_compaction_failures_total{cluster="events"}', values: '0 1x9'}
+    alert_rule_test:
+      - {alertname: StowageCompactionFailing, eval_time: 20m, exp_alerts: []}
+      - alertname: StowageCompactionFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {cluster: main, severity: warning}
+            exp_annotations: {summary: "Cluster main cannot be compacted, and will fill up. The log says why."}

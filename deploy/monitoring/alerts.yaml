@@ -56,6 +56,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Cluster {{ $labels.cluster }} left writes unanswered. They may have been applied."
+      - alert: StowageCompactionFailing
+        expr: sum by (namespace, job, cluster) (increase(stowage_compaction_failures_total[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Cluster {{ $labels.cluster }} cannot be compacted, and will fill up. The log says why."
       - alert: StowageSlow
         expr: |
           histogram_quantile(0.99, sum by (namespace, job, cluster, le) (

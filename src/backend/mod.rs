@@ -270,6 +270,11 @@ pub trait Backend: Send + Sync {
     /// The revision of the last known compaction.
     async fn compacted(&self) -> Result<Option<Revision>, Error>;
 
+    /// How many periodic compactions have failed, where such a failure shows in no call.
+    fn failed_compactions(&self) -> u64 {
+        0
+    }
+
     /// The latest state, labelled with the cluster's name. `None` where backups are another program's job.
     async fn backup(&self, _cluster: &str) -> Result<Option<Backup>, Error> {
         Ok(None)

@@ -174,6 +174,10 @@ impl Backend for Observed {
         self.begin("read").end(self.inner.compacted().await)
     }
 
+    fn failed_compactions(&self) -> u64 {
+        self.inner.failed_compactions()
+    }
+
     async fn backup(&self, cluster: &str) -> Result<Option<Backup>, Error> {
         self.begin("backup").end(self.inner.backup(cluster).await)
     }

@@ -81,6 +81,12 @@ impl Health {
         in_use.iter().map(|cluster| (cluster.name.clone(), verdict(&cluster.name))).collect()
     }
 
+    /// By the name of each cluster in use.
+    pub fn failed_compactions(&self) -> impl Iterator<Item = (String, u64)> {
+        let count = |it: Arc<Cluster>| Some((it.name.clone(), self.control.clusters.opened(&it)?.failed_compactions()));
+        self.in_use().into_iter().filter_map(count)
+    }
+
     fn in_use(&self) -> Vec<Arc<Cluster>> {
         self.control.clusters_in_use()
     }

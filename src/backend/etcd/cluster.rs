@@ -5,7 +5,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -34,6 +34,7 @@ pub struct Cluster {
     /// Calls stay with one member until it fails, so that they share a connection's reads and writes.
     current: AtomicUsize,
     pub warned_of_version: AtomicBool,
+    pub failed_compactions: AtomicU64,
     pub lineage: Lineage,
 }
 
@@ -54,6 +55,7 @@ impl Cluster {
             members,
             current: AtomicUsize::new(0),
             warned_of_version: AtomicBool::new(false),
+            failed_compactions: AtomicU64::new(0),
             lineage: Lineage::default(),
         })
     }

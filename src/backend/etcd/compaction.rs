@@ -3,6 +3,7 @@
 //! The key's version is the turn. Whoever advances it compacts, to a revision that it saw one interval ago.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use etcd_client::proto::PbKeyValue;
@@ -52,6 +53,7 @@ pub async fn run(cluster: Arc<Cluster>, interval: Duration) {
     loop {
         tokio::time::sleep(interval).await;
         if let Err(error) = compactor.take_turn(&cluster).await {
+            cluster.failed_compactions.fetch_add(1, Relaxed);
             tracing::warn!("cannot compact etcd: {error}");
         }
     }

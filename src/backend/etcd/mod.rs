@@ -17,6 +17,7 @@ mod watch;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -126,6 +127,10 @@ impl Backend for Etcd {
 
     async fn compacted(&self) -> Result<Option<Revision>, Error> {
         Ok(compaction::record(&self.cluster).await?.compacted)
+    }
+
+    fn failed_compactions(&self) -> u64 {
+        self.cluster.failed_compactions.load(Relaxed)
     }
 
     async fn health(&self) -> Vec<EndpointHealth> {

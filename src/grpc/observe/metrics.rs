@@ -38,10 +38,10 @@ pub fn gather(Endpoints { control, health, requests }: &Endpoints) -> Registry {
     let build = gauges("version", [(env!("CARGO_PKG_VERSION").to_owned(), 1)]);
     registry.register("build_info", "Always 1; its label tells the release", build);
 
-    let reloads = Family::<[(&str, &str); 1], Counter>::default();
-    for (result, count) in [("success", state.reloads), ("failure", state.failed_reloads)] {
-        reloads.get_or_create(&[("result", result)]).inc_by(count);
-    }
+    let compactions = counters("cluster", health.failed_compactions());
+    registry.register("compaction_failures", "Periodic compactions of etcd that failed", compactions);
+    let reloads =
+        counters("result", [("success".to_owned(), state.reloads), ("failure".to_owned(), state.failed_reloads)]);
     registry.register("config_reloads", "Reloads of the configuration", reloads);
     all
 }
@@ -54,6 +54,17 @@ fn gauges(
     let family = Family::<_, Gauge>::default();
     for (name, value) in values {
         family.get_or_create(&[(label, name)]).set(value);
+    }
+    family
+}
+
+fn counters(
+    label: &'static str,
+    values: impl IntoIterator<Item = (String, u64)>,
+) -> Family<[(&'static str, String); 1], Counter> {
+    let family = Family::<_, Counter>::default();
+    for (name, value) in values {
+        family.get_or_create(&[(label, name)]).inc_by(value);
     }
     family
 }

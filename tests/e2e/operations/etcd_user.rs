@@ -34,3 +34,12 @@ async fn a_cluster_that_denies_the_prefix_is_down() {
     let backends = server.catalog().list_backends(api::ListBackendsRequest {}).await.unwrap().into_inner().backends;
     assert!(!backends[0].healthy && format!("{backends:?}").contains("no permission"), "{backends:?}");
 }
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_compaction_that_is_denied_is_counted() {
+    let etcd = Etcd::builder().flag("--bcrypt-cost=4").start();
+    let (server, _) = confined(&etcd).await;
+    let series = r#"stowage_compaction_failures_total{cluster="default"}"#;
+    eventually("a failure", async || sample(&http(&server, "/metrics").1, series).filter(|count| *count > 0.0)).await;
+}

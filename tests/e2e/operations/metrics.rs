@@ -56,7 +56,7 @@ async fn calls_are_counted_by_verb_resource_cluster_and_code() {
         await_line(&server, "/metrics", line).await;
     }
     let text = http(&server, "/metrics").1;
-    let value = |name| text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse::<f64>().ok());
+    let value = |name| sample(&text, name);
     assert!(value("stowage_watch_cache_bytes") > Some(0.0), "{text}");
     if cfg!(target_os = "linux") {
         assert!(value("process_resident_memory_bytes") > Some(1e6) && value("process_cpu_seconds_total").is_some());

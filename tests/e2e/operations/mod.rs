@@ -38,6 +38,11 @@ async fn await_line(server: &Server, path: &str, line: &str) {
     eventually(line, async || http(server, path).1.lines().any(|it| it == line).then_some(())).await;
 }
 
+/// The value of a series in the text of `/metrics`.
+pub fn sample(metrics: &str, series: &str) -> Option<f64> {
+    metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+}
+
 fn asking(service: &str) -> HealthCheckRequest {
     HealthCheckRequest { service: service.to_owned() }
 }
