@@ -208,3 +208,27 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: main, severity: warning}
             exp_annotations: {summary: "Cluster main cannot be compacted, and will fill up. The log says why."}
+  - name: half a rotation is no alert
+    interval: 1m
+    input_series:
+      - {series: 'stowage_tls_last_reload_successful{instance="a"}', values: '1 0x10'}
+      - {series: 'stowage_tls_last_reload_successful{instance="b"}', values: '1 0 1x9'}
+    alert_rule_test:
+      - {alertname: StowageTlsFilesRefused, eval_time: 2m, exp_alerts: []}
+      - alertname: StowageTlsFilesRefused
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "a refused its new TLS files, and serves the old ones. The log says why."}
+  - name: a certificate of one day that is renewed after 16 hours is no alert
+    interval: 1m
+    input_series:
+      - {series: 'stowage_tls_certificate_expiry_seconds{instance="a"}', values: '86400x1100'}
+      - {series: 'stowage_tls_certificate_expiry_seconds{instance="b"}', values: '86400x960 144000x140'}
+    alert_rule_test:
+      - {alertname: StowageCertificateExpiring, eval_time: 17h, exp_alerts: []}
+      - alertname: StowageCertificateExpiring
+        eval_time: 18h10m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "The certificate of a expires within 6 hours, or has expired."}

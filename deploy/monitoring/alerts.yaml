@@ -47,6 +47,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Over 5% of the calls for cluster {{ $labels.cluster }} fail."
+      - alert: StowageCertificateExpiring
+        expr: stowage_tls_certificate_expiry_seconds - time() < 6 * 3600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} expires within 6 hours, or has expired."
       - alert: StowageUnknownOutcomes
         expr: |
           sum by (namespace, job, cluster) (
@@ -91,6 +97,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} refused its configuration. Undo the change before a restart applies it."
+      - alert: StowageTlsFilesRefused
+        expr: stowage_tls_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused its new TLS files, and serves the old ones. The log says why."
       - alert: StowageUnusableDefinitions
         expr: stowage_unusable_crds + stowage_unusable_registrations > 0
         for: 15m

@@ -25,12 +25,14 @@ def promtool(*arguments: str | Path) -> None:
 
 
 @pytest.fixture(scope="module")
-def exported(tmp_path_factory: pytest.TempPathFactory) -> dict[str, set[str]]:
+def exported(tmp_path_factory: pytest.TempPathFactory, pki: Path) -> dict[str, set[str]]:
     """Each series' name and labels, after a write and during a watch."""
     directory = tmp_path_factory.mktemp("metrics")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     serve: Command = [server(), "serve", "--listen=unix:s", f"--admin-listen=127.0.0.1:{port}"]
+    tls = [f"--tls-cert-file={pki}/server.crt", f"--tls-private-key-file={pki}/server.key"]
+    serve = [*serve, "--listen=127.0.0.1:0", *tls]
     (directory / "a.json").write_text(json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}))
     with running(serve, directory, "unix:s"):
         run([server(), "apply", "--server=unix:s", "-f", "a.json"], directory)

@@ -7,6 +7,7 @@ use prometheus_client::registry::Registry;
 
 use super::{Endpoints, process};
 use crate::control::Verdict;
+use crate::grpc::tls::Standing;
 
 pub fn gather(Endpoints { control, health, requests }: &Endpoints) -> Registry {
     let mut all = Registry::default();
@@ -30,6 +31,15 @@ pub fn gather(Endpoints { control, health, requests }: &Endpoints) -> Registry {
         ("unusable_registrations", "Registered resources that cannot be served", state.unusable_registrations),
     ] {
         registry.register(name, help, ConstGauge::new(i64::try_from(value).unwrap_or(i64::MAX)));
+    }
+
+    if let Some(Standing { expiry, is_stale }) = Standing::worst() {
+        for (name, help, value) in [
+            ("tls_certificate_expiry_seconds", "When a listener's certificate first expires", expiry.as_second()),
+            ("tls_last_reload_successful", "0 while a listener's latest TLS files are refused", (!is_stale).into()),
+        ] {
+            registry.register(name, help, ConstGauge::new(value));
+        }
     }
 
     let probed = health.clusters().into_iter().filter(|(_, verdict)| *verdict != Verdict::Pending);

@@ -5,6 +5,7 @@ mod health;
 mod logs;
 mod metrics;
 mod shutdown;
+mod tls;
 mod traces;
 
 use std::io::{Read, Write};
@@ -39,7 +40,7 @@ async fn await_line(server: &Server, path: &str, line: &str) {
 }
 
 /// The value of a series in the text of `/metrics`.
-pub fn sample(metrics: &str, series: &str) -> Option<f64> {
+fn sample(metrics: &str, series: &str) -> Option<f64> {
     metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
 }
 
