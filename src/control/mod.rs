@@ -142,6 +142,7 @@ impl Control {
                 configured,
                 stored: Default::default(),
                 config_maps: Ok(Vec::new()),
+                accepted_config_maps: Vec::new(),
                 stamp,
                 is_deferred: false,
             }

@@ -1,4 +1,4 @@
-//! Loads the configuration again, and publishes it whole or not at all.
+//! Loads the configuration again, and publishes it whole or not at all. Only a sound policy does not wait for the rest.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use super::records::Home;
 use super::stored::Stored;
 use super::stored_crds::Progress;
 use super::{Control, unserved};
+use crate::config::server::Policy;
 use crate::config::{self, FromCluster, Inputs, Snapshot};
 use crate::object::GroupResource;
 
@@ -19,6 +20,8 @@ pub struct Sources {
     pub stored: Stored,
     /// Or why the cluster's part of the configuration cannot be used.
     pub config_maps: Result<Vec<FromCluster>, String>,
+    /// Those that `configured` was made with.
+    pub accepted_config_maps: Vec<FromCluster>,
     /// The files, as they were when they were last read.
     pub stamp: Stamp,
     /// Whether the last reload waits for the stored CRDs to load.
@@ -73,7 +76,30 @@ impl Control {
         let read = tokio::task::spawn_blocking(move || load(&inputs, config_maps, before));
         let (stamp, configured) = read.await.map_err(|error| error.to_string())?;
         sources.stamp = stamp;
-        let configured = configured?;
+        let policy = match &configured {
+            Ok(configured) => configured.policy.clone(),
+            Err(_) => self.policy_despite_config_maps(sources).await,
+        };
+        let result = async { self.adopt(sources, configured?, check).await }.await;
+        if result.is_err() && policy.is_some() && policy != sources.configured.policy {
+            sources.configured.policy = policy;
+            self.publish(sources.stored.added_to(&sources.configured, &self.snapshot()));
+            tracing::info!("the changed AuthorizationPolicy is in force, though the rest of the reload is not");
+        }
+        result
+    }
+
+    /// What is in a cluster must not hold back a revocation. A local error does: it may hide a part of the policy.
+    async fn policy_despite_config_maps(&self, sources: &Sources) -> Option<Arc<Policy>> {
+        if sources.config_maps.as_ref() == Ok(&sources.accepted_config_maps) {
+            return None;
+        }
+        let (inputs, accepted) = (self.inputs.clone(), sources.accepted_config_maps.clone());
+        let read = tokio::task::spawn_blocking(move || config::load_with(&inputs, &accepted).ok()?.snapshot.policy);
+        read.await.ok()?
+    }
+
+    async fn adopt(&self, sources: &mut Sources, configured: Snapshot, check: Check) -> Result<(), String> {
         if sources.configured.policy.is_some() && configured.policy.is_none() {
             return Err("it has no AuthorizationPolicy left, which would allow everything; that takes a restart".into());
         }
@@ -88,7 +114,10 @@ impl Control {
         }
         let result = self.replace(&configured, &sources.stored, check).await;
         self.clusters.retain(&self.known_clusters()).await;
-        result.map(|()| sources.configured = configured)
+        result?;
+        sources.configured = configured;
+        sources.accepted_config_maps = sources.config_maps.clone().unwrap_or_default();
+        Ok(())
     }
 
     async fn replace(&self, configured: &Snapshot, stored: &Stored, check: Check) -> Result<(), String> {

@@ -200,6 +200,37 @@ async fn the_clusters_copy_is_required_or_optional_and_is_followed() {
 }
 
 #[tokio::test]
+async fn what_a_cluster_holds_cannot_hold_back_a_revocation() {
+    let policy = |verbs: &[&str]| {
+        let rule = json!({"identities": ["anonymous"], "verbs": verbs, "resources": ["*"], "namespaces": ["*"]});
+        let (version, kind) = ("server.stowage.dev/v1", "AuthorizationPolicy");
+        json!({"apiVersion": version, "kind": kind, "metadata": {"name": "a"}, "rules": [rule]})
+    };
+    // In the last case the reload drops a resource that has an object.
+    for (data, crd) in [
+        (json!({"other.yaml": ""}), WIDGETS.crd()),
+        (json!({"config.yaml": "["}), WIDGETS.crd()),
+        (json!({"config.yaml": "# nothing"}), GADGETS.crd()),
+    ] {
+        let mount = Mount::new(&Backend::Embedded);
+        mount.set("", &[WIDGETS.crd(), policy(&["*"])]);
+        let server = Setup::default().arg("-c").arg(mount.folder.path()).arg("--config-from-cluster=optional").start();
+        let widgets = server.objects(WIDGETS);
+        widgets.add("a", json!({})).await;
+        let map =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "stowage-storage"}, "data": data});
+        server.objects(CONFIG_MAPS).namespace("kube-system").create(&map).await.unwrap();
+        eventually("the ConfigMap is read", async || server.log().contains("reload").then_some(())).await;
+
+        mount.set("", &[crd, policy(&["list", "explain"])]);
+        let refusal = eventually("the revocation", async || widgets.get("a").await.err()).await;
+        assert_eq!(refusal.code(), Code::PermissionDenied, "{data}");
+        route_when(&server, WIDGETS, |route| !route.reload_error.is_empty()).await;
+        assert_eq!(widgets.list().await.unwrap().items.len(), 1);
+    }
+}
+
+#[tokio::test]
 async fn a_new_compaction_interval_keeps_the_open_file_and_an_unchanged_crd_its_watches() {
     let mut mount = Mount::new(&Backend::Embedded);
     let server = mount.serve();
