@@ -15,6 +15,7 @@ mod control;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod grpc;
+mod log_queue;
 mod object;
 mod registry;
 mod routing;

@@ -232,3 +232,14 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: critical}
             exp_annotations: {summary: "The certificate of a expires within 6 hours, or has expired."}
+  - name: only newly dropped lines count
+    interval: 1m
+    input_series:
+      - {series: 'stowage_log_lines_dropped_total{instance="a"}', values: '0 7x20'}
+    alert_rule_test:
+      - alertname: StowageDroppingLogLines
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "a dropped lines of its log, which may include audit lines."}
+      - {alertname: StowageDroppingLogLines, eval_time: 15m, exp_alerts: []}

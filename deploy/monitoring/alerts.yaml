@@ -121,6 +121,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The watch cache of {{ $labels.instance }} is over 90% full. What does not fit is read from its cluster."
+      - alert: StowageDroppingLogLines
+        expr: increase(stowage_log_lines_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} dropped lines of its log, which may include audit lines."
       - alert: StowageOutOfFiles
         expr: process_open_fds / process_max_fds > 0.8 and on (job, instance) stowage_build_info
         for: 10m

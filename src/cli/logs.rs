@@ -13,7 +13,10 @@ pub fn start(format: LogFormat) {
     let wanted = std::env::var("STOWAGE_LOG").unwrap_or_default();
     let (filter, bad) = filter(&wanted);
     // Its own complaint about a closed pipe would panic.
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).log_internal_errors(false).with_writer(io::stderr);
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .log_internal_errors(false)
+        .with_writer(crate::log_queue::writer);
     match format {
         LogFormat::Text => logs.with_target(false).with_ansi(io::stderr().is_terminal()).init(),
         LogFormat::Json => {

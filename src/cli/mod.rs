@@ -41,6 +41,7 @@ use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::server::LogFormat;
+use crate::log_queue;
 
 /// Trees are walked by recursion, to a bounded depth. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 16 << 20;
@@ -130,7 +131,7 @@ pub fn main() -> ExitCode {
     let log_format = if let Command::Serve(args) = &command { args.log_format() } else { LogFormat::Text };
     logs::start(log_format);
     let result = match command {
-        Command::Serve(args) => run_on(args.threads(), async || server::serve(args).await),
+        Command::Serve(args) => log_queue::during(|| run_on(args.threads(), async || server::serve(args).await)),
         Command::Explain(args) => block_on(async || explain::explain(args).await),
         Command::Config(command) => config::run(command),
         Command::Mappings(command) => block_on(async || mappings::mappings(command).await),

@@ -221,6 +221,7 @@ pub async fn serve(args: ServeArgs) -> Result<(), Error> {
         () = server.shutdown() => Ok(()),
         () = stop.next() => {
             tracing::warn!("stopped at once, at a second signal");
+            crate::log_queue::flush();
             // Returning would wait for the runtime's blocking work.
             std::process::exit(1)
         }

@@ -1,6 +1,6 @@
 //! Every metric, gathered for one scrape. A gauge of the server's state is one more row in `gather`.
 
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
@@ -8,6 +8,7 @@ use prometheus_client::registry::Registry;
 use super::{Endpoints, process};
 use crate::control::Verdict;
 use crate::grpc::tls::Standing;
+use crate::log_queue;
 
 pub fn gather(Endpoints { control, health, requests }: &Endpoints) -> Registry {
     let mut all = Registry::default();
@@ -53,6 +54,8 @@ pub fn gather(Endpoints { control, health, requests }: &Endpoints) -> Registry {
     let reloads =
         counters("result", [("success".to_owned(), state.reloads), ("failure".to_owned(), state.failed_reloads)]);
     registry.register("config_reloads", "Reloads of the configuration", reloads);
+    let dropped = ConstCounter::new(log_queue::dropped_lines());
+    registry.register("log_lines_dropped", "Lines that did not reach standard error", dropped);
     all
 }
 

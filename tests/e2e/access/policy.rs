@@ -232,7 +232,7 @@ async fn each_write_and_denial_has_one_audit_line_and_no_body() {
     widgets.namespace("x\naudit \u{1b}\u{85}").get("a").await.refused("Forbidden");
     widgets.delete_with("a", api::DeleteOptions { dry_run: true, ..Default::default() }).await.unwrap();
 
-    let log = guarded.server.log();
+    let log = guarded.server.stop("TERM").stderr;
     let lines: Vec<_> = log.lines().filter(|line| line.contains("audit")).collect();
     let expected = [
         ("create", r#"name="a" outcome="OK""#),

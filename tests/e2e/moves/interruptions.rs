@@ -58,7 +58,7 @@ async fn the_fence_of_a_killed_mover_is_lifted_and_a_rerun_brings_nothing_back_f
     drop(stage.stalled(&stage.source, "frozen").await);
     assert_eq!(stage.target.0.names(KEYS).await, ["changed", "deleted"]);
     stage.recover(&survivor, pending_in("a")).await;
-    assert!(survivor.log().contains("lifted the fence of widgets.example.com"));
+    survivor.logged("lifted the fence of widgets.example.com").await;
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod health;
 mod logs;
 mod metrics;
 mod shutdown;
+mod stalled_log;
 mod tls;
 mod traces;
 
@@ -28,7 +29,10 @@ fn configured(sections: &str) -> Setup {
 
 /// The status and the body.
 fn http(server: &Server, path: &str) -> (u16, String) {
-    let socket = server.setup().data_dir().with_file_name("admin.sock");
+    http_at(&server.setup().data_dir().with_file_name("admin.sock"), path)
+}
+
+fn http_at(socket: &std::path::Path, path: &str) -> (u16, String) {
     let (mut stream, mut response) = (UnixStream::connect(socket).unwrap(), String::new());
     write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
     stream.read_to_string(&mut response).unwrap();
