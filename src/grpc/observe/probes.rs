@@ -18,12 +18,21 @@ fn checks(probe: &str, health: &Health) -> Option<Vec<Check>> {
         "livez" => {}
         "readyz" => {
             checks.extend([deciding("definitions", health.definitions()), deciding("shutdown", health.shutdown())]);
-            let cluster = |(name, verdict)| Check { name: format!("cluster/{name}"), verdict, decides: false };
+            let cluster =
+                |(name, verdict)| Check { name: format!("cluster/{name}"), verdict: public(verdict), decides: false };
             checks.extend(health.clusters().into_iter().map(cluster));
         }
         _ => return None,
     }
     Some(checks)
+}
+
+/// Anyone may ask here, and a cluster's cause names its endpoints and the files of its credentials.
+fn public(verdict: Verdict) -> Verdict {
+    match verdict {
+        Verdict::Down(_) => Verdict::Down("the log and `stowage backends` say why".to_owned()),
+        Verdict::Up | Verdict::Pending => verdict,
+    }
 }
 
 /// `None` if there is no such probe or check.

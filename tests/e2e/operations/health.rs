@@ -70,7 +70,8 @@ async fn a_default_cluster_that_is_down_or_frozen_leaves_the_server_in_service()
         await_line(&server, "/readyz?verbose", "readyz check passed").await;
         await_line(&server, "/readyz?verbose", "[-]cluster/main failed: see /readyz/cluster/main").await;
         let (code, why) = http(&server, "/readyz/cluster/main");
-        assert!(code == 503 && why.contains("127.0.0.1"), "{why}");
+        assert!(code == 503 && !why.contains("127.0.0.1"), "{why}");
+        eventually("the cause", async || server.log().contains("main is down: http://127.0.0.1").then_some(())).await;
         for (service, status) in [("", Serving), ("cluster/local", Serving), ("cluster/main", NotServing)] {
             assert_eq!(check(&server, service).await, Ok(status), "{service}");
         }
