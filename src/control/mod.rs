@@ -64,6 +64,7 @@ pub struct Control {
     changes: watch::Sender<()>,
     reloads: Mutex<ConfigState>,
     crds: watch::Sender<stored_crds::Progress>,
+    crds_unfollowed: CancellationToken,
     /// Where the published snapshot has our own records.
     home: watch::Sender<records::Home>,
     registrations: records::Folder,
@@ -151,6 +152,7 @@ impl Control {
             changes: watch::Sender::new(()),
             reloads: Mutex::default(),
             crds: watch::Sender::new(stored_crds::Progress::Loading),
+            crds_unfollowed: CancellationToken::new(),
         }))
     }
 

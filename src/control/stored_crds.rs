@@ -122,9 +122,8 @@ impl Control {
 
     /// Waits a little, if this is their first try.
     pub(super) async fn await_crds(&self) -> Result<(), Status> {
-        let mut progress = self.crds.subscribe();
-        let _ = tokio::time::timeout(LOAD_PATIENCE, progress.wait_for(|it| !matches!(it, Progress::Loading))).await;
-        match &*progress.borrow() {
+        self.await_progress(|it| !matches!(it, Progress::Loading)).await;
+        match &*self.crds.borrow() {
             Progress::Through(_) => Ok(()),
             Progress::Loading => Err(Status::unavailable("the stored CRDs have not loaded yet")),
             Progress::Failing(why) => Err(Status::unavailable(format_args!("the stored CRDs have not loaded: {why}"))),
@@ -133,9 +132,14 @@ impl Control {
 
     /// The write has been applied, so running out of patience is no error.
     pub(super) async fn await_crd_version(&self, version: ResourceVersion) {
+        self.await_progress(|it| matches!(it, Progress::Through(through) if *through >= version)).await;
+    }
+
+    /// Waits a little, and not at all once the follower has stopped, as it has during a drain.
+    async fn await_progress(&self, is_reached: impl FnMut(&Progress) -> bool) {
         let mut progress = self.crds.subscribe();
-        let is_reached = |it: &Progress| matches!(it, Progress::Through(through) if *through >= version);
-        let _ = tokio::time::timeout(LOAD_PATIENCE, progress.wait_for(is_reached)).await;
+        let reached = self.crds_unfollowed.run_until_cancelled(progress.wait_for(is_reached));
+        let _ = tokio::time::timeout(LOAD_PATIENCE, reached).await;
     }
 
     async fn update_crds(&self, through: ResourceVersion, change: impl FnOnce(&mut BTreeMap<String, Compiled>)) {
@@ -152,6 +156,7 @@ impl Control {
 }
 
 pub async fn follow(control: Arc<Control>) {
+    let _following = control.crds_unfollowed.clone().drop_guard();
     let mut backoff = Backoff::new("the stored CRDs");
     loop {
         let Err(error) = follow_until_error(&control, &mut backoff).await;

@@ -46,6 +46,21 @@ async fn an_update_under_way_is_finished_and_answered() {
 }
 
 #[tokio::test]
+async fn a_crd_that_is_written_during_the_drain_is_answered_at_once() {
+    let server = configured("shutdown: {timeout: 2500ms}").start();
+    let crds = server.objects(crate::stored_crds::CRDS);
+    crds.create(&WIDGETS.crd()).await.unwrap();
+    let mut health = Statuses::of(&server, "").await;
+    let propose = async |mut current: Value| {
+        server.signal("TERM");
+        while health.next().await.is_ok() {}
+        current["metadata"]["labels"] = json!({"a": "b"});
+        current
+    };
+    crds.update_stream(&WIDGETS.resource(), |_| (), propose).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_silent_update_stream_holds_the_exit_only_until_the_timeout() {
     let server = configured("shutdown: {timeout: 100ms}").test_kinds().start();
     let widgets = server.objects(WIDGETS);
