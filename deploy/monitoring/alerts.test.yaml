@@ -68,6 +68,7 @@ tests:
       - {series: 'stowage_requests_total{cluster="main", verb="get", code="OK"}', values: '0+90x20'}
       - {series: 'stowage_requests_total{cluster="main", verb="get", code="Unavailable"}', values: '0+10x20'}
       - {series: 'stowage_requests_total{cluster="events", verb="get", code="NotFound"}', values: '0+90x20'}
+      - {series: 'stowage_requests_total{cluster="events", verb="update", code="CallerTimeout"}', values: '0+90x20'}
       - {series: 'stowage_requests_total{cluster="events", verb="watch", code="Unavailable"}', values: '0+90x20'}
     alert_rule_test:
       - {alertname: StowageErrors, eval_time: 5m, exp_alerts: []}

@@ -14,7 +14,8 @@ use tonic::Code;
 use tonic::body::Body;
 use tower::{Layer, Service};
 
-use super::requests::{CODES, Counted, Method};
+use super::requests::{CALLER_TIMEOUT, CODES, Counted, Method};
+use super::waiting::Waiting;
 use super::{Requests, Traces, traces};
 use crate::grpc::call::Call;
 
@@ -69,6 +70,7 @@ where
             call,
             method,
             start: Instant::now(),
+            waiting: Waiting::on(request.body_mut()),
             counted: (!method.is_endless).then(|| parts.requests.begin(method.verb)),
             trace: trace.clone(),
             code: Code::Cancelled,
@@ -87,6 +89,7 @@ struct Observation {
     call: Call,
     method: Method,
     start: Instant,
+    waiting: Waiting,
     /// As in flight, or as a watcher.
     counted: Option<Counted>,
     trace: Option<opentelemetry::Context>,
@@ -117,7 +120,9 @@ impl Observation {
 impl Drop for Observation {
     fn drop(&mut self) {
         let subject = self.requests.subject(self.resource());
-        self.requests.end(self.method, &subject, CODES[self.code as usize], self.start.elapsed());
+        let is_callers_fault = self.code == Code::DeadlineExceeded && self.waiting.is_unanswered();
+        let code = if is_callers_fault { CALLER_TIMEOUT } else { CODES[self.code as usize] };
+        self.requests.end(self.method, &subject, code, self.start.elapsed().saturating_sub(self.waiting.total()));
         if let Some(trace) = &self.trace {
             traces::end(trace, subject, self.code);
         }

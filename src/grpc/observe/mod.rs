@@ -9,6 +9,7 @@ mod probes;
 mod process;
 mod requests;
 mod traces;
+mod waiting;
 
 use std::sync::Arc;
 

@@ -53,6 +53,8 @@ pub const CODES: [&str; 17] = [
     "DataLoss",
     "Unauthenticated",
 ];
+/// In place of `DeadlineExceeded`, where time ran out while the server waited for the caller.
+pub const CALLER_TIMEOUT: &str = "CallerTimeout";
 
 #[derive(Clone, Copy)]
 pub struct Method {
@@ -189,7 +191,7 @@ impl Requests {
             self.watchers.remove(&subject);
             for verb in verbs() {
                 self.latencies.remove(&subject.by_verb(verb));
-                for code in CODES {
+                for code in CODES.into_iter().chain([CALLER_TIMEOUT]) {
                     self.ended.remove(&subject.by_code(verb, code));
                 }
             }
@@ -214,7 +216,11 @@ impl Requests {
     pub(super) fn register(&self, registry: &mut Registry) {
         self.forget_departed(&self.control.snapshot());
         registry.register("requests", "Calls that have ended", self.ended.clone());
-        registry.register("request_duration_seconds", "The latency of calls, but for watches", self.latencies.clone());
+        registry.register(
+            "request_duration_seconds",
+            "The time of calls, without their waits for the caller",
+            self.latencies.clone(),
+        );
         registry.register("requests_in_flight", "Calls under way, but for watches", self.in_flight.clone());
         registry.register("watchers", "Open watches", self.watchers.clone());
     }

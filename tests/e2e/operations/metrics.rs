@@ -64,6 +64,22 @@ async fn calls_are_counted_by_verb_resource_cluster_and_code() {
 }
 
 #[tokio::test]
+async fn a_caller_who_keeps_the_server_waiting_is_not_counted_as_its_failure_or_its_time() {
+    let limits = "apiVersion: server.stowage.dev/v1\nkind: ServerConfiguration\nlimits: {updateStreamIdleTimeout: 1s}";
+    let server = with_admin(Backend::Embedded.setup("")).config(limits).test_kinds().start();
+    let widgets = server.objects(WIDGETS);
+    widgets.add("a", json!({})).await;
+    let dawdle = async |current| {
+        await_requests(&server, "update", "CallerTimeout", 1).await;
+        current
+    };
+    widgets.update_stream("a", |_| (), dawdle).await.refused("Timeout");
+    let series = format!(r#"stowage_request_duration_seconds_sum{{verb="update",{OF_WIDGETS}}}"#);
+    let seconds = sample(&http(&server, "/metrics").1, &series).unwrap();
+    assert!(seconds < 0.9, "{seconds}");
+}
+
+#[tokio::test]
 async fn only_names_in_the_catalog_are_labels() {
     let directory = tempfile::TempDir::new().unwrap();
     let file = directory.path().join("crd.json");
