@@ -38,10 +38,14 @@ authorization:
   enabled: true # If false, every authenticated client may do everything.
   rules: [] # Those of an AuthorizationPolicy.
 
-limits: {} # As in a ServerConfiguration.
+# As in a ServerConfiguration. These and watchCacheSize fit resources.limits.memory: change them together.
+limits:
+  listBufferBytes: 384Mi # A list takes twice its size.
+  unpagedListBytes: 128Mi
+  requestBufferBytes: 128Mi
 logging: {format: json}
 tracing: {} # endpoint and samplingRatio
-watchCacheSize: 512Mi # Keep it well below the memory limit.
+watchCacheSize: 512Mi
 extraArgs: []
 
 shutdown:

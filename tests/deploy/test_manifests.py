@@ -38,6 +38,12 @@ def pod_of(manifests: list[Manifest]) -> Manifest:
     return {"apiVersion": "v1", "kind": "Pod", **template}
 
 
+def server_configuration(manifests: list[Manifest]) -> Manifest:
+    (text,) = (it["data"]["server.yaml"] for it in manifests if "server.yaml" in it.get("data", {}))
+    document: Manifest = yaml.safe_load(text)
+    return document
+
+
 @pytest.fixture(scope="module")
 def apiserver() -> Iterator[Cluster]:
     program("etcd", "STOWAGE_TEST_ETCD")
@@ -119,6 +125,19 @@ def test_each_selector_finds_the_pods_and_no_rule_lets_everyone_in(name: str) ->
     assert all(rule["from"] and rule["ports"] for rule in only(manifests, "NetworkPolicy")["spec"]["ingress"])
     has_budget = any(manifest["kind"] == "PodDisruptionBudget" for manifest in manifests)
     assert has_budget == (only(manifests, "Deployment")["spec"]["replicas"] > 1)
+
+
+@pytest.mark.parametrize("name", ["mtls", "sidecar"])
+def test_full_buffers_leave_a_quarter_of_the_memory_limit(name: str) -> None:
+    def mebibytes(size: str) -> int:
+        return int(size[:-2]) * {"Mi": 1, "Gi": 1024}[size[-2:]]
+
+    manifests = kustomize() if name == "sidecar" else chart(name)
+    (container,) = pod_of(manifests)["spec"]["initContainers" if name == "sidecar" else "containers"]
+    (cache,) = (it.partition("=")[2] for it in container["args"] if it.startswith("--watch-cache-size="))
+    limits = server_configuration(manifests)["limits"]
+    held = mebibytes(cache) + 2 * mebibytes(limits["listBufferBytes"]) + mebibytes(limits["requestBufferBytes"])
+    assert held <= 0.75 * mebibytes(container["resources"]["limits"]["memory"])
 
 
 def test_an_embedded_cluster_has_one_process_and_outlives_the_release() -> None:
