@@ -155,7 +155,11 @@ def test_istio_demands_an_identity_and_repeats_no_call() -> None:
 
 @pytest.mark.parametrize(
     ("changes", "rolls"),
-    [({"storage": {"default": {"prefix": "/elsewhere"}}}, False), ({"logging": {"format": "text"}}, True)],
+    [
+        ({"storage": {"default": {"prefix": "/elsewhere"}}}, False),
+        ({"logging": {"format": "text"}}, True),
+        ({"authorization": {"enabled": False, "rules": []}}, True),
+    ],
 )
 def test_pods_roll_only_for_what_is_not_reloaded(changes: Manifest, rolls: bool) -> None:
     assert (pod_of(chart_with("mtls", changes)) != pod_of(chart("mtls"))) == rolls
