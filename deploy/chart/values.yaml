@@ -37,6 +37,7 @@ authentication:
 authorization:
   enabled: true # If false, every authenticated client may do everything.
   rules: [] # Those of an AuthorizationPolicy.
+audit: {} # writes: whether each write has a line in the log. Default: as authorization.enabled.
 
 # As in a ServerConfiguration. These and watchCacheSize fit resources.limits.memory: change them together.
 limits:

@@ -23,6 +23,7 @@ documents:
 configMaps: [crds]
 secrets: [encryption]
 authentication: {clientCASecret: clients-ca}
+audit: {writes: true}
 limits: {objectBytes: 1048576, requestsPerCluster: 100, updateStreamIdleTimeout: 10s}
 logging: {format: text}
 tracing: {endpoint: "http://collector.example.com:4317", samplingRatio: 0}

@@ -146,6 +146,11 @@ def test_an_embedded_cluster_has_one_process_and_outlives_the_release() -> None:
     assert only(manifests, "PersistentVolumeClaim")["metadata"]["annotations"] == {"helm.sh/resource-policy": "keep"}
 
 
+def test_writes_can_be_audited_without_authorization() -> None:
+    manifests = chart_with("mtls", {"authorization": {"enabled": False, "rules": []}, "audit": {"writes": True}})
+    assert server_configuration(manifests)["audit"] == {"writes": True}
+
+
 def test_istio_demands_an_identity_and_repeats_no_call() -> None:
     manifests = chart("istio")
     assert only(manifests, "Service")["spec"]["ports"][0]["appProtocol"] == "grpc"
@@ -157,6 +162,7 @@ def test_istio_demands_an_identity_and_repeats_no_call() -> None:
     ("changes", "rolls"),
     [
         ({"storage": {"default": {"prefix": "/elsewhere"}}}, False),
+        ({"audit": {"writes": False}}, False),
         ({"logging": {"format": "text"}}, True),
         ({"authorization": {"enabled": False, "rules": []}}, True),
     ],

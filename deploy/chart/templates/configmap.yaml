@@ -5,6 +5,10 @@ metadata:
 data:
   server.yaml: |
     {{- include "stowage.serverConfiguration" . | nindent 4 }}
+    {{- /* Apart from the rest, because it is reloaded and must not roll the Pods. */}}
+    {{- with .Values.audit }}
+    audit: {{ toJson . }}
+    {{- end }}
   storage.yaml: |
     {{- include "stowage.storageConfiguration" . | nindent 4 }}
   {{- if .Values.authorization.enabled }}
