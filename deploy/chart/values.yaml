@@ -60,6 +60,8 @@ persistence:
   size: ""
   storageClass: ""
 
+listenHost: "[::]" # IPv4 and IPv6. On nodes whose kernel has no IPv6, use 0.0.0.0.
+
 service:
   port: 7379
   annotations: {}

@@ -4,7 +4,7 @@ listeners:
   # Only the frontend's container mounts the socket's volume, and it may run as any user.
   - address: unix:/run/stowage/stowage.sock
     mode: "0666"
-admin: {address: "0.0.0.0:7380"} # The kubelet probes the Pod's address.
+admin: {address: "[::]:7380"} # The kubelet probes the Pod's address, IPv4 or IPv6.
 # With --watch-cache-size, these fit the memory limit in sidecar.yaml. A list takes twice its size.
 limits: {listBufferBytes: 192Mi, unpagedListBytes: 64Mi, requestBufferBytes: 64Mi}
 logging: {format: json}

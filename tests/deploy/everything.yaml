@@ -30,6 +30,7 @@ tracing: {endpoint: "http://collector.example.com:4317", samplingRatio: 0}
 extraArgs: [--threads=2]
 shutdown: {delaySeconds: 0, timeoutSeconds: 8}
 terminationGracePeriodSeconds: 10
+listenHost: 0.0.0.0
 service:
   port: 443
   annotations: {example.com/team: storage}

@@ -95,7 +95,7 @@ class Sandbox:
             holder.until(lambda: "ready" in holder.log.read_text())
             self._enter = ["nsenter", f"--target={holder.process.pid}", "--user", "--net", "--preserve-credentials"]
         else:
-            self._replacements = {host: "127.0.0.1" for host in [*HOSTS, "0.0.0.0", POD_ADDRESS]}
+            self._replacements = {host: "127.0.0.1" for host in [*HOSTS, "0.0.0.0", "[::]", POD_ADDRESS]}
             with ExitStack() as held:
                 for port in PORTS:
                     free = held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]

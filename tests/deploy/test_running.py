@@ -148,6 +148,15 @@ def test_the_frontend_reaches_its_sidecar(sandbox: Sandbox, provided: dict[str, 
     running.finish()
 
 
+@pytest.mark.usefixtures("etcd")
+@pytest.mark.parametrize("name", ["embedded", "sidecar"])
+def test_probes_pass_over_ipv6(sandbox: Sandbox, provided: dict[str, Files], name: str) -> None:
+    if not has_namespaces():
+        pytest.skip("listening on every address needs a private network")
+    Pod(sandbox, kustomize() if name == "sidecar" else chart(name), provided).start()
+    assert sandbox.fetch("http://[::1]:7380/readyz")
+
+
 def compose_container(sandbox: Sandbox, service: Manifest) -> Container:
     mounts = []
     for volume in service["volumes"]:

@@ -2,7 +2,7 @@
 apiVersion: server.stowage.dev/v1
 kind: ServerConfiguration
 listeners:
-  - address: 0.0.0.0:7379
+  - address: "{{ .Values.listenHost }}:7379"
     {{- with .Values.authentication }}
     {{- if eq .mode "mtls" }}
     tls:
@@ -12,11 +12,11 @@ listeners:
     {{- else }}
     proxy:
       mesh: {{ .mode }}
-      peers: {{ .proxyPeers | default (list "127.0.0.6/32") | toJson }}
+      peers: {{ .proxyPeers | default (list "127.0.0.6/32" "::6/128") | toJson }}
     {{- end }}
     {{- end }}
 admin:
-  address: 0.0.0.0:7380
+  address: "{{ .Values.listenHost }}:7380"
 shutdown:
   delay: {{ int .Values.shutdown.delaySeconds }}s
   timeout: {{ int .Values.shutdown.timeoutSeconds }}s
