@@ -41,6 +41,11 @@ def kustomize(directory: Path = DEPLOY / "sidecar-example") -> list[Manifest]:
     return _documents(run([program("kubectl", "STOWAGE_TEST_KUBECTL"), "kustomize", directory], ROOT))
 
 
+def backup_job(name: str) -> Manifest:
+    job: Manifest = yaml.safe_load((DEPLOY / f"backup/{name}.yaml").read_text())
+    return job
+
+
 def compose_services() -> dict[str, Manifest]:
     command = [program("docker-compose", "STOWAGE_TEST_COMPOSE"), "config", "--format=json"]
     services: dict[str, Manifest] = json.loads(run(command, DEPLOY / "compose"))["services"]

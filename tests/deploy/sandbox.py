@@ -25,6 +25,7 @@ PATIENCE_SECONDS = 30
 POD_ADDRESS = "192.0.2.10"
 ISTIO_ADDRESS = "127.0.0.6"
 HOSTS = ["etcd.example.com", "etcd-events.example.com", "collector.example.com", "etcd-main", "etcd-events"]
+HOSTS += ["stowage.storage.svc"]
 PORTS = [2379, 2380, 2479, 2480, 4317, 7379, 7380]
 
 _UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]

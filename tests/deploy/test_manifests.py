@@ -12,7 +12,19 @@ from pathlib import Path
 import pytest
 import yaml
 from processes import ROOT, program, run
-from rendering import CHART, DEPLOY, NAMESPACE, VALUES, Manifest, chart, chart_with, helm_template, kustomize, only
+from rendering import (
+    CHART,
+    DEPLOY,
+    NAMESPACE,
+    VALUES,
+    Manifest,
+    backup_job,
+    chart,
+    chart_with,
+    helm_template,
+    kustomize,
+    only,
+)
 
 from cluster import Cluster, cluster
 
@@ -64,6 +76,12 @@ def test_kube_apiserver_admits_it_under_restricted_pod_security(apiserver: Clust
             assert status == HTTPStatus.CREATED and answer.startswith("{"), answer
 
 
+@pytest.mark.parametrize("name", ["backup", "restore"])
+def test_kube_apiserver_admits_the_job_without_a_warning(apiserver: Cluster, name: str) -> None:
+    status, answer = post(apiserver, backup_job(name))
+    assert status == HTTPStatus.CREATED and answer.startswith("{"), answer
+
+
 @pytest.mark.parametrize(
     ("change", "status", "cause"),
     [
@@ -113,6 +131,8 @@ def test_the_chart_passes_lint_and_names_this_release() -> None:
     assert pod_of(chart("mtls"))["spec"]["containers"][0]["image"] == image
     for file in ["sidecar/sidecar.yaml", "compose/compose.yaml"]:
         assert f"image: {image}\n" in (DEPLOY / file).read_text(), file
+    for name in ["backup", "restore"]:
+        assert backup_job(name)["spec"]["template"]["spec"]["containers"][0]["image"].endswith(f"/{image}"), name
 
 
 @pytest.mark.parametrize("name", VALUES)

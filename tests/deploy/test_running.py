@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from kubelet import Files, Pod
 from processes import program, server
-from rendering import Manifest, chart, compose_services, image_instruction, kustomize, only
+from rendering import Manifest, backup_job, chart, compose_services, image_instruction, kustomize, only
 from sandbox import ISTIO_ADDRESS, POD_ADDRESS, Container, Mount, Running, Sandbox, has_namespaces
 
 Flags = list[str | Path]
@@ -93,6 +93,29 @@ def test_the_chart_keeps_embedded_objects_on_the_volume(
         running.process.kill()
         running.process.wait()
     assert (pod.volumes["data"] / "main.redb").exists()
+
+
+def test_the_jobs_save_and_restore_the_volume(sandbox: Sandbox, pki: Path, provided: dict[str, Files]) -> None:
+    pod = Pod(sandbox, chart("embedded"), provided)
+    pod.volumes |= {"backups": sandbox.directory(), "client": sandbox.directory()}
+    for source, key in [("ca.crt", "ca.crt"), ("frontend.crt", "tls.crt"), ("frontend.key", "tls.key")]:
+        shutil.copy(pki / source, pod.volumes["client"] / key)
+    address, frontend = f"{POD_ADDRESS}:{service_port(pod, chart('embedded'))}", certificate(pki, "frontend")
+
+    def run_job(name: str) -> None:
+        (container,) = backup_job(name)["spec"]["template"]["spec"]["containers"]
+        pod.run(container, container["args"]).finish()
+
+    running = pod.start()
+    assert create(sandbox, frontend, address, name="saved") == "OK"
+    run_job("backup")
+    assert create(sandbox, frontend, address, name="later") == "OK"
+    running.process.kill()
+    running.process.wait()
+    run_job("restore")
+    pod.start()
+    assert "AlreadyExists" in create(sandbox, frontend, address, name="saved")
+    assert create(sandbox, frontend, address, name="later") == "OK"
 
 
 @pytest.mark.usefixtures("etcd")
