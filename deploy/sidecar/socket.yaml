@@ -1,4 +1,4 @@
-# The source of the replacements. It is not part of the output.
+# The source of two replacements. It is not part of the output.
 apiVersion: v1
 kind: ConfigMap
 metadata:

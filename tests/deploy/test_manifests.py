@@ -194,25 +194,33 @@ def test_pods_roll_only_for_what_is_not_reloaded(changes: Manifest, rolls: bool)
 def test_the_component_changes_only_labelled_workloads_and_keeps_what_they_have(tmp_path: Path) -> None:
     plain = yaml.safe_load((DEPLOY / "sidecar-example/frontend.yaml").read_text())
     labelled = copy.deepcopy(plain) | {"kind": "StatefulSet"}
+    other_kind = copy.deepcopy(plain) | {"kind": "DaemonSet"}
     del plain["metadata"]["labels"]
     mount, variable = {"name": "own", "mountPath": "/own"}, {"name": "OWN", "value": "1"}
     given = labelled["spec"]["template"]["spec"]
     given["containers"][0] |= {"volumeMounts": [mount], "env": [variable]}
     given["containers"].append({"name": "other", "image": "other"})
-    given |= {"initContainers": [{"name": "migrate", "image": "other"}], "volumes": [{"name": "own", "emptyDir": {}}]}
-    (tmp_path / "workloads.yaml").write_text(yaml.safe_dump_all([plain, labelled]))
+    proxy = {"name": "istio-proxy", "image": "other", "restartPolicy": "Always"}
+    given["initContainers"] = [proxy, {"name": "migrate", "image": "other"}]
+    given["volumes"] = [{"name": "own", "emptyDir": {}}]
+    (tmp_path / "workloads.yaml").write_text(yaml.safe_dump_all([plain, labelled, other_kind]))
     settings = {"resources": ["workloads.yaml"], "components": [os.path.relpath(DEPLOY / "sidecar", tmp_path)]}
     (tmp_path / "kustomization.yaml").write_text(json.dumps(settings))
 
     manifests = kustomize(tmp_path)
-    assert only(manifests, "Deployment") == plain
+    assert only(manifests, "Deployment") == plain and only(manifests, "DaemonSet") == other_kind
     spec = only(manifests, "StatefulSet")["spec"]["template"]["spec"]
     starts = [(container["name"], container.get("restartPolicy")) for container in spec["initContainers"]]
-    assert starts == [("stowage", "Always"), ("migrate", None)]
+    assert starts == [("istio-proxy", "Always"), ("migrate", None), ("stowage", "Always")]
     frontend, other = spec["containers"]
     assert frontend["volumeMounts"] == [mount, {"name": "stowage-socket", "mountPath": "/run/stowage"}]
     assert frontend["env"][0] == variable and other == given["containers"][1]
     assert given["volumes"][0] in spec["volumes"]
+
+
+def test_the_sidecar_takes_the_users_image_and_its_source_is_left_out() -> None:
+    assert pod_of(kustomize())["spec"]["initContainers"][0]["image"].startswith("registry.example.com/stowage:")
+    assert {manifest["kind"] for manifest in kustomize()} == {"ConfigMap", "Deployment"}
 
 
 def test_the_build_context_holds_what_the_package_does() -> None:
