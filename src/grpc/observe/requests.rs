@@ -113,6 +113,8 @@ struct ByCode {
     code: &'static str,
 }
 
+type ByResource = HashMap<Arc<str>, Subject>;
+
 pub struct Requests {
     pub(super) since: SystemTime,
     control: Arc<Control>,
@@ -120,8 +122,8 @@ pub struct Requests {
     latencies: Latencies<ByVerb>,
     in_flight: Family<[(&'static str, &'static str); 1], Gauge>,
     watchers: Family<Subject, Gauge>,
-    /// By resource, for one snapshot.
-    subjects: RwLock<(Weak<Snapshot>, HashMap<Arc<str>, Subject>)>,
+    /// For one snapshot.
+    subjects: RwLock<(Weak<Snapshot>, ByResource)>,
     /// Those that may have series, so that the series can go when the resource does.
     seen: Mutex<HashSet<Subject>>,
 }
