@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::client::{ClientArgs, refused};
 use super::names::Names;
+use super::printer::Form;
 use super::table::Table;
 use super::{Error, output, print};
 use crate::grpc::api::{Backend, ListBackendsRequest, Resource};
@@ -33,14 +34,6 @@ pub struct CommonArgs {
     no_headers: bool,
     #[command(flatten)]
     client: ClientArgs,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Form {
-    Json,
-    Yaml,
-    Name,
-    Wide,
 }
 
 /// One resource or backend, in every form.

@@ -66,7 +66,7 @@ struct CommonArgs {
     #[arg(short, long, value_enum, default_value_t = Output::Text)]
     output: Output,
     /// Ask this server, and load no configuration: host:port or unix:PATH
-    #[arg(long, value_name = "ADDR", conflicts_with = "paths")]
+    #[arg(short, long, value_name = "ADDR", conflicts_with = "paths")]
     server: Option<ListenAddress>,
     #[command(flatten)]
     connection: ConnectionArgs,

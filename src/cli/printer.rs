@@ -31,10 +31,10 @@ pub struct PrintArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Form {
+pub enum Form {
     Json,
     Yaml,
-    /// TYPE/NAME
+    /// Only names
     Name,
     /// A table with every column
     Wide,
