@@ -201,7 +201,7 @@ impl Control {
             // The store's own copy, whose schemas its codec knows to be the same.
             let mut known = [&opened.route.stored_as.value].into_iter().chain(&opened.route.cohabitants);
             let requested = known.find(|known| known.name == route.requested.name).unwrap_or(&route.requested).clone();
-            let is_crds = requested.name.to_string() == CRDS;
+            let is_crds = requested.name.is_crds();
             let warden = is_crds.then(|| Arc::new(CrdWarden(self.this.clone())) as Arc<dyn Warden>);
             let registry =
                 Arc::new(Registry { resource: requested, store: opened.store, warden, configs: route.configs });

@@ -39,7 +39,7 @@ impl Opened {
     fn new(party: &Party, control: &Control, tenure: Tenure) -> Result<Self, Status> {
         let (route, clusters) = (party.route.clone(), &control.clusters);
         // The catalog has what matters of each CRD, and their text is large.
-        let budget = clusters.budget.clone().filter(|_| route.stored_as.value.name.to_string() != super::CRDS);
+        let budget = clusters.budget.clone().filter(|_| !route.stored_as.value.name.is_crds());
         let allowance = clusters.allowance(&route.cluster.value);
         let store = Store::open(route.clone(), control.seat_for(party), tenure, budget, allowance)?;
         Ok(Self { store: Arc::new(store), route })

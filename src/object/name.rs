@@ -14,6 +14,10 @@ impl GroupResource {
         Self { group: group.to_owned(), plural: plural.to_owned() }
     }
 
+    pub fn is_crds(&self) -> bool {
+        self.group == "apiextensions.k8s.io" && self.plural == "customresourcedefinitions"
+    }
+
     /// Splits `<plural>.<group>`. Whether that exists is the catalog's to say.
     pub fn parse(text: &str) -> Self {
         let (plural, group) = text.split_once('.').unwrap_or((text, ""));

@@ -74,7 +74,7 @@ fn check_storage_version(declared: &Declared, resource: &Resource, report: &mut 
 /// A CRD that expired would hide its objects.
 fn check_ttl(declared: &Declared, route: &Route, report: &mut Report) {
     let name = &route.requested.name;
-    if route.ttl.value.is_some() && name.group == "apiextensions.k8s.io" && name.plural == "customresourcedefinitions" {
+    if route.ttl.value.is_some() && name.is_crds() {
         let rules = Target::all_covering(name).into_iter().filter_map(|target| declared.overrides.get(&target));
         for rule in rules.filter(|rule| rule.settings.ttl.is_some()) {
             report.error(rule.place.says(format!("{name} take no ttl, since one may go only when it has no objects")));
