@@ -13,11 +13,11 @@ use super::diagnostic::{Located, Place, Report};
 use super::document::Document;
 use super::handlers::Handler;
 use super::view::View;
-use crate::catalog::Catalog;
 use crate::catalog::fields::{self, Field, Findings, near_miss};
+use crate::catalog::{Algorithm, Catalog, Key, Provider, Providers};
 use crate::object::GroupResource;
 use crate::object::json::Value;
-use crate::routing::{Algorithm, Encryption, Key, Provider, Providers, Rules, Setting, Target};
+use crate::routing::{Encryption, Rules, Setting, Target};
 
 pub const HANDLER: Handler = Handler {
     group: "apiserver.config.k8s.io",

@@ -8,11 +8,11 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
 use super::{CRDS, Control};
+use crate::catalog::Provider;
 use crate::codec::Form;
 use crate::object::status::excerpt;
 use crate::object::{GroupResource, Reason, Status};
 use crate::registry::{CrdPin, Endpoint, Evidence, Pruning, Registry};
-use crate::routing::Provider;
 use crate::store::{Fate, Visit};
 
 /// Passthrough objects may each claim another version, and the tally must fit a token.

@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
+use crate::catalog::{Algorithm, Key, Provider, Providers};
 use crate::codec::encryption::Cipher;
 use crate::codec::protobuf;
 use crate::object::cbor;
 use crate::object::json::{self, Map, Value};
-use crate::routing::{Algorithm, Key, Provider, Providers};
 
 /// What is read can be written, and from then on the bytes stay the same.
 pub fn protobuf(data: &[u8]) {

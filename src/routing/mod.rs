@@ -8,6 +8,6 @@ mod rules;
 mod tests;
 
 pub use cluster::{Cluster, ClusterKind, Login, Tls};
-pub use encryption::{Algorithm, Encryption, Key, Provider, Providers};
+pub use encryption::Encryption;
 pub use route::{Route, Setting, UnknownResource};
 pub use rules::{Defaults, DisabledStorage, Override, Rules, Target};

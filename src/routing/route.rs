@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Cluster, Providers};
+use super::Cluster;
 use crate::catalog::mappings::KindConfigs;
 use crate::catalog::moves::Conversion;
-use crate::catalog::{MediaType, Resource};
+use crate::catalog::{MediaType, Providers, Resource};
 use crate::object::GroupResource;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@ mod access;
 mod admission;
 mod allowances;
 mod apply;
+mod architecture;
 mod builtin;
 mod cache;
 mod cel;

@@ -7,7 +7,7 @@ mod tests;
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::routing::{Provider, Providers};
+use crate::catalog::{Provider, Providers};
 use schemes::Scheme;
 
 const ENCRYPTED: &str = "k8s:enc:";

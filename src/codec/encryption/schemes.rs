@@ -7,7 +7,7 @@ use aes::{Aes128, Aes192, Aes256};
 use aes_gcm::{AeadInOut, AesGcm};
 use crypto_secretbox::{AeadInPlace, KeyInit as _, XSalsa20Poly1305};
 
-use crate::routing::{Algorithm, Key};
+use crate::catalog::{Algorithm, Key};
 
 const BLOCK: usize = 16;
 const TAG: usize = 16;

@@ -6,10 +6,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::catalog::Algorithm::{self, AesCbc, AesGcm, Secretbox};
+use crate::catalog::Key;
 use crate::config::{self, Inputs};
 use crate::object::{GroupResource, json};
-use crate::routing::Algorithm::{self, AesCbc, AesGcm, Secretbox};
-use crate::routing::Key;
 
 const AT: &[u8] = b"/registry/secrets/demo/a";
 const PLAIN: &[u8] = br#"{"word":"swordfish"}"#;

@@ -1,0 +1,99 @@
+//! The ways in which stored values are encrypted. These are data: routing chooses them, and the codec applies them.
+
+use std::fmt;
+
+use zeroize::Zeroizing;
+
+/// Every way in which a resource's values may be stored. The first is how they are written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Providers {
+    pub first: Provider,
+    pub rest: Vec<Provider>,
+}
+
+/// No encryption.
+impl Default for Providers {
+    fn default() -> Self {
+        Self { first: Provider::Identity, rest: Vec::new() }
+    }
+}
+
+impl Providers {
+    pub fn iter(&self) -> impl Iterator<Item = &Provider> {
+        std::iter::once(&self.first).chain(&self.rest)
+    }
+}
+
+/// A provider that is declared with several keys counts as one for each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Provider {
+    Identity,
+    Keyed(Key),
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Identity => f.write_str("identity"),
+            Self::Keyed(key) => write!(f, "{}:{}", key.algorithm.as_str(), key.name),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    AesCbc,
+    AesGcm,
+    Secretbox,
+}
+
+impl Algorithm {
+    pub const ALL: [Self; 3] = [Self::AesCbc, Self::AesGcm, Self::Secretbox];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::AesCbc => "aescbc",
+            Self::AesGcm => "aesgcm",
+            Self::Secretbox => "secretbox",
+        }
+    }
+}
+
+/// A secret of a size that its algorithm takes.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Key {
+    algorithm: Algorithm,
+    name: String,
+    secret: Zeroizing<Vec<u8>>,
+}
+
+impl Key {
+    pub fn new(algorithm: Algorithm, name: &str, secret: Zeroizing<Vec<u8>>) -> Result<Self, String> {
+        let sizes = match (algorithm, secret.len()) {
+            (_, 32) | (Algorithm::AesCbc | Algorithm::AesGcm, 16 | 24) => {
+                return Ok(Self { algorithm, name: name.to_owned(), secret });
+            }
+            (Algorithm::Secretbox, _) => "32",
+            _ => "16, 24 or 32",
+        };
+        Err(format!("holds {} bytes, and {} takes {sizes}", secret.len(), algorithm.as_str()))
+    }
+
+    pub fn algorithm(&self) -> Algorithm {
+        self.algorithm
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn secret(&self) -> &[u8] {
+        &self.secret
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Key").field("algorithm", &self.algorithm).field("name", &self.name).finish_non_exhaustive()
+    }
+}
