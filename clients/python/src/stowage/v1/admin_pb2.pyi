@@ -6,11 +6,61 @@ isort:skip_file
 import builtins
 import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.duration_pb2
 import google.protobuf.internal.containers
+import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
+import stowage.v1.types_pb2
+import sys
 import typing
 
+if sys.version_info >= (3, 10):
+    import typing as typing_extensions
+else:
+    import typing_extensions
+
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+
+class _MoveStep:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _MoveStepEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_MoveStep.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    MOVE_STEP_UNSPECIFIED: _MoveStep.ValueType  # 0
+    MOVE_STEP_NEEDLESS: _MoveStep.ValueType  # 1
+    """Last: there is nothing to do."""
+    MOVE_STEP_PLANNED: _MoveStep.ValueType  # 2
+    """First, and in a dry run last: what is to be moved or deleted."""
+    MOVE_STEP_COPYING: _MoveStep.ValueType  # 3
+    MOVE_STEP_VERIFYING: _MoveStep.ValueType  # 4
+    MOVE_STEP_SWITCHING: _MoveStep.ValueType  # 5
+    """Writes are about to be held."""
+    MOVE_STEP_MOVED: _MoveStep.ValueType  # 6
+    """Last."""
+    MOVE_STEP_CLEANED: _MoveStep.ValueType  # 7
+    """Last for one old copy."""
+    MOVE_STEP_FAILED: _MoveStep.ValueType  # 8
+    """Last, and only with `all`."""
+
+class MoveStep(_MoveStep, metaclass=_MoveStepEnumTypeWrapper): ...
+
+MOVE_STEP_UNSPECIFIED: MoveStep.ValueType  # 0
+MOVE_STEP_NEEDLESS: MoveStep.ValueType  # 1
+"""Last: there is nothing to do."""
+MOVE_STEP_PLANNED: MoveStep.ValueType  # 2
+"""First, and in a dry run last: what is to be moved or deleted."""
+MOVE_STEP_COPYING: MoveStep.ValueType  # 3
+MOVE_STEP_VERIFYING: MoveStep.ValueType  # 4
+MOVE_STEP_SWITCHING: MoveStep.ValueType  # 5
+"""Writes are about to be held."""
+MOVE_STEP_MOVED: MoveStep.ValueType  # 6
+"""Last."""
+MOVE_STEP_CLEANED: MoveStep.ValueType  # 7
+"""Last for one old copy."""
+MOVE_STEP_FAILED: MoveStep.ValueType  # 8
+"""Last, and only with `all`."""
+global___MoveStep = MoveStep
 
 @typing.final
 class BackupRequest(google.protobuf.message.Message):
@@ -219,3 +269,80 @@ class RewriteResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["done", b"done", "examined", b"examined", "failed", b"failed", "found_by_version", b"found_by_version", "left", b"left", "old_encryption", b"old_encryption", "old_managed_fields", b"old_managed_fields", "old_media_type", b"old_media_type", "old_version", b"old_version", "pruned_stored_versions", b"pruned_stored_versions", "remaining", b"remaining", "resume_token", b"resume_token", "rewritten", b"rewritten", "stored_versions_kept_because", b"stored_versions_kept_because", "unreadable", b"unreadable"]) -> None: ...
 
 global___RewriteResponse = RewriteResponse
+
+@typing.final
+class MoveRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: builtins.int
+    ALL_FIELD_NUMBER: builtins.int
+    DRY_RUN_FIELD_NUMBER: builtins.int
+    CLEANUP_FIELD_NUMBER: builtins.int
+    resource: builtins.str
+    """Empty with `all`."""
+    all: builtins.bool
+    """Every resource whose move is pending, or with `cleanup` that has an old
+    copy. One that fails does not stop the others; the call then ends with the
+    first error.
+    """
+    dry_run: builtins.bool
+    """Report what would be done, and write nothing."""
+    cleanup: builtins.bool
+    """Move nothing, but delete the old copies, and those of interrupted moves."""
+    def __init__(
+        self,
+        *,
+        resource: builtins.str = ...,
+        all: builtins.bool = ...,
+        dry_run: builtins.bool = ...,
+        cleanup: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["all", b"all", "cleanup", b"cleanup", "dry_run", b"dry_run", "resource", b"resource"]) -> None: ...
+
+global___MoveRequest = MoveRequest
+
+@typing.final
+class MoveResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: builtins.int
+    STEP_FIELD_NUMBER: builtins.int
+    FROM_FIELD_NUMBER: builtins.int
+    TO_FIELD_NUMBER: builtins.int
+    OBJECTS_FIELD_NUMBER: builtins.int
+    DONE_FIELD_NUMBER: builtins.int
+    WRITE_PAUSE_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    resource: builtins.str
+    step: global___MoveStep.ValueType
+    objects: builtins.int
+    """How many objects there are."""
+    done: builtins.int
+    """How many of them this step has got through."""
+    error: builtins.str
+    """With FAILED."""
+    @property
+    def to(self) -> stowage.v1.types_pb2.Place: ...
+    @property
+    def write_pause(self) -> google.protobuf.duration_pb2.Duration:
+        """With MOVED: how long writes were held."""
+
+    @property
+    def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        resource: builtins.str = ...,
+        step: global___MoveStep.ValueType = ...,
+        to: stowage.v1.types_pb2.Place | None = ...,
+        objects: builtins.int = ...,
+        done: builtins.int = ...,
+        write_pause: google.protobuf.duration_pb2.Duration | None = ...,
+        warnings: collections.abc.Iterable[builtins.str] | None = ...,
+        error: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["from", b"from", "to", b"to", "write_pause", b"write_pause"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["done", b"done", "error", b"error", "from", b"from", "objects", b"objects", "resource", b"resource", "step", b"step", "to", b"to", "warnings", b"warnings", "write_pause", b"write_pause"]) -> None: ...
+
+global___MoveResponse = MoveResponse

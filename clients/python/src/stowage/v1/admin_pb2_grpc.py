@@ -45,6 +45,11 @@ class AdminStub(object):
                 request_serializer=stowage_dot_v1_dot_admin__pb2.RewriteRequest.SerializeToString,
                 response_deserializer=stowage_dot_v1_dot_admin__pb2.RewriteResponse.FromString,
                 _registered_method=True)
+        self.Move = channel.unary_stream(
+                '/stowage.v1.Admin/Move',
+                request_serializer=stowage_dot_v1_dot_admin__pb2.MoveRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_admin__pb2.MoveResponse.FromString,
+                _registered_method=True)
         self.Backup = channel.unary_stream(
                 '/stowage.v1.Admin/Backup',
                 request_serializer=stowage_dot_v1_dot_admin__pb2.BackupRequest.SerializeToString,
@@ -73,6 +78,14 @@ class AdminServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Move(self, request, context):
+        """Moves a resource from where its objects are to where this replica's
+        configuration wants them, while it is in use. Safe to cancel and to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Backup(self, request, context):
         """Streams one consistent snapshot of an embedded cluster, while writes go on.
         `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
@@ -94,6 +107,11 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.Rewrite,
                     request_deserializer=stowage_dot_v1_dot_admin__pb2.RewriteRequest.FromString,
                     response_serializer=stowage_dot_v1_dot_admin__pb2.RewriteResponse.SerializeToString,
+            ),
+            'Move': grpc.unary_stream_rpc_method_handler(
+                    servicer.Move,
+                    request_deserializer=stowage_dot_v1_dot_admin__pb2.MoveRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_admin__pb2.MoveResponse.SerializeToString,
             ),
             'Backup': grpc.unary_stream_rpc_method_handler(
                     servicer.Backup,
@@ -156,6 +174,33 @@ class Admin(object):
             '/stowage.v1.Admin/Rewrite',
             stowage_dot_v1_dot_admin__pb2.RewriteRequest.SerializeToString,
             stowage_dot_v1_dot_admin__pb2.RewriteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Move(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/stowage.v1.Admin/Move',
+            stowage_dot_v1_dot_admin__pb2.MoveRequest.SerializeToString,
+            stowage_dot_v1_dot_admin__pb2.MoveResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -38,6 +38,14 @@ class AdminStub:
     Safe beside other writers, and safe to repeat. Cancelling it stops it.
     """
 
+    Move: grpc.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.MoveRequest,
+        stowage.v1.admin_pb2.MoveResponse,
+    ]
+    """Moves a resource from where its objects are to where this replica's
+    configuration wants them, while it is in use. Safe to cancel and to repeat.
+    """
+
     Backup: grpc.UnaryStreamMultiCallable[
         stowage.v1.admin_pb2.BackupRequest,
         stowage.v1.admin_pb2.BackupResponse,
@@ -65,6 +73,14 @@ class AdminAsyncStub:
     """Brings a resource's stored objects to its route's version, media type and
     encryption key, and then prunes the stored CRD's `status.storedVersions`.
     Safe beside other writers, and safe to repeat. Cancelling it stops it.
+    """
+
+    Move: grpc.aio.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.MoveRequest,
+        stowage.v1.admin_pb2.MoveResponse,
+    ]
+    """Moves a resource from where its objects are to where this replica's
+    configuration wants them, while it is in use. Safe to cancel and to repeat.
     """
 
     Backup: grpc.aio.UnaryStreamMultiCallable[
@@ -98,6 +114,16 @@ class AdminServicer(metaclass=abc.ABCMeta):
         """Brings a resource's stored objects to its route's version, media type and
         encryption key, and then prunes the stored CRD's `status.storedVersions`.
         Safe beside other writers, and safe to repeat. Cancelling it stops it.
+        """
+
+    @abc.abstractmethod
+    def Move(
+        self,
+        request: stowage.v1.admin_pb2.MoveRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[stowage.v1.admin_pb2.MoveResponse], collections.abc.AsyncIterator[stowage.v1.admin_pb2.MoveResponse]]:
+        """Moves a resource from where its objects are to where this replica's
+        configuration wants them, while it is in use. Safe to cancel and to repeat.
         """
 
     @abc.abstractmethod

@@ -443,12 +443,19 @@ class ExplainResponse(google.protobuf.message.Message):
     KEY_FIELD_NUMBER: builtins.int
     ENCRYPTION_FIELD_NUMBER: builtins.int
     RELOAD_ERROR_FIELD_NUMBER: builtins.int
+    PLACEMENT_FIELD_NUMBER: builtins.int
+    MOVE_PENDING_FIELD_NUMBER: builtins.int
+    PLACEMENT_ERROR_FIELD_NUMBER: builtins.int
     key: builtins.str
     """The object's key, or the prefix that all keys of the resource share."""
     reload_error: builtins.str
     """Why the last reload was refused. The route is that of the last good
     configuration. Empty if the configuration in use is the latest.
     """
+    move_pending: builtins.bool
+    """The two differ, until Admin.Move closes the gap."""
+    placement_error: builtins.str
+    """Why the placement is not known."""
     @property
     def stored_as(self) -> global___ExplainResponse.Setting:
         """The cohabiting resource whose storage is used; often the one asked about."""
@@ -469,6 +476,12 @@ class ExplainResponse(google.protobuf.message.Message):
     def encryption(self) -> global___ExplainResponse.Setting:
         """What encrypts a write: "<provider>:<key name>", or "identity" for nothing."""
 
+    @property
+    def placement(self) -> stowage.v1.types_pb2.Place:
+        """Where the objects are, and are served from. The fields above say where the
+        configuration wants them. Unset without a server.
+        """
+
     def __init__(
         self,
         *,
@@ -481,9 +494,12 @@ class ExplainResponse(google.protobuf.message.Message):
         key: builtins.str = ...,
         encryption: global___ExplainResponse.Setting | None = ...,
         reload_error: builtins.str = ...,
+        placement: stowage.v1.types_pb2.Place | None = ...,
+        move_pending: builtins.bool = ...,
+        placement_error: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["cluster", b"cluster", "encryption", b"encryption", "media_type", b"media_type", "prefix", b"prefix", "storage_version", b"storage_version", "stored_as", b"stored_as"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cluster", b"cluster", "encryption", b"encryption", "endpoints", b"endpoints", "key", b"key", "media_type", b"media_type", "prefix", b"prefix", "reload_error", b"reload_error", "storage_version", b"storage_version", "stored_as", b"stored_as"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["cluster", b"cluster", "encryption", b"encryption", "media_type", b"media_type", "placement", b"placement", "prefix", b"prefix", "storage_version", b"storage_version", "stored_as", b"stored_as"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cluster", b"cluster", "encryption", b"encryption", "endpoints", b"endpoints", "key", b"key", "media_type", b"media_type", "move_pending", b"move_pending", "placement", b"placement", "placement_error", b"placement_error", "prefix", b"prefix", "reload_error", b"reload_error", "storage_version", b"storage_version", "stored_as", b"stored_as"]) -> None: ...
 
 global___ExplainResponse = ExplainResponse
 

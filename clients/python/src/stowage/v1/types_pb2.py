@@ -25,23 +25,25 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16stowage/v1/types.proto\x12\nstowage.v1\x1a\x1cgoogle/protobuf/struct.proto\"\x7f\n\x08\x44ocument\x12\x0e\n\x04json\x18\x01 \x01(\tH\x00\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x16.google.protobuf.ValueH\x00\x12\x0e\n\x04yaml\x18\x03 \x01(\tH\x00\x12\x12\n\x08protobuf\x18\x04 \x01(\x0cH\x00\x12\x0e\n\x04\x63\x62or\x18\x05 \x01(\x0cH\x00\x42\x06\n\x04\x62ody\"6\n\rPreconditions\x12\x0b\n\x03uid\x18\x01 \x01(\t\x12\x18\n\x10resource_version\x18\x02 \x01(\t\"\x87\x01\n\tApiStatus\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x11\n\thttp_code\x18\x02 \x01(\x05\x12\x0c\n\x04json\x18\x03 \x01(\t\x12\x17\n\x0foutcome_unknown\x18\x04 \x01(\x08\x12\x18\n\x10unknown_resource\x18\x05 \x01(\x08\x12\x16\n\x0eomitted_causes\x18\x06 \x01(\x05*z\n\x06\x46ormat\x12\x16\n\x12\x46ORMAT_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x46ORMAT_JSON\x10\x01\x12\x10\n\x0c\x46ORMAT_VALUE\x10\x02\x12\x0f\n\x0b\x46ORMAT_YAML\x10\x03\x12\x13\n\x0f\x46ORMAT_PROTOBUF\x10\x04\x12\x0f\n\x0b\x46ORMAT_CBOR\x10\x05*w\n\x04View\x12\x14\n\x10VIEW_UNSPECIFIED\x10\x00\x12\x11\n\rVIEW_METADATA\x10\x01\x12\x0e\n\nVIEW_TABLE\x10\x02\x12\x1b\n\x17VIEW_TABLE_WITH_OBJECTS\x10\x03\x12\x19\n\x15VIEW_TABLE_CELLS_ONLY\x10\x04*m\n\x0f\x46ieldValidation\x12 \n\x1c\x46IELD_VALIDATION_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x46IELD_VALIDATION_IGNORE\x10\x01\x12\x1b\n\x17\x46IELD_VALIDATION_STRICT\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16stowage/v1/types.proto\x12\nstowage.v1\x1a\x1cgoogle/protobuf/struct.proto\"\x7f\n\x08\x44ocument\x12\x0e\n\x04json\x18\x01 \x01(\tH\x00\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x16.google.protobuf.ValueH\x00\x12\x0e\n\x04yaml\x18\x03 \x01(\tH\x00\x12\x12\n\x08protobuf\x18\x04 \x01(\x0cH\x00\x12\x0e\n\x04\x63\x62or\x18\x05 \x01(\x0cH\x00\x42\x06\n\x04\x62ody\"6\n\rPreconditions\x12\x0b\n\x03uid\x18\x01 \x01(\t\x12\x18\n\x10resource_version\x18\x02 \x01(\t\"\x87\x01\n\tApiStatus\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x11\n\thttp_code\x18\x02 \x01(\x05\x12\x0c\n\x04json\x18\x03 \x01(\t\x12\x17\n\x0foutcome_unknown\x18\x04 \x01(\x08\x12\x18\n\x10unknown_resource\x18\x05 \x01(\x08\x12\x16\n\x0eomitted_causes\x18\x06 \x01(\x05\"R\n\x05Place\x12\x0f\n\x07\x63luster\x18\x01 \x01(\t\x12\x11\n\tendpoints\x18\x02 \x03(\t\x12\x12\n\nkey_prefix\x18\x03 \x01(\t\x12\x11\n\tstored_as\x18\x04 \x01(\t*z\n\x06\x46ormat\x12\x16\n\x12\x46ORMAT_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x46ORMAT_JSON\x10\x01\x12\x10\n\x0c\x46ORMAT_VALUE\x10\x02\x12\x0f\n\x0b\x46ORMAT_YAML\x10\x03\x12\x13\n\x0f\x46ORMAT_PROTOBUF\x10\x04\x12\x0f\n\x0b\x46ORMAT_CBOR\x10\x05*w\n\x04View\x12\x14\n\x10VIEW_UNSPECIFIED\x10\x00\x12\x11\n\rVIEW_METADATA\x10\x01\x12\x0e\n\nVIEW_TABLE\x10\x02\x12\x1b\n\x17VIEW_TABLE_WITH_OBJECTS\x10\x03\x12\x19\n\x15VIEW_TABLE_CELLS_ONLY\x10\x04*m\n\x0f\x46ieldValidation\x12 \n\x1c\x46IELD_VALIDATION_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x46IELD_VALIDATION_IGNORE\x10\x01\x12\x1b\n\x17\x46IELD_VALIDATION_STRICT\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stowage.v1.types_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FORMAT']._serialized_start=391
-  _globals['_FORMAT']._serialized_end=513
-  _globals['_VIEW']._serialized_start=515
-  _globals['_VIEW']._serialized_end=634
-  _globals['_FIELDVALIDATION']._serialized_start=636
-  _globals['_FIELDVALIDATION']._serialized_end=745
+  _globals['_FORMAT']._serialized_start=475
+  _globals['_FORMAT']._serialized_end=597
+  _globals['_VIEW']._serialized_start=599
+  _globals['_VIEW']._serialized_end=718
+  _globals['_FIELDVALIDATION']._serialized_start=720
+  _globals['_FIELDVALIDATION']._serialized_end=829
   _globals['_DOCUMENT']._serialized_start=68
   _globals['_DOCUMENT']._serialized_end=195
   _globals['_PRECONDITIONS']._serialized_start=197
   _globals['_PRECONDITIONS']._serialized_end=251
   _globals['_APISTATUS']._serialized_start=254
   _globals['_APISTATUS']._serialized_end=389
+  _globals['_PLACE']._serialized_start=391
+  _globals['_PLACE']._serialized_end=473
 # @@protoc_insertion_point(module_scope)

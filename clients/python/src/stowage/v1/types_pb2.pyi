@@ -4,7 +4,9 @@ isort:skip_file
 """
 
 import builtins
+import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.internal.containers
 import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
 import google.protobuf.struct_pb2
@@ -192,3 +194,32 @@ class ApiStatus(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["http_code", b"http_code", "json", b"json", "omitted_causes", b"omitted_causes", "outcome_unknown", b"outcome_unknown", "reason", b"reason", "unknown_resource", b"unknown_resource"]) -> None: ...
 
 global___ApiStatus = ApiStatus
+
+@typing.final
+class Place(google.protobuf.message.Message):
+    """Where a resource's keys are."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CLUSTER_FIELD_NUMBER: builtins.int
+    ENDPOINTS_FIELD_NUMBER: builtins.int
+    KEY_PREFIX_FIELD_NUMBER: builtins.int
+    STORED_AS_FIELD_NUMBER: builtins.int
+    cluster: builtins.str
+    key_prefix: builtins.str
+    """What all of the keys start with."""
+    stored_as: builtins.str
+    """The cohabiting resource whose storage that is."""
+    @property
+    def endpoints(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        cluster: builtins.str = ...,
+        endpoints: collections.abc.Iterable[builtins.str] | None = ...,
+        key_prefix: builtins.str = ...,
+        stored_as: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cluster", b"cluster", "endpoints", b"endpoints", "key_prefix", b"key_prefix", "stored_as", b"stored_as"]) -> None: ...
+
+global___Place = Place
