@@ -92,7 +92,9 @@ impl Control {
                 }
                 first_error.get_or_insert(error);
             }
-            first_error.map(|error| sender.send(Err(error)))
+            if let Some(error) = first_error {
+                let _ = sender.send(Err(error));
+            }
         });
         Ok(reports)
     }
