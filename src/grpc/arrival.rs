@@ -10,7 +10,6 @@ use http_body::{Body, Frame};
 use tokio::time::{Sleep, sleep};
 use tower::BoxError;
 
-use super::errors;
 use super::frames::HEADER_BYTES;
 use super::methods::Method;
 use crate::object::{Limits, Status};
@@ -135,7 +134,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for Arriving<B> 
                 Poll::Ready(Some(Ok(frame)))
             }
             Poll::Pending => {
-                wait.poll_refusal(held.bytes(), cx).map(|refusal| Some(Err(errors::of_body(refusal).into())))
+                wait.poll_refusal(held.bytes(), cx).map(|refusal| Some(Err(tonic::Status::from(refusal).into())))
             }
             ended => ended.map_err(Into::into),
         }

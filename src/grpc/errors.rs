@@ -1,12 +1,9 @@
 //! A `Status` to a gRPC error with its details, and tonic's own errors to the same table.
 
-use std::error::Error;
-use std::sync::Arc;
-
 use prost::Message;
 use prost_types::Any;
 use tonic::Code;
-use tonic_types::pb;
+use tonic_types::{StatusExt, pb};
 
 use super::api::ApiStatus;
 use crate::object::status::excerpt;
@@ -109,17 +106,13 @@ impl ApiStatus {
     }
 }
 
-/// The error with which a layer ends a request's body. [`of_unread_message`] gives it back as it was.
-pub fn of_body(refusal: Status) -> tonic::Status {
-    let mut error = tonic::Status::from(refusal.clone());
-    error.set_source(Arc::new(refusal));
-    error
-}
-
-/// What tonic said of a message that it could not take in.
+/// What tonic said of a message that it could not take in, or the refusal with which a layer ended the request's body.
 pub fn of_unread_message(error: &tonic::Status) -> Status {
-    if let Some(refusal) = error.source().and_then(|source| source.downcast_ref::<Status>()) {
-        return refusal.clone();
+    let of_layers = [Reason::TooManyRequests, Reason::Timeout, Reason::Forbidden, Reason::Unauthorized];
+    let is_named = |reason: &Reason| ApiStatus::of(error).is_some_and(|ours| ours.reason == format!("{reason:?}"));
+    if let Some(reason) = of_layers.into_iter().find(is_named) {
+        let delay = error.get_details_retry_info().and_then(|info| info.retry_delay?.as_secs().try_into().ok());
+        return Status::new(reason, error.message()).with(|it| it.retry_after_seconds = delay);
     }
     match error.code() {
         Code::OutOfRange | Code::ResourceExhausted => Status::too_large(format_args!(

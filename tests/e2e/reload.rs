@@ -224,7 +224,7 @@ async fn what_a_cluster_holds_cannot_hold_back_a_revocation() {
 
         mount.set("", &[crd, policy(&["list", "explain"])]);
         let refusal = eventually("the revocation", async || widgets.get("a").await.err()).await;
-        assert_eq!(refusal.code(), Code::PermissionDenied, "{data}");
+        assert_eq!(refusal.code(), Code::Unauthenticated, "{data}");
         route_when(&server, WIDGETS, |route| !route.reload_error.is_empty()).await;
         assert_eq!(widgets.list().await.unwrap().items.len(), 1);
     }
