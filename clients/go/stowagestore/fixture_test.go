@@ -94,6 +94,8 @@ func otherResource(t testing.TB, client *stowagestore.Client) func(context.Conte
 	resource.Config.GroupResource = schema.GroupResource{Group: "other.example.com", Resource: "others"}
 	resource.ResourcePrefix = "/others"
 	store := newStore(t, client, resource)
+	// The first write takes two revisions more, to claim the resource's place.
+	require.NoError(t, store.Create(t.Context(), "/others/ns/first", resource.New(), nil, 0))
 	return func(ctx context.Context, t *testing.T) {
 		require.NoError(t, store.Create(ctx, "/others/ns/"+rand.Text(), resource.New(), nil, 0))
 	}
