@@ -94,7 +94,13 @@ impl Declaration {
         let (name, place) = (&end.resource, self.place_of(&format!("{field}.resource")));
         let Some(resource) = catalog.get(name) else {
             let nearest = catalog.nearest(&name.to_string()).map(|it| format!("the nearest is \"{}\"", it.name));
-            report.warn(place.says(format!("{name} is not in the catalog, so this has no effect")).suggesting(nearest));
+            report.warn(
+                place
+                    .says(format!(
+                        "{name} is neither built in nor in these files, so this needs a stored CRD or a registration"
+                    ))
+                    .suggesting(nearest),
+            );
             return None;
         };
         if resource.lifecycle == Lifecycle::Passthrough {

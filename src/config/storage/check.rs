@@ -49,7 +49,9 @@ fn not_in_catalog(target: &Target, place: &Place, catalog: &Catalog) -> Diagnost
         Target::Resource(name) => catalog.nearest(&name.to_string()).map(|resource| resource.name.to_string()),
     };
     let suggestion = nearest.map(|nearest| format!("the nearest is {nearest:?}"));
-    place.says(format!("{target} is not in the catalog, so this has no effect")).suggesting(suggestion)
+    place
+        .says(format!("{target} is neither built in nor in these files, so this needs a stored CRD or a registration"))
+        .suggesting(suggestion)
 }
 
 fn check_effect(target: &Target, rule: &DeclaredOverride, routes: &[Route], catalog: &Catalog, report: &mut Report) {
