@@ -32,13 +32,18 @@ pub struct ClientArgs {
 
 impl ClientArgs {
     pub async fn connect(&self) -> Result<Client, Error> {
-        let address = match (&self.server, std::env::var_os(SERVER_VARIABLE).filter(|text| !text.is_empty())) {
-            (Some(address), _) => Ok(address.clone()),
-            (None, Some(text)) => text.to_string_lossy().parse(),
-            (None, None) => DEFAULT_ADDRESS.parse(),
+        let address = match &self.server {
+            Some(address) => address.clone(),
+            None => server_of_environment()?.map_or_else(|| DEFAULT_ADDRESS.parse().map_err(Error::new), Ok)?,
         };
-        self.connection.connect(address.map_err(|why| Error::usage(format_args!("{SERVER_VARIABLE}: {why}")))?).await
+        self.connection.connect(address).await
     }
+}
+
+pub fn server_of_environment() -> Result<Option<ListenAddress>, Error> {
+    let text = std::env::var_os(SERVER_VARIABLE).filter(|text| !text.is_empty());
+    let address = text.map(|text| text.to_string_lossy().parse()).transpose();
+    address.map_err(|why| Error::usage(format_args!("{SERVER_VARIABLE}: {why}")))
 }
 
 const HEADING: &str = "Connection";

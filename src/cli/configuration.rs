@@ -21,7 +21,7 @@ pub struct ConfigurationArgs {
 }
 
 // As for kube-apiserver, any of these may be repeated. They are parsed with the files, so all errors come at once.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 struct StorageArgs {
     /// The etcd endpoints of the default cluster, separated by commas
     #[arg(long, value_name = "URLS", help_heading = HEADING)]
@@ -98,6 +98,10 @@ impl StorageArgs {
 }
 
 impl ConfigurationArgs {
+    pub fn is_given(&self) -> bool {
+        !self.paths.is_empty() || self.storage != StorageArgs::default()
+    }
+
     /// For a command that only shows the configuration.
     pub fn offline_inputs(&self) -> Inputs {
         let mut inputs = self.inputs();

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::client::{ConnectionArgs, refused};
+use super::client::{self, ConnectionArgs, refused};
 use super::configuration::ConfigurationArgs;
 use super::output::inline;
-use super::{Error, moves, print};
+use super::{Error, names, print};
 use crate::config;
 use crate::grpc::{self, ListenAddress, api};
 use crate::object::GroupResource;
@@ -21,7 +21,8 @@ pub struct ExplainArgs {
     namespace: Option<String>,
     #[arg(short, long, value_enum, default_value_t = Output::Text)]
     output: Output,
-    /// Ask this server, which also knows where the objects are, and whether a move is pending
+    /// Ask this server, which also knows where the objects are, and whether a move is pending [default: $STOWAGE_SERVER,
+    /// unless a configuration is given]
     #[arg(short, long, value_name = "ADDR", conflicts_with = "paths")]
     server: Option<ListenAddress>,
     #[command(flatten)]
@@ -43,13 +44,15 @@ pub async fn explain(args: ExplainArgs) -> Result<(), Error> {
         namespace: args.namespace.unwrap_or_default(),
         name: args.name.unwrap_or_default(),
     };
-    let route = match args.server {
+    let server = match args.server {
+        None if !args.configuration.is_given() => client::server_of_environment()?,
+        given => given,
+    };
+    let route = match server {
         None => offline(&args.configuration, request)?,
         Some(address) => {
             let client = args.connection.connect(address).await?;
-            let named = api::ListResourcesRequest { name: request.resource.clone() };
-            let found = client.call(client.catalog().list_resources(named)).await.map_err(refused)?.resources;
-            let resource = if let [only] = &found[..] { only.resource.clone() } else { request.resource };
+            let resource = names::whole(&client, &request.resource).await?;
             client.call(client.catalog().explain(api::ExplainRequest { resource, ..request })).await.map_err(refused)?
         }
     };
@@ -101,6 +104,7 @@ fn as_json(route: &api::ExplainResponse) -> String {
     if let Some(api::Place { cluster, endpoints, key_prefix, stored_as }) = &route.placement {
         answer["placement"] =
             json!({"cluster": cluster, "endpoints": endpoints, "keyPrefix": key_prefix, "storedAs": stored_as});
+        answer["placementKey"] = route.placement_key.as_str().into();
         answer["movePending"] = route.move_pending.into();
     }
     faults(route).for_each(|(field, _, why)| answer[field] = why.as_str().into());
@@ -109,11 +113,11 @@ fn as_json(route: &api::ExplainResponse) -> String {
 
 fn as_text(route: &api::ExplainResponse) -> String {
     let mut lines =
-        Vec::from_iter(settings(route).map(|(_, label, it)| (label, format!("{:<32}  {}", it.value, it.source))));
+        Vec::from_iter(settings(route).map(|(_, label, it)| (label, format!("{:<35}  {}", it.value, it.source))));
     lines.extend([("endpoints", route.endpoints.join(", ")), ("key", route.key.clone())]);
     if let Some(place) = &route.placement {
         let pending = if route.move_pending { "; a move is pending" } else { "" };
-        lines.push(("served from", moves::describe(place) + pending));
+        lines.push(("served from", format!("{} in cluster {}{pending}", route.placement_key, place.cluster)));
     }
     lines.extend(faults(route).map(|(_, label, why)| (label, why.clone())));
     lines.iter().map(|(label, text)| format!("{label:<17}{}\n", inline(text))).collect()

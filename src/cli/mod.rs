@@ -51,7 +51,7 @@ const SIGXFSZ: i32 = 25;
 #[derive(Parser)]
 #[command(name = "stowage", version)]
 enum Command {
-    /// Serve the Storage and Catalog APIs
+    /// Serve the Storage, Catalog and Admin APIs
     Serve(server::ServeArgs),
     /// Show where a resource is stored and why, from the configuration or from a server
     Explain(explain::ExplainArgs),

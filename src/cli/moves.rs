@@ -3,12 +3,12 @@
 use super::client::{ClientArgs, refused};
 use super::output::{self, inline};
 use super::progress::Progress;
-use super::{Error, print};
+use super::{Error, names, print};
 use crate::grpc::api::{MoveRequest, MoveResponse, MoveStep, Place};
 
 #[derive(clap::Args)]
 pub struct MoveArgs {
-    /// <plural>.<group>, or <plural> in the core group
+    /// <plural>.<group>, or any other name that fits one resource
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     resource: Option<String>,
     /// Every resource whose move is pending, or with --cleanup that has an old copy
@@ -27,15 +27,25 @@ pub struct MoveArgs {
 pub async fn relocate(args: MoveArgs) -> Result<(), Error> {
     let client = args.client.connect().await?;
     let MoveArgs { all, dry_run, cleanup, .. } = args;
-    let request = MoveRequest { resource: args.resource.unwrap_or_default(), all, dry_run, cleanup };
+    let resource = match &args.resource {
+        Some(given) => names::whole(&client, given).await?,
+        None => String::new(),
+    };
+    let request = MoveRequest { resource, all, dry_run, cleanup };
     let mut responses = client.call(client.admin().r#move(request.clone())).await.map_err(refused)?;
     let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
     let (mut progress, mut is_idle) = (None::<(MoveStep, Progress)>, true);
+    let mut failed = Vec::new();
     loop {
         let response = tokio::select! {
             _ = &mut interrupt => return Err(Error::new("interrupted; it is safe to run again")),
-            response = responses.message() => response.map_err(|error| refused(client.explain(error)))?,
+            response = responses.message() => response.map_err(|error| client.explain(error)),
         };
+        // The call ends with the first failure, which has been shown.
+        let response = response.map_err(|error| match failed.is_empty() || client.is_lost() {
+            true => refused(error),
+            false => Error::new(format_args!("it failed for {}", failed.join(", "))),
+        })?;
         let Some(response) = response else { break };
         let step = response.step();
         is_idle = false;
@@ -47,7 +57,12 @@ pub async fn relocate(args: MoveArgs) -> Result<(), Error> {
                 let (_, bar) = progress.get_or_insert_with(|| (step, Progress::new(what)));
                 bar.set(response.done, Some(response.objects));
             }
-            MoveStep::Failed => output::note(inline(&format!("{}: {}", response.resource, response.error))),
+            MoveStep::Failed => {
+                let MoveResponse { resource, error, .. } = &response;
+                let label = if error.starts_with(resource) { String::new() } else { format!("{resource}: ") };
+                output::note(inline(&format!("{label}{error}")));
+                failed.push(resource.clone());
+            }
             _ => {}
         }
         if let Some(outcome) = outcome(&response, &request) {
@@ -80,6 +95,6 @@ fn outcome(response: &MoveResponse, request: &MoveRequest) -> Option<String> {
     })
 }
 
-pub fn describe(place: &Place) -> String {
+fn describe(place: &Place) -> String {
     format!("{} in cluster {}", place.key_prefix, place.cluster)
 }

@@ -39,6 +39,15 @@ impl Type {
     }
 }
 
+/// The whole name of the one resource that goes by `given`. Any other stays as it is, for the call itself to judge.
+pub async fn whole(client: &Client, given: &str) -> Result<String, Error> {
+    match client.call(client.catalog().list_resources(ListResourcesRequest { name: given.to_owned() })).await {
+        Ok(mut found) if found.resources.len() == 1 => Ok(found.resources.remove(0).resource),
+        Err(error) if client.is_lost() => Err(refused(error)),
+        _ => Ok(given.to_owned()),
+    }
+}
+
 pub struct Names {
     pub resources: Vec<Resource>,
     pub incomplete: bool,

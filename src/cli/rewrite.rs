@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::client::{ClientArgs, refused};
 use super::progress::Progress;
-use super::{Error, output, print};
+use super::{Error, names, output, print};
 use crate::grpc::api::{RewriteRequest, RewriteResponse};
 
 #[derive(clap::Args)]
 pub struct RewriteArgs {
-    /// <plural>.<group>, or <plural> in the core group
+    /// <plural>.<group>, or any other name that fits one resource
     resource: String,
     /// Report what would be done, and write nothing
     #[arg(long)]
@@ -24,7 +24,8 @@ pub struct RewriteArgs {
 pub async fn rewrite(args: RewriteArgs) -> Result<(), Error> {
     let client = args.client.connect().await?;
     let mut token = args.resume.unwrap_or_default();
-    let request = RewriteRequest { resource: args.resource, dry_run: args.dry_run, resume_token: token.clone() };
+    let resource = names::whole(&client, &args.resource).await?;
+    let request = RewriteRequest { resource, dry_run: args.dry_run, resume_token: token.clone() };
     let mut responses = client.call(client.admin().rewrite(request)).await.map_err(refused)?;
     let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
     let progress = Progress::new("examined");

@@ -70,11 +70,13 @@ impl Catalog for CatalogService {
     }
 
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
-        let route = explain(&*self.control.snapshot_for(&request.get_ref().resource).await?, request.get_ref())?;
+        let snapshot = self.control.snapshot_for(&request.get_ref().resource).await?;
+        let route = explain(&snapshot, request.get_ref())?;
         let mut response =
             ExplainResponse { reload_error: self.control.config_state().last_error.unwrap_or_default(), ..route };
         match self.control.whereabouts(&request.get_ref().resource).await {
             Ok(it) => {
+                response.placement_key = key_in(it.location.directory(), request.get_ref())?;
                 (response.placement, response.move_pending) = (Some(moves::place(it.location)), it.is_move_pending)
             }
             Err(error) => response.placement_error = error.to_string(),
@@ -123,19 +125,16 @@ impl Catalog for CatalogService {
 /// Needs no running server, so that the command line gives the same answer.
 pub fn explain(snapshot: &Snapshot, request: &ExplainRequest) -> Result<ExplainResponse, Status> {
     let route = snapshot.route(&GroupResource::parse(&request.resource)).map_err(Status::unknown_resource)?;
-    let segment = |role, text: &str| (!text.is_empty()).then(|| Segment::new(role, text)).transpose();
-    let (namespace, name) = (segment("namespace", &request.namespace)?, segment("name", &request.name)?);
-    let keys = Keys::new(route.directory());
-    let key = match (route.requested.scope, namespace, name) {
-        (Scope::Cluster, Some(_), _) => {
+    match (route.requested.scope, &*request.namespace, &*request.name) {
+        (Scope::Cluster, namespace, _) if !namespace.is_empty() => {
             return Err(Status::bad_request("the resource is cluster-scoped: leave out the namespace"));
         }
-        (Scope::Namespaced, None, Some(_)) => {
+        (Scope::Namespaced, "", name) if !name.is_empty() => {
             return Err(Status::bad_request("the resource is namespaced: give a namespace"));
         }
-        (_, namespace, Some(name)) => String::from_utf8_lossy(&keys.key(&ObjectName { namespace, name })).into_owned(),
-        (_, namespace, None) => keys.directory(&namespace.map_or(Extent::All, Extent::Namespace)),
-    };
+        _ => {}
+    }
+    let key = key_in(route.directory(), request)?;
     let setting = |value: String, source: &String| Some(Setting { value, source: source.clone() });
     let stored = &route.stored_as.value.name;
     Ok(ExplainResponse {
@@ -151,5 +150,15 @@ pub fn explain(snapshot: &Snapshot, request: &ExplainRequest) -> Result<ExplainR
         endpoints: route.cluster.value.endpoints(),
         key,
         ..Default::default()
+    })
+}
+
+/// The key of the object that the request names, or else the prefix of those that it covers.
+fn key_in(directory: String, request: &ExplainRequest) -> Result<String, Status> {
+    let segment = |role, text: &str| (!text.is_empty()).then(|| Segment::new(role, text)).transpose();
+    let (keys, namespace) = (Keys::new(directory), segment("namespace", &request.namespace)?);
+    Ok(match segment("name", &request.name)? {
+        Some(name) => String::from_utf8_lossy(&keys.key(&ObjectName { namespace, name })).into_owned(),
+        None => keys.directory(&namespace.map_or(Extent::All, Extent::Namespace)),
     })
 }

@@ -446,6 +446,7 @@ class ExplainResponse(google.protobuf.message.Message):
     PLACEMENT_FIELD_NUMBER: builtins.int
     MOVE_PENDING_FIELD_NUMBER: builtins.int
     PLACEMENT_ERROR_FIELD_NUMBER: builtins.int
+    PLACEMENT_KEY_FIELD_NUMBER: builtins.int
     key: builtins.str
     """The object's key, or the prefix that all keys of the resource share."""
     reload_error: builtins.str
@@ -456,6 +457,8 @@ class ExplainResponse(google.protobuf.message.Message):
     """The two differ, until Admin.Move closes the gap."""
     placement_error: builtins.str
     """Why the placement is not known."""
+    placement_key: builtins.str
+    """As `key`, but where the placement has it."""
     @property
     def stored_as(self) -> global___ExplainResponse.Setting:
         """The cohabiting resource whose storage is used; often the one asked about."""
@@ -497,9 +500,10 @@ class ExplainResponse(google.protobuf.message.Message):
         placement: stowage.v1.types_pb2.Place | None = ...,
         move_pending: builtins.bool = ...,
         placement_error: builtins.str = ...,
+        placement_key: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["cluster", b"cluster", "encryption", b"encryption", "media_type", b"media_type", "placement", b"placement", "prefix", b"prefix", "storage_version", b"storage_version", "stored_as", b"stored_as"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cluster", b"cluster", "encryption", b"encryption", "endpoints", b"endpoints", "key", b"key", "media_type", b"media_type", "move_pending", b"move_pending", "placement", b"placement", "placement_error", b"placement_error", "prefix", b"prefix", "reload_error", b"reload_error", "storage_version", b"storage_version", "stored_as", b"stored_as"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cluster", b"cluster", "encryption", b"encryption", "endpoints", b"endpoints", "key", b"key", "media_type", b"media_type", "move_pending", b"move_pending", "placement", b"placement", "placement_error", b"placement_error", "placement_key", b"placement_key", "prefix", b"prefix", "reload_error", b"reload_error", "storage_version", b"storage_version", "stored_as", b"stored_as"]) -> None: ...
 
 global___ExplainResponse = ExplainResponse
 
