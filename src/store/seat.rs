@@ -22,6 +22,11 @@ pub enum Intent {
 pub trait Locator: Send + Sync {
     /// Never waits for a frozen fence. An error must not have `outcome_unknown`.
     async fn locate(&self, intent: Intent) -> Result<Berth, Status>;
+
+    /// Whether the last berth has been given up without a word in its own cluster, so that its guard may still hold.
+    fn is_superseded(&self) -> bool {
+        false
+    }
 }
 
 /// A place, and the proof that it is still the right one.
@@ -115,10 +120,22 @@ impl Seat {
         Ok(known)
     }
 
+    async fn forget(&self, known: &Arc<Known>) {
+        let _looking = self.looking.lock().await;
+        if self.current().is_some_and(|current| Arc::ptr_eq(&current, known)) {
+            self.known.store(None);
+            known.stay.0.cancel();
+        }
+    }
+
     /// Notices a move without waiting for a call, so that watches end. A failure is left for the next call to report.
     pub async fn check(&self) {
         let Some(known) = self.current() else { return };
-        if known.berth.read(nothing(&known.berth.guard)).await == Err(backend::Error::Fenced) {
+        if self.locator.is_superseded() {
+            if self.look_again(Some(&known), Intent::Read).await.is_err() {
+                self.forget(&known).await;
+            }
+        } else if known.berth.read(nothing(&known.berth.guard)).await == Err(backend::Error::Fenced) {
             let _ = self.look_again(Some(&known), Intent::Read).await;
         }
     }

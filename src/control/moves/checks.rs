@@ -63,20 +63,32 @@ pub async fn check_untouched(party: &Party, spot: &Spot, seen: &Seen<Fence>) -> 
 }
 
 pub async fn warnings(atlas: &Atlas, source: &Spot) -> Vec<String> {
+    let directory = source.location.directory();
+    let warn = |sign| {
+        format!(
+            "{sign}. It ignores the fence, so what it writes to {directory} after the switch is lost: stop it first"
+        )
+    };
+    Vec::from_iter(sign_of_kube_apiserver(atlas, source).await.map(warn))
+}
+
+pub async fn warnings_of_cleanup(atlas: &Atlas, old: &Spot) -> Vec<String> {
+    let directory = old.location.directory();
+    let warn = |sign| format!("{sign}. If it still uses {directory}, it sees every object there deleted");
+    Vec::from_iter(sign_of_kube_apiserver(atlas, old).await.map(warn))
+}
+
+async fn sign_of_kube_apiserver(atlas: &Atlas, spot: &Spot) -> Option<String> {
     let prefix = &atlas.snapshot.rules.default.prefix.value;
-    for shelf in [&source.shelf, &atlas.directory.shelf] {
+    for shelf in [&spot.shelf, &atlas.directory.shelf] {
         for leases in KUBE_APISERVER_LEASES {
             let start = format!("{prefix}/{leases}");
             let range = KeyRange { end: format!("{start}\u{10ffff}").into(), start: start.into() };
             if shelf.count(range).await.is_ok_and(|page| page.count > 0) {
-                return vec![format!(
-                    "a kube-apiserver seems to use cluster {} ({prefix}/{leases}...). It ignores the fence, so what it \
-                     writes to {} after the switch is lost: stop it first",
-                    shelf.cluster.name,
-                    source.location.directory()
-                )];
+                let name = &shelf.cluster.name;
+                return Some(format!("a kube-apiserver seems to use cluster {name} ({prefix}/{leases}...)"));
             }
         }
     }
-    Vec::new()
+    None
 }

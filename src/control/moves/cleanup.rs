@@ -2,13 +2,13 @@
 
 use tokio::time::sleep;
 
-use super::checks::check_untouched;
+use super::checks::{check_untouched, warnings_of_cleanup};
 use super::copy::load;
 use super::turn::Turn;
 use super::{Job, Report, Step, overtaken};
 use crate::backend::Read;
-use crate::control::placement::{Fence, Found, Location, Placement, Post, Spot};
-use crate::object::Status;
+use crate::control::placement::{Fence, Found, Location, Placement, Post, Spot, forgotten};
+use crate::object::{Reason, Status};
 use crate::store::QUARANTINE;
 
 const PAGE: usize = 5000;
@@ -35,15 +35,12 @@ impl Job {
             home = atlas.place(party).await?.reopen().await?.ok_or_else(overtaken)?;
         }
         for leftover in leftovers {
-            let mut warnings = Vec::new();
-            let objects = match atlas.cluster_of(&leftover) {
-                Some(cluster) => self.wipe(&home, &atlas.spot(cluster, &leftover)?, dry_run).await?,
-                None => {
-                    warnings.push(format!("{leftover} is left as it is, since that cluster is not declared"));
-                    0
-                }
+            let old = atlas.cluster_of_leftover(&leftover).map(|cluster| atlas.spot(cluster, &leftover)).transpose()?;
+            let (objects, warnings) = match &old {
+                Some(old) => (self.wipe(&home, old, dry_run).await?, warnings_of_cleanup(atlas, old).await),
+                None => (0, vec![format!("{leftover} is left as it is, since that cluster is not declared")]),
             };
-            if !dry_run && warnings.is_empty() {
+            if !dry_run && old.is_some() {
                 let forget = |it: &mut Placement| it.leftovers.retain(|it| !it.is(&leftover));
                 atlas.directory.amend(&party.names, &home.home.lineage, &forget).await?;
             }
@@ -60,8 +57,17 @@ impl Job {
             fence.lineage() == home.home.lineage && !(fence.is_serving() && fence.home().is_at_least(&home.home))
         };
         let Some(fence) = seen.content.as_ref().filter(is_old) else { return Ok(0) };
-        check_untouched(&self.party, old, &seen).await?;
         let objects = old.count().await?;
+        let keeps = |why| Status::new(Reason::Conflict, format_args!("the old copy at {} stays: {why}", old.location));
+        if objects > 0 {
+            if let Some(why) = self.atlas.overlap(&self.party, old).await? {
+                return Err(keeps(why));
+            }
+            if home.home.has_forgotten_arrival() && home.spot.count().await? == 0 {
+                return Err(keeps(forgotten(&self.party, &home.spot.location)));
+            }
+        }
+        check_untouched(&self.party, old, &seen).await?;
         if dry_run {
             return Ok(objects);
         }

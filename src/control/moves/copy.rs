@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::changes::Changes;
 use crate::backend::{Entry, Error, Guard, KeyRange, Load, Parcel, Read};
@@ -16,7 +16,8 @@ use crate::object::{Reason, Status};
 use crate::store::{Transfer, backend_status};
 
 const FIRST_PAGE: usize = 16;
-const MAX_PAGE: usize = 2000;
+/// etcd limits a page only by count, so large values after small ones can make one this many times `objectBytes`.
+const MAX_PAGE: usize = 1000;
 const PAGE_BYTES: usize = 4 << 20;
 /// Well under what etcd takes in a request. A larger value goes alone.
 const LOAD_BYTES: usize = 512 << 10;
@@ -191,9 +192,16 @@ pub async fn load(spot: &Spot, guard: &Guard, changes: Vec<Change>) -> Result<()
             }
         }
     }
-    let calls = stream::iter(Vec::from_iter(loads.into_iter().map(|load| spot.shelf.backend.load(load))));
-    calls.buffer_unordered(CONCURRENT_LOADS).try_collect().await.map_err(|error| match error {
-        Error::Fenced => super::overtaken(),
-        error => backend_status(&spot.location.cluster, error),
-    })
+    let write = async |load: Load| {
+        let largest = load.changes.iter().max_by_key(|(_, parcel)| parcel.as_ref().map(|it| it.value.len()));
+        let key = largest.map(|(key, _)| key.clone()).unwrap_or_default();
+        spot.shelf.backend.load(load).await.map_err(|error| match error {
+            Error::Fenced => super::overtaken(),
+            Error::TooLarge => backend_status(&spot.location.cluster, error)
+                .with(|it| it.message = format!("cannot write {}: {}", String::from_utf8_lossy(&key), it.message)),
+            error => backend_status(&spot.location.cluster, error),
+        })
+    };
+    let calls = stream::iter(Vec::from_iter(loads.into_iter().map(|load| write(load).boxed())));
+    calls.buffer_unordered(CONCURRENT_LOADS).try_collect().await
 }

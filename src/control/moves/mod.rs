@@ -4,6 +4,7 @@ mod changes;
 mod checks;
 mod cleanup;
 mod copy;
+mod need;
 mod switch;
 mod turn;
 
@@ -15,7 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use self::turn::Turn;
 use super::Control;
-use super::placement::{Atlas, Found, Heir, Location, Party, Placement};
+use super::displacement::stored_objects;
+use super::placement::{Atlas, Found, Heir, Location, Party, Spot};
 use crate::object::{GroupResource, Reason, Status};
 
 const ATTEMPTS: usize = 3;
@@ -68,11 +70,15 @@ impl Control {
         if !order.dry_run {
             self.check_writable()?;
         }
+        let mut doubt = None;
         let parties = match &order.resource {
-            Some(resource) => vec![self.party(&self.route(resource).await?.1).await?],
+            Some(resource) => vec![self.party_to_move(resource, order.cleanup).await?],
             None => {
                 self.whole_snapshot().await.map_err(|(_, error)| error)?;
-                self.atlas()?.in_need(order.cleanup).await?
+                let (parties, is_whole) = self.atlas()?.in_need(order.cleanup).await?;
+                let why = "a declared cluster does not answer, so more resources may be in need; run this again";
+                doubt = (!is_whole).then(|| Status::unavailable(why));
+                parties
             }
         };
         let (atlas, (sender, reports)) = (self.atlas()?, mpsc::unbounded_channel());
@@ -86,45 +92,31 @@ impl Control {
                     false => job.relocate(order.dry_run).await,
                 };
                 let Err(error) = outcome else { continue };
-                tracing::warn!("the move of {} has stopped: {error}", job.party.name());
+                if !order.dry_run {
+                    tracing::warn!("the move of {} has stopped: {error}", job.party.name());
+                }
                 if order.resource.is_none() {
                     job.report(Step::Failed(error.clone()));
                 }
                 first_error.get_or_insert(error);
             }
-            if let Some(error) = first_error {
+            if let Some(error) = first_error.or(doubt) {
                 let _ = sender.send(Err(error));
             }
         });
         Ok(reports)
     }
-}
 
-impl Atlas {
-    /// Those that may be elsewhere than they should be, or with `cleanup` that have an old copy.
-    async fn in_need(&self, cleanup: bool) -> Result<Vec<Party>, Status> {
-        let (_, placements) = self.directory.all().await?;
-        let outrun = self.outrun(&placements).await.unwrap_or_default();
-        let (mut in_need, mut unrecorded) = (Vec::new(), Vec::new());
-        for party in self.parties() {
-            let (wanted, mut records) =
-                (self.wanted(&party), party.names.iter().filter_map(|it| placements.get(it)).peekable());
-            let is_in_need = |it: &Placement| match cleanup {
-                true => !it.leftovers.is_empty(),
-                false => !it.home.location.is(&wanted) || outrun.contains(&it.home.lineage),
-            };
-            if records.peek().is_none() {
-                unrecorded.extend((!cleanup).then(|| party.clone()));
-            } else if records.any(is_in_need) {
-                in_need.push(party.clone());
+    /// A resource that is no longer defined may still have an old copy.
+    async fn party_to_move(&self, resource: &str, cleanup: bool) -> Result<Party, Status> {
+        let name = GroupResource::parse(resource);
+        match self.route(resource).await {
+            Ok((_, route)) => self.party(&route).await,
+            Err(unknown) if cleanup && self.placements.is_recorded(&name) => {
+                self.atlas()?.party_of(&name).ok_or(unknown)
             }
+            Err(unknown) => Err(unknown),
         }
-        for party in self.with_keys(unrecorded).await.0 {
-            if !self.find(&party).await.is_ok_and(|found| found.spot().location.is(&self.wanted(&party))) {
-                in_need.push(party);
-            }
-        }
-        Ok(in_need)
     }
 }
 
@@ -150,9 +142,11 @@ impl Job {
             self.report(Step::Needless);
             return Ok(());
         }
+        if let Some(why) = atlas.overlap(party, &target).await? {
+            return Err(checks::refusal(party, why));
+        }
         let objects = source.count().await?;
-        if objects == 0 && !dry_run && self.step_over(&found).await? {
-            self.report(Step::Moved { objects, write_pause: Duration::ZERO });
+        if objects == 0 && self.step_over(&found, &target, dry_run).await? {
             return Ok(());
         }
         checks::check_source(atlas, party, &source.location, &target.location)?;
@@ -206,19 +200,35 @@ impl Job {
     }
 
     /// Moves an empty resource without a copy. False if its new place has a past, which only a whole move deals with.
-    async fn step_over(&self, found: &Found) -> Result<bool, Status> {
+    async fn step_over(&self, found: &Found, target: &Spot, dry_run: bool) -> Result<bool, Status> {
         let (atlas, party, Found::Placed(source)) = (&self.atlas, &self.party, found) else { return Ok(false) };
-        let target = atlas.wanted_spot(party)?;
-        let fence = target.fence().await?.content;
-        if atlas.is_split(party, &source.spot.location) {
-            if fence.is_some() && target.count().await? > 0 {
-                return Ok(false);
-            }
-            atlas.start_afresh(party, &source.home).await?;
-        } else if fence.is_some() || !source.leave_if_empty(&Heir::Unfenced(target)).await? {
+        let (is_fenced, there) = (target.fence().await?.content.is_some(), target.count().await?);
+        let is_split = atlas.is_split(party, &source.spot.location);
+        if is_fenced && !is_split {
             return Ok(false);
         }
-        atlas.place(party).await.map(|_| true)
+        let (name, location) = (party.name(), &target.location);
+        if is_fenced && there > 0 {
+            let why = format_args!("{location} has an old copy: `stowage move {name} --cleanup` deletes that");
+            return Err(checks::refusal(party, why));
+        }
+        let mut warnings = checks::warnings(atlas, &source.spot).await;
+        if there > 0 {
+            warnings.push(format!("{name} is empty, so it takes over the {} at {location}", stored_objects(there)));
+        }
+        if dry_run {
+            self.send(Report { warnings, ..self.blank(Step::Planned { objects: 0 }) });
+            return Ok(true);
+        }
+        if is_split {
+            atlas.start_afresh(party, &source.home).await?;
+        } else if !source.leave_if_empty(&Heir::Unfenced(target.clone())).await? {
+            return Ok(false);
+        }
+        atlas.place(party).await?;
+        tracing::info!("moved {name} to {location}: it had no objects");
+        self.send(Report { warnings, ..self.blank(Step::Moved { objects: 0, write_pause: Duration::ZERO }) });
+        Ok(true)
     }
 
     async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
@@ -246,8 +256,9 @@ impl Job {
     }
 
     fn send(&self, report: Report) {
-        if let Some(reports) = &self.reports {
-            let _ = reports.send(Ok(report));
+        match &self.reports {
+            Some(reports) => drop(reports.send(Ok(report))),
+            None => report.warnings.iter().for_each(|warning| tracing::warn!("{warning}")),
         }
     }
 }

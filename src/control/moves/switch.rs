@@ -58,6 +58,7 @@ impl Job {
         };
         let left = async {
             let (objects, last, since) = drained?;
+            self.check_still_wanted(target)?;
             let home = source.home.next(last.0, target.location.clone(), since.0);
             frozen.leave(&home).await?.ok_or_else(|| again("the fence was lifted before the switch"))?;
             Ok::<_, Status>((objects, home))
@@ -76,6 +77,15 @@ impl Job {
             })
         })?;
         Ok(Switched { objects, outdated: copier.outdated.load(Relaxed), write_pause: paused.elapsed() })
+    }
+
+    /// A reload during the copy may have undone the change, and even removed the target's cluster.
+    fn check_still_wanted(&self, target: &Spot) -> Result<(), Status> {
+        let now = self.atlas.control.atlas()?;
+        match now.party_of(self.party.name()).is_some_and(|party| now.wanted(&party).is(&target.location)) {
+            true => Ok(()),
+            false => Err(refusal(&self.party, format_args!("it is no longer configured to be at {}", target.location))),
+        }
     }
 
     /// Gives the source as this mover has rewritten its fence, the guard of the target, and where to watch from.

@@ -1,16 +1,16 @@
-//! Turns what records say of places into clusters that this replica can reach.
+//! The clusters, the directory and the configured places, as one snapshot has them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::timeout;
-
 use super::directory::Directory;
-use super::records::{Home, Location};
+use super::records::Location;
 use super::shelf::Shelf;
 use super::spot::Spot;
+use crate::catalog::Scope;
 use crate::config::Snapshot;
 use crate::control::Control;
+use crate::control::unserved::Outlines;
 use crate::object::{GroupResource, Status};
 use crate::routing::{Cluster, ClusterKind, Route, Setting};
 
@@ -77,6 +77,14 @@ impl Atlas {
         routes.filter(|route| route.requested.name == route.stored_as.value.name).map(Party::of)
     }
 
+    /// Also of a resource that is no longer defined, and may have left a record and an old copy.
+    pub fn party_of(&self, name: &GroupResource) -> Option<Party> {
+        match self.snapshot.route(name) {
+            Ok(route) => Some(Party::of(route)),
+            Err(_) => Outlines::of(&self.snapshot).route(name, Scope::Namespaced).map(Party::alone),
+        }
+    }
+
     pub fn wanted(&self, party: &Party) -> Location {
         Location::of(&party.route, &self.snapshot.rules)
     }
@@ -89,41 +97,16 @@ impl Atlas {
     pub fn spot(&self, cluster: &Arc<Cluster>, location: &Location) -> Result<Spot, Status> {
         let keys = (location.prefix.clone(), location.resource_prefix.clone());
         let location = Location::new(cluster, &self.snapshot.rules, keys, location.stored_as.clone());
-        Ok(Spot::new(shelf(&self.control, cluster)?, location, &self.directory.root))
+        Ok(Spot::new(self.shelf(cluster)?, location, &self.directory.root))
+    }
+
+    pub(super) fn shelf(&self, cluster: &Arc<Cluster>) -> Result<Shelf, Status> {
+        shelf(&self.control, cluster)
     }
 
     /// Those that may hold something. Looking into an embedded one would create its file.
     pub fn existing_clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
         self.clusters.iter().filter(|it| !matches!(&it.kind, ClusterKind::Embedded { path, .. } if !path.exists()))
-    }
-
-    /// A name proves nothing, since it may have been given to another cluster.
-    pub fn cluster_of(&self, location: &Location) -> Option<&Arc<Cluster>> {
-        let sharing = self.clusters.iter().filter(|cluster| cluster.has_any_of(&location.endpoints));
-        let sharing = sharing.max_by_key(|cluster| cluster.name == location.cluster);
-        sharing.or(Some(&self.snapshot.rules.default.cluster.value).filter(|_| location.is_default_cluster))
-    }
-
-    /// `None` if its cluster is not declared. One whose addresses have all changed is known by the fence in it.
-    pub async fn reach(&self, home: &Home) -> Result<Option<Spot>, Status> {
-        if let Some(cluster) = self.cluster_of(&home.location) {
-            return self.spot(cluster, &home.location).map(Some);
-        }
-        for cluster in self.existing_clusters() {
-            let is_namesake = cluster.name == home.location.cluster;
-            let spot = self.spot(cluster, &home.location)?;
-            let seen = match is_namesake {
-                true => Some(spot.fence().await?),
-                false => timeout(PATIENCE, spot.fence()).await.ok().and_then(Result::ok),
-            };
-            if let Some(fence) = seen.and_then(|seen| seen.content)
-                && fence.lineage() == home.lineage
-                && (is_namesake || fence.is_serving() && fence.home().is_at_least(home))
-            {
-                return Ok(Some(spot));
-            }
-        }
-        Ok(None)
     }
 
     /// Whether the objects there are those of a resource that the configuration no longer has as a cohabitant.
@@ -170,7 +153,7 @@ fn shelf(control: &Control, cluster: &Arc<Cluster>) -> Result<Shelf, Status> {
 pub fn undeclared(name: &GroupResource, location: &Location) -> String {
     format!(
         "{name} is stored at {location}, and the configuration lacks that cluster: declare it under `clusters` until the \
-         resource has been moved, or, if it is lost, start with --abandon {}",
+         resource has been moved. Only if it is lost for good, give the objects up with `serve --abandon {}`",
         location.cluster
     )
 }

@@ -3,12 +3,14 @@
 //! The fences are the truth, and the directory says where to start. A fence is opened only by one who has read it, and
 //! has afterwards found the directory in agreement, so a replica that was frozen in between loses its swap.
 
+use std::collections::BTreeSet;
+
 use tokio::time::timeout;
 
 use super::atlas::{Atlas, PATIENCE, Party, undeclared};
 use super::records::{Fence, Home, Location, Placement};
 use super::shelf::Seen;
-use super::spot::{Heir, Post, Spot};
+use super::spot::{Post, Spot};
 use crate::object::{GroupResource, Status};
 
 /// Far more than a chain of moves or of lost races needs.
@@ -38,9 +40,19 @@ fn restless(party: &Party) -> Status {
     ))
 }
 
+pub fn forgotten(party: &Party, location: &Location) -> String {
+    format!("{location} seems restored from before {} moved there, so objects may be missing", party.name())
+}
+
+fn lineages(records: &[Seen<Placement>]) -> usize {
+    BTreeSet::from_iter(records.iter().flat_map(|seen| &seen.content).map(|it| &it.home.lineage)).len()
+}
+
 impl Atlas {
     pub async fn find(&self, party: &Party) -> Result<Found, Status> {
         match self.records_or_fence(party).await? {
+            // Which of their places new cohabitants share must be settled first, since a read guards only one fence.
+            Ok(records) if self.is_writable() && lineages(&records) > 1 => self.place(party).await.map(Found::Placed),
             Ok(records) => self.find_by(party, records).await,
             Err(found) => Ok(found),
         }
@@ -58,7 +70,10 @@ impl Atlas {
             match found {
                 Found::Placed(post) if self.enrol(party, &post).await? => return Ok(post),
                 Found::Placed(_) => {}
-                Found::Unclaimed { spot, fence, .. } => {
+                Found::Unclaimed { spot, fence, has_objects } => {
+                    if !has_objects && let Some(why) = self.overlap(party, &spot).await? {
+                        return Err(Status::unavailable(format_args!("{} has no place yet: {why}", party.name())));
+                    }
                     // A resource that takes over another's keys takes over their versions.
                     let offset = fence.content.filter(Fence::is_serving).map_or(0, |fence| fence.home().offset);
                     let anchor = self.directory.get(party.anchor()).await?;
@@ -128,7 +143,11 @@ impl Atlas {
         }
         match posts.into_iter().min_by(|a, b| a.home.lineage.cmp(&b.home.lineage)) {
             Some(post) => Ok(Found::Placed(post)),
-            None => self.search(party, true).await,
+            None if self.has_inherited() => self.search(party, true).await,
+            None => {
+                self.inherit().await?;
+                Box::pin(self.find_by(party, self.directory.get_each(&party.names).await?)).await
+            }
         }
     }
 
@@ -163,24 +182,28 @@ impl Atlas {
                     let (home, is_frozen) = (here(fence.home()), matches!(fence, Fence::Frozen { .. }));
                     return Ok(Some(Post { spot, home, guard, is_frozen }));
                 }
-                Some(Fence::Filling { from }) if from.is_at_least(&home) => home = from.clone(),
-                Some(Fence::Left { to, .. }) if is_ours && !home.is_at_least(to) => home = to.clone(),
+                Some(fence @ Fence::Filling { from }) if from.is_at_least(&home) => home = fence.pointer(),
+                Some(fence @ Fence::Left { to, .. }) if is_ours && !home.is_at_least(to) => home = fence.pointer(),
                 Some(other) if !is_ours && other.is_serving() && party.owns(&other.home().location) => {
                     home = Home { location: spot.location.clone(), ..other.home().clone() };
                 }
                 Some(other) if !is_ours && self.is_in_use(other) => return Ok(None),
                 // A claim or a move has yet to open it, or its cluster has been restored to an earlier state.
                 _ => {
-                    let opened = Home { since: if home.since <= latest.0 { home.since } else { 0 }, ..here(&home) };
+                    let is_restored = home.since > latest.0 || (is_ours && matches!(fence, Some(Fence::Left { .. })));
+                    let opened = Home { since: if is_restored { 0 } else { home.since }, ..here(&home) };
                     if !self.is_writable() {
                         return Ok(Some(Post { spot, home: opened, guard, is_frozen: false }));
                     }
                     let is_filled = is_ours && matches!(fence, Some(Fence::Filling { .. }));
-                    match self.directory.amend(&party.names, &home.lineage, &|it| it.advance(&home)).await? {
+                    match self.directory.amend(&party.names, &home.lineage, &|it| it.advance(&here(&home))).await? {
                         Some(later) if later.epoch > home.epoch => home = later,
                         None if !is_filled => return Ok(None),
                         _ => {
                             if let Some(guard) = spot.shelf.put(&guard, &Fence::Open { home: opened.clone() }).await? {
+                                if is_restored {
+                                    tracing::warn!("{}", forgotten(party, &spot.location));
+                                }
                                 return Ok(Some(Post { spot, home: opened, guard, is_frozen: false }));
                             }
                         }
@@ -195,44 +218,5 @@ impl Atlas {
     pub(super) fn is_in_use(&self, fence: &Fence) -> bool {
         let Location { stored_as, .. } = &fence.home().location;
         !matches!(fence, Fence::Left { .. }) && self.snapshot.catalog.get(&GroupResource::parse(stored_as)).is_some()
-    }
-
-    /// False if a record has changed meanwhile.
-    async fn enrol(&self, party: &Party, post: &Post) -> Result<bool, Status> {
-        for seen in self.directory.get_each(&party.names).await? {
-            let mut placement = seen.content.clone().unwrap_or_else(|| Placement::at(post.home.clone()));
-            if placement.home.lineage == post.home.lineage {
-                placement.advance(&post.home);
-            } else if self.yields_to(party, placement.home.clone(), &post.home).await? {
-                placement = Placement::at(post.home.clone());
-            }
-            if seen.content.as_ref() != Some(&placement)
-                && self.directory.shelf.put(&seen.guard, &placement).await?.is_none()
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// A cohabitant gives up a place of its own, unless it has objects there.
-    async fn yields_to(&self, party: &Party, own: Home, shared: &Home) -> Result<bool, Status> {
-        match self.trace(party, own).await? {
-            Some(own) if own.home.lineage != shared.lineage => {
-                Ok(own.spot.count().await? == 0 && own.leave_if_empty(&Heir::Home(shared.clone())).await?)
-            }
-            _ => Ok(true),
-        }
-    }
-
-    /// Whether the requested cohabitant has objects of its own, beside those of the others.
-    pub(super) async fn is_apart(&self, party: &Party) -> Result<bool, Status> {
-        let Some(own) = self.directory.get(&party.route.requested.name).await?.content else { return Ok(false) };
-        match (self.trace(party, own.home).await?, self.find(party).await?) {
-            (Some(own), Found::Placed(shared)) if own.home.lineage != shared.home.lineage => {
-                Ok(own.spot.count().await? > 0)
-            }
-            _ => Ok(false),
-        }
     }
 }

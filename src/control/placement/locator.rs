@@ -46,6 +46,11 @@ impl Locator for PartyLocator {
             })
         })
     }
+
+    fn is_superseded(&self) -> bool {
+        let (control, last) = (self.control.upgrade(), self.last.lock().clone());
+        control.zip(last).is_some_and(|(control, home)| control.placements.has_superseded(&self.party, &home))
+    }
 }
 
 impl PartyLocator {
@@ -78,6 +83,7 @@ impl PartyLocator {
     /// Needs only the cluster of the data.
     async fn at_last_home(&self, atlas: &Atlas, intent: Intent) -> Result<Option<Post>, Status> {
         let last = self.last.lock().clone().filter(|_| intent == Intent::Read || self.is_placed.load(Relaxed));
+        let last = last.filter(|home| !atlas.control.placements.has_superseded(&self.party, home));
         let Some((home, cluster)) = last.as_ref().and_then(|home| Some((home, atlas.cluster_of(&home.location)?)))
         else {
             return Ok(None);

@@ -2,8 +2,12 @@
 
 mod atlas;
 mod directory;
+mod enrol;
 mod find;
+mod inherit;
 mod locator;
+mod nesting;
+mod reach;
 mod records;
 mod removal;
 mod seal;
@@ -21,12 +25,12 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use self::atlas::PATIENCE;
-pub use self::atlas::{Atlas, Party};
+pub use self::atlas::{Atlas, PATIENCE, Party};
 use self::directory::Placements;
-pub use self::find::Found;
+pub use self::find::{Found, forgotten};
 use self::locator::PartyLocator;
 pub use self::locator::THAW_AFTER;
+use self::records::Home;
 pub use self::records::{Fence, Location, Placement};
 pub use self::search::taken;
 pub use self::shelf::{Seen, Shelf};
@@ -48,6 +52,9 @@ pub struct State {
     /// Each with where it is, and where it should be.
     pending: Mutex<Vec<(GroupResource, Location, Location)>>,
     holders: Mutex<HashSet<Arc<Cluster>>>,
+    inheritance: Mutex<Option<inherit::Inheritance>>,
+    /// A record gets its cluster's new addresses once, or replicas that reach it differently would take turns for ever.
+    readdressed: Mutex<HashSet<(GroupResource, Vec<String>)>>,
     /// No longer declared, but their empty resources have yet to follow.
     lingering: Mutex<Vec<Arc<Cluster>>>,
 }
@@ -69,6 +76,12 @@ impl State {
 
     pub(super) fn let_linger(&self, clusters: Vec<Arc<Cluster>>) {
         *self.lingering.lock() = clusters;
+    }
+
+    /// Whether the directory, as last heard of, has given the party another lineage.
+    fn has_superseded(&self, party: &Party, home: &Home) -> bool {
+        let mirror = self.mirror.borrow();
+        mirror.as_ref().and_then(|all| all.get(party.name())).is_some_and(|it| it.home.lineage != home.lineage)
     }
 
     pub(super) fn is_recorded(&self, name: &GroupResource) -> bool {
@@ -108,6 +121,10 @@ impl Control {
             BTreeSet::from_iter(party.names.iter().filter_map(|name| Some(&all.get(name)?.home.lineage))).len()
         });
         let is_apart = lineages > 1 && route.requested.name != *party.name() && self.atlas()?.is_apart(&party).await?;
+        if is_apart {
+            let (name, other) = (&route.requested.name, party.name());
+            tracing::warn!("{name} has objects of its own, so it does not share those of {other} until it is empty");
+        }
         Ok(if is_apart { Party::alone(route.clone()) } else { party })
     }
 
@@ -133,7 +150,7 @@ impl Control {
     /// Takes the resource to its configured place if it is empty. False if that was tried before this call.
     async fn follow_once(&self, name: &GroupResource) -> bool {
         let Some(atlas) = self.atlas().ok().filter(Atlas::is_writable) else { return false };
-        let Ok(party) = atlas.snapshot.route(name).map(Party::of) else { return false };
+        let Some(party) = atlas.party_of(name) else { return false };
         let wanted = atlas.wanted(&party);
         let following = {
             let mut followed = self.placements.followed.lock();

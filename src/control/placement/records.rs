@@ -15,7 +15,7 @@ const OFFSET_STEP: i64 = 1_000_000_000;
 pub struct Location {
     pub cluster: String,
     pub endpoints: Vec<String>,
-    /// Such a cluster is found whatever becomes of its name and addresses, since it holds the directory.
+    /// In the directory, such a cluster is found whatever becomes of its name and addresses, since it holds the record.
     pub is_default_cluster: bool,
     pub prefix: String,
     pub resource_prefix: String,
@@ -69,7 +69,7 @@ pub struct Home {
     pub epoch: u64,
     /// Added to a revision to give a resource version.
     pub offset: i64,
-    /// The revision at which the objects had all arrived. Zero if they did not come by a move.
+    /// The revision at which the objects had all arrived. Zero if they did not come by a move, or a restore undid that.
     pub since: i64,
     pub location: Location,
 }
@@ -87,6 +87,11 @@ impl Home {
 
     pub fn offset_beyond(&self, latest: i64) -> i64 {
         (self.offset.saturating_add(latest) / OFFSET_STEP + 2).saturating_mul(OFFSET_STEP)
+    }
+
+    /// Whether its cluster has gone back to a time before the objects had all arrived.
+    pub fn has_forgotten_arrival(&self) -> bool {
+        self.epoch > 1 && self.since == 0
     }
 
     pub fn is_at_least(&self, other: &Self) -> bool {
@@ -155,6 +160,13 @@ impl Fence {
             | Self::Filling { from: home }
             | Self::Left { to: home, .. } => home,
         }
+    }
+
+    /// Its home, as one to look for. The writer may have had another default cluster than the reader has.
+    pub fn pointer(&self) -> Home {
+        let mut home = self.home().clone();
+        home.location.is_default_cluster = false;
+        home
     }
 
     /// Whose keys are behind it.

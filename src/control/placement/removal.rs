@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tokio::time::timeout;
 
 use super::atlas::{Atlas, PATIENCE, Party, undeclared};
-use super::records::{Home, Placement};
+use super::records::{Fence, Home, Placement};
+use super::shelf::Seen;
 use crate::config::Snapshot;
 use crate::control::Control;
 use crate::control::displacement;
@@ -19,11 +20,26 @@ impl Control {
     /// If the default cluster does not answer the server starts, and such a resource is unavailable when it is used.
     pub(in crate::control) async fn check_placements_at_start(&self, abandoned: &[String]) -> Result<(), String> {
         let atlas = self.atlas().map_err(|error| error.to_string())?;
-        let Ok(Ok((_, placements))) = timeout(PATIENCE, atlas.directory.all()).await else { return Ok(()) };
+        let read = async || timeout(PATIENCE, atlas.directory.all()).await.ok()?.ok();
+        if read().await.is_none() {
+            return Ok(());
+        }
+        if let Ok(Err(error)) = timeout(displacement::PATIENCE, atlas.inherit()).await {
+            tracing::warn!("a resource that has no record is unavailable: {error}");
+        }
+        let Some((_, placements)) = read().await else { return Ok(()) };
         self.placements.mirror.send_replace(Some(placements.clone()));
+        let outrun = atlas.outrun(&placements, PATIENCE).await.0;
         let mut faults = Vec::new();
         for (name, Placement { home, .. }) in placements.iter().filter(|_| atlas.is_writable()) {
-            let is_lost = matches!(timeout(displacement::PATIENCE, atlas.reach(home)).await, Ok(Ok(None)));
+            let lost = async {
+                match outrun.contains(&home.lineage) {
+                    true => atlas.lost_end(home.clone()).await.ok()?,
+                    false => atlas.reach(home).await.ok()?.is_none().then(|| home.clone()),
+                }
+            };
+            let lost = timeout(displacement::PATIENCE, lost).await.ok().flatten();
+            let (is_lost, home) = (lost.is_some(), lost.as_ref().unwrap_or(home));
             let is_named = abandoned.contains(&name.to_string());
             if !is_lost && !is_named {
                 continue;
@@ -56,15 +72,19 @@ impl Control {
         let check = async {
             let then = Atlas::new(now.control.clone(), next.clone(), next.rules.clusters.clone())?;
             let (mut lingering, mut faults) = (Vec::new(), Vec::new());
-            for (name, Placement { home, .. }) in now.directory.all().await?.1 {
+            for (name, Placement { home, leftovers }) in now.directory.all().await?.1 {
                 let Some(spot) = now.reach(&home).await?.filter(|spot| is_removed(&spot.shelf.cluster)) else {
                     continue;
                 };
                 if then.reach(&home).await?.is_some() {
                     continue;
                 }
+                let wanted = then.party_of(&name).map(|party| then.wanted(&party));
                 match spot.count().await? {
-                    0 => lingering.extend(next.catalog.get(&name).map(|_| spot.shelf.cluster)),
+                    0 if wanted.is_some_and(|wanted| leftovers.iter().any(|it| it.is(&wanted))) => {
+                        faults.push(cannot_follow(&spot.shelf.cluster, &name));
+                    }
+                    0 => lingering.push(spot.shelf.cluster),
                     count => faults.push(still_holds(&spot.shelf.cluster, &name, count)),
                 }
             }
@@ -88,10 +108,25 @@ fn still_holds(cluster: &Cluster, name: &GroupResource, count: u64) -> String {
     )
 }
 
+fn cannot_follow(cluster: &Cluster, name: &GroupResource) -> String {
+    format!(
+        "cluster {} would be removed, but {name} is placed there, and has an old copy where it would go: run `stowage \
+         move {name} --cleanup` first",
+        cluster.name
+    )
+}
+
 impl Atlas {
     /// Gives the party a new home in its configured place, and leaves the old one as it is.
     pub async fn start_afresh(&self, party: &Party, old: &Home) -> Result<(), Status> {
         let mut home = Home::first(self.wanted(party), old.offset_beyond(UNKNOWN_REVISION));
+        // What an interrupted move has put there is all that is left, and its fence leads back to the old home.
+        let spot = self.wanted_spot(party)?;
+        let Seen { content: fence, guard, .. } = spot.fence().await?;
+        if matches!(fence, Some(Fence::Filling { from }) if from.lineage == old.lineage) {
+            spot.shelf.put(&guard, &Fence::Left { lineage: old.lineage.clone(), to: home.clone() }).await?;
+            tracing::warn!("{} has the partial copy of an interrupted move, at {}", party.name(), home.location);
+        }
         for seen in self.directory.get_each(&party.names).await? {
             match seen.content {
                 Some(it) if it.home.lineage == old.lineage => {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{join_all, try_join};
@@ -109,19 +110,20 @@ impl Atlas {
         (found.collect(), scans.iter().all(Option::is_some))
     }
 
-    /// The lineages that have left the home in their record, as after moves under another default cluster. `None` if
+    /// The lineages that have left the home in their record, as after moves under another default cluster. False if
     /// some cluster did not answer.
-    pub async fn outrun(&self, placements: &Placements) -> Option<BTreeSet<String>> {
+    pub async fn outrun(&self, placements: &Placements, patience: Duration) -> (BTreeSet<String>, bool) {
         let epochs = BTreeMap::from_iter(placements.values().map(|it| (&it.home.lineage, it.home.epoch)));
         let holders: HashSet<_> = placements.values().filter_map(|it| self.cluster_of(&it.home.location)).collect();
         let folder = format!("{}fences/", self.directory.root);
         let read = async |cluster: &Arc<Cluster>| {
             let backend = self.control.clusters.backend(cluster).ok()?;
-            timeout(PATIENCE * 10, read_folder(&*backend, cluster, &folder)).await.ok()?.ok()
+            timeout(patience, read_folder(&*backend, cluster, &folder)).await.ok()?.ok()
         };
         let mut outrun = BTreeSet::new();
-        for fences in join_all(Vec::from_iter(holders.into_iter().map(|cluster| read(cluster).boxed()))).await {
-            for record in fences?.1.values() {
+        let answers = join_all(Vec::from_iter(holders.into_iter().map(|cluster| read(cluster).boxed()))).await;
+        for (_, fences) in answers.iter().flatten() {
+            for record in fences.values() {
                 if let Ok(Fence::Left { lineage, to }) = record.decode(FORMAT)
                     && epochs.get(&lineage).is_some_and(|epoch| *epoch < to.epoch)
                 {
@@ -129,7 +131,7 @@ impl Atlas {
                 }
             }
         }
-        Some(outrun)
+        (outrun, answers.iter().all(Option::is_some))
     }
 
     /// Reads the first key from one directory on, and skips every directory before that key.
@@ -154,7 +156,7 @@ impl Atlas {
 
 fn own_home(party: &Party, spot: &Spot, seen: &Seen<Fence>) -> Option<Home> {
     let fence = seen.content.as_ref().filter(|fence| party.owns(&fence.home().location))?;
-    let mut home = fence.home().clone();
+    let mut home = fence.pointer();
     if fence.is_serving() {
         // It may have been written under another default cluster, or for other addresses.
         home.location = Location { stored_as: home.location.stored_as, ..spot.location.clone() };

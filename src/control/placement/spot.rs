@@ -26,6 +26,10 @@ impl Spot {
         Ok(self.shelf.count(self.range()).await?.count)
     }
 
+    pub(super) fn fence_key(&self) -> &str {
+        &self.fence_key
+    }
+
     pub async fn fence(&self) -> Result<Seen<Fence>, Status> {
         self.shelf.get(&self.fence_key).await
     }
@@ -57,6 +61,14 @@ impl Post {
     /// Also of a fence that is open: whoever meant to freeze it as it was, no longer can.
     pub async fn reopen(&self) -> Result<Option<Self>, Status> {
         self.rewrite(&Fence::Open { home: self.home.clone() }).await
+    }
+
+    /// A new stay in the same place, whose versions are above `offset`.
+    pub async fn rise_above(&self, offset: i64) -> Result<Option<Self>, Status> {
+        let latest = self.spot.fence().await?.latest.0;
+        let mut home = self.home.next(latest, self.home.location.clone(), latest);
+        home.offset = home.offset.max(offset);
+        Ok(self.rewrite(&Fence::Open { home: home.clone() }).await?.map(|post| Self { home, ..post }))
     }
 
     pub async fn leave(&self, to: &Home) -> Result<Option<Self>, Status> {

@@ -69,9 +69,11 @@ pub async fn follow(control: Arc<Control>) {
         let placements = mirror.borrow_and_update().clone();
         let is_whole = match placements.zip(control.atlas().ok()) {
             Some((placements, atlas)) => {
-                let outrun = if is_audited { Some(BTreeSet::new()) } else { atlas.outrun(&placements).await };
-                is_audited = outrun.as_ref().is_some_and(BTreeSet::is_empty);
-                survey(&atlas, &placements, outrun.as_ref().unwrap_or(&BTreeSet::new())).await && outrun.is_some()
+                let has_inherited = atlas.inherit().await == Ok(true);
+                let (outrun, has_all) =
+                    if is_audited { (BTreeSet::new(), true) } else { atlas.outrun(&placements, PATIENCE * 10).await };
+                is_audited = has_inherited && has_all && outrun.is_empty();
+                survey(&atlas, &placements, &outrun).await && has_inherited && has_all
             }
             None => true,
         };
@@ -97,6 +99,13 @@ async fn survey(atlas: &Atlas, placements: &Placements, outrun: &BTreeSet<String
             state.note_followed(party.name(), wanted);
         } else if !state.has_followed(party.name(), &wanted) {
             unrecorded.push(party);
+        }
+    }
+    // The record of a resource that is no longer defined must not stay behind in a cluster that goes.
+    let lingering = state.lingering.lock().clone();
+    for (name, placement) in placements.iter().filter(|(name, _)| atlas.snapshot.catalog.get(name).is_none()) {
+        if atlas.cluster_of(&placement.home.location).is_some_and(|cluster| lingering.contains(cluster)) {
+            doubtful.extend(atlas.party_of(name));
         }
     }
     let (with_keys, mut is_whole) = atlas.with_keys(unrecorded.clone()).await;

@@ -103,3 +103,50 @@ async fn a_cancelled_move_leaves_the_source_serving_and_a_cleanup_deletes_its_co
     assert_eq!(names(&mover.items().await), ["changed", "deleted", "young"]);
     assert_eq!(mover.move_widgets().await.objects, 3);
 }
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_source_that_is_lost_during_the_copy_can_be_abandoned() {
+    let (b, scene) = (Direct::start().await, Scene::embedded());
+    let (proxy, direct) = (Proxy::to(&b.url()), scene.clone().with("b", &b.url()));
+    let (in_a, default_b) =
+        ("default: {cluster: b}\noverrides: [{resource: widgets.example.com, cluster: a}]", "default: {cluster: b}");
+    direct.seed(in_a, &["w"]).await;
+    let mover = scene.with("b", &proxy.url()).serve(default_b);
+    proxy.lose_answers_after(key("w").as_bytes());
+    let _call = mover.start_move(moving()).await.unwrap();
+    eventually("the copy is there", async || b.get(&key("w")).await).await;
+    drop(mover);
+
+    let replica = direct.without("a").serve_with(default_b, &["--abandon", "a"]);
+    replica.logged("has the partial copy").await;
+    replica.add(&["young"]).await;
+    assert_eq!(names(&replica.items().await), ["w", "young"]);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_move_does_not_switch_once_the_change_has_been_undone() {
+    let (a, b) = Direct::pair().await;
+    let scene = Scene::on(&a, &b);
+    let objects = scene.seed("", &["w"]).await;
+    let mover = scene.serve(IN_B);
+    mover.await_pending_moves(1).await;
+    // The mover waits for as long as another seems to die, which is time for a reload.
+    let lineage = a.json(RECORD).await["home"]["lineage"].take();
+    a.put(&format!("/registry/_stowage/moves/{}", lineage.as_str().unwrap()), r#"{"format":1}"#).await;
+    let mut call = mover.start_move(moving()).await.unwrap();
+    assert_eq!(call.message().await.unwrap().unwrap().step(), api::MoveStep::Planned);
+    b.etcd.freeze(0);
+    mover.reload("").await;
+    b.etcd.thaw(0);
+    let end = loop {
+        match call.message().await {
+            Ok(Some(_)) => {}
+            end => break end,
+        }
+    };
+    end.refused("Conflict").mentions("no longer configured");
+    assert_eq!((mover.items().await, mover.place().await), (objects, settled_in("a")));
+    mover.add(&["young"]).await;
+}

@@ -59,6 +59,7 @@ async fn the_command_moves_one_resource_or_all_and_says_what_it_did() {
         ("move --all --dry-run", 3, format!("widgets.example.com: would move {route}\n")),
         ("move widgets.example.com", 1, format!("widgets.example.com: moved {route}, and held writes for ")),
         ("move widgets.example.com", 1, "no move is pending".into()),
+        ("move zone --dry-run", 1, "zones.example.org: would move 1 object from".into()),
         ("move --all", 2, "zones.example.org: moved 1 object from".into()),
         ("move --all --cleanup --dry-run", 3, format!("would delete 2 objects at {KEYS} in cluster a\n")),
         ("move --all --cleanup", 3, format!("deleted 2 objects at {KEYS} in cluster a\n")),

@@ -43,6 +43,11 @@ async fn a_source_that_has_forgotten_the_move_is_an_old_copy_again() {
 async fn the_old_copy_can_be_taken_back_from_a_target_that_has_forgotten_the_move() {
     let scene = Scene::embedded();
     let mut objects = restored(&scene, "b").await;
+    let replica = scene.serve(IN_B);
+    assert!(replica.items().await.is_empty());
+    replica.logged("seems restored from before widgets.example.com moved there").await;
+    replica.try_move(cleaning()).await.refused("Conflict").mentions("the old copy at");
+    drop(replica);
     assert!(scene.serve("").items().await.is_empty());
     let found = scene.without("b").serve_with("", &["--abandon", "b"]).items().await;
     assert!(number(version_of(&found[0])) > number(version_of(&objects.pop().unwrap())));

@@ -1,5 +1,8 @@
 //! A resource is served from where its objects are, whatever the configuration says. See docs/move.md.
 
+mod addresses;
+mod cohabitants;
+mod default_cluster;
 mod records;
 mod removal;
 mod replicas;
@@ -73,6 +76,13 @@ async fn the_explain_command_says_where_the_objects_are() {
     let route: Value = serde_json::from_str(&replica.run("explain widgets.example.com -o json").success()).unwrap();
     let said = json!([route["cluster"]["value"], route["placement"]["cluster"], route["movePending"]]);
     assert_eq!(said, json!(["b", "a", true]));
+
+    replica.reload(ELSEWHERE).await;
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_stowage"));
+    command.args(["explain", "widgets.example.com", "w", "-n", "default"]).env("STOWAGE_SERVER", replica.address());
+    let text = Finished::run(&mut command).success();
+    assert!(text.contains("/elsewhere/example.com/widgets/default/w\n"), "{text}");
+    assert!(text.contains(&format!("{} in cluster a; a move is pending", key("w"))), "{text}");
 }
 
 #[tokio::test]

@@ -93,3 +93,47 @@ async fn a_name_that_is_given_to_another_cluster_does_not_hide_the_objects() {
     let refusal = scene.in_file("b", &other.path().join("b")).setup(IN_B).fail_to_start().stderr;
     assert!(refusal.contains("widgets.example.com is stored at"), "{refusal}");
 }
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_running_replica_leaves_a_place_that_another_has_abandoned() {
+    let (a, b) = Direct::pair().await;
+    let scene = Scene::on(&a, &b);
+    let running = scene.serve(IN_B);
+    running.add(&["lost"]).await;
+    let restarted = scene.without("b").serve_with("", &["--abandon", "b"]);
+    restarted.add(&["fresh"]).await;
+    eventually("it is heard of", async || (names(&running.items().await) == ["fresh"]).then_some(())).await;
+    running.add(&["later"]).await;
+    assert_eq!(names(&restarted.items().await), ["fresh", "later"]);
+    assert_eq!(b.names(KEYS).await, ["lost"]);
+}
+
+#[tokio::test]
+async fn a_deleted_crd_leaves_nothing_behind_in_a_cluster_that_goes() {
+    let (scene, stored) = (Scene::embedded(), Kind { group: "stored.io", ..WIDGETS });
+    let replica = scene.serve("");
+    let crds = replica.objects(crate::stored_crds::CRDS);
+    crds.create(&stored.crd()).await.unwrap();
+    replica.objects(stored).add("dead", json!({})).await;
+    replica.reload("overrides: [{resource: widgets.stored.io, cluster: b}]").await;
+    replica.run("move widgets.stored.io").success();
+    let before = replica.objects(stored).get("dead").await.unwrap();
+    replica.objects(stored).delete("dead").await.unwrap();
+    crds.delete(&stored.resource()).await.unwrap();
+
+    replica.reload_as(&scene.without("b"), "", REFUSED).await;
+    assert!(replica.explain(WIDGETS).await.reload_error.contains("`stowage move widgets.stored.io --cleanup`"));
+    for words in ["move widgets.stored.io --cleanup --dry-run", "move --all --cleanup"] {
+        assert!(replica.run(words).success().contains(" 1 object at"), "{words}");
+    }
+    replica.reload_as(&scene.without("b"), "# again", "reloaded the configuration").await;
+    replica.logged("moved widgets.stored.io to /registry/stored.io/widgets/ in cluster a").await;
+    drop(replica);
+
+    let replica = scene.without("b").serve("");
+    replica.objects(crate::stored_crds::CRDS).create(&stored.crd()).await.unwrap();
+    let young = replica.objects(stored).add("young", json!({})).await;
+    assert!(number(version_of(&young)) > number(version_of(&before)));
+    assert_eq!(replica.objects(stored).list().await.unwrap().items, [young]);
+}
