@@ -8,6 +8,7 @@ import (
 	"io"
 	"reflect"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/conversion"
@@ -131,32 +132,52 @@ func (l *listing) readStream(ctx context.Context, request *stowagev1.ListRequest
 // readPages reads until the limit is filled, and returns the page that ends with the last item.
 func (l *listing) readPages(ctx context.Context, request *stowagev1.ListRequest) (*stowagev1.ListResponse, error) {
 	limit := request.Limit
+	var previous *stowagev1.ListResponse
 	for {
-		page, err := l.store.client.storage.List(ctx, request)
-		if err != nil {
-			return nil, listError(ctx, l.key, err)
+		before := l.items.Len()
+		page, err := l.readPage(ctx, request, limit)
+		if previous != nil && apierrors.IsResourceExpired(err) {
+			// The error's token would skip the items so far. The caller meets it again at its next page.
+			l.items.SetLen(before)
+			return previous, nil
 		}
-		used, err := l.take(page.Items, limit)
 		if err != nil {
 			return nil, err
-		}
-		if used < len(page.Items) {
-			// Only stowage knows an item's key, so ask it for the token that ends the page there.
-			// A first page is never cut, since it is no longer than the limit.
-			request.Limit, request.View = int64(used), stowagev1.View_VIEW_METADATA
-			if page, err = l.store.client.storage.List(ctx, request); err != nil {
-				return nil, listError(ctx, l.key, err)
-			}
-			return page, nil
 		}
 		if page.ContinueToken == "" || int64(l.items.Len()) == limit {
 			return page, nil
 		}
+		previous = page
 		request.ContinueToken, request.ResourceVersion, request.ResourceVersionMatch = page.ContinueToken, "", 0
 		if l.predicate.Empty() {
 			request.Limit = limit - int64(l.items.Len())
 		} else if request.Limit < maxGrownPage {
 			request.Limit = min(2*request.Limit, maxGrownPage)
+		}
+	}
+}
+
+// readPage takes the items of one page, and returns the page that ends with the last one used.
+func (l *listing) readPage(ctx context.Context, request *stowagev1.ListRequest, limit int64) (*stowagev1.ListResponse, error) {
+	page, err := l.store.client.storage.List(ctx, request)
+	if err != nil {
+		return nil, listError(ctx, l.key, err)
+	}
+	used, err := l.take(page.Items, limit)
+	if err != nil || used == len(page.Items) {
+		return page, err
+	}
+	// Only stowage knows an item's key, so ask it for the token that ends the page there.
+	// A first page is never cut, since it is no longer than the limit.
+	request.Limit, request.View = int64(used), stowagev1.View_VIEW_METADATA
+	for {
+		if page, err = l.store.client.storage.List(ctx, request); err != nil {
+			return nil, listError(ctx, l.key, err)
+		}
+		// A busy server may send fewer items than it did a moment ago.
+		request.Limit, request.ContinueToken = request.Limit-int64(len(page.Items)), page.ContinueToken
+		if request.Limit <= 0 || page.ContinueToken == "" {
+			return page, nil
 		}
 	}
 }

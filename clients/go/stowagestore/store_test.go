@@ -140,6 +140,92 @@ func TestAListMayOutgrowOneMessage(t *testing.T) {
 	}
 }
 
+// beforeEachList gives a store that calls hook before it sends a List.
+func beforeEachList(t *testing.T, stowage *servers.Stowage, hook func(*stowagev1.ListRequest)) *stowagestore.Store {
+	intercept := func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		if request, ok := in.(*stowagev1.ListRequest); ok {
+			hook(request)
+		}
+		return invoke(ctx, method, in, out, conn, opts...)
+	}
+	client, err := stowagestore.Dial(stowage.Target, grpc.WithUnaryInterceptor(intercept))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return newStore(t, client, podsResource())
+}
+
+// pagedNames follows every token, also that of an Expired error.
+func pagedNames(t *testing.T, store storage.Interface, opts storage.ListOptions) (names []string) {
+	for {
+		var list example.PodList
+		err := store.GetList(t.Context(), "/pods", opts, &list)
+		if apierrors.IsResourceExpired(err) {
+			opts.Predicate.Continue = err.(apierrors.APIStatus).Status().Continue
+			require.NotEmpty(t, opts.Predicate.Continue)
+			continue
+		}
+		require.NoError(t, err)
+		for _, item := range list.Items {
+			names = append(names, item.Name)
+		}
+		if opts.Predicate.Continue = list.Continue; list.Continue == "" {
+			return names
+		}
+	}
+}
+
+func TestAFullListBufferRepeatsNoItem(t *testing.T) {
+	t.Parallel()
+	limits := filepath.Join(t.TempDir(), "limits.yaml")
+	require.NoError(t, os.WriteFile(limits, []byte(`apiVersion: server.stowage.dev/v1
+kind: ServerConfiguration
+limits: {unpagedListBytes: 2Mi, listBufferBytes: 2Mi}
+`), 0o600))
+	stowage := servers.StartStowage(t, "-c", limits)
+	store := beforeEachList(t, stowage, func(request *stowagev1.ListRequest) {
+		if request.View != stowagev1.View_VIEW_METADATA {
+			return
+		}
+		// Just as the store asks where its page ends, an answer that nobody reads fills the buffer.
+		unread, err := stowage.Dial(t).NewStream(t.Context(), &grpc.StreamDesc{}, stowagev1.Storage_List_FullMethodName)
+		require.NoError(t, err)
+		require.NoError(t, unread.SendMsg(&stowagev1.ListRequest{Resource: request.Resource, Limit: 100}))
+		_, err = unread.Header()
+		require.NoError(t, err)
+	})
+	for i := range 12 {
+		large := pod(string(rune('a'+i)), []string{"blue", "red", "red"}[i/4])
+		large.Annotations = map[string]string{"filler": strings.Repeat("x", 200<<10)}
+		create(t, store, large)
+	}
+	opts := selecting(t, "colour=red")
+	opts.Predicate.Limit = 4
+	require.Equal(t, strings.Split("efghijkl", ""), pagedNames(t, store, opts))
+}
+
+func TestAnExpiryAmidAPageSkipsNoItem(t *testing.T) {
+	t.Parallel()
+	// The second List fills the page, and the third asks where that ends.
+	for _, expiring := range []int{2, 3} {
+		stowage := servers.StartStowage(t, "--watch-cache=false")
+		var store *stowagestore.Store
+		lists := 0
+		store = beforeEachList(t, stowage, func(request *stowagev1.ListRequest) {
+			if lists++; lists == expiring {
+				compact := &stowagev1.CompactRequest{Resource: request.Resource, ResourceVersion: create(t, store, pod("z", "blue")).ResourceVersion}
+				_, err := stowagev1.NewAdminClient(stowage.Dial(t)).Compact(t.Context(), compact)
+				require.NoError(t, err)
+			}
+		})
+		for i, colour := range []string{"red", "blue", "red", "red"} {
+			create(t, store, pod(fmt.Sprint(i), colour))
+		}
+		opts := selecting(t, "colour=red")
+		opts.Predicate.Limit = 2
+		require.Equal(t, []string{"0", "2", "3"}, pagedNames(t, store, opts))
+	}
+}
+
 func TestObjectsOfAnotherVersionPassThrough(t *testing.T) {
 	t.Parallel()
 	client := dial(t, servers.StartStowage(t))
