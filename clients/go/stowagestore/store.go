@@ -54,7 +54,8 @@ type Store struct {
 
 var _ storage.Interface = (*Store)(nil)
 
-// NewStore registers the resource in stowage. It refuses a value transformer, and a codec that does not write JSON.
+// NewStore registers the resource, and waits for stowage and its backend until ctx ends.
+// It refuses a value transformer, and a codec that does not write JSON.
 func (c *Client) NewStore(ctx context.Context, resource Resource) (*Store, error) {
 	store := &Store{
 		client:        c,
@@ -79,7 +80,7 @@ func (s *Store) register(ctx context.Context, config *storagebackend.ConfigForRe
 	if err != nil {
 		return err
 	}
-	registered, err := stowagev1.NewCatalogClient(s.client.conn).RegisterResource(ctx, &stowagev1.RegisterResourceRequest{
+	registered, err := s.client.register(ctx, &stowagev1.RegisterResourceRequest{
 		Resource:       s.resource,
 		Kind:           kind.Kind,
 		Version:        kind.Version,
@@ -94,6 +95,22 @@ func (s *Store) register(ctx context.Context, config *storagebackend.ConfigForRe
 		klog.Warningf("stowage's configuration keeps %s under %s, not under %s", s.resource, registered.KeyPrefix, own)
 	}
 	return nil
+}
+
+// register waits for stowage's backend as a call waits for stowage. Registering is safe to repeat.
+func (c *Client) register(ctx context.Context, request *stowagev1.RegisterResourceRequest) (*stowagev1.RegisterResourceResponse, error) {
+	var refusal error
+	for {
+		registered, err := stowagev1.NewCatalogClient(c.conn).RegisterResource(ctx, request)
+		if err != nil && refusal != nil && ctx.Err() != nil {
+			// That says more than the end of the context.
+			return nil, refusal
+		}
+		if !isPassing(err) && reasonOf(err) != metav1.StatusReasonTimeout || !pause(ctx) {
+			return registered, err
+		}
+		refusal = err
+	}
 }
 
 // storedKind encodes a sample, since a codec does not say what it writes.

@@ -226,6 +226,27 @@ func TestAnExpiryAmidAPageSkipsNoItem(t *testing.T) {
 	}
 }
 
+func TestAStoreWaitsForTheBackendOfStowage(t *testing.T) {
+	t.Parallel()
+	refusals := 2
+	refuse := func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		if refusals--; refusals >= 0 {
+			return status.Error(codes.Unavailable, "the stored CRDs have not loaded")
+		}
+		return invoke(ctx, method, in, out, conn, opts...)
+	}
+	client, err := stowagestore.Dial(servers.StartStowage(t).Target, grpc.WithUnaryInterceptor(refuse))
+	require.NoError(t, err)
+	defer client.Close()
+	newStore(t, client, podsResource())
+
+	refusals = 1
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = client.NewStore(ctx, podsResource())
+	require.ErrorContains(t, err, "have not loaded")
+}
+
 func TestObjectsOfAnotherVersionPassThrough(t *testing.T) {
 	t.Parallel()
 	client := dial(t, servers.StartStowage(t))

@@ -98,7 +98,7 @@ func (w *watcher) run() {
 	defer context.AfterFunc(w.store.open, w.stop)()
 
 	err := w.follow()
-	for w.established && w.resumable && isPassing(err) && w.pause() {
+	for w.established && w.resumable && isPassing(err) && pause(w.ctx) {
 		err = w.follow()
 	}
 	if !w.established {
@@ -119,11 +119,11 @@ func isPassing(err error) bool {
 	return err == io.EOF || status.Code(err) == codes.Unavailable || reasonOf(err) == metav1.StatusReasonTooManyRequests
 }
 
-func (w *watcher) pause() bool {
+func pause(ctx context.Context) bool {
 	select {
 	case <-time.After(wait.Jitter(resumeDelay, 1)):
 		return true
-	case <-w.ctx.Done():
+	case <-ctx.Done():
 		return false
 	}
 }
