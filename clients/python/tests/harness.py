@@ -87,6 +87,7 @@ class Relay:
         self.target = f"unix:{path}"
         self.up = True
         self.mute = False
+        self.dropped = b""
         self._server = str(server.socket)
         self._sockets = []
         self._listener = socket.create_server(str(path), family=socket.AF_UNIX)
@@ -108,7 +109,9 @@ class Relay:
     def _copy(self, source, sink, answers):
         with suppress(OSError):
             while data := source.recv(1 << 16):
-                if not (answers and self.mute):
+                if answers and self.mute:
+                    self.dropped += data
+                else:
                     sink.sendall(data)
 
     def cut(self):

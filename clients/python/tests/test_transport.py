@@ -1,5 +1,6 @@
 """Connections that fail, deadlines, TLS and the raw stubs."""
 
+import asyncio
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -40,6 +41,28 @@ def test_a_write_whose_answer_is_lost_is_not_repeated(connect, relay, other, her
         error = write.exception()
     assert isinstance(error, stowage.TransportError) and error.outcome_unknown
     assert len(list(other.list(GADGETS, **here))) == 1
+
+
+def test_a_write_that_a_close_ends_has_an_unknown_outcome(connect, relay, other, here):
+    client = connect(relay.target)
+    client.stats(GADGETS)
+    relay.mute = True
+    with ThreadPoolExecutor(1) as pool:
+        write = pool.submit(client.create, GADGETS, gadget("a"), **here)
+        until(lambda: list(other.list(GADGETS, **here)))
+        client.close()
+        error = write.exception()
+    assert isinstance(error, stowage.TransportError) and error.outcome_unknown
+
+
+def test_a_cancelled_task_stays_cancelled(relay):
+    async def main():
+        async with stowage.AsyncClient(relay.target) as client:
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(client.get(GADGETS, "a"), 0.05)
+
+    relay.mute = True
+    asyncio.run(main())
 
 
 @pytest.mark.parametrize(("of_client", "of_call"), [(0.05, None), (None, 0.05)])

@@ -156,6 +156,22 @@ def test_closing_ends_a_waiting_iteration(client, here, kind, closed):
 
 
 @pytest.mark.parametrize("kind", ["watch", "open_watch"])
+def test_closing_ends_a_watch_that_has_no_answer_yet(connect, relay, here, kind):
+    def read(watch):
+        with watch:
+            return list(watch)
+
+    with ThreadPoolExecutor(1) as pool, connect(relay.target, timeout=None) as client:
+        client.create(GADGETS, gadget("unseen"), **here)
+        relay.mute = True
+        watch = getattr(client, kind)(GADGETS, **here)
+        reading = pool.submit(read, watch)
+        until(lambda: b"unseen" in relay.dropped)
+        watch.close()
+        assert reading.result(30) == []
+
+
+@pytest.mark.parametrize("kind", ["watch", "open_watch"])
 def test_a_cancelled_wait_loses_no_event(server, here, kind):
     async def main():
         async with stowage.AsyncClient(server.target) as client, getattr(client, kind)(GADGETS, **here) as watch:

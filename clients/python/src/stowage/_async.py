@@ -12,11 +12,11 @@ import grpc
 
 from stowage import _catalog, _reads, _writes
 from stowage._async_watch import AsyncWatch, AsyncWatchStream
-from stowage._call import Call, Dialogue, Step, described, method, no_result
+from stowage._call import Call, Dialogue, Step, awaiting, described, method, no_result
 from stowage._channel import DEFAULT_TIMEOUT, ChannelOptions, Tls, channel_options, deadline
 from stowage._follower import Follower
 from stowage._values import Object, Page
-from stowage.errors import from_rpc_error
+from stowage.errors import StowageError
 from stowage.v1 import admin_pb2_grpc, catalog_pb2_grpc, storage_pb2_grpc
 from stowage.v1 import storage_pb2 as pb
 
@@ -70,10 +70,8 @@ class AsyncClient:
         timeout = deadline(call.timeout, self.timeout)
         if call.dialogue:
             return call.read(await self._converse(call.dialogue, timeout, call.writes))
-        try:
+        with awaiting(call.writes):
             return call.read(await attrgetter(call.rpc)(self)(call.request, timeout=timeout))
-        except grpc.RpcError as error:
-            raise from_rpc_error(error, writes=call.writes) from None
 
     async def _converse(self, dialogue: Dialogue, timeout: float | None, writes: bool) -> pb.GuaranteedUpdateResponse:
         steps: asyncio.Queue[Step | None] = asyncio.Queue()
@@ -87,15 +85,13 @@ class AsyncClient:
         try:
             while True:
                 # Only the read is guarded: an RpcError of the caller's function is not this call's.
-                try:
+                with awaiting(writes):
                     question = await stream.read()
-                except grpc.RpcError as error:
-                    raise from_rpc_error(error, writes=writes) from None
                 if not isinstance(question, pb.GuaranteedUpdateStreamResponse):
                     raise no_result(writes)
                 if question.HasField("result"):
                     # The server counts a call that is not read to its end as cancelled.
-                    with suppress(grpc.RpcError):
+                    with suppress(StowageError), awaiting(writes):
                         await stream.read()
                     return question.result
                 answer, to_step = dialogue.ask(question)

@@ -5,12 +5,10 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, Self
 
-import grpc
-
-from stowage._call import Call
+from stowage._call import Call, awaiting
 from stowage._follower import Follower
 from stowage._values import Event, Page, decode_event
-from stowage.errors import StowageError, from_rpc_error
+from stowage.errors import StowageError
 from stowage.v1 import storage_pb2 as pb
 
 if TYPE_CHECKING:
@@ -65,10 +63,15 @@ class _Events:
             return
         call = self._call = self._storage.Watch(request)
         try:
-            while isinstance(response := await call.read(), pb.WatchResponse):
+            while True:
+                with awaiting(writes=False):
+                    response = await call.read()
+                if not isinstance(response, pb.WatchResponse):
+                    return
                 yield response
-        except grpc.RpcError as error:
-            raise from_rpc_error(error, writes=False) from None
+        except StowageError:
+            if not self._closed:
+                raise
         finally:
             call.cancel()
 

@@ -1,15 +1,17 @@
 """A call as a value. Each operation is written once, as a function that builds one; a client only runs it."""
 
+import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
 from google.protobuf.message import Message
-from grpc import StatusCode
+from grpc import RpcError, StatusCode
 
 from stowage._values import Object, Review, decode, encode
-from stowage.errors import TransportError, transport_error
+from stowage.errors import TransportError, from_rpc_error, transport_error
 from stowage.v1 import storage_pb2 as pb
 
 P = ParamSpec("P")
@@ -73,6 +75,21 @@ class Call(Generic[T]):
 
 def no_result(writes: bool) -> TransportError:
     return transport_error(StatusCode.INTERNAL, "the update ended without a result", writes)
+
+
+@contextmanager
+def awaiting(writes: bool) -> Iterator[None]:
+    """Translates the failure of a wait for grpc.aio, which reports a closed call as if the task were cancelled."""
+    task = asyncio.current_task()
+    cancellations = task.cancelling() if task else 0
+    try:
+        yield
+    except RpcError as error:
+        raise from_rpc_error(error, writes=writes) from None
+    except asyncio.CancelledError:
+        if task is None or task.cancelling() > cancellations:
+            raise
+        raise transport_error(StatusCode.CANCELLED, "the client was closed", writes) from None
 
 
 def method(build: Callable[P, Built], run: Callable[[Owner, Built], T]) -> Callable[Concatenate[Owner, P], T]:

@@ -120,7 +120,7 @@ class Client:
         return watch
 
     def _watch(self, follower: Follower) -> Watch:
-        watch = Watch(self.storage, self._pages, follower)
+        watch = Watch(self.storage, deadline(None, self.timeout), follower)
         self._watches.add(watch)
         return watch
 

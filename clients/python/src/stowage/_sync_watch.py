@@ -1,13 +1,14 @@
 """The blocking client's two watches."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator
-from typing import Any, Self
+from collections.abc import Generator, Iterator
+from typing import Any, Self, cast
 
 import grpc
 
 from stowage._call import Call
 from stowage._follower import Follower
+from stowage._reads import next_page
 from stowage._values import Event, Page, decode_event
 from stowage.errors import StowageError, from_rpc_error
 from stowage.v1 import storage_pb2 as pb
@@ -97,9 +98,9 @@ class WatchStream(_Events):
 class Watch(_Events):
     """A watch that resumes and relists, until it is closed or meets an error that would only come again."""
 
-    def __init__(self, storage: StorageStub, pages: Callable[[Call[Page]], Iterator[Page]], follower: Follower) -> None:
+    def __init__(self, storage: StorageStub, timeout: float | None, follower: Follower) -> None:
         super().__init__(storage)
-        self._pages = pages
+        self._timeout = timeout
         self._follower = follower
         self._events = self._follow()
 
@@ -107,15 +108,32 @@ class Watch(_Events):
     def warnings(self) -> list[str]:
         return self._follower.warnings
 
+    def _list(self) -> list[Page]:
+        """Not the client's own paging, which a close could not cancel."""
+        pages: list[Page] = []
+        call: Call[Page] | None = self._follower.list_call
+        while call:
+            answer = self._call = self._storage.List.future(cast(pb.ListRequest, call.request), timeout=self._timeout)
+            if self._closed.is_set():
+                answer.cancel()
+            try:
+                pages.append(call.read(answer.result()))
+            except grpc.RpcError as error:
+                raise from_rpc_error(error, writes=False) from None
+            call = next_page(call, pages[-1])
+        return pages
+
     def _follow(self) -> Iterator[Event]:
         follower = self._follower
         while not self._closed.is_set():
             failure = None
             try:
                 if follower.must_list:
-                    yield from follower.listed(list(self._pages(follower.list_call)))
+                    yield from follower.listed(self._list())
                 for response in self._responses(follower.watch_request()):
                     yield from follower.received(response)
+            except grpc.FutureCancelledError:
+                return
             except StowageError as error:
                 failure = error
             if not self._closed.is_set():
