@@ -198,6 +198,13 @@ def test_built_in_kinds_take_protobuf_and_strategic_patches(kubectl: Kubectl) ->
     assert (spec["replicas"], containers) == (2, [("c", "old", None), ("a", "new", ["y"]), ("d", "old", None)])
 
 
+def test_advice_to_retry_is_a_header(cluster: Kubectl) -> None:
+    with closing(http.client.HTTPConnection(cluster.address, timeout=PATIENCE)) as connection:
+        connection.request("GET", "/apis/example.com/v1/robots?resourceVersion=999999999")
+        response = connection.getresponse()
+        assert response.getheader("Retry-After") == str(json.load(response)["details"]["retryAfterSeconds"])
+
+
 def test_a_bad_request_gets_a_status(cluster: Kubectl) -> None:
     robots, crd = "/apis/example.com/v1/namespaces/default/robots", "/apis/apiextensions.k8s.io/v1"
     strategic = {"Content-Type": "application/strategic-merge-patch+json"}
@@ -212,6 +219,8 @@ def test_a_bad_request_gets_a_status(cluster: Kubectl) -> None:
         ("DELETE", f"{robots}/first", {}, b'{"dryRun": ["Some"]}', 400),
         ("DELETE", f"{robots}/first", {}, b'{"preconditions": {"uid": "other"}}', 409),
         ("PATCH", f"{crd}/customresourcedefinitions/robots.example.com", strategic, b'{"metadata": 1}', 400),
+        ("PATCH", f"{crd}/customresourcedefinitions/robots.example.com", strategic, b'{"spec": 1e999}', 400),
+        ("DELETE", f"{robots}/first", {}, rb'{"preconditions": {"uid": "\ud800"}}', 400),
     ]:
         with closing(http.client.HTTPConnection(cluster.address, timeout=PATIENCE)) as connection:
             connection.request(method, path, body, headers)

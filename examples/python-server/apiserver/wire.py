@@ -40,7 +40,11 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
             raise refusal(403, "Forbidden", "this server has no authentication, so it answers only as localhost")
         return await handler(request)
     except StowageError as error:
-        return answer(error.status, code=error.http_code)
+        response = answer(error.status, code=error.http_code)
+        # client-go repeats a request, even a write, only if it has this header.
+        if (seconds := error.status.get("details", {}).get("retryAfterSeconds")) and not error.outcome_unknown:
+            response.headers["Retry-After"] = str(seconds)
+        return response
     except web.HTTPError as error:
         failure = refusal(
             error.status, error.reason.replace(" ", ""), f"{request.method} {request.path}: {error.reason}"
@@ -90,6 +94,8 @@ async def text(request: web.Request) -> str:
 async def parsed(request: web.Request) -> Object:
     try:
         body = json.loads(await text(request) or "{}")
+        # Python also reads NaN, infinity and half a surrogate pair, none of which can be sent on.
+        json.dumps(body, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
         raise bad_request(f"the body is not JSON: {error}") from None
     if not isinstance(body, dict):
