@@ -71,6 +71,8 @@ func TestEitherStoreReadsAndWatchesWhatTheOtherWrites(t *testing.T) {
 func TestFilteredPagesAndTheirTokensAreUpstreams(t *testing.T) {
 	t.Parallel()
 	ctx, both := t.Context(), newSideBySide(t)
+	// Otherwise stowage adopts the pods at some time, and that write would fall between two lists.
+	create(t, both.adapter, pod("first", "b"))
 	for i, colour := range "rbbrbrrbbbbbbbbrbrbb" {
 		create(t, both.upstream, pod(fmt.Sprintf("p%02d", i), string(colour)))
 	}
