@@ -142,7 +142,7 @@ impl Job {
             self.report(Step::Needless);
             return Ok(());
         }
-        if let Some(why) = atlas.overlap(party, &target).await? {
+        if let Some(why) = atlas.obstacle(party, &target).await? {
             return Err(checks::refusal(party, why));
         }
         let objects = source.count().await?;

@@ -98,7 +98,10 @@ impl Job {
         if !source.spot.shelf.still_holds(&source.guard).await? {
             return Err(overtaken());
         }
-        let guard = target.shelf.put(&seen.guard, &Fence::Filling { from: source.home.clone() }).await?;
+        let guard = target
+            .shelf
+            .put(&seen.guard, &Fence::Filling { from: source.home.clone(), to: target.location.clone() })
+            .await?;
         if seen.content.is_some() {
             sleep(QUARANTINE).await;
         }

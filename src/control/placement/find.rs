@@ -71,7 +71,7 @@ impl Atlas {
                 Found::Placed(post) if self.enrol(party, &post).await? => return Ok(post),
                 Found::Placed(_) => {}
                 Found::Unclaimed { spot, fence, has_objects } => {
-                    if !has_objects && let Some(why) = self.overlap(party, &spot).await? {
+                    if !has_objects && let Some(why) = self.obstacle(party, &spot).await? {
                         return Err(Status::unavailable(format_args!("{} has no place yet: {why}", party.name())));
                     }
                     // A resource that takes over another's keys takes over their versions.
@@ -91,7 +91,12 @@ impl Atlas {
 
     /// Without the default cluster, a fence is enough to go on serving.
     async fn records_or_fence(&self, party: &Party) -> Result<Result<Vec<Seen<Placement>>, Found>, Status> {
-        let mut records = std::pin::pin!(self.directory.get_each(&party.names));
+        let mut records = std::pin::pin!(async {
+            if !self.has_inherited() {
+                self.inherit().await?;
+            }
+            self.directory.get_each(&party.names).await
+        });
         let failure = match timeout(PATIENCE, &mut records).await {
             Ok(Ok(records)) => return Ok(Ok(records)),
             Ok(Err(error)) => Some(error),
@@ -143,11 +148,7 @@ impl Atlas {
         }
         match posts.into_iter().min_by(|a, b| a.home.lineage.cmp(&b.home.lineage)) {
             Some(post) => Ok(Found::Placed(post)),
-            None if self.has_inherited() => self.search(party, true).await,
-            None => {
-                self.inherit().await?;
-                Box::pin(self.find_by(party, self.directory.get_each(&party.names).await?)).await
-            }
+            None => self.search(party, true).await,
         }
     }
 
@@ -182,7 +183,7 @@ impl Atlas {
                     let (home, is_frozen) = (here(fence.home()), matches!(fence, Fence::Frozen { .. }));
                     return Ok(Some(Post { spot, home, guard, is_frozen }));
                 }
-                Some(fence @ Fence::Filling { from }) if from.is_at_least(&home) => home = fence.pointer(),
+                Some(fence @ Fence::Filling { from, .. }) if from.is_at_least(&home) => home = fence.pointer(),
                 Some(fence @ Fence::Left { to, .. }) if is_ours && !home.is_at_least(to) => home = fence.pointer(),
                 Some(other) if !is_ours && other.is_serving() && party.owns(&other.home().location) => {
                     home = Home { location: spot.location.clone(), ..other.home().clone() };

@@ -27,24 +27,29 @@ impl Atlas {
         if let Some(cluster) = likely.filter(|it| location.is_default_cluster || it.name == location.cluster) {
             return self.spot(cluster, location).map(Some);
         }
+        let mut failure = None;
         for cluster in likely.into_iter().chain(self.existing_clusters().filter(|it| Some(*it) != likely)) {
             let is_hinted = Some(cluster) == likely || cluster.name == location.cluster;
             let spot = self.spot(cluster, location)?;
             let seen = match is_hinted {
-                true => Some(spot.fence().await?),
+                true => spot.fence().await.map_err(|error| failure = Some(error)).ok(),
                 false => timeout(PATIENCE, spot.fence()).await.ok().and_then(Result::ok),
             };
             let is_there = |fence: Fence| match &fence {
                 // The place that was left for this home is not it.
                 Fence::Left { to, .. } if (&to.lineage, to.epoch) == (&home.lineage, home.epoch) => false,
                 _ if is_hinted => fence.lineage() == home.lineage,
+                Fence::Filling { from, to } => {
+                    (&from.lineage, from.epoch.saturating_add(1), &to.endpoints)
+                        == (&home.lineage, home.epoch, &location.endpoints)
+                }
                 _ => fence.is_serving() && fence.home().is_at_least(home),
             };
             if seen.and_then(|seen| seen.content).is_some_and(is_there) {
                 return Ok(Some(spot));
             }
         }
-        likely.map(|cluster| self.spot(cluster, location)).transpose()
+        failure.map_or_else(|| likely.map(|cluster| self.spot(cluster, location)).transpose(), Err)
     }
 
     /// The cluster in which to look for an old copy. Only its fence tells whether that is one.

@@ -143,6 +143,8 @@ pub enum Fence {
     /// A move is copying here, or was.
     Filling {
         from: Home,
+        /// This place, as the mover calls it. A replica that has other names for its cluster knows it by that.
+        to: Location,
     },
     /// For good: whoever finds this completes the move.
     Left {
@@ -157,7 +159,7 @@ impl Fence {
         match self {
             Self::Open { home }
             | Self::Frozen { home }
-            | Self::Filling { from: home }
+            | Self::Filling { from: home, .. }
             | Self::Left { to: home, .. } => home,
         }
     }
@@ -201,10 +203,12 @@ mod tests {
             (&*home.location.directory(), home.offset, leftovers),
             ("/registry/a.io/zones/", 2_000_000_000, vec![])
         );
+        let location = HOME.split_once(r#""location":"#).unwrap().1.strip_suffix('}').unwrap();
+        let filling = format!(r#""state":"filling","from":HOME,"to":{location}"#);
         for (members, expected) in [
             (r#""state":"open","home":HOME"#, Fence::Open { home: home.clone() }),
             (r#""state":"frozen","home":HOME"#, Fence::Frozen { home: home.clone() }),
-            (r#""state":"filling","from":HOME"#, Fence::Filling { from: home.clone() }),
+            (&filling, Fence::Filling { from: home.clone(), to: home.location.clone() }),
             (r#""state":"left","lineage":"cd","to":HOME"#, Fence::Left { lineage: "cd".into(), to: home.clone() }),
         ] {
             assert_eq!(decode::<Fence>(members), expected);

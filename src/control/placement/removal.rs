@@ -24,8 +24,10 @@ impl Control {
         if read().await.is_none() {
             return Ok(());
         }
-        if let Ok(Err(error)) = timeout(displacement::PATIENCE, atlas.inherit()).await {
-            tracing::warn!("a resource that has no record is unavailable: {error}");
+        let Ok(inherited) = timeout(displacement::PATIENCE, atlas.inherit()).await else { return Ok(()) };
+        if let Err(error) = inherited {
+            tracing::warn!("resources are unavailable for now: {error}");
+            return Ok(());
         }
         let Some((_, placements)) = read().await else { return Ok(()) };
         self.placements.mirror.send_replace(Some(placements.clone()));
@@ -58,7 +60,12 @@ impl Control {
                 _ => faults.push(undeclared(name, &home.location)),
             }
         }
-        if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
+        if !faults.is_empty() {
+            return Err(faults.join("; "));
+        }
+        // If this fails, the next start does it.
+        let _ = timeout(PATIENCE, atlas.revive_directory()).await;
+        Ok(())
     }
 
     /// Gives the clusters that `next` lacks, and that have to stay open until their empty resources have followed.
@@ -123,7 +130,7 @@ impl Atlas {
         // What an interrupted move has put there is all that is left, and its fence leads back to the old home.
         let spot = self.wanted_spot(party)?;
         let Seen { content: fence, guard, .. } = spot.fence().await?;
-        if matches!(fence, Some(Fence::Filling { from }) if from.lineage == old.lineage) {
+        if matches!(fence, Some(Fence::Filling { from, .. }) if from.lineage == old.lineage) {
             spot.shelf.put(&guard, &Fence::Left { lineage: old.lineage.clone(), to: home.clone() }).await?;
             tracing::warn!("{} has the partial copy of an interrupted move, at {}", party.name(), home.location);
         }

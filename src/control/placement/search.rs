@@ -14,7 +14,7 @@ use super::find::Found;
 use super::records::{FORMAT, Fence, Home, Location};
 use super::shelf::Seen;
 use super::spot::Spot;
-use crate::backend::{KeyRange, Read};
+use crate::backend::{self, Backend, Entry, KeyRange, Read};
 use crate::control::records::read_folder;
 use crate::object::Status;
 use crate::routing::Cluster;
@@ -73,6 +73,14 @@ impl Atlas {
                 None => is_configured || count == 0 || !self.is_anothers(party, &location),
                 Some(other) => is_configured && !self.is_in_use(other) && (other.is_serving() || count == 0),
             };
+            if is_configured
+                && is_free
+                && count > 0
+                && let Some(why) = self.overlap(party, &spot).await?
+            {
+                otherwise = Err(Status::unavailable(format_args!("{} has no place yet: {why}", party.name())));
+                continue;
+            }
             match &fence.content {
                 _ if is_free && count > 0 => return Ok(Found::Unclaimed { spot, fence, has_objects: true }),
                 _ if is_free && is_configured => otherwise = Ok(Found::Unclaimed { spot, fence, has_objects: false }),
@@ -141,8 +149,11 @@ impl Atlas {
         let (mut rest, mut hits) = (directories.iter().peekable(), Vec::new());
         while let Some((first, _)) = rest.peek() {
             let range = KeyRange { start: first.to_string().into(), end: end.clone() };
-            let mut page = backend.read(Read { limit: Some(1), keys_only: true, ..Read::of(range) }).await.ok()?;
-            let Some(entry) = page.entries.pop() else { break };
+            let Ok(found) = first_key(&*backend, range).await else {
+                hits.extend(scan_each(&*backend, Vec::from_iter(rest)).await?);
+                break;
+            };
+            let Some(entry) = found else { break };
             while let Some((directory, parties)) = rest.next_if(|(directory, _)| directory.as_bytes() <= &entry.key[..])
             {
                 if entry.key.starts_with(directory.as_bytes()) {
@@ -152,6 +163,23 @@ impl Atlas {
         }
         Some(hits)
     }
+}
+
+async fn first_key(backend: &dyn Backend, range: KeyRange) -> Result<Option<Entry>, backend::Error> {
+    Ok(backend.read(Read { limit: Some(1), keys_only: true, ..Read::of(range) }).await?.entries.pop())
+}
+
+/// For an etcd user who may read only some directories, and so no range across them.
+async fn scan_each(backend: &dyn Backend, directories: Vec<(&String, &Vec<usize>)>) -> Option<Vec<usize>> {
+    let mut hits = Vec::new();
+    for (directory, parties) in directories {
+        match first_key(backend, KeyRange::under(directory.as_bytes())).await {
+            Ok(Some(_)) => hits.extend(parties),
+            Ok(None) => {}
+            Err(_) => backend.denies(directory.as_bytes()).await.then_some(())?,
+        }
+    }
+    Some(hits)
 }
 
 fn own_home(party: &Party, spot: &Spot, seen: &Seen<Fence>) -> Option<Home> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -52,11 +51,8 @@ impl Shelf {
 
     /// Gives the guard of what it wrote, or `None` if the record is no longer as it was seen.
     pub async fn put(&self, seen: &Guard, content: &impl Serialize) -> Result<Option<Guard>, Status> {
-        self.put_bytes(seen, Record::encode(FORMAT, content)?).await
-    }
-
-    pub async fn put_bytes(&self, seen: &Guard, value: Bytes) -> Result<Option<Guard>, Status> {
-        let written = self.swap(seen, Mutation::Put { value, ttl: None }).await?;
+        let mutation = Mutation::Put { value: Record::encode(FORMAT, content)?, ttl: None };
+        let written = self.swap(seen, mutation).await?;
         Ok(written.map(|revision| Guard { key: seen.key.clone(), expect: Expect::Modified(revision) }))
     }
 

@@ -96,7 +96,8 @@ impl Judge<'_> {
             (verb, namespace) if namespace.is_empty() || verb.reach() != Reach::Namespace => "cluster-wide".to_owned(),
             (_, namespace) => format!("in the namespace {:?}", shown(namespace)),
         };
-        let what = format!("{} {resource}{slash}{} {place}", wanted.verb.as_str(), shown(wanted.subresource));
+        let named = if wanted.plural.is_empty() { "every resource".to_owned() } else { resource.to_string() };
+        let what = format!("{} {named}{slash}{} {place}", wanted.verb.as_str(), shown(wanted.subresource));
         denial(self.identity, what).about(&resource.group, &resource.plural, &shown(&target.name))
     }
 }

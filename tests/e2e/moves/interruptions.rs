@@ -106,6 +106,18 @@ async fn a_cancelled_move_leaves_the_source_serving_and_a_cleanup_deletes_its_co
 
 #[tokio::test]
 #[ignore = "needs etcd"]
+async fn a_replica_with_other_names_and_addresses_completes_a_decided_move() {
+    let stage = Stage::new().await;
+    drop(stage.stalled(&stage.source, "left").await);
+    stage.source.1.cut();
+    let scene = Scene::embedded().without("b").with("a", &stage.source.0.url()).with("other", &stage.target.0.url());
+    let replica = scene.serve("");
+    replica.add(&["young"]).await;
+    assert_eq!(stage.target.0.names(KEYS).await, ["changed", "deleted", "young"]);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_source_that_is_lost_during_the_copy_can_be_abandoned() {
     let (b, scene) = (Direct::start().await, Scene::embedded());
     let (proxy, direct) = (Proxy::to(&b.url()), scene.clone().with("b", &b.url()));

@@ -101,7 +101,8 @@ async fn no_resource_is_put_inside_or_around_the_keys_that_another_still_has() {
         format!("overrides: [{widgets}, {{resource: gadgets.example.com, resourcePrefix: {gadgets}}}]")
     };
     let before = "overrides: [{resource: widgets.example.com, resourcePrefix: deep/widgets}]";
-    for (keys, has_gadget) in [("deep/widgets/old", true), ("deep/widgets/old", false), ("deep", true)] {
+    for (keys, has_gadget) in [("deep/widgets/old", true), ("deep/widgets/old", false), ("deep", true), ("deep", false)]
+    {
         let replica = Scene::embedded().serve(before);
         let gadgets = replica.objects(GADGETS);
         replica.add(&["w"]).await;
@@ -116,9 +117,10 @@ async fn no_resource_is_put_inside_or_around_the_keys_that_another_still_has() {
         } else {
             gadgets.create(&GADGETS.object("g", json!({}))).await.refused("ServiceUnavailable").mentions(advice);
         }
-        for words in ["move --all", "move --all --cleanup", "move --all", "move --all --cleanup"] {
+        for words in ["move --all", "move --all", "move --all --cleanup", "move --all"] {
             replica.run(words);
         }
+        replica.run("move --all --cleanup").success();
         replica.await_pending_moves(0).await;
         assert_eq!(names(&replica.items().await), ["w"]);
         assert_eq!(gadgets.list().await.unwrap().items.len(), usize::from(has_gadget));

@@ -43,3 +43,19 @@ async fn a_compaction_that_is_denied_is_counted() {
     let series = r#"stowage_compaction_failures_total{cluster="default"}"#;
     eventually("a failure", async || sample(&http(&server, "/metrics").1, series).filter(|count| *count > 0.0)).await;
 }
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_user_who_may_read_only_some_resources_can_tell_that_no_move_is_pending() {
+    let etcd = Etcd::builder().flag("--bcrypt-cost=4").start();
+    let (server, mut root) = confined(&etcd).await;
+    let crds = "/registry/apiextensions.k8s.io/";
+    for keys in ["/registry/_stowage/", "/registry/secrets/", crds] {
+        root.role_grant_permission("stowage", Permission::read_write(keys).with_prefix()).await.unwrap();
+    }
+    let prefix = RoleRevokePermissionOptions::new().with_prefix();
+    root.role_revoke_permission("stowage", "/registry/", Some(prefix)).await.unwrap();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_stowage"));
+    let output = Finished::run(command.args(["move", "--all", "--server", server.address()])).success();
+    assert_eq!(output, "no move is pending\n");
+}

@@ -88,3 +88,63 @@ async fn the_earlier_configuration_does_not_reopen_the_old_copy() {
         assert_eq!(scene.serve("").items().await, objects);
     }
 }
+
+#[tokio::test]
+async fn the_latest_directory_counts_on_the_way_back_and_onward() {
+    for rules in ["", "default: {cluster: c}"] {
+        let scene = Scene::embedded();
+        let scene = scene.clone().in_file("c", &scene.file_of("c")).in_file("lost", &scene.file_of("lost"));
+        let replica = scene.serve("overrides: [{resource: widgets.example.com, cluster: lost}]");
+        replica.add(&["lost"]).await;
+        register(&replica, registration(FLUNDERS, api::Scope::Namespaced)).await.unwrap();
+        drop(replica);
+
+        let scene = scene.without("lost");
+        let replica = scene.serve_with(DEFAULT_B, &["--abandon", "lost"]);
+        let objects = replica.add(&["precious"]).await;
+        let request = api::UnregisterResourceRequest { resource: FLUNDERS.resource() };
+        replica.catalog().unregister_resource(request).await.unwrap();
+        drop(replica);
+
+        let replica = scene.serve(rules);
+        assert_eq!((replica.items().await, replica.place().await), (objects, pending_in("b")), "{rules}");
+        replica.objects(FLUNDERS).list().await.refused("NotFound");
+    }
+}
+
+#[tokio::test]
+async fn an_old_default_that_a_reload_declares_is_taken_over_too() {
+    let scene = Scene::embedded();
+    let objects = scene.seed(ELSEWHERE, &["w"]).await;
+    let replica = scene.without("a").serve(DEFAULT_B);
+    replica.objects(ZONES).add("z", json!({})).await;
+    assert!(replica.items().await.is_empty());
+    replica.reload_as(&scene, DEFAULT_B, "reloaded the configuration").await;
+    replica.await_pending_moves(1).await;
+    assert_eq!(replica.items().await, objects);
+    replica.objects(ZONES).get("z").await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_former_default_waits_for_the_cluster_that_took_over() {
+    let b = Direct::start().await;
+    let scene = Scene::embedded().with("b", &b.url());
+    scene.serve("").objects(ZONES).add("z", json!({})).await;
+    let objects = scene.seed(DEFAULT_B, &["w"]).await;
+    b.etcd.freeze(0);
+    let replica = scene.serve("overrides: [{resource: gadgets.example.com, cluster: b}]");
+    replica.widgets().create(&WIDGETS.object("early", json!({}))).await.refused("ServiceUnavailable");
+    b.etcd.thaw(0);
+    assert_eq!(eventually("b answers", async || replica.widgets().list().await.ok()).await.items, objects);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn the_default_cluster_at_a_second_address_does_not_supersede_itself() {
+    let a = Direct::start().await;
+    let scene = Scene::embedded().with("a", &a.url()).with("b", &a.url().replace("127.0.0.1", "localhost"));
+    let objects = scene.seed("", &["w"]).await;
+    assert_eq!(scene.serve("").items().await, objects);
+    assert_eq!(a.json("/registry/_stowage/directory").await["heir"], Value::Null);
+}
