@@ -12,7 +12,7 @@ impl Atlas {
         Ok(self.live_among(&self.nested_fences(spot).await?, party, spot))
     }
 
-    /// The same, or if they lie inside an old copy, which could then not be deleted.
+    /// The same, or if they lie inside or around an old copy, whose keys could then not be told from theirs.
     pub async fn obstacle(&self, party: &Party, spot: &Spot) -> Result<Option<String>, Status> {
         let (fences, directory) = (self.nested_fences(spot).await?, spot.location.directory());
         if let Some(why) = self.live_among(&fences, party, spot) {
@@ -21,13 +21,13 @@ impl Atlas {
         for fence in fences.iter().filter(|fence| matches!(fence, Fence::Left { .. })) {
             let other = GroupResource::parse(&fence.home().location.stored_as);
             for old in self.directory.get(&other).await?.content.into_iter().flat_map(|it| it.leftovers) {
-                let is_around = directory != old.directory() && directory.starts_with(&old.directory());
-                if is_around
+                let theirs = old.directory();
+                if directory.starts_with(&theirs) != theirs.starts_with(&directory)
                     && self.cluster_of_leftover(&old) == Some(&spot.shelf.cluster)
                     && self.spot(&spot.shelf.cluster, &old)?.count().await? > 0
                 {
                     let advice = format!("`stowage move {other} --cleanup` must come first");
-                    return Ok(Some(format!("{} lies inside an old copy of {other}; {advice}", spot.location)));
+                    return Ok(Some(format!("{} overlaps an old copy of {other}; {advice}", spot.location)));
                 }
             }
         }

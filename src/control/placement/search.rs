@@ -76,7 +76,7 @@ impl Atlas {
             if is_configured
                 && is_free
                 && count > 0
-                && let Some(why) = self.overlap(party, &spot).await?
+                && let Some(why) = self.obstacle(party, &spot).await?
             {
                 otherwise = Err(Status::unavailable(format_args!("{} has no place yet: {why}", party.name())));
                 continue;

@@ -119,6 +119,8 @@ async fn no_resource_is_put_inside_or_around_the_keys_that_another_still_has() {
         }
         for words in ["move --all", "move --all", "move --all --cleanup", "move --all"] {
             replica.run(words);
+            let listed = gadgets.list().await.map(|page| page.items).unwrap_or_default();
+            assert_eq!(listed.len(), usize::from(has_gadget), "{keys}, after {words}");
         }
         replica.run("move --all --cleanup").success();
         replica.await_pending_moves(0).await;
