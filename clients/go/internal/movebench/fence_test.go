@@ -3,6 +3,7 @@ package movebench
 // What the fence adds to a write. stowage cannot write without it, so its transaction is sent to etcd in both forms.
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -68,7 +69,7 @@ func (c fenceCost) print() {
 	// The ranks that enclose the true median 95 times in 100.
 	middle, margin := rounds/2, int(math.Ceil(0.98*math.Sqrt(rounds)))
 	row("Median of %d rounds | | Target | ", rounds)
-	row("---|--:|--:|--:")
+	fmt.Println("|---|--:|--:|--:|")
 	row("Transaction without the fence | %.3f ms | | ", ms(c.bare.median()))
 	row("Transaction with it | %.3f ms | | ", ms(c.fenced.median()))
 	row("Difference within a round | %.3f ms | | ", ms(added[middle]))

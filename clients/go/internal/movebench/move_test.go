@@ -65,7 +65,7 @@ func BenchmarkMove(b *testing.B) {
 	}
 
 	row("%d objects of %d bytes | Move | Plain copy | Target | ", objects, len(object(0)))
-	row("---|--:|--:|--:|--:")
+	fmt.Println("|---|--:|--:|--:|--:|")
 	row("Time | %.1f s | %.1f s | | ", moving.Seconds(), copying.Seconds())
 	row("Objects a second | %.0f | %.0f | | ", objects/moving.Seconds(), objects/copying.Seconds())
 	row("As a ratio to the plain copy | %.2f | 1 | | ", copying.Seconds()/moving.Seconds())
@@ -138,7 +138,9 @@ func copyPlainly(b *testing.B, from, to *clientv3.Client) {
 	}
 }
 
-func row(format string, values ...any) { fmt.Printf("| "+format+" |\n", values...) }
+func row(format string, values ...any) {
+	fmt.Println("|", strings.TrimSpace(fmt.Sprintf(format, values...)), "|")
+}
 
 func verdict(met bool) string {
 	if met {
