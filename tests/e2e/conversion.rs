@@ -163,7 +163,7 @@ fn a_conversion_is_checked_at_load() {
         (
             conversion("a", ("gadget.example.com", "v1"), v2, ""),
             false,
-            ":4: from.resource: gadget.example.com is not in",
+            ":4: from.resource: gadget.example.com is neither built in nor in these files",
         ),
         (conversion("a", ("widgets.example.com", "v1"), v2, ""), false, "do not cohabit"),
     ] {
