@@ -1,6 +1,7 @@
 //! Compacts in turn with every kube-apiserver and stowage on the cluster, through the key that they all share.
 //!
-//! The key's version is the turn. Whoever advances it compacts, to a revision that it saw one interval ago.
+//! The key's version is the turn. A server that finds it as it was one interval ago compacts, to the revision that it
+//! saw then. It advances the key only afterwards, so a server that may not compact takes no turn from the others.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,16 +11,16 @@ use etcd_client::proto::PbKeyValue;
 use etcd_client::{Compare, CompareOp, Txn, TxnOp};
 
 use super::cluster::Cluster;
-use super::failure::Failure;
+use super::failure::{Failure, is_denial};
 use super::kv;
 use crate::backend::{Error, Revision};
 
 pub const KEY: &str = "compact_rev_key";
 
 #[derive(Clone, Copy, Default)]
-pub struct Record {
+struct Record {
     turn: i64,
-    pub compacted: Option<Revision>,
+    compacted: Option<Revision>,
 }
 
 impl Record {
@@ -39,12 +40,17 @@ pub struct Compactor {
 
 impl Compactor {
     pub async fn take_turn(&mut self, cluster: &Cluster) -> Result<(), Error> {
-        let claim = claim(cluster, self.turn, self.seen).await?;
-        self.turn = claim.record.turn;
-        match self.seen.replace(claim.latest) {
-            Some(revision) if claim.won => discard_history(cluster, revision).await,
-            _ => Ok(()),
+        let (record, latest) = read(cluster).await?;
+        let is_free = std::mem::replace(&mut self.turn, record.turn) == record.turn;
+        let Some(revision) = self.seen.replace(latest).filter(|_| is_free) else { return Ok(()) };
+        discard_history(cluster, revision).await?;
+        match advance(cluster, record.turn, revision).await {
+            Ok(record) => self.turn = record.turn,
+            // Under the NOSPACE alarm etcd compacts, but takes no write.
+            Err(Error::Full(_)) => {}
+            Err(error) => return Err(error),
         }
+        Ok(())
     }
 }
 
@@ -65,38 +71,51 @@ pub async fn compact(cluster: &Cluster, revision: Revision) -> Result<(), Error>
         return Ok(());
     }
     discard_history(cluster, revision).await?;
-    let mut record = record(cluster).await?;
-    while record.compacted < Some(revision) {
-        record = claim(cluster, record.turn, Some(revision)).await?.record;
+    let record = async {
+        let mut record = read(cluster).await?.0;
+        while record.compacted < Some(revision) {
+            record = advance(cluster, record.turn, revision).await?;
+        }
+        Ok::<_, Error>(())
+    };
+    // The history is gone, as the caller asked, even if etcd is full or this user may not write the key.
+    if let Err(error) = record.await {
+        tracing::warn!("etcd is compacted to revision {revision}, but {KEY} does not say so: {error}");
     }
     Ok(())
 }
 
-pub async fn record(cluster: &Cluster) -> Result<Record, Error> {
-    let response = cluster.repeatable(|member| async move { member.kv().get(KEY, None).await }).await?;
-    Ok(Record::of(response.0.kvs.first()))
+/// `None` also for a user who is confined to a prefix, since the key has none.
+pub async fn compacted(cluster: &Cluster) -> Result<Option<Revision>, Error> {
+    let read = cluster.repeatable(|member| async move {
+        match member.kv().get(KEY, None).await {
+            Err(error) if is_denial(&error) => Ok(None),
+            response => Ok(Record::of(response?.0.kvs.first()).compacted),
+        }
+    });
+    read.await
 }
 
-struct Claim {
-    won: bool,
-    record: Record,
-    latest: Revision,
+/// With the cluster's latest revision.
+async fn read(cluster: &Cluster) -> Result<(Record, Revision), Error> {
+    let response = cluster.repeatable(|member| async move { member.kv().get(KEY, None).await }).await?.0;
+    Ok((Record::of(response.kvs.first()), kv::revision(response.header.as_ref())))
 }
 
-async fn claim(cluster: &Cluster, turn: i64, revision: Option<Revision>) -> Result<Claim, Error> {
+/// Returns another server's record if that has taken the turn meanwhile.
+async fn advance(cluster: &Cluster, turn: i64, revision: Revision) -> Result<Record, Error> {
     let txn = || {
         Txn::new()
             .when([Compare::version(KEY, CompareOp::Equal, turn)])
-            .and_then([TxnOp::put(KEY, revision.unwrap_or(Revision(0)).to_string(), None)])
+            .and_then([TxnOp::put(KEY, revision.to_string(), None)])
             .or_else([TxnOp::get(KEY, None)])
     };
     let call = cluster.once(|member| async move { member.kv().txn(txn()).await });
     let response = call.await.map_err(Failure::of_write)?.0;
-    let record = match kv::ranges(response.responses).next() {
+    Ok(match kv::ranges(response.responses).next() {
         Some(range) => Record::of(range.kvs.first()),
-        None => Record { turn: turn + 1, compacted: revision },
-    };
-    Ok(Claim { won: response.succeeded, record, latest: kv::revision(response.header.as_ref()) })
+        None => Record { turn: turn + 1, compacted: Some(revision) },
+    })
 }
 
 async fn discard_history(cluster: &Cluster, revision: Revision) -> Result<(), Error> {

@@ -126,7 +126,7 @@ impl Backend for Etcd {
     }
 
     async fn compacted(&self) -> Result<Option<Revision>, Error> {
-        Ok(compaction::record(&self.cluster).await?.compacted)
+        compaction::compacted(&self.cluster).await
     }
 
     fn failed_compactions(&self) -> u64 {

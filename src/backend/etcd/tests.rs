@@ -1,4 +1,6 @@
-use etcd_client::LeaseTimeToLiveOptions;
+use std::process::{Child, Command, Stdio};
+
+use etcd_client::{Client, LeaseTimeToLiveOptions, Permission};
 use futures::StreamExt;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
@@ -6,7 +8,7 @@ use super::compaction::{Compactor, KEY};
 use super::*;
 use crate::backend::Expect;
 use crate::backend::contract::{all, changes, commit, connect, create, eventually, get, next, write};
-use crate::backend::test_etcd::Etcd as Server;
+use crate::backend::test_etcd::{Etcd as Server, Port};
 use crate::backend::test_proxy::Proxy;
 
 const HOUR: Option<Duration> = Some(Duration::from_secs(3600));
@@ -149,7 +151,8 @@ async fn servers_take_turns_to_compact() {
     let mut ours = Compactor::default();
     let readable = async |at| etcd.read(Read { at: Some(Revision(at)), ..all() }).await.is_ok();
     ours.take_turn(&etcd.cluster).await.unwrap();
-    assert_eq!(get(&etcd, KEY).await.unwrap().value, "0");
+    assert_eq!(get(&etcd, KEY).await, None);
+    commit(&etcd, create("/a/w")).await;
 
     // Another server takes this turn, as kube-apiserver would.
     etcd.cluster.members()[0].kv().put(KEY, "1", None).await.unwrap();
@@ -165,6 +168,116 @@ async fn servers_take_turns_to_compact() {
     let _periodic =
         Etcd::new(EtcdOptions { endpoints: server.urls(), tls: EtcdTls::default(), login: None, compaction_interval });
     eventually("periodic compaction", async || !readable(4).await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_user_who_may_not_compact_takes_no_turn() {
+    let server = Server::builder().flag("--bcrypt-cost=4").start();
+    let mut admin = Client::connect(server.urls(), None).await.unwrap();
+    for user in ["root", "confined"] {
+        admin.role_add(user).await.unwrap();
+        admin.user_add(user, user, None).await.unwrap();
+        admin.user_grant_role(user, user).await.unwrap();
+    }
+    admin.role_grant_permission("confined", Permission::read_write(KEY)).await.unwrap();
+    admin.auth_enable().await.unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let [confined, root] = ["confined", "root"].map(|user| {
+        let file = directory.path().join(user);
+        std::fs::write(&file, user).unwrap();
+        let login = Some(EtcdLogin { username_file: file.clone(), password_file: file });
+        Etcd::new(EtcdOptions { endpoints: server.urls(), tls: EtcdTls::default(), login, compaction_interval: None })
+            .unwrap()
+    });
+    let first = commit(&root, create("/a/x")).await;
+    commit(&root, create("/a/y")).await;
+
+    let (mut denied, mut allowed) = (Compactor::default(), Compactor::default());
+    denied.take_turn(&confined.cluster).await.unwrap();
+    allowed.take_turn(&root.cluster).await.unwrap();
+    assert!(unavailable(denied.take_turn(&confined.cluster).await));
+    assert_eq!(root.compacted().await, Ok(None));
+    allowed.take_turn(&root.cluster).await.unwrap();
+    assert_eq!(root.read(Read { at: Some(first), ..all() }).await, Err(Error::Compacted));
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_full_database_is_compacted_in_turn_and_on_request() {
+    let server = Server::builder().flag("--quota-backend-bytes=500000").start();
+    let etcd = connect(server.urls());
+    let (first, second) = (commit(&etcd, create("/a/x")).await, commit(&etcd, create("/a/y")).await);
+    let mut compactor = Compactor::default();
+    compactor.take_turn(&etcd.cluster).await.unwrap();
+    let third = commit(&etcd, create("/a/z")).await;
+    etcd.swap(write("/a/large", Expect::Absent, &"x".repeat(600_000), None)).await.unwrap_err();
+    assert!(matches!(etcd.swap(create("/a/small")).await, Err(Error::Full(_))));
+
+    let read = async |at| etcd.read(Read { at: Some(at), ..all() }).await;
+    assert_eq!((compactor.take_turn(&etcd.cluster).await, read(first).await), (Ok(()), Err(Error::Compacted)));
+    assert_eq!((etcd.compact(third).await, read(second).await), (Ok(()), Err(Error::Compacted)));
+}
+
+/// `etcd grpc-proxy`, which is killed on drop.
+struct GrpcProxy {
+    process: Child,
+    port: Port,
+}
+
+impl GrpcProxy {
+    fn to(server: &Server) -> Self {
+        let port = Port::claim();
+        let process = Command::new(std::env::var_os("STOWAGE_TEST_ETCD").unwrap_or_else(|| "etcd".into()))
+            .env("ETCD_UNSUPPORTED_ARCH", "arm64")
+            .args(["grpc-proxy", "start", "--endpoints", &server.urls()[0]])
+            .args(["--listen-addr", "--advertise-client-url"].map(|flag| format!("{flag}=127.0.0.1:{}", port.number)))
+            .stderr(Stdio::null())
+            .spawn();
+        Self { process: process.unwrap(), port }
+    }
+}
+
+impl Drop for GrpcProxy {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn watches_that_lag_miss_nothing_through_grpc_proxy() {
+    let server = Server::start();
+    let proxy = GrpcProxy::to(&server);
+    let (direct, proxied) = (connect(server.urls()), connect(vec![proxy.port.url("http")]));
+    eventually("the proxy answers", async || proxied.read(all()).await.is_ok()).await;
+    let put = async || {
+        let response = direct.cluster.members()[0].kv().put("/a/x", "", None).await.unwrap();
+        kv::revision(response.0.header.as_ref())
+    };
+    for (range, lags) in [(all().range, &[2500, 1200, 300][..]), (KeyRange::single(b"/a/x"), &[2500])] {
+        // The proxy merges the others with this one, which is up to date.
+        let mut current = proxied.watch(range.clone(), put().await).await.unwrap();
+        futures::stream::iter(0..2500).map(|_| put()).buffer_unordered(32).count().await;
+        let latest = changes(&mut *current, 2500).await[2499].revision.0;
+        let mut watches = Vec::new();
+        for lag in lags {
+            watches.push((latest - lag, proxied.watch(range.clone(), Revision(latest - lag)).await.unwrap()));
+        }
+        let mut seen = Vec::new();
+        for (_, watch) in &mut watches {
+            seen.push(changes(&mut **watch, 1).await);
+        }
+        let last = put().await;
+        for ((after, mut watch), mut seen) in watches.into_iter().zip(seen) {
+            while seen[seen.len() - 1].revision < last {
+                seen.extend(changes(&mut *watch, 1).await);
+            }
+            let is_whole = seen.iter().map(|change| change.revision.0).eq(after + 1..=last.0);
+            assert!(is_whole, "{range:?}: {} of {} changes", seen.len(), last.0 - after);
+        }
+    }
 }
 
 #[tokio::test]

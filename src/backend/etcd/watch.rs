@@ -2,6 +2,9 @@
 //!
 //! Old releases of etcd skip events of a stream that backs up. So a task reads the stream at once, and when the queue
 //! is full it closes the stream, and opens another when there is room.
+//!
+//! etcd sends a watcher that lags only some of its events, under the current revision's header. etcd's grpc-proxy trusts
+//! that header, and merges the watcher with those of the same range that are up to date, which skips the other events.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -28,6 +31,8 @@ const OUTAGE: Duration = Duration::from_secs(5);
 const RESUME_PAUSE: Duration = Duration::from_millis(100);
 /// A stream that lasts this long has ended the outage.
 const STABLE: Duration = Duration::from_secs(1);
+/// The most revisions that etcd puts in one response.
+const BATCH_REVISIONS: usize = 1000;
 
 /// An update with the room that it takes up in the queue, or the end of the watch.
 type Queued = Result<(Update, OwnedSemaphorePermit), Error>;
@@ -148,6 +153,7 @@ impl Session {
         let version = Version::parse(status.as_ref().map_or("unknown", |status| status.version.as_str()));
         // Starting one revision early turns a deletion that compaction would hide into an error.
         let start = after.0.saturating_add(version.keeps_every_event().into()).max(1);
+        let end = unshared_end(key, end);
         let options =
             WatchOptions::new().with_range(end).with_start_revision(start).with_prev_key().with_progress_notify();
         let mut client = member.client().watch_client().max_decoding_message_size(usize::MAX);
@@ -161,8 +167,20 @@ impl Session {
     }
 }
 
+/// An end for a directory's range that no other watcher has, and that leaves out no key that is UTF-8.
+///
+/// A watcher that grpc-proxy has merged with one that lags loses events too, and no response to it shows that.
+fn unshared_end(start: &[u8], end: &[u8]) -> Vec<u8> {
+    match start.strip_suffix(b"/").is_some_and(|stem| end.strip_suffix(b"0") == Some(stem)) {
+        true => [start, &[0xff; 4], &rand::random::<[u8; 8]>()].concat(),
+        false => end.to_vec(),
+    }
+}
+
 enum Interruption {
     Lost(Error),
+    /// The last response was cut short, so the stream may skip what follows.
+    Lagging,
     QueueFull(Update),
     Compacted,
 }
@@ -191,6 +209,7 @@ impl Follower {
             }
             match interruption {
                 Interruption::Compacted => return Error::Compacted,
+                Interruption::Lagging => outage_began = None,
                 Interruption::QueueFull(update) => {
                     let room = self.room.clone().acquire_many_owned(weight(&update)).await;
                     let _ = self.queue.send(Ok((update, room.expect("the semaphore is never closed"))));
@@ -267,6 +286,8 @@ impl Follower {
     fn deliver(&mut self, response: PbWatchResponse) -> Result<(), Interruption> {
         let latest = kv::revision(response.header.as_ref());
         self.reached = self.reached.max(latest);
+        let revision_of = |event: &PbEvent| event.kv.as_ref().map(|kv| kv.mod_revision);
+        let revisions = response.events.chunk_by(|a, b| revision_of(a) == revision_of(b)).count();
         let update = if response.events.is_empty() {
             // A member that lags can report less than another has delivered.
             self.delivered = self.delivered.max(latest);
@@ -281,7 +302,7 @@ impl Follower {
             return Err(Interruption::QueueFull(update));
         };
         let _ = self.queue.send(Ok((update, room)));
-        Ok(())
+        if revisions >= BATCH_REVISIONS && self.delivered < latest { Err(Interruption::Lagging) } else { Ok(()) }
     }
 }
 
