@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 from kubelet import Files, Pod
-from processes import program, server
-from rendering import Manifest, backup_job, chart, compose_services, image_instruction, kustomize, only
+from processes import lacks, program, server
+from rendering import Manifest, backup_job, chart, chart_with, compose_services, image_instruction, kustomize, only
 from sandbox import ISTIO_ADDRESS, POD_ADDRESS, Container, Mount, Running, Sandbox, has_namespaces
 
 Flags = list[str | Path]
@@ -95,6 +95,15 @@ def test_the_chart_keeps_embedded_objects_on_the_volume(
     assert (pod.volumes["data"] / "main.redb").exists()
 
 
+def test_without_authorization_the_chart_serves_every_certificate(
+    sandbox: Sandbox, pki: Path, provided: dict[str, Files]
+) -> None:
+    manifests = chart_with("embedded", {"authorization": {"enabled": False, "rules": []}})
+    pod = Pod(sandbox, manifests, provided)
+    pod.start()
+    assert create(sandbox, certificate(pki, "stranger"), f"{POD_ADDRESS}:{service_port(pod, manifests)}") == "OK"
+
+
 def test_the_jobs_save_and_restore_the_volume(sandbox: Sandbox, pki: Path, provided: dict[str, Files]) -> None:
     pod = Pod(sandbox, chart("embedded"), provided)
     pod.volumes |= {"backups": sandbox.directory(), "client": sandbox.directory()}
@@ -148,7 +157,7 @@ def test_the_chart_believes_only_the_proxy(
     refusal = create(sandbox, [*flags], f"127.0.0.1:{port}")
     assert "PermissionDenied" in refusal or "Unauthenticated" in refusal, refusal
     if not has_namespaces():
-        pytest.skip("a call from the proxy's address needs a private network")
+        lacks("a private network, to call from the proxy's address")
     # A connection to a local address comes from that address.
     assert create(sandbox, [*flags], f"{proxy}:{port}") == "OK"
 
@@ -175,7 +184,7 @@ def test_the_frontend_reaches_its_sidecar(sandbox: Sandbox, provided: dict[str, 
 @pytest.mark.parametrize("name", ["embedded", "sidecar"])
 def test_probes_pass_over_ipv6(sandbox: Sandbox, provided: dict[str, Files], name: str) -> None:
     if not has_namespaces():
-        pytest.skip("listening on every address needs a private network")
+        lacks("a private network, to listen on every address")
     Pod(sandbox, kustomize() if name == "sidecar" else chart(name), provided).start()
     assert sandbox.fetch("http://[::1]:7380/readyz")
 

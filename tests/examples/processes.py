@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 import pytest
 
@@ -26,9 +27,14 @@ def program(name: str, variable: str = "") -> str:
     """Finds a program by its variable or on the PATH. Without it the test is skipped, or fails in CI."""
     if found := shutil.which(os.environ.get(variable, name)):
         return found
+    lacks(name)
+
+
+def lacks(what: str) -> NoReturn:
+    """Skips the test, or fails it in CI."""
     if os.environ.get("CI") == "true":
-        pytest.fail(f"CI may not skip a test: there is no {name}")
-    pytest.skip(f"needs {name}")
+        pytest.fail(f"CI may not skip a test, and this one needs {what}")
+    pytest.skip(f"needs {what}")
 
 
 def run(command: Command, directory: Path, seconds: int = PATIENCE_SECONDS) -> str:
