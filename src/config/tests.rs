@@ -86,7 +86,7 @@ fn an_empty_field_inherits_and_a_zero_ttl_does_not() {
 }
 
 #[test]
-fn the_flag_replaces_the_default_servers_and_other_clusters_borrow_its_credentials() {
+fn the_flag_replaces_the_default_servers_and_other_clusters_borrow_its_ca() {
     let text = format!(
         "{HEAD}default: {{cluster: a}}\nclusters:\n\
          - {{name: a, etcd: {{servers: [old], tls: {{caFile: ca.crt}}, compactionInterval: 0}}}}\n\

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::credentials::Credentials;
+use super::credentials::{Credentials, Shared};
 use super::values::{Endpoint, Scheme};
 use super::{BUILT_IN, source};
 use crate::catalog::fields::suggest;
@@ -56,7 +56,7 @@ impl Clusters {
         if declared.is_empty() || flags.kubeadm.is_some() {
             declared.push(DeclaredCluster::implicit());
         }
-        let (mut shared, mut interval) = (Credentials::default(), Some(DEFAULT_COMPACTION_INTERVAL));
+        let (mut shared, mut interval) = (Shared::default(), Some(DEFAULT_COMPACTION_INTERVAL));
         if let Some(name) = &mut default_name
             && let Some(cluster) = declared.iter_mut().find(|cluster| cluster.name == name.value)
         {
@@ -64,7 +64,10 @@ impl Clusters {
                 cluster.replace_servers(servers);
                 name.source = servers.by.source();
             }
-            (shared, interval) = cluster.take_flags(flags, report);
+            (shared.default, interval) = cluster.take_flags(flags, report);
+            if let Some(DeclaredKind::Etcd { servers, .. }) = &cluster.kind {
+                shared.default_servers = servers.clone();
+            }
         }
         let by_name = declared.iter().map(|cluster| (cluster.name.clone(), cluster.settle(&shared, inputs, report)));
         let mut clusters = Self { default: None, by_flag: Vec::new(), by_name: by_name.collect() };
@@ -72,7 +75,7 @@ impl Clusters {
             let kind =
                 DeclaredKind::Etcd { servers: servers.clone(), tls: None, login: None, compaction_interval: interval };
             let cluster = DeclaredCluster { name: clusters.free_name(), place: by.place.clone(), kind: Some(kind) };
-            if let Some(settled) = cluster.settle(&shared, inputs, report) {
+            if let Some(settled) = cluster.settle(&shared.with_overrides(flags), inputs, report) {
                 let value = clusters.add_once(settled);
                 clusters.by_flag.push((resource.clone(), Given { value, by: by.clone() }));
             }
@@ -186,7 +189,7 @@ impl DeclaredCluster {
         });
     }
 
-    /// Lays the flags over the default cluster, and gives what other clusters take from it.
+    /// Lays the flags over the default cluster, and gives its credentials and its compaction interval.
     fn take_flags(&mut self, flags: &Settings, report: &mut Report) -> (Credentials, Option<Duration>) {
         let (credentials, interval) = match &mut self.kind {
             Some(DeclaredKind::Etcd { tls, login, compaction_interval, .. }) => {
@@ -211,12 +214,22 @@ impl DeclaredCluster {
         (credentials, *interval)
     }
 
-    fn settle(&self, shared: &Credentials, inputs: &Inputs, report: &mut Report) -> Option<Arc<Cluster>> {
+    fn settle(&self, shared: &Shared, inputs: &Inputs, report: &mut Report) -> Option<Arc<Cluster>> {
         let kind = match self.kind.clone()? {
             DeclaredKind::Etcd { servers, tls, login, compaction_interval } => {
-                // A cluster with any credentials of its own is never sent the default cluster's password.
-                let login = login.or_else(|| shared.login.clone().filter(|_| tls.is_none()));
-                let (servers, tls) = self.connection(&servers, tls, &shared.tls, report)?;
+                let (lent, is_withheld) = if tls.is_none() { shared.lend_to(&servers) } else { Default::default() };
+                // Going on without it would fail at the handshake, or turn an endpoint without a scheme to plain text.
+                if is_withheld && servers.iter().all(|server| server.scheme != Some(Scheme::Http)) {
+                    let message = format!(
+                        "cluster {:?} has no tls, and the default cluster's client certificate is not shown to other servers",
+                        self.name
+                    );
+                    let advice = "declare the cluster with a tls of its own, which may name the same files";
+                    report.error(self.place.says(message).suggesting(advice.to_owned()));
+                    return None;
+                }
+                let login = login.or(lent.login);
+                let (servers, tls) = self.connection(&servers, tls, &lent.tls, report)?;
                 ClusterKind::Etcd { servers, tls, login, compaction_interval }
             }
             DeclaredKind::Embedded { path, compaction_interval } => {

@@ -1,7 +1,9 @@
-//! What a cluster shows to etcd, once the flags are laid over the files.
+//! What a cluster shows to etcd, once the flags are laid over the files. A password or a client certificate goes only
+//! to the servers that it was given for.
 
 use std::path::PathBuf;
 
+use super::values::Endpoint;
 use crate::config::diagnostic::Report;
 use crate::config::flags::{Given, Settings};
 use crate::routing::{Login, Tls};
@@ -12,6 +14,34 @@ type FileFlag = Option<Given<Option<PathBuf>>>;
 pub struct Credentials {
     pub tls: Tls,
     pub login: Option<Login>,
+}
+
+/// The default cluster's credentials, as far as another cluster may use them.
+#[derive(Clone, Default)]
+pub struct Shared {
+    pub default: Credentials,
+    pub default_servers: Vec<Endpoint>,
+    pub lends_certificate: bool,
+    pub lends_login: bool,
+}
+
+impl Shared {
+    /// As for kube-apiserver, what the flags give is also for the servers of `--etcd-servers-overrides`.
+    pub fn with_overrides(&self, flags: &Settings) -> Self {
+        let (lends_certificate, lends_login) = (flags.cert_file.is_some(), flags.password_file.is_some());
+        Self { lends_certificate, lends_login, ..self.clone() }
+    }
+
+    /// For a cluster without `tls` of its own. True beside them if a client certificate is withheld.
+    pub fn lend_to(&self, servers: &[Endpoint]) -> (Credentials, bool) {
+        let is_same_etcd = servers.iter().all(|server| self.default_servers.contains(server));
+        let Credentials { mut tls, login } = self.default.clone();
+        let is_withheld = tls.cert_file.is_some() && !is_same_etcd && !self.lends_certificate;
+        if is_withheld {
+            (tls.cert_file, tls.key_file) = (None, None);
+        }
+        (Credentials { tls, login: login.filter(|_| is_same_etcd || self.lends_login) }, is_withheld)
+    }
 }
 
 impl Credentials {

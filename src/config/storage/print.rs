@@ -54,7 +54,7 @@ fn cluster(Cluster { name, kind }: &Cluster) -> Value {
             json!({"name": name, "embedded": {"path": path(file), "compactionInterval": duration(*compaction_interval)}})
         }
         ClusterKind::Etcd { servers, tls, login, compaction_interval } => {
-            // `tls` is written even if empty, or the cluster would take the default one's credentials.
+            // `tls` is written even if empty, or the cluster would take the default one's `caFile`.
             let [ca, cert, key] = [&tls.ca_file, &tls.cert_file, &tls.key_file].map(|file| file.as_ref().map(path));
             let auth = login
                 .as_ref()
