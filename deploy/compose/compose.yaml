@@ -2,7 +2,7 @@
 name: stowage
 
 x-etcd: &etcd
-  image: gcr.io/etcd-development/etcd:v3.6.5
+  image: gcr.io/etcd-development/etcd:v3.6.17
   entrypoint: [/usr/local/bin/etcd]
   networks: [etcd]
   restart: unless-stopped

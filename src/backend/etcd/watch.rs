@@ -116,9 +116,9 @@ struct Session {
 impl Session {
     async fn open(cluster: &Cluster, range: &KeyRange, after: Revision) -> Result<Self, Error> {
         let session = cluster.repeatable(|member| Self::open_on(member, &cluster.lineage, range, after)).await?;
-        if !session.version.keeps_every_event() && !cluster.warned_of_version.swap(true, Relaxed) {
+        if !session.version.is_advised() && !cluster.warned_of_version.swap(true, Relaxed) {
             tracing::warn!(
-                "etcd at {} is of a release that can lose watch events; use 3.4.36, 3.5.18, 3.6 or later",
+                "etcd at {} is of a release that can answer with stale data; use 3.4.42, 3.5.28, 3.6.9 or later",
                 session.member.url
             );
         }
