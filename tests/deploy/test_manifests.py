@@ -166,9 +166,17 @@ def test_an_embedded_cluster_has_one_process_and_outlives_the_release() -> None:
     assert only(manifests, "PersistentVolumeClaim")["metadata"]["annotations"] == {"helm.sh/resource-policy": "keep"}
 
 
-def test_writes_can_be_audited_without_authorization() -> None:
-    manifests = chart_with("mtls", {"authorization": {"enabled": False, "rules": []}, "audit": {"writes": True}})
-    assert server_configuration(manifests)["audit"] == {"writes": True}
+@pytest.mark.parametrize(("audit", "writes"), [({}, False), ({"writes": True}, True)])
+def test_without_authorization_writes_are_audited_only_on_request(audit: Manifest, writes: bool) -> None:
+    manifests = chart_with("mtls", {"authorization": {"enabled": False, "rules": []}, "audit": audit})
+    assert server_configuration(manifests)["audit"] == {"writes": writes}
+
+
+@pytest.mark.parametrize(("name", "proxy_ports"), [("linkerd", [4143]), ("istio", []), ("mtls", [])])
+def test_the_network_policy_lets_in_linkerds_own_port(name: str, proxy_ports: list[int]) -> None:
+    manifests = chart_with(name, {"networkPolicy": {"monitoring": [{"podSelector": {}}]}})
+    ports = [[it["port"] for it in rule["ports"]] for rule in only(manifests, "NetworkPolicy")["spec"]["ingress"]]
+    assert ports == [[7379, *proxy_ports], [7380, *proxy_ports]]
 
 
 def test_istio_demands_an_identity_and_repeats_no_call() -> None:
@@ -184,7 +192,7 @@ def test_istio_demands_an_identity_and_repeats_no_call() -> None:
         ({"storage": {"default": {"prefix": "/elsewhere"}}}, False),
         ({"audit": {"writes": False}}, False),
         ({"logging": {"format": "text"}}, True),
-        ({"authorization": {"enabled": False, "rules": []}}, True),
+        ({"authorization": {"enabled": False, "rules": []}}, False),
     ],
 )
 def test_pods_roll_only_for_what_is_not_reloaded(changes: Manifest, rolls: bool) -> None:

@@ -44,7 +44,7 @@ clusters:
         keyFile: /etc/stowage/secrets/{{ . }}/tls.key
         {{- end }}
       {{- else }}
-      tls: {} {{- /* Or it would be given the default cluster's credentials. */}}
+      tls: {} {{- /* Or it would be given the default cluster's CA. */}}
       {{- end }}
       {{- with .authSecret }}
       auth:
@@ -68,5 +68,10 @@ apiVersion: server.stowage.dev/v1
 kind: AuthorizationPolicy
 metadata: {name: from-values}
 rules:
+  {{- if .Values.authorization.enabled }}
   {{- toYaml .Values.authorization.rules | nindent 2 }}
+  {{- else }}
+  {{- /* The server does not leave loopback without a policy. */}}
+  - {identities: ["*"], verbs: ["*"], resources: ["*"], namespaces: ["*"]}
+  {{- end }}
 {{- end }}

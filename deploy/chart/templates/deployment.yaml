@@ -24,9 +24,8 @@ spec:
       {{- end }}
       labels:
         {{- merge $labels .Values.podLabels | toYaml | nindent 8 }}
-      {{- /* Only what takes a restart rolls the Pods, as the loss of the policy does. A reload, unlike a start, refuses to hide objects. */}}
-      {{- $atStart := list (include "stowage.serverConfiguration" .) .Values.authorization.enabled }}
-      {{- $checksum := dict "stowage.dev/server-checksum" (toJson $atStart | sha256sum) }}
+      {{- /* Only what takes a restart rolls the Pods. A reload, unlike a start, refuses to hide objects. */}}
+      {{- $checksum := dict "stowage.dev/server-checksum" (include "stowage.serverConfiguration" . | sha256sum) }}
       annotations:
         {{- merge $checksum .Values.podAnnotations (include "stowage.meshAnnotations" . | fromYaml) | toYaml | nindent 8 }}
     spec:

@@ -1,5 +1,7 @@
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}
+{{- /* Linkerd's proxy can address its peer's inbound port, in place of the application's. */}}
+{{- $proxyPort := ternary ", {port: 4143, protocol: TCP}" "" (eq $.Values.authentication.mode "linkerd") }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -11,7 +13,7 @@ spec:
   policyTypes: [Ingress{{ if .egress }}, Egress{{ end }}]
   {{- /* A rule with an empty `from` would let everyone in. The kubelet's probes need no rule. */}}
   ingress:
-    - ports: [{port: 7379, protocol: TCP}]
+    - ports: [{port: 7379, protocol: TCP}{{ $proxyPort }}]
       from:
         {{- with .clients }}
         {{- toYaml . | nindent 8 }}
@@ -20,7 +22,7 @@ spec:
             matchLabels: {stowage.dev/client: "true"}
         {{- end }}
     {{- with .monitoring }}
-    - ports: [{port: 7380, protocol: TCP}]
+    - ports: [{port: 7380, protocol: TCP}{{ $proxyPort }}]
       from:
         {{- toYaml . | nindent 8 }}
     {{- end }}
