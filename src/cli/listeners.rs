@@ -19,7 +19,7 @@ pub struct ListenerArgs {
     /// Let in only clients with a certificate from a CA in this PEM file
     #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
     client_ca_file: Option<PathBuf>,
-    /// Serve callers without an identity, also off loopback or behind a proxy
+    /// Serve callers without an identity, also other users of this host, off loopback, or behind a proxy
     #[arg(long)]
     allow_unauthenticated: bool,
 }

@@ -8,6 +8,7 @@ mod config;
 mod configuration;
 mod delete;
 mod explain;
+mod forget_policy;
 mod get;
 mod items;
 mod json_text;
@@ -69,6 +70,8 @@ enum Command {
     Backup(backup::BackupArgs),
     /// Make an embedded cluster's data file from a backup, without a server
     Restore(restore::RestoreArgs),
+    /// Let an installation that has had an AuthorizationPolicy run without one, given its configuration
+    ForgetPolicy(forget_policy::ForgetPolicyArgs),
     /// Print objects
     Get(get::GetArgs),
     /// Print objects, and then each change to them
@@ -139,6 +142,7 @@ pub fn main() -> ExitCode {
         Command::Move(args) => block_on(async || moves::relocate(args).await),
         Command::Backup(args) => block_on(async || backup::backup(args).await),
         Command::Restore(args) => restore::restore(args),
+        Command::ForgetPolicy(args) => block_on(async || forget_policy::forget_policy(args).await),
         Command::Get(args) => block_on(async || get::get(args).await),
         Command::Watch(args) => block_on(async || watch::watch(args).await),
         Command::Apply(args) => block_on(async || apply::apply(args).await),

@@ -150,7 +150,10 @@ impl Server {
         for settings in listeners {
             server.securities.push(settings.security());
             let address = settings.address.clone();
-            let listener = match Listener::bind(settings).await {
+            if matches!(address, ListenAddress::Tcp(_)) {
+                server.observatory.health.note_tcp_listener();
+            }
+            let listener = match Listener::bind(settings, server.control.snapshot().policy.is_some()).await {
                 Ok(listener) => listener,
                 Err(error) => {
                     server.close().await;

@@ -8,8 +8,8 @@ use futures::future::join_all;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
-use super::Control;
 use super::stored_crds::Progress;
+use super::{Control, POLICY_IS_MISSING, PolicyRecord};
 use crate::backend::{Backend, EndpointHealth};
 use crate::routing::Cluster;
 
@@ -36,6 +36,7 @@ pub struct Health {
 #[derive(Default)]
 pub struct State {
     is_draining: bool,
+    serves_tcp: bool,
     has_tried_definitions: bool,
     clusters: BTreeMap<String, Verdict>,
 }
@@ -57,16 +58,40 @@ impl Health {
         if self.state.borrow().is_draining { Verdict::Down("the server is stopping".to_owned()) } else { Verdict::Up }
     }
 
-    /// Up after a failed try too: their cluster is down, and the others must be served.
+    /// Down until the default cluster has answered once, so that a rollout with a wrong endpoint stops at its first
+    /// replica. A later outage changes nothing, and nor does one of the CRDs' own cluster: the others must be served.
     pub fn definitions(&self) -> Verdict {
-        if self.state.borrow().has_tried_definitions { Verdict::Up } else { Verdict::Pending }
+        match (self.state.borrow().has_tried_definitions, self.control.registrations.is_loaded()) {
+            (false, _) => Verdict::Pending,
+            (true, false) => Verdict::Down("this server has never reached its default cluster".to_owned()),
+            (true, true) => Verdict::Up,
+        }
+    }
+
+    pub fn note_tcp_listener(&self) {
+        self.state.send_modify(|state| state.serves_tcp = true);
+    }
+
+    /// Down while the calls on a TCP listener are refused for want of a policy.
+    pub fn policy(&self) -> Verdict {
+        if !self.state.borrow().serves_tcp || self.control.snapshot().policy.is_some() {
+            return Verdict::Up;
+        }
+        match self.control.policy_record() {
+            PolicyRecord::Absent => Verdict::Up,
+            PolicyRecord::Loading => Verdict::Pending,
+            PolicyRecord::Unreadable(_) => {
+                Verdict::Down("it is not known whether the installation needs one".to_owned())
+            }
+            PolicyRecord::Present => Verdict::Down(POLICY_IS_MISSING.to_owned()),
+        }
     }
 
     pub fn server(&self) -> Verdict {
-        match self.shutdown() {
-            Verdict::Up => self.definitions(),
-            down => down,
-        }
+        [self.shutdown(), self.definitions(), self.policy()]
+            .into_iter()
+            .find(|it| *it != Verdict::Up)
+            .unwrap_or(Verdict::Up)
     }
 
     pub fn start_probes(&self) {
@@ -92,13 +117,26 @@ impl Health {
     }
 
     pub async fn follow(self: Arc<Self>) {
-        tokio::join!(self.follow_definitions(), self.follow_clusters());
+        tokio::join!(self.follow_definitions(), self.follow_policy(), self.follow_clusters());
     }
 
     async fn follow_definitions(&self) {
         let _ = self.control.crds.subscribe().wait_for(|progress| !matches!(progress, Progress::Loading)).await;
         self.control.registrations.until_tried().await;
         self.state.send_modify(|state| state.has_tried_definitions = true);
+        self.control.registrations.until_loaded().await;
+        self.state.send_modify(|_| ());
+    }
+
+    async fn follow_policy(&self) {
+        let (mut snapshots, mut record) = (self.control.changes(), self.control.policy_record.subscribe());
+        loop {
+            self.state.send_modify(|_| ());
+            tokio::select! {
+                _ = snapshots.changed() => {}
+                _ = record.changed() => {}
+            }
+        }
     }
 
     async fn follow_clusters(&self) {

@@ -10,6 +10,7 @@ mod files;
 mod health;
 mod moves;
 mod placement;
+mod policy_record;
 mod published;
 mod records;
 mod registrations;
@@ -44,6 +45,7 @@ use crd_writes::CrdWarden;
 pub use health::{Health, Verdict};
 pub use moves::{Order, Report, Step};
 pub use placement::Location;
+pub use policy_record::{POLICY_IS_MISSING, PolicyRecord, forget_policy};
 use published::Published;
 pub use reload::ConfigState;
 use reload::Sources;
@@ -69,6 +71,7 @@ pub struct Control {
     home: watch::Sender<records::Home>,
     registrations: records::Folder,
     placements: placement::State,
+    policy_record: watch::Sender<PolicyRecord>,
 }
 
 pub struct Options {
@@ -109,7 +112,11 @@ impl Control {
             }
             spawn(stored_crds::follow(control.clone()).boxed());
             spawn(records::follow(control.clone(), |control| &control.registrations).boxed());
-            control.check_placements_at_start(&abandoned).await
+            spawn(policy_record::follow(control.clone()).boxed());
+            // So that the first calls are not refused, and a policy is recorded before it has guarded anything.
+            let record =
+                tokio::time::timeout(LOAD_PATIENCE, policy_record::until_tried(control.policy_record.subscribe()));
+            tokio::join!(control.check_placements_at_start(&abandoned), record).0
         };
         if let Err(why) = prepare.await {
             stopping.cancel();
@@ -137,6 +144,7 @@ impl Control {
             home: watch::Sender::new(records::Home::of(&configured.rules)),
             registrations: registrations::folder(),
             placements: Default::default(),
+            policy_record: watch::Sender::new(PolicyRecord::Loading),
             published: ArcSwap::from_pointee(Published::new(configured.clone(), Vec::new())),
             clusters,
             sources: Sources {
@@ -163,6 +171,10 @@ impl Control {
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.published.load().snapshot.clone()
+    }
+
+    pub fn policy_record(&self) -> PolicyRecord {
+        self.policy_record.borrow().clone()
     }
 
     /// The snapshot once the stored CRDs and the registrations are in it, or without them if they do not load soon.

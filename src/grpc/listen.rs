@@ -1,6 +1,7 @@
 //! Accepts connections and serves HTTP/2 on them, until the server stops.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
@@ -10,21 +11,22 @@ use hyper::server::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
-use super::access::Peer;
+use super::access::{OtherUser, Peer};
 use super::preface::Prefaced;
 use super::tls::Tls;
 use super::{ListenAddress, Stack, tls_faults};
 use crate::coalesce::Coalesced;
-use crate::config::server::ListenerSettings;
+use crate::config::server::{Exposure, ListenerSettings};
 
 /// Finds the connections of clients that vanished, and with them their watches.
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
+const MIN_RESETS: usize = 10_000;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 pub struct Listener {
@@ -40,17 +42,16 @@ enum Socket {
 }
 
 impl Listener {
-    /// Refuses to be reachable from other hosts by callers whom it cannot tell apart, unless `settings` allow that.
-    pub async fn bind(settings: ListenerSettings) -> io::Result<Self> {
+    /// Refuses to be reachable from other hosts by callers who could all do everything, unless `settings` allow that.
+    pub async fn bind(settings: ListenerSettings, has_policy: bool) -> io::Result<Self> {
         let (address, socket) = match &settings.address {
             ListenAddress::Tcp(address) => {
                 let tls = settings.tls.as_ref().map(Tls::load).transpose().map_err(io::Error::other)?;
                 let resolved: Vec<_> = tokio::net::lookup_host(address).await?.collect();
-                if !settings.may_leave_loopback() && resolved.iter().any(|it| !it.ip().to_canonical().is_loopback()) {
-                    return Err(io::Error::other(
-                        "it is not on loopback, and authenticates no client; give a client CA (--client-ca-file), \
-                         declare a proxy, or say --allow-unauthenticated",
-                    ));
+                if let Some(Exposure { cause, remedy }) = settings.exposure(has_policy)
+                    && resolved.iter().any(|it| !it.ip().to_canonical().is_loopback())
+                {
+                    return Err(io::Error::other(format!("it is not on loopback, and {cause}; {remedy}")));
                 }
                 let socket = TcpListener::bind(&resolved[..]).await?;
                 (ListenAddress::Tcp(socket.local_addr()?.to_string()), Socket::Tcp(socket, tls.map(Arc::new)))
@@ -67,7 +68,8 @@ impl Listener {
 
     /// For the admin endpoints, which probes reach from anywhere.
     pub async fn bind_open(address: &ListenAddress) -> io::Result<Self> {
-        Self::bind(ListenerSettings { allows_unauthenticated: true, ..ListenerSettings::at(address.clone()) }).await
+        Self::bind(ListenerSettings { allows_unauthenticated: true, ..ListenerSettings::at(address.clone()) }, false)
+            .await
     }
 
     pub async fn serve(self, stack: Stack, tasks: TaskTracker, stopping: CancellationToken) {
@@ -90,7 +92,7 @@ impl Listener {
     }
 
     /// For a caller that speaks another protocol.
-    pub(super) async fn next_stream(&self) -> io::Result<Either<tokio::net::TcpStream, tokio::net::UnixStream>> {
+    pub(super) async fn next_stream(&self) -> io::Result<Either<TcpStream, tokio::net::UnixStream>> {
         Ok(match &self.socket {
             Socket::Tcp(listener, _) => Either::Left(listener.accept().await?.0),
             Socket::Unix(listener) => Either::Right(listener.accept().await?.0),
@@ -103,23 +105,7 @@ impl Listener {
                 let (stream, from) = listener.accept().await?;
                 stream.set_nodelay(true)?;
                 let (settings, stack, stopping) = (self.settings.clone(), stack.clone(), stopping.child_token());
-                match tls.clone() {
-                    None => tasks.spawn(converse(stream, Peer::of_tcp(&settings, from, None), stack, stopping)),
-                    Some(tls) => tasks.spawn(async move {
-                        match stopping.run_until_cancelled(tls.accept(stream)).await {
-                            Some(Ok(stream)) => {
-                                let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-                                let peer = Peer::of_tcp(&settings, from, certificate);
-                                converse(stream, peer, stack, stopping).await;
-                            }
-                            // A probe of the port hangs up at once.
-                            Some(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => {
-                                tracing::info!("no TLS handshake with {from}: {}", tls_faults::describe(&error));
-                            }
-                            Some(Err(_)) | None => {}
-                        }
-                    }),
-                };
+                tasks.spawn(greet(stream, from, tls.clone(), settings, stack, stopping));
             }
             Socket::Unix(listener) => {
                 let (stream, _) = listener.accept().await?;
@@ -146,6 +132,34 @@ fn bind_unix(path: &Path, mode: u32) -> io::Result<UnixListener> {
     socket.listen(1024)
 }
 
+/// Learns who is at the other end, and serves them.
+async fn greet(
+    stream: TcpStream,
+    from: SocketAddr,
+    tls: Option<Arc<Tls>>,
+    settings: Arc<ListenerSettings>,
+    stack: Stack,
+    stopping: CancellationToken,
+) {
+    let other_user = OtherUser::behind(&settings, &stream).await;
+    let Some(tls) = tls else {
+        return converse(stream, Peer::of_tcp(&settings, from, None, other_user), stack, stopping).await;
+    };
+    match stopping.run_until_cancelled(Box::pin(tls.accept(stream))).await {
+        Some(Ok(stream)) => {
+            let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+            let peer = Peer::of_tcp(&settings, from, certificate, other_user);
+            // Boxed, so that a plain connection does not carry the room for TLS.
+            Box::pin(converse(stream, peer, stack, stopping)).await;
+        }
+        // A probe of the port hangs up at once.
+        Some(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => {
+            tracing::info!("no TLS handshake with {from}: {}", tls_faults::describe(&error));
+        }
+        Some(Err(_)) | None => {}
+    }
+}
+
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: Peer,
@@ -155,6 +169,10 @@ async fn converse(
     let mut http = http2::Builder::new(TokioExecutor::new());
     http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).auto_date_header(false);
     http.max_concurrent_streams(stack.max_streams);
+    // h2 would end the connection at 20 calls that were cancelled before it was read, as in any pause of ours, or at
+    // 1,024 late frames in all its life. A reset stream costs no more than the open one that a client may have instead.
+    let resets = stack.max_streams.map_or(usize::MAX, |streams| streams as usize).max(MIN_RESETS);
+    http.max_pending_accept_reset_streams(resets).max_local_error_reset_streams(resets);
     let peer = Arc::new(peer);
     let service = stack.service.map_request(move |mut request: http::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(peer.clone());

@@ -274,7 +274,7 @@ async fn a_resource_is_not_unknown_before_the_records_have_loaded() {
     // The stored CRDs load, since they are in another cluster.
     let clusters = [etcd_cluster("main", &etcd), "{name: local, embedded: {}}".to_owned()];
     let rules = format!("default: {{cluster: main}}\noverrides: [{{resource: {}, cluster: local}}]", CRDS.resource());
-    let server = Setup::default().config(&storage_configuration(&clusters, &rules)).start();
+    let server = Setup::default().config(&storage_configuration(&clusters, &rules)).open_policy().start();
     server.objects(CRDS).create(&ZONES.crd()).await.unwrap();
     register(&server, at(FLUNDERS, "", "")).await.unwrap();
     etcd.kill(0);

@@ -39,6 +39,14 @@ impl Setup {
         self.config(&kinds::ALL.map(|kind| kind.crd().to_string()).join("\n---\n"))
     }
 
+    /// A server without a policy serves no TCP caller until it has reached its default cluster.
+    pub fn open_policy(self) -> Self {
+        self.config(
+            "apiVersion: server.stowage.dev/v1\nkind: AuthorizationPolicy\nmetadata: {name: open}\n\
+             rules: [{identities: [anonymous], verbs: ['*'], resources: ['*'], namespaces: ['*']}]",
+        )
+    }
+
     pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
         self.arguments.push(argument.as_ref().to_owned());
         self

@@ -48,7 +48,9 @@ impl Connector {
             .map_err(|_| invalid())?
             .http2_keep_alive_interval(KEEP_ALIVE_INTERVAL)
             .keep_alive_timeout(KEEP_ALIVE_TIMEOUT)
-            .keep_alive_while_idle(false);
+            .keep_alive_while_idle(false)
+            // Late answers to cancelled calls count as errors, and 1,024 would end the connection and its watches.
+            .http2_max_local_error_reset_streams(None);
         Ok(Self { endpoint, host, port: authority.port_u16().unwrap_or(default_port), tls })
     }
 

@@ -85,15 +85,37 @@ enum ProxyPeer {
     Identity(IdentityPattern),
 }
 
+/// Why a listener must stay on loopback, and what would let it leave.
+pub struct Exposure {
+    pub cause: &'static str,
+    pub remedy: &'static str,
+}
+
 impl ListenerSettings {
     pub fn at(address: ListenAddress) -> Self {
         Self { address, tls: None, mode: OWNER_ONLY, allows_unauthenticated: false, proxy: None }
     }
 
-    /// Whether it is fit to be reached from other hosts.
-    pub fn may_leave_loopback(&self) -> bool {
+    /// Whether it authenticates its clients, or the operator has said that it need not.
+    pub fn says_whom_it_serves(&self) -> bool {
         let has_client_ca = self.tls.as_ref().is_some_and(|tls| tls.client_ca_file.is_some());
         has_client_ca || self.proxy.is_some() || self.allows_unauthenticated
+    }
+
+    /// `None` if it is fit to be reached from other hosts.
+    pub fn exposure(&self, has_policy: bool) -> Option<Exposure> {
+        if !self.says_whom_it_serves() {
+            return Some(Exposure {
+                cause: "authenticates no client",
+                remedy: "give a client CA (tls.clientCAFile or --client-ca-file), declare a proxy, or say \
+                         allowUnauthenticated or --allow-unauthenticated",
+            });
+        }
+        (!has_policy && !self.allows_unauthenticated).then_some(Exposure {
+            cause: "without an AuthorizationPolicy everyone whom its client CA or its mesh knows could do everything",
+            remedy: "give a policy. To allow just that, write the rule \
+                     {identities: ['*'], verbs: ['*'], resources: ['*'], namespaces: ['*']}",
+        })
     }
 
     /// How it keeps calls private and tells callers apart, for the log.
@@ -111,9 +133,10 @@ impl ListenerSettings {
     }
 
     /// As far as can be told without resolving a name.
-    pub(super) fn looks_exposed(&self) -> bool {
+    pub(super) fn seems_off_loopback(&self) -> bool {
         let ListenAddress::Tcp(address) = &self.address else { return false };
-        !self.may_leave_loopback() && address.parse().is_ok_and(|it: SocketAddr| !it.ip().to_canonical().is_loopback())
+        let is_loopback = |it: SocketAddr| it.ip().to_canonical().is_loopback();
+        !address.parse().map_or_else(|_| address.starts_with("localhost:"), is_loopback)
     }
 
     fn read(field: &Field, resolve: Resolve) -> Option<Self> {

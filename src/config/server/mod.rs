@@ -11,7 +11,7 @@ mod verbs;
 use std::sync::Arc;
 
 pub use identities::Identity;
-pub use listeners::{DEFAULT_ADDRESS, ListenAddress, ListenerSettings, Mesh, TlsFiles};
+pub use listeners::{DEFAULT_ADDRESS, Exposure, ListenAddress, ListenerSettings, Mesh, TlsFiles};
 pub use operations::{LogFormat, Operations, Shutdown, Tracing};
 pub use policy::{Permission, Policy};
 use serde_json::json;
@@ -97,25 +97,26 @@ impl Default for ServerConfiguration {
 #[derive(Default)]
 pub(super) struct Declared {
     configuration: Option<(ServerConfiguration, Place)>,
-    exposed: Vec<Place>,
+    off_loopback: Vec<(ListenerSettings, Place)>,
     policies: policy::Declared,
 }
 
 impl Declared {
     pub fn finish(self, catalog: &Catalog, report: &mut Report) -> (Arc<ServerConfiguration>, Option<Arc<Policy>>) {
-        for place in self.exposed {
-            let warning = place.says("is not on loopback and authenticates no client, so it needs a flag to be served");
-            report.warn(warning.suggesting("give tls.clientCAFile, a proxy, or allowUnauthenticated: true".to_owned()));
+        let policy = self.policies.finish(catalog, report).map(Arc::new);
+        // Only a warning, since a flag may yet change the listener. The start refuses it otherwise.
+        for (listener, place) in self.off_loopback {
+            if let Some(Exposure { cause, remedy }) = listener.exposure(policy.is_some()) {
+                let warning = place.says(format!("is not on loopback, and {cause}, so it would stop the start"));
+                report.warn(warning.suggesting(remedy.to_owned()));
+            }
         }
-        (
-            Arc::new(self.configuration.map(|(it, _)| it).unwrap_or_default()),
-            self.policies.finish(catalog, report).map(Arc::new),
-        )
+        (Arc::new(self.configuration.map(|(it, _)| it).unwrap_or_default()), policy)
     }
 }
 
 fn read(document: &Document, draft: &mut Draft) -> Findings {
-    let Declared { configuration, exposed, policies } = &mut draft.server;
+    let Declared { configuration, off_loopback, policies } = &mut draft.server;
     let ((), findings) = fields::read(document.value, |root| {
         if document.kind == policy::KIND {
             return policies.read(document, root);
@@ -124,8 +125,9 @@ fn read(document: &Document, draft: &mut Draft) -> Findings {
             root.get("kind").fault_with(format!("there is already a {KIND} at {earlier}"), "merge the two");
         }
         let read = ServerConfiguration::read(root, &|path| document.resolve(path));
-        let open = read.listeners.iter().enumerate().filter(|(_, listener)| listener.looks_exposed());
-        exposed.extend(open.map(|(index, _)| document.place(&format!("listeners[{index}].address"))));
+        let open = read.listeners.iter().enumerate().filter(|(_, listener)| listener.seems_off_loopback());
+        off_loopback
+            .extend(open.map(|(index, it)| (it.clone(), document.place(&format!("listeners[{index}].address")))));
         configuration.get_or_insert((read, document.place("")));
     });
     findings

@@ -5,6 +5,8 @@ mod bodies;
 mod decision;
 mod forwarded;
 mod peer;
+#[cfg(target_os = "linux")]
+mod socket_owner;
 
 use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
@@ -14,7 +16,7 @@ use std::time::Duration;
 use futures::future::{BoxFuture, Either, FutureExt};
 use http::{Request, Response};
 use parking_lot::Mutex;
-pub use peer::Peer;
+pub use peer::{OtherUser, Peer};
 use tonic::body::Body;
 
 use super::call::Call;
@@ -22,7 +24,7 @@ use super::methods::Method;
 use super::target::Target;
 use crate::config::Snapshot;
 use crate::config::server::{Identity, Policy, Reach, Verb};
-use crate::control::Control;
+use crate::control::{Control, POLICY_IS_MISSING, PolicyRecord};
 use crate::object::{Reason, Status};
 use audit::{Deletions, Entry};
 
@@ -63,7 +65,10 @@ where
         let is_audited = method.is_some_and(|it| it.is_audited) && snapshot.server.audits_writes.unwrap_or(has_policy);
         // A stream may live to see the first policy.
         let is_stream = method.is_some_and(|it| it.is_stream);
-        if !(has_policy || peer.needs_identity || is_audited || is_stream) || Method::is_public(request.uri().path()) {
+        let is_open = !has_policy
+            && !peer.needs_identity
+            && check_without_policy(&self.control, &peer, method.map(|it| it.verb)).is_ok();
+        if (is_open && !is_audited && !is_stream) || Method::is_public(request.uri().path()) {
             return Either::Left(self.inner.call(request));
         }
         let identity = peer.caller(request.headers());
@@ -104,6 +109,31 @@ where
             Ok(response)
         };
         Either::Right(judged.boxed())
+    }
+}
+
+/// Who may do everything on a server that has no policy.
+fn check_without_policy(control: &Control, peer: &Peer, verb: Option<Verb>) -> Result<(), Status> {
+    if let Some(user) = peer.other_user {
+        return Err(user.refusal());
+    }
+    if !peer.is_tcp {
+        return Ok(());
+    }
+    let unknown = |why: &str| {
+        Err(Status::unavailable(format_args!(
+            "this server has no AuthorizationPolicy, and cannot tell yet whether the installation needs one: {why}"
+        )))
+    };
+    match control.policy_record() {
+        PolicyRecord::Absent => Ok(()),
+        PolicyRecord::Present => Err(Status::new(Reason::Forbidden, POLICY_IS_MISSING)),
+        // It tells why the record cannot be read, and touches no object.
+        PolicyRecord::Loading | PolicyRecord::Unreadable(_) if verb == Some(Verb::ListBackends) => Ok(()),
+        PolicyRecord::Loading => {
+            unknown(&format!("cluster {} has not answered", control.snapshot().rules.default.cluster.value.name))
+        }
+        PolicyRecord::Unreadable(why) => unknown(&why),
     }
 }
 
@@ -188,7 +218,9 @@ impl Visit {
             let message = "this listener serves only callers whom a certificate or its proxy's header names";
             return Err(Status::new(Reason::Unauthorized, message));
         }
-        let Some(policy) = &snapshot.policy else { return Ok(()) };
+        let Some(policy) = &snapshot.policy else {
+            return check_without_policy(&self.control, peer, Some(call.verb()));
+        };
         let judge = decision::Judge { snapshot, policy, identity, sets_ttl: self.lifetime().is_some() };
         match call.target() {
             _ if identity.is_anonymous() && !policy.knows(identity) => Err(decision::denial(identity, "do anything")),

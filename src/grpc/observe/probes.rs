@@ -18,6 +18,7 @@ fn checks(probe: &str, health: &Health) -> Option<Vec<Check>> {
         "livez" => {}
         "readyz" => {
             checks.extend([deciding("definitions", health.definitions()), deciding("shutdown", health.shutdown())]);
+            checks.extend(Some(deciding("policy", health.policy())).filter(|check| check.verdict != Verdict::Up));
             let cluster =
                 |(name, verdict)| Check { name: format!("cluster/{name}"), verdict: public(verdict), decides: false };
             checks.extend(health.clusters().into_iter().map(cluster));

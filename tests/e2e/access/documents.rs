@@ -95,6 +95,27 @@ fn a_listener_off_loopback_must_authenticate_its_clients() {
     }
 }
 
+#[test]
+fn a_listener_off_loopback_that_authenticates_needs_a_policy_too() {
+    let mount = Mount::of(&Authority::new("ca"));
+    let [cert, key, ca] = ["tls.crt", "tls.key", "ca.crt"].map(|name| mount.path(name));
+    let tls = format!("tls: {{certFile: {cert:?}, keyFile: {key:?}, clientCAFile: {ca:?}}}");
+    for means in [&tls, "proxy: {mesh: istio, peers: [127.0.0.6]}"] {
+        let at =
+            |host: &str| Setup::default().config(&format!("{SERVER}listeners: [{{address: '{host}:0', {means}}}]"));
+        let is_sound = |setup: Setup| setup.run(&["config", "check", "--strict"]).code == Some(0);
+        for (host, is_loopback) in
+            [("0.0.0.0", false), ("stowage.example", false), ("[::1]", true), ("localhost", true)]
+        {
+            assert_eq!(is_sound(at(host)), is_loopback, "{host} {means}");
+            assert!(is_sound(at(host).config(&policy(""))), "{host} {means}");
+        }
+        let finished = at("0.0.0.0").arg("--listen=0.0.0.0:0").fail_to_start();
+        assert!(finished.code == Some(1) && finished.stderr.contains("give a policy"), "{finished:?}");
+        drop(at("0.0.0.0").arg("--listen=0.0.0.0:0").config(&policy("")).start());
+    }
+}
+
 #[tokio::test]
 async fn no_authentication_is_dropped_without_a_word() {
     let mount = Mount::of(&Authority::new("ca"));

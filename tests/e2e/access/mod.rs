@@ -1,9 +1,13 @@
 //! Who may call, what they may do, and what is logged of it.
 
+mod credentials;
 mod documents;
 mod identities;
+#[cfg(target_os = "linux")]
+mod local_users;
 mod moves;
 mod policy;
+mod policy_record;
 mod rotation;
 
 use std::fs;

@@ -49,8 +49,8 @@ async fn many_clients_cost_one_backend_watch_and_lists_fetch_nothing_again() {
     for watch in &mut watches {
         watch.expect(Added, "second").await;
     }
-    // The others are those of the stored CRDs, the registered resources and the placements.
-    eventually("one watch is left", async || (metric(&etcd, "etcd_debugging_mvcc_watcher_total") == 4).then_some(()))
+    // The others are those of the stored CRDs, the registered resources, the placements and the record of a policy.
+    eventually("one watch is left", async || (metric(&etcd, "etcd_debugging_mvcc_watcher_total") == 5).then_some(()))
         .await;
 
     let other = on(&etcd).start();

@@ -57,14 +57,31 @@ async fn the_health_of_clusters_follows_reloads() {
 
 #[tokio::test]
 #[ignore = "needs etcd"]
-async fn a_default_cluster_that_is_down_or_frozen_leaves_the_server_in_service() {
+async fn a_server_is_not_ready_until_it_has_reached_its_default_cluster() {
+    let mut etcd = Etcd::stopped();
+    let policy = "apiVersion: server.stowage.dev/v1\nkind: AuthorizationPolicy\nmetadata: {name: none}\nrules: []";
+    let clusters = [etcd_cluster("main", &etcd)];
+    let server = with_admin(Setup::default().config(&storage_configuration(&clusters, ""))).config(policy).start();
+    await_line(&server, "/readyz/definitions", "definitions failed: this server has never reached its default cluster")
+        .await;
+    assert_eq!([http(&server, "/livez").0, http(&server, "/readyz").0], [200, 503]);
+    let mut statuses = Statuses::of(&server, "").await;
+    assert_eq!(statuses.next().await, Ok(NotServing));
+    etcd.restart(0);
+    assert_eq!(statuses.next().await, Ok(Serving));
+    assert_eq!(http(&server, "/readyz").0, 200);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_default_cluster_that_goes_down_or_freezes_leaves_the_server_in_service() {
     let mut etcd = Etcd::start();
     let clusters = [etcd_cluster("main", &etcd), "{name: local, embedded: {}}".to_owned()];
     let rules = "default: {cluster: main}\noverrides: [{resource: widgets.example.com, cluster: local}]";
     let server = with_admin(Setup::default().config(&storage_configuration(&clusters, rules))).test_kinds().start();
     server.objects(WIDGETS).add("placed", json!({})).await;
+    await_line(&server, "/readyz", "ok").await;
     etcd.kill(0);
-    let server = server.crash_and_restart();
     let assert_only_main_is_down = async || {
         await_line(&server, "/metrics", r#"stowage_cluster_up{cluster="main"} 0"#).await;
         await_line(&server, "/readyz?verbose", "readyz check passed").await;

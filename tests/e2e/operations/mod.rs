@@ -4,6 +4,7 @@ mod etcd_user;
 mod health;
 mod logs;
 mod metrics;
+mod resets;
 mod shutdown;
 mod stalled_log;
 mod tls;

@@ -1,0 +1,225 @@
+//! The record that an installation has had an AuthorizationPolicy. A server that has a policy writes it, and one that
+//! has none follows it. Its presence counts, whatever its format.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::clusters::Clusters;
+use super::records::Record;
+use super::{Access, Backoff, Control};
+use crate::backend::{Expect, KeyRange, Mutation, Page, Read, Swap, Update, Write};
+use crate::config::Snapshot;
+use crate::object::Status;
+use crate::routing::{Cluster, ClusterKind, Rules};
+use crate::store::backend_status;
+
+const FORMAT: u64 = 1;
+const NAME: &str = "access/policy";
+/// For a cluster other than the default, which must not hold up the rest.
+const PATIENCE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(500);
+
+pub const POLICY_IS_MISSING: &str = "this installation has had an AuthorizationPolicy, and this server has none, so it \
+    serves only Unix sockets. Give it the policy again, or run `stowage forget-policy` with its configuration";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PolicyRecord {
+    /// The first try has not ended.
+    Loading,
+    /// It has never been read, for this reason.
+    Unreadable(String),
+    Absent,
+    Present,
+}
+
+/// Where the record is, or was left when the default cluster changed.
+#[derive(PartialEq)]
+struct Places {
+    default: Arc<Cluster>,
+    others: Vec<Arc<Cluster>>,
+    directory: String,
+}
+
+impl Places {
+    fn of(rules: &Rules) -> Self {
+        let default = rules.default.cluster.value.clone();
+        let others = rules.clusters.iter().filter(|it| !it.has_any_of(&default.endpoints())).cloned().collect();
+        Self { default, others, directory: rules.reserved_directory() }
+    }
+
+    fn key(&self) -> String {
+        format!("{}{NAME}", self.directory)
+    }
+
+    async fn read(&self, clusters: &Clusters, cluster: &Cluster) -> Result<Page, Status> {
+        first_of(clusters, cluster, KeyRange::single(self.key().as_bytes())).await
+    }
+
+    /// False if another writer came first.
+    async fn swap(
+        &self,
+        clusters: &Clusters,
+        cluster: &Cluster,
+        expect: Expect,
+        mutation: Mutation,
+    ) -> Result<bool, Status> {
+        let write = Write { key: self.key().into(), expect, mutation, guard: None };
+        let swap = clusters.backend(cluster).map_err(Status::unavailable)?.swap(write).await;
+        Ok(matches!(swap.map_err(|error| backend_status(&cluster.name, error))?, Swap::Committed(_)))
+    }
+
+    /// Whether another cluster has the record, and those that did not answer.
+    async fn ask_others(&self, clusters: &Clusters) -> (bool, Vec<Arc<Cluster>>) {
+        let others = Vec::from_iter(self.others.iter().filter(|it| exists(it)));
+        let reads = Vec::from_iter(others.iter().map(|it| timeout(PATIENCE, self.read(clusters, it))));
+        let (mut is_found, mut silent) = (false, Vec::new());
+        for (cluster, answer) in others.into_iter().zip(join_all(reads).await) {
+            match answer {
+                Ok(Ok(page)) => is_found |= !page.entries.is_empty(),
+                Ok(Err(_)) | Err(_) => silent.push(cluster.clone()),
+            }
+        }
+        (is_found, silent)
+    }
+}
+
+/// Opening an embedded cluster would create its file.
+fn exists(cluster: &Cluster) -> bool {
+    match &cluster.kind {
+        ClusterKind::Embedded { path, .. } => path.exists(),
+        ClusterKind::Etcd { .. } => true,
+    }
+}
+
+async fn first_of(clusters: &Clusters, cluster: &Cluster, range: KeyRange) -> Result<Page, Status> {
+    let backend = clusters.backend(cluster).map_err(Status::unavailable)?;
+    backend.read(Read { limit: Some(1), ..Read::of(range) }).await.map_err(|error| backend_status(&cluster.name, error))
+}
+
+pub async fn follow(control: Arc<Control>) {
+    let (mut changes, mut backoff) = (control.changes(), Backoff::new("the record of the AuthorizationPolicy"));
+    let concern = |snapshot: &Snapshot| (snapshot.policy.is_some(), Places::of(&snapshot.rules));
+    loop {
+        let snapshot = control.snapshot();
+        let now = concern(&snapshot);
+        let follower = Follower { control: &control, snapshot: &snapshot, places: &now.1 };
+        let reloaded = async { while changes.changed().await.is_ok() && concern(&control.snapshot()) == now {} };
+        let Err(error) = tokio::select! {
+            biased;
+            () = reloaded => continue,
+            ended = follower.run(&mut backoff) => ended,
+        };
+        if matches!(follower.state(), PolicyRecord::Loading | PolicyRecord::Unreadable(_)) {
+            follower.publish(PolicyRecord::Unreadable(error.to_string()));
+        }
+        backoff.after(&error).await;
+    }
+}
+
+struct Follower<'a> {
+    control: &'a Control,
+    snapshot: &'a Snapshot,
+    places: &'a Places,
+}
+
+impl Follower<'_> {
+    async fn run(&self, backoff: &mut Backoff) -> Result<Infallible, Status> {
+        let (clusters, default) = (&self.control.clusters, &self.places.default);
+        let failed = |error| backend_status(&default.name, error);
+        loop {
+            let page = self.places.read(clusters, default).await?;
+            if !page.entries.is_empty() {
+                self.publish(PolicyRecord::Present);
+            } else if !self.settle_absence().await? {
+                sleep(RETRY).await;
+                continue;
+            }
+            let (backend, key) = (clusters.backend(default).map_err(Status::unavailable)?, self.places.key());
+            let mut watch = backend.watch(KeyRange::single(key.as_bytes()), page.latest).await.map_err(failed)?;
+            backoff.reset();
+            while !matches!(watch.next().await.map_err(failed)?, Update::Changes(changes) if !changes.is_empty()) {}
+        }
+    }
+
+    /// The default cluster has no record. False if the answer can change without a write to that cluster.
+    async fn settle_absence(&self) -> Result<bool, Status> {
+        let (clusters, places) = (&self.control.clusters, self.places);
+        let has_policy = self.snapshot.policy.is_some();
+        if !has_policy {
+            let (is_found, silent) = places.ask_others(clusters).await;
+            if !is_found {
+                if silent.is_empty() || self.state() != PolicyRecord::Present {
+                    self.rule_out_former_default(&silent).await?;
+                    self.publish(PolicyRecord::Absent);
+                }
+                return Ok(silent.is_empty());
+            }
+            self.publish(PolicyRecord::Present);
+        }
+        let is_writable = clusters.access == Access::ReadWrite;
+        if is_writable {
+            let put = Mutation::Put { value: Record::encode(FORMAT, &serde_json::Map::new())?, ttl: None };
+            places.swap(clusters, &places.default, Expect::Absent, put).await?;
+        }
+        self.publish(PolicyRecord::Present);
+        Ok(is_writable || has_policy)
+    }
+
+    /// A default cluster without placements may be new, and a cluster that no rule names may be declared for that reason.
+    async fn rule_out_former_default(&self, silent: &[Arc<Cluster>]) -> Result<(), Status> {
+        let named = self.snapshot.rules.clusters_in_use();
+        let Some(cluster) = silent.iter().find(|it| !named.contains(it)) else { return Ok(()) };
+        let placements = KeyRange::under(format!("{}placements/", self.places.directory).as_bytes());
+        if !first_of(&self.control.clusters, &self.places.default, placements).await?.entries.is_empty() {
+            return Ok(());
+        }
+        Err(Status::unavailable(format_args!(
+            "cluster {} may have been the default, and does not answer. If it has nothing, remove it from `clusters`",
+            cluster.name
+        )))
+    }
+
+    fn state(&self) -> PolicyRecord {
+        self.control.policy_record.borrow().clone()
+    }
+
+    fn publish(&self, state: PolicyRecord) {
+        let is_missing = state == PolicyRecord::Present && self.snapshot.policy.is_none();
+        let is_new = self.control.policy_record.send_if_modified(|it| std::mem::replace(it, state) != *it);
+        if is_new && is_missing {
+            tracing::warn!("{POLICY_IS_MISSING}");
+            // Open streams are judged again.
+            self.control.changes.send_replace(());
+        }
+    }
+}
+
+pub async fn until_tried(mut record: watch::Receiver<PolicyRecord>) {
+    let _ = record.wait_for(|state| *state != PolicyRecord::Loading).await;
+}
+
+/// Removes the record from every declared cluster, without a server. False if none had it.
+pub async fn forget_policy(rules: &Rules) -> Result<bool, Status> {
+    let (clusters, places) = (Clusters::new(Access::ReadWrite, None), Places::of(rules));
+    let remove = async {
+        let mut had_it = false;
+        // The default comes last, or a running server would copy the record back to it.
+        for cluster in places.others.iter().chain([&places.default]).filter(|it| exists(it)) {
+            while let Some(entry) = places.read(&clusters, cluster).await?.entries.first() {
+                if places.swap(&clusters, cluster, Expect::Modified(entry.modified), Mutation::Delete).await? {
+                    had_it = true;
+                    break;
+                }
+            }
+        }
+        Ok(had_it)
+    };
+    let result = remove.await;
+    clusters.close().await;
+    result
+}
