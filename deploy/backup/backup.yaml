@@ -1,4 +1,5 @@
 # Saves the chart's embedded cluster to another volume, while it serves. See docs/deploy.md.
+# With several clusters it fails, until each has a container with its own file and --cluster.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -25,7 +26,6 @@ spec:
           args:
             - backup
             - /backups/main.backup
-            - --cluster=main
             - --server=stowage.storage.svc:7379
             - --certificate-authority=/tls/ca.crt
             - --client-certificate=/tls/tls.crt

@@ -22,11 +22,15 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use self::embedded::{
-    Backup, BackupHeader, Embedded, EmbeddedOptions, NotRestored, Restore, Staged, looks_like_backup, verify_backup,
+    Backup, BackupHeader, Embedded, EmbeddedOptions, NotRestored, Restore, Staged, check_succession, looks_like_backup,
+    salvage, verify_backup,
 };
 pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdTls};
 pub use self::observed::{Latencies, Meters, latencies};
 pub use self::read_only::ReadOnly;
+
+/// What a backend gives in place of a value that fails its checksum. No serializer reads it, and it must never be served.
+pub const DAMAGED_VALUE: &[u8] = b"\0stowage: this value was damaged on the disk";
 
 /// A point in one backend's history. An empty backend is at revision 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{ErrorKind, Seek, Write};
+use std::io::{BufWriter, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -10,16 +10,19 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::client::{ClientArgs, refused};
 use super::progress::Progress;
 use super::{Error, print};
-use crate::backend::{BackupHeader, Staged, looks_like_backup, verify_backup};
+use crate::backend::{BackupHeader, Staged, check_succession, looks_like_backup, salvage, verify_backup};
 use crate::grpc::api::BackupRequest;
 
 #[derive(clap::Args)]
 pub struct BackupArgs {
-    /// Where to write it. An earlier backup there is replaced once the new one is whole
+    /// Where to write it. An earlier backup of the same store is replaced once the new one is whole
     file: PathBuf,
-    /// The embedded cluster to save [default: the default cluster]
+    /// The embedded cluster to save. Needed if the server has several clusters
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
+    /// Call no server, but save the keys that are intact in this damaged data file, and name the others
+    #[arg(long, value_name = "DATA_FILE", conflicts_with = "server")]
+    salvage: Option<PathBuf>,
     #[command(flatten)]
     client: ClientArgs,
 }
@@ -62,20 +65,58 @@ fn check_replaceable(path: &Path) -> Result<(), Error> {
 
 async fn save(args: &BackupArgs) -> Result<BackupHeader, Error> {
     let unwritten = |error| cannot_write(&args.file, error);
-    let client = args.client.connect().await?;
     let (staged, mut file) = Staged::beside(&args.file).map_err(unwritten)?;
+    match &args.salvage {
+        Some(data_file) => write_salvaged(args, data_file, &file)?,
+        None => write_received(args, &file).await?,
+    }
+    file.sync_all().and_then(|()| file.rewind()).map_err(unwritten)?;
+    let header = verify(&file, "the backup that was received")?;
+    file.rewind().map_err(unwritten)?;
+    // Two runs must not both judge the same old file. Not every file system can lock a directory.
+    let _lock = staged.lock_directory();
+    check_successor(&args.file, &file)?;
+    staged.replace().map_err(unwritten)?;
+    Ok(header)
+}
+
+async fn write_received(args: &BackupArgs, mut file: &File) -> Result<(), Error> {
+    let client = args.client.connect().await?;
     let request = BackupRequest { cluster: args.cluster.clone().unwrap_or_default() };
     let mut parts = client.call(client.admin().backup(request)).await.map_err(refused)?;
     let progress = Progress::new("keys saved");
     while let Some(part) = client.in_time(parts.message()).await.map_err(refused)? {
-        file.write_all(&part.data).map_err(unwritten)?;
+        file.write_all(&part.data).map_err(|error| cannot_write(&args.file, error))?;
         progress.set(part.keys_sent, Some(part.keys));
     }
-    drop(progress);
-    file.sync_all().and_then(|()| file.rewind()).map_err(unwritten)?;
-    let header = verify(&file, "the backup that was received")?;
-    staged.replace().map_err(unwritten)?;
-    Ok(header)
+    Ok(())
+}
+
+fn write_salvaged(args: &BackupArgs, data_file: &Path, file: &File) -> Result<(), Error> {
+    let cluster =
+        args.cluster.clone().unwrap_or_else(|| data_file.file_stem().unwrap_or_default().display().to_string());
+    let mut output = BufWriter::new(file);
+    let left_out = salvage(data_file, &cluster, &mut output).map_err(Error::new)?;
+    output.flush().map_err(|error| cannot_write(&args.file, error))?;
+    left_out.iter().try_for_each(|key| print(&format!("left out {}, which is damaged\n", key.escape_ascii())))
+}
+
+/// The old backup may be the only copy of what it holds.
+fn check_successor(path: &Path, new: &File) -> Result<(), Error> {
+    let old = match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        old => old.map_err(|error| cannot_write(path, error))?,
+    };
+    if old.metadata().is_ok_and(|metadata| metadata.len() == 0) {
+        return Ok(());
+    }
+    check_succession(old, new).map_err(|why| {
+        Error::new(format_args!(
+            "{} {why}. It was left as it is, and no backup was written. If the server has lost its data, bring it back \
+             with `stowage restore`. Otherwise move that file away, or name another",
+            path.display()
+        ))
+    })
 }
 
 pub fn verify(file: &File, name: impl Display) -> Result<BackupHeader, Error> {

@@ -10,6 +10,7 @@ use super::{Error, print};
 use crate::backend::{NotRestored, Restore};
 use crate::config;
 use crate::control::embedded_cluster;
+use crate::routing::{Cluster, ClusterKind};
 
 #[derive(clap::Args)]
 pub struct RestoreArgs {
@@ -42,7 +43,7 @@ pub fn restore(args: RestoreArgs) -> Result<(), Error> {
     }
     let loaded = config::load(&args.configuration.offline_inputs()).map_err(Error::new)?;
     let advice = "Give the server's configuration with -c, or choose a cluster with --cluster";
-    let (_, target) = embedded_cluster(&loaded.snapshot.rules, args.cluster.as_ref().unwrap_or(&header.cluster))
+    let (cluster, target) = embedded_cluster(&loaded.snapshot.rules, args.cluster.as_ref().unwrap_or(&header.cluster))
         .map_err(|why| Error::new(format_args!("{why}. {advice}")))?;
 
     let restore = Restore { backup: &backup, target: &target, replace: args.force, bump: args.bump_revision };
@@ -55,5 +56,17 @@ pub fn restore(args: RestoreArgs) -> Result<(), Error> {
         NotRestored::Exists => Error::new(format_args!("{target} exists: move it away, or replace it with --force")),
         why => Error::new(format_args!("{target} {why}")),
     })?;
-    print(&format!("restored {} to {target}, which is now at revision {revision}\n", describe(&header)))
+    print(&format!("restored {} to {target}, which is now at revision {revision}\n", describe(&header)))?;
+    let mut others = loaded.snapshot.rules.clusters.iter().filter(|other| other.name != cluster.name);
+    others.try_for_each(|other| print(&format!("cluster {} was not restored: {}\n", other.name, state_of(other))))
+}
+
+fn state_of(cluster: &Cluster) -> String {
+    match &cluster.kind {
+        ClusterKind::Etcd { .. } => "it is etcd, which `etcdutl snapshot restore` restores".to_owned(),
+        ClusterKind::Embedded { path, .. } if path.exists() => format!("{} is as it was", path.display()),
+        ClusterKind::Embedded { path, .. } => {
+            format!("{} does not exist, so restore its own backup before the server starts", path.display())
+        }
+    }
 }

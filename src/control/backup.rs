@@ -19,14 +19,22 @@ impl Control {
     }
 }
 
-/// The cluster of this name, or with none the default one, and its file.
+/// The cluster of this name, or with none the only one, and its file.
 pub fn embedded_cluster(rules: &Rules, name: &str) -> Result<(Arc<Cluster>, PathBuf), Status> {
-    let name = if name.is_empty() { rules.default.cluster.value.name.as_str() } else { name };
     let clusters = &rules.clusters;
-    let Some(cluster) = clusters.iter().find(|cluster| cluster.name == name) else {
-        let names = Vec::from_iter(clusters.iter().map(|cluster| cluster.name.as_str())).join(", ");
-        let name = excerpt(name, 253);
-        return Err(Status::new(Reason::NotFound, format_args!("no cluster {name:?} is declared; there are: {names}")));
+    let names = Vec::from_iter(clusters.iter().map(|cluster| cluster.name.as_str())).join(", ");
+    let cluster = match (name, &clusters[..]) {
+        ("", [only]) => only,
+        ("", _) => {
+            return Err(Status::bad_request(format_args!(
+                "a backup holds one cluster, and there are several: {names}. Save each embedded one to a file of its \
+                 own with `stowage backup FILE --cluster NAME`, and each etcd with `etcdctl snapshot save`"
+            )));
+        }
+        _ => clusters.iter().find(|cluster| cluster.name == name).ok_or_else(|| {
+            let name = excerpt(name, 253);
+            Status::new(Reason::NotFound, format_args!("no cluster {name:?} is declared; there are: {names}"))
+        })?,
     };
     match &cluster.kind {
         ClusterKind::Embedded { path, .. } => Ok((cluster.clone(), path.clone())),

@@ -5,9 +5,11 @@ use std::io::{self, BufReader, ErrorKind, Read};
 use ring::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 
 use super::MAX_WRITE_BYTES;
+use super::rows::KeyRow;
+use super::timeline::Timeline;
 
 const MAGIC: &[u8; 16] = b"stowage-backup\r\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// Leaves room to raise a revision, and to count on from there.
 pub const MAX_REVISION: i64 = 1 << 62;
 
@@ -18,6 +20,18 @@ pub struct BackupHeader {
     /// In milliseconds since 1970.
     pub taken: u64,
     pub keys: u64,
+    /// Empty in format 1.
+    pub(super) timeline: Timeline,
+}
+
+impl BackupHeader {
+    /// What a store that is restored from this backup starts with. Without a timeline, it names this very backup.
+    pub(super) fn identity(&self) -> Timeline {
+        if !self.timeline.is_empty() {
+            return self.timeline.clone();
+        }
+        Timeline::of(u128::from(self.taken) << 64 | u128::from(self.revision.cast_unsigned()), self.revision)
+    }
 }
 
 pub struct Record<'a> {
@@ -26,6 +40,21 @@ pub struct Record<'a> {
     pub modified: i64,
     /// In milliseconds since 1970, or 0.
     pub deadline: u64,
+    pub created: i64,
+    pub version: u64,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(key: &'a [u8], value: &'a [u8], row: KeyRow) -> Self {
+        let KeyRow { modified, deadline, created, version, .. } = row;
+        Self { key, value, modified, deadline, created, version }
+    }
+
+    pub fn row(&self) -> KeyRow {
+        let mut row = KeyRow::new(None, self.modified, self.value, self.deadline);
+        (row.created, row.version) = (self.created, self.version);
+        row
+    }
 }
 
 pub struct Encoder {
@@ -39,12 +68,15 @@ impl Encoder {
         let pending = [&MAGIC[..], &VERSION.to_be_bytes(), numbers.as_flattened()].concat();
         let mut encoder = Self { pending, digest: Context::new(&SHA256) };
         encoder.sized(header.cluster.as_bytes());
+        encoder.sized(&header.timeline.encode());
         encoder
     }
 
     pub fn push(&mut self, record: &Record) {
         self.pending.extend(record.modified.to_be_bytes());
         self.pending.extend(record.deadline.to_be_bytes());
+        self.pending.extend(record.created.to_be_bytes());
+        self.pending.extend(record.version.to_be_bytes());
         self.sized(record.key);
         self.sized(record.value);
     }
@@ -72,7 +104,7 @@ impl Encoder {
 pub enum Unfit {
     #[error("is not a backup that `stowage backup` wrote, or was changed since: {0}")]
     Foreign(&'static str),
-    #[error("has backup format {0}, and this release reads only format {VERSION}: use the release that wrote it")]
+    #[error("has backup format {0}, and this release reads formats 1 to {VERSION}: use the release that wrote it")]
     Version(u32),
     #[error("is truncated or damaged: it ends before its checksum")]
     Truncated,
@@ -92,6 +124,7 @@ impl From<io::Error> for Unfit {
 pub struct Decoder<R> {
     input: Digested<R>,
     pub header: BackupHeader,
+    format: u32,
     left: u64,
     key: Vec<u8>,
     value: Vec<u8>,
@@ -101,31 +134,40 @@ impl<R: Read> Decoder<R> {
     pub fn new(input: R) -> Result<Self, Unfit> {
         let mut input = Digested { input: BufReader::new(input), digest: Context::new(&SHA256) };
         input.magic()?;
-        let version = u32::from_be_bytes(input.array()?);
-        if version != VERSION {
-            return Err(Unfit::Version(version));
+        let format = u32::from_be_bytes(input.array()?);
+        if !(1..=VERSION).contains(&format) {
+            return Err(Unfit::Version(format));
         }
         let revision = i64::from_be_bytes(input.array()?);
         let (taken, keys) = (u64::from_be_bytes(input.array()?), u64::from_be_bytes(input.array()?));
         if !(1..=MAX_REVISION).contains(&revision) {
             return Err(Unfit::Damaged("its revision is out of range"));
         }
-        let mut cluster = Vec::new();
+        let (mut cluster, mut timeline) = (Vec::new(), Vec::new());
         input.sized(&mut cluster)?;
-        let header = BackupHeader { cluster: String::from_utf8_lossy(&cluster).into_owned(), revision, taken, keys };
-        Ok(Self { input, header, left: keys, key: Vec::new(), value: Vec::new() })
+        if format > 1 {
+            input.sized(&mut timeline)?;
+        }
+        let timeline = Timeline::decode(&timeline).ok_or(Unfit::Damaged("its timeline is cut short"))?;
+        let cluster = String::from_utf8_lossy(&cluster).into_owned();
+        let header = BackupHeader { cluster, revision, taken, keys, timeline };
+        Ok(Self { input, header, format, left: keys, key: Vec::new(), value: Vec::new() })
     }
 
     pub fn next(&mut self) -> Result<Option<Record<'_>>, Unfit> {
         let Some(left) = self.left.checked_sub(1) else { return self.input.finish().map(|()| None) };
         self.left = left;
         let (modified, deadline) = (i64::from_be_bytes(self.input.array()?), u64::from_be_bytes(self.input.array()?));
+        let (created, version) = match self.format {
+            1 => (modified, 1),
+            _ => (i64::from_be_bytes(self.input.array()?), u64::from_be_bytes(self.input.array()?)),
+        };
         if !(1..=self.header.revision).contains(&modified) {
             return Err(Unfit::Damaged("a key's revision is out of range"));
         }
         self.input.sized(&mut self.key)?;
         self.input.sized(&mut self.value)?;
-        Ok(Some(Record { key: &self.key, value: &self.value, modified, deadline }))
+        Ok(Some(Record { key: &self.key, value: &self.value, modified, deadline, created, version }))
     }
 }
 

@@ -1,14 +1,14 @@
 //! Reads one snapshot of the file as a backup, a part at a time, while writes go on.
 
-use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use redb::{ReadableTable, ReadableTableMetadata};
+use redb::ReadableTableMetadata;
 
 use super::archive::{BackupHeader, Encoder, Record};
 use super::file::{DataFile, Snapshot};
-use super::format::{self, Fault, KEYS, Span, VALUES};
-use crate::backend::Error;
+use super::format::{self, Fault, KEYS, STATE, Span, VALUES};
+use crate::backend::{DAMAGED_VALUE, Error};
 
 const PART_BYTES: usize = 256 << 10;
 
@@ -17,7 +17,8 @@ pub struct Backup {
     file: Arc<DataFile>,
     snapshot: Snapshot,
     encoder: Encoder,
-    last_key: Option<Vec<u8>>,
+    /// Where the next part starts.
+    next_key: Vec<u8>,
     pub header: BackupHeader,
     /// How many keys the parts so far hold.
     pub keys_read: u64,
@@ -27,8 +28,9 @@ impl Backup {
     pub(super) fn start(file: Arc<DataFile>, cluster: String) -> Result<Self, Fault> {
         let snapshot = file.snapshot()?;
         let (revision, keys) = (Span::read(&snapshot.view)?.latest, snapshot.view.open_table(KEYS)?.len()?);
-        let header = BackupHeader { cluster, revision, taken: format::milliseconds(format::now()), keys };
-        Ok(Self { file, snapshot, encoder: Encoder::new(&header), last_key: None, header, keys_read: 0 })
+        let timeline = format::timeline(&snapshot.view.open_table(STATE)?)?.at(revision);
+        let header = BackupHeader { cluster, revision, taken: format::milliseconds(format::now()), keys, timeline };
+        Ok(Self { file, snapshot, encoder: Encoder::new(&header), next_key: Vec::new(), header, keys_read: 0 })
     }
 
     /// The next bytes, and the rest of the backup unless these are its last.
@@ -44,17 +46,24 @@ impl Backup {
     /// True if no key is left.
     fn fill(&mut self) -> Result<bool, Fault> {
         let (keys, values) = (self.snapshot.view.open_table(KEYS)?, self.snapshot.view.open_table(VALUES)?);
-        let after = self.last_key.take();
-        for row in keys.range((after.as_deref().map_or(Unbounded, Excluded), Unbounded))? {
-            let (key, row) = row?;
-            let (key, (modified, deadline)) = (key.value(), row.value());
-            self.encoder.push(&Record { key, value: &format::value(&values, modified)?, modified, deadline });
-            self.keys_read += 1;
+        let (start, mut is_last) = (std::mem::take(&mut self.next_key), true);
+        format::walk_keys(&keys, &start, |key, row| {
             if self.encoder.pending() >= PART_BYTES {
-                self.last_key = Some(key.to_vec());
-                return Ok(false);
+                (self.next_key, is_last) = (key.to_vec(), false);
+                return Ok(Break(()));
             }
-        }
-        Ok(true)
+            let value = format::value(&values, row)?;
+            if value == DAMAGED_VALUE {
+                return Err(Fault::Refused(Error::Unavailable(self.file.describe(format_args!(
+                    "the value of {} is damaged, so no backup is made. Remove it with `stowage delete --unreadable`, \
+                     or restore an earlier backup. With the server stopped, `stowage backup --salvage` saves the rest",
+                    key.escape_ascii()
+                )))));
+            }
+            self.encoder.push(&Record::new(key, &value, row));
+            self.keys_read += 1;
+            Ok(Continue(()))
+        })?;
+        Ok(is_last)
     }
 }

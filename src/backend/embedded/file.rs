@@ -16,6 +16,7 @@ use super::anchor::Anchor;
 use super::format::{self, Fault};
 use super::overlay::Overlay;
 use super::staged::{self, Staged};
+use super::{damage, migrate};
 use crate::backend::Error;
 
 /// The system caches the file as well.
@@ -109,6 +110,10 @@ impl DataFile {
         self.with(|open| Ok(Snapshot { view: open.database.begin_read()?, _retired: open.retired.clone() }))
     }
 
+    pub fn has_snapshots(&self) -> bool {
+        self.open.read().as_ref().is_ok_and(|open| Arc::strong_count(&open.retired) > 1)
+    }
+
     pub fn takes_changes(&self) -> bool {
         self.change(|_| Ok(())).is_ok()
     }
@@ -178,6 +183,9 @@ impl DataFile {
     pub fn classify(&self, fault: Fault, class: fn(String) -> Error) -> Error {
         match fault {
             Fault::Refused(error) => error,
+            Fault::Storage(redb::Error::Corrupted(why)) => {
+                Error::Unavailable(self.describe(damage_advice(&self.path, &why)))
+            }
             Fault::Storage(error) => full(&self.path, &error).unwrap_or_else(|| class(self.describe(error))),
         }
     }
@@ -187,6 +195,14 @@ fn full(path: &Path, error: &redb::Error) -> Option<Error> {
     let redb::Error::Io(error) = error else { return None };
     matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
         .then(|| Error::Full(format!("{} has no room to grow: {error}", path.display())))
+}
+
+fn damage_advice(path: &Path, why: &str) -> String {
+    format!(
+        "the file is damaged ({why}). With the server stopped, put a backup in its place with `stowage restore \
+         --force`. `stowage backup NEW_FILE --salvage {}` makes one of the keys that are intact",
+        path.display()
+    )
 }
 
 pub fn create_directory_of(path: &Path) -> io::Result<()> {
@@ -216,37 +232,80 @@ fn open_somehow(path: &Path, access: &Access) -> Result<Open, Error> {
 
 fn open_database(path: &Path, access: &Access) -> Result<Database, Error> {
     let name = path.display();
-    let cannot_open = |error: redb::Error| match error {
-        redb::Error::DatabaseAlreadyOpen => Error::Unavailable(format!(
+    let cannot_open = |fault: Fault| match fault {
+        Fault::Refused(error) => error,
+        Fault::Storage(redb::Error::DatabaseAlreadyOpen) => Error::Unavailable(format!(
             "{name} is in use by another process: an embedded cluster serves one process, so stop that one or use \
              another file"
         )),
-        error => full(path, &error).unwrap_or_else(|| Error::Unavailable(format!("cannot open {name}: {error}"))),
+        Fault::Storage(redb::Error::Corrupted(why)) => {
+            Error::Unavailable(format!("cannot open {name}: {}", damage_advice(path, &why)))
+        }
+        Fault::Storage(error) => {
+            full(path, &error).unwrap_or_else(|| Error::Unavailable(format!("cannot open {name}: {error}")))
+        }
     };
-    let database = lock_database(path, access).map_err(cannot_open)?;
+    let verified = damage::without_panic(|| lock_database(path, access, builder().set_check_integrity_on_open(true)));
+    let database = match verified {
+        Err(Fault::Storage(redb::Error::Corrupted(_))) => open_damaged(path, access),
+        verified => verified,
+    };
+    let database = database.map_err(cannot_open)?;
     match format::adopt(&database).map_err(cannot_open)? {
         Some(format::VERSION) => Ok(database),
+        Some(1) => {
+            migrate::from_format_1(&database).map_err(cannot_open)?;
+            if matches!(access, Access::Write(_)) {
+                tracing::info!("migrated {name} from format 1 to format {}", format::VERSION);
+            }
+            Ok(database)
+        }
         Some(other) => Err(Error::Unavailable(format!(
-            "{name} has format {other}, and this release reads only format {}: use the newer release that wrote it",
+            "{name} has format {other}, and this release reads formats 1 to {}: use the newer release that wrote it",
             format::VERSION
         ))),
         None => Err(Error::Unavailable(format!("{name} is another program's database"))),
     }
 }
 
-fn lock_database(path: &Path, access: &Access) -> Result<Database, redb::Error> {
+/// For a file that fails redb's checksums. It opens if nothing but values are damaged.
+fn open_damaged(path: &Path, access: &Access) -> Result<Database, Fault> {
+    let open = |access| {
+        damage::without_panic(|| {
+            let mut database = lock_database(path, access, &builder())?;
+            if format::adopt(&database)? == Some(1) {
+                return Err(Fault::Refused(Error::Unavailable(format!(
+                    "cannot open {}: the file is damaged, and its format 1 does not tell where. Put a backup in its \
+                     place with `stowage restore --force`. Failing that, take one with the release that wrote the \
+                     file, and check its objects",
+                    path.display()
+                ))));
+            }
+            damage::isolate_values(&mut database).map(|damaged| (database, damaged))
+        })
+    };
+    // In memory first, so that a file which is refused stays as it is.
+    drop(open(&Access::Read)?);
+    let (database, damaged) = open(access)?;
+    for (revision, key) in damaged {
+        tracing::error!("{}: the value of {} at revision {revision} is damaged", path.display(), key.escape_ascii());
+    }
+    Ok(database)
+}
+
+fn lock_database(path: &Path, access: &Access, builder: &Builder) -> Result<Database, Fault> {
     let file = match (access, OpenOptions::new().read(true).write(matches!(access, Access::Write(_))).open(path)) {
         (Access::Read, Err(error)) if error.kind() == ErrorKind::NotFound => {
             let name = path.display();
             tracing::warn!("{name} does not exist, and a read-only server does not create it: its cluster is empty");
-            return Ok(builder().create_with_backend(InMemoryBackend::new())?);
+            return Ok(builder.create_with_backend(InMemoryBackend::new())?);
         }
         (_, file) => file?,
     };
     let database = match access {
-        Access::Write(disk) => disk(&builder(), file.try_clone()?)?,
-        Access::Read => builder().create_with_backend(Overlay::new(file.try_clone()?)?)?,
+        Access::Write(disk) => disk(builder, file.try_clone()?)?,
+        Access::Read => builder.create_with_backend(Overlay::new(file.try_clone()?)?)?,
     };
     // The process that had the lock may have put another file in this one's place before it let go.
-    if staged::is_at(&file, path)? { Ok(database) } else { Err(redb::Error::DatabaseAlreadyOpen) }
+    if staged::is_at(&file, path)? { Ok(database) } else { Err(redb::Error::DatabaseAlreadyOpen.into()) }
 }

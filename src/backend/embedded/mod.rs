@@ -3,15 +3,21 @@
 mod anchor;
 mod archive;
 mod backup;
+mod damage;
 mod file;
 mod format;
+mod migrate;
 mod overlay;
 mod read;
 mod restore;
+mod rows;
+mod salvage;
 mod shrink;
 mod staged;
+mod succession;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod watch;
 mod write;
 mod writer;
@@ -29,7 +35,9 @@ pub use self::backup::Backup;
 use self::file::{Access, DataFile, Disk};
 use self::format::{Fault, Span};
 pub use self::restore::{NotRestored, Restore};
+pub use self::salvage::salvage;
 pub use self::staged::Staged;
+pub use self::succession::check_succession;
 use self::watch::{EmbeddedWatch, Tail};
 use self::writer::{Command, Reply, Writer};
 use super::{Backend, EndpointHealth, Error, KeyRange, Load, Mutation, Page, Read, Revision, Swap, Watch, Write};
@@ -178,8 +186,7 @@ impl Reader {
             match outcome {
                 Ok(value) => return Ok(value),
                 Err(Fault::Storage(redb::Error::Io(_) | redb::Error::PreviousIo)) if attempts < READ_ATTEMPTS => {}
-                Err(Fault::Refused(error)) => return Err(error),
-                Err(Fault::Storage(error)) => return Err(Error::Unavailable(self.file.describe(error))),
+                Err(fault) => return Err(self.file.classify(fault, Error::Unavailable)),
             }
             let (waiter, reopened) = oneshot::channel();
             let _ = self.commands.send(Command::Reopen(reopenings, waiter));

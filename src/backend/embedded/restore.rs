@@ -11,12 +11,13 @@ use redb::{Database, StorageBackend};
 
 use super::archive::{BackupHeader, Decoder, MAX_REVISION, Unfit, looks_like_backup};
 use super::file::{self, Access, DataFile};
-use super::format::{self, DEADLINES, Fault, KEYS, META, META_COMPACTED, Span, VALUES};
+use super::format::{self, DEADLINES, Fault, KEYS, STATE, Span, VALUES};
 use super::staged::{self, Staged};
+use super::timeline::Timeline;
 use crate::backend::Revision;
 
 const TRANSACTION_BYTES: usize = 8 << 20;
-const BUMP: u64 = 1_000_000_000;
+pub(super) const BUMP: u64 = 1_000_000_000;
 /// More than a file can commit, so that a second restore of one backup also starts above all that the first has served.
 const BUMP_PER_MILLISECOND: u64 = 100;
 
@@ -63,8 +64,11 @@ impl Restore<'_> {
         }
         let database = file::plain_disk(&file::builder(), file).map_err(unwritable)?;
         format::adopt(&database).map_err(unwritable)?;
+        // A run of its own, or the raised revision would claim all that the saved run wrote after the backup.
+        let mut timeline = decoder.header.identity();
+        timeline.branch(rand::random(), revision);
         let mut written = 0;
-        while load_some(&database, &mut decoder, revision, &mut written).map_err(unwritable)?? {
+        while load_some(&database, &mut decoder, revision, &timeline, &mut written).map_err(unwritable)?? {
             progress(written);
         }
         database.close().map_err(unwritable)?;
@@ -127,13 +131,15 @@ fn load_some(
     database: &Database,
     decoder: &mut Decoder<&File>,
     revision: i64,
+    timeline: &Timeline,
     written: &mut u64,
 ) -> Result<Result<bool, Unfit>, Fault> {
     let transaction = database.begin_write()?;
     let mut bytes = 0;
     {
         // With no log, this is the latest revision too.
-        transaction.open_table(META)?.insert(META_COMPACTED, revision)?;
+        format::set_compacted(&mut transaction.open_table(STATE)?, revision)?;
+        format::set_timeline(&mut transaction.open_table(STATE)?, timeline)?;
         let (mut keys, mut values) = (transaction.open_table(KEYS)?, transaction.open_table(VALUES)?);
         let mut deadlines = transaction.open_table(DEADLINES)?;
         while bytes < TRANSACTION_BYTES {
@@ -142,7 +148,7 @@ fn load_some(
                 Ok(None) => break,
                 Err(unfit) => return Ok(Err(unfit)),
             };
-            if keys.insert(record.key, (record.modified, record.deadline))?.is_some()
+            if keys.insert(record.key, &record.row().encode(record.key)[..])?.is_some()
                 || values.insert(record.modified, record.value)?.is_some()
             {
                 return Ok(Err(Unfit::Damaged("it has a key or a revision twice")));

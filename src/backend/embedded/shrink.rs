@@ -3,7 +3,7 @@
 //! redb's own compaction would stop every call for as long as it takes. Here writes wait only while the last few
 //! changes are copied. The copy catches up from the log, so nothing may be pruned while it is made.
 
-use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
@@ -11,8 +11,9 @@ use std::time::Instant;
 
 use redb::{Database, Key, ReadTransaction, ReadableTable, ReadableTableMetadata, TableDefinition, Value};
 
+use super::damage;
 use super::file::DataFile;
-use super::format::{DEADLINES, Fault, KEYS, LOG, META, META_COMPACTED, Span, VALUES};
+use super::format::{self, DEADLINES, Fault, KEYS, LOG, META, STATE, Span, VALUES};
 use super::staged::Staged;
 use crate::backend::Error;
 
@@ -108,9 +109,12 @@ impl Copy {
         if file.size() < (used * LEAST_RATIO).max(used + LEAST_GAIN) {
             return Ok(None);
         }
+        // A damaged key would be sorted into another place, and its own would show no trace of it.
+        damage::check_rows(view, |_, _| go_on(stop))?;
         let (staged, database) = file.stage()?;
         let mut copy = Self { database, staged, through: Span::read(view)?.latest };
         copy.table(view, META, stop)?;
+        copy.table(view, STATE, stop)?;
         copy.table(view, KEYS, stop)?;
         copy.table(view, LOG, stop)?;
         copy.table(view, VALUES, stop)?;
@@ -155,31 +159,32 @@ impl Copy {
     /// Returns how much there was to copy.
     fn catch_up(&mut self, view: &ReadTransaction) -> Result<usize, Fault> {
         let (span, mut bytes) = (Span::read(view)?, 0);
-        let (new_log, new_keys, new_values) = (view.open_table(LOG)?, view.open_table(KEYS)?, view.open_table(VALUES)?);
+        let (new_log, new_values) = (view.open_table(LOG)?, view.open_table(VALUES)?);
         let transaction = self.database.begin_write()?;
         {
-            transaction.open_table(META)?.insert(META_COMPACTED, span.compacted)?;
+            let mut state = transaction.open_table(STATE)?;
+            format::set_compacted(&mut state, span.compacted)?;
+            format::set_timeline(&mut state, &format::timeline(&view.open_table(STATE)?)?)?;
             let (mut log, mut keys) = (transaction.open_table(LOG)?, transaction.open_table(KEYS)?);
             let (mut values, mut deadlines) = (transaction.open_table(VALUES)?, transaction.open_table(DEADLINES)?);
-            for row in new_log.range((Excluded(self.through), Unbounded))? {
-                let (revision, row) = row?;
-                let (revision, (replaced, key)) = (revision.value(), row.value());
-                log.insert(revision, (replaced, key))?;
-                bytes += key.len() + CHANGE_BYTES;
-                if let Some(value) = new_values.get(revision)? {
-                    values.insert(revision, value.value())?;
-                    bytes += value.value().len();
+            format::walk_log(&new_log, self.through, |row| {
+                log.insert(row.revision, &row.encode()[..])?;
+                bytes += row.key.len() + CHANGE_BYTES;
+                if let Some(before) = row.before {
+                    keys.remove(row.key)?;
+                    deadlines.remove((before.deadline, before.modified))?;
                 }
-                if let Some((modified, deadline)) = keys.remove(key)?.map(|row| row.value()) {
-                    deadlines.remove((deadline, modified))?;
-                }
-                if let Some((modified, deadline)) = new_keys.get(key)?.map(|row| row.value()) {
-                    keys.insert(key, (modified, deadline))?;
-                    if deadline != 0 {
-                        deadlines.insert((deadline, modified), key)?;
+                if let Some(after) = row.after {
+                    let value = format::value(&new_values, after)?;
+                    values.insert(row.revision, &value[..])?;
+                    bytes += value.len();
+                    keys.insert(row.key, &after.encode(row.key)[..])?;
+                    if after.deadline != 0 {
+                        deadlines.insert((after.deadline, row.revision), row.key)?;
                     }
                 }
-            }
+                Ok(Continue(()))
+            })?;
         }
         transaction.commit()?;
         self.through = span.latest;

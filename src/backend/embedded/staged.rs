@@ -36,6 +36,12 @@ impl Staged {
         self.path.metadata()
     }
 
+    /// Waits for any other process that holds it.
+    pub fn lock_directory(&self) -> io::Result<File> {
+        let directory = File::open(self.target.parent().unwrap_or(&self.target))?;
+        directory.lock().map(|()| directory)
+    }
+
     /// The contents must be on the disk already.
     pub fn replace(self) -> io::Result<()> {
         self.rename()?;

@@ -1,15 +1,15 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Instant, SystemTime};
 
 use redb::backends::FileBackend;
-use redb::{BackendError, Database, ReadableTableMetadata, StorageBackend, TableDefinition};
+use redb::{BackendError, Database, ReadableDatabase, ReadableTableMetadata, StorageBackend, TableDefinition};
 use tempfile::tempdir;
 
 use super::*;
-use crate::backend::Expect;
 use crate::backend::contract::{all, changes, commit, create, eventually, get, write};
+use crate::backend::{DAMAGED_VALUE, Expect};
 
 fn options(path: &Path) -> EmbeddedOptions {
     EmbeddedOptions { path: path.to_owned(), compaction_interval: None }
@@ -128,11 +128,191 @@ async fn a_file_of_format_1_keeps_its_meaning() {
     assert_eq!(Vec::from_iter(shape), [(3, true, true), (4, false, true), (5, true, false)]);
 }
 
+/// `create_revision` and `version`.
+async fn counts(backend: &Embedded, key: &'static str) -> (i64, u64) {
+    let row = backend.reader.view(move |view| format::key(&view.open_table(format::KEYS)?, key.as_bytes())).await;
+    row.unwrap().map(|row| (row.created, row.version)).unwrap()
+}
+
+#[tokio::test]
+async fn a_key_keeps_its_creation_version_and_deadline_through_a_migration_and_a_restore() {
+    let directory = tempdir().unwrap();
+    let [path, saved, restored] = ["a.redb", "backup", "b.redb"].map(|name| directory.path().join(name));
+    write_format_1(&path, 1).unwrap();
+    let backend = Embedded::open(options(&path)).unwrap();
+    assert_eq!(counts(&backend, "/a/x").await, (2, 2));
+    let expect = Expect::Modified(Revision(3));
+    commit(&backend, Write { mutation: Mutation::Replace("newer".into()), expect, ..create("/a/x") }).await;
+    let again = commit(&backend, create("/a/expired")).await;
+    std::fs::write(&saved, backend.backup("a").await.unwrap().unwrap().next().await.unwrap().0).unwrap();
+    let backup = &std::fs::File::open(saved).unwrap();
+    Restore { backup, target: &restored, replace: false, bump: None }.run(|_| ()).unwrap();
+    for backend in [backend, Embedded::open(options(&restored)).unwrap()] {
+        assert_eq!([counts(&backend, "/a/x").await, counts(&backend, "/a/expired").await], [(2, 3), (again.0, 1)]);
+        let ttls = backend.read(Read { with_ttls: true, ..all() }).await.unwrap().ttls;
+        assert!(matches!(ttls[..], [None, Some(left)] if (3000..=3600).contains(&left.as_secs())), "{ttls:?}");
+    }
+}
+
+/// A disk on which nothing changes after so many writes, as if its process had been killed.
+#[derive(Debug)]
+struct Dying {
+    file: FileBackend,
+    writes_left: Arc<AtomicUsize>,
+}
+
+impl Dying {
+    fn spend(&self) -> Result<(), BackendError> {
+        let spent = self.writes_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
+        spent.map(drop).map_err(|_| std::io::Error::other("killed").into())
+    }
+}
+
+impl StorageBackend for Dying {
+    fn len(&self) -> Result<u64, BackendError> {
+        self.file.len()
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        self.file.read(offset, out)
+    }
+
+    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        self.spend().and_then(|()| self.file.set_len(len))
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        self.spend().and_then(|()| self.file.write(offset, data))
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        self.spend()
+    }
+}
+
+#[tokio::test]
+async fn a_kill_at_any_write_of_the_migration_loses_nothing() {
+    let directory = tempdir().unwrap();
+    for writes in 0.. {
+        let (path, writes_left) = (directory.path().join(format!("{writes}")), Arc::new(AtomicUsize::new(writes)));
+        write_format_1(&path, 1).unwrap();
+        let disk: Disk = Box::new(move |builder, file| {
+            builder.create_with_backend(Dying { file: FileBackend::new(file), writes_left: writes_left.clone() })
+        });
+        let has_finished = DataFile::open(path.clone(), Access::Write(disk)).is_ok();
+        let backend = Embedded::open(options(&path)).unwrap();
+        assert_eq!(backend.read(Read { at: Some(Revision(2)), ..all() }).await.unwrap().entries[0].value, "old");
+        assert_eq!(get(&backend, "/a/x").await.unwrap().value, "new", "after {writes} writes");
+        if has_finished {
+            return assert!(writes > 3);
+        }
+    }
+}
+
+/// Three keys, one of them with a TTL, and history, in a file that was closed.
+async fn sample(path: &Path) -> Vec<u8> {
+    let backend = Embedded::open(options(path)).unwrap();
+    let first = commit(&backend, write("/a/key-1", Expect::Absent, "replaced", None)).await;
+    commit(&backend, write("/a/key-1", Expect::Modified(first), "one", None)).await;
+    commit(&backend, write("/a/key-2", Expect::Absent, "two", Some(Duration::from_secs(3600)))).await;
+    commit(&backend, write("/a/key-3", Expect::Absent, "three", None)).await;
+    backend.close().await;
+    std::fs::read(path).unwrap()
+}
+
+/// What each kind of read gives of the sample, or `None` where it fails or reports damage.
+fn answers(view: &ReadTransaction) -> Vec<Option<String>> {
+    let singles = ["/a/key-1", "/a/key-2", "/a/key-3"].map(|key| Read::of(KeyRange::single(key.as_bytes())));
+    let reads = (2..=5).map(|at| Read { at: Some(Revision(at)), ..all() }).chain(singles);
+    let pages = reads.map(|read| read::page(view, &read).ok().map(|page| format!("{page:?}")));
+    let history = read::changes(view, &all().range, Revision(1)).ok().map(|changes| format!("{changes:?}"));
+    let damaged = format!("{:?}", bytes::Bytes::from_static(DAMAGED_VALUE));
+    pages.chain([history]).map(|answer| answer.filter(|answer| !answer.contains(&damaged))).collect()
+}
+
+/// Changes each of these bytes in turn. Returns how often that was noticed.
+fn assert_never_wrong(
+    path: &Path,
+    good: &[u8],
+    places: impl Iterator<Item = usize>,
+    ask: impl Fn() -> Option<Vec<Option<String>>>,
+) -> usize {
+    let (expected, mut noticed) = (ask().unwrap(), 0);
+    assert!(expected.iter().all(Option::is_some));
+    for at in places {
+        std::fs::write(path, [&good[..at], &[good[at] ^ (1 << (at % 8))], &good[at + 1..]].concat()).unwrap();
+        let given = ask().unwrap_or_default();
+        assert!(
+            given.iter().zip(&expected).all(|(given, right)| given.is_none() || given == right),
+            "byte {at}: {given:?}"
+        );
+        noticed += usize::from(given != expected);
+    }
+    noticed
+}
+
+#[tokio::test]
+async fn no_byte_that_changed_in_a_closed_file_is_served() {
+    let directory = tempdir().unwrap();
+    let path = directory.path().join("a.redb");
+    let good = sample(&path).await;
+    let step = std::env::var("STOWAGE_TEST_DAMAGE_STEP").map_or(41, |step| step.parse().unwrap());
+    let places = (0..good.len()).filter(|&at| ![0, 0xff].contains(&good[at])).step_by(step);
+    let ask = || DataFile::open(path.clone(), Access::Read).ok()?.view(|view| Ok(answers(view))).ok();
+    assert!(assert_never_wrong(&path, &good, places, ask) > 0);
+}
+
+#[tokio::test]
+async fn no_key_revision_or_value_that_changed_in_an_open_file_is_served() {
+    let directory = tempdir().unwrap();
+    let path = directory.path().join("a.redb");
+    let good = sample(&path).await;
+    let revisions = (2..=5_i64).flat_map(|revision| [revision.to_be_bytes().to_vec(), revision.to_le_bytes().to_vec()]);
+    let texts = Vec::from_iter(
+        ["/a/key-1", "/a/key-2", "/a/key-3", "replaced", "three"].map(Vec::from).into_iter().chain(revisions),
+    );
+    let pages = good
+        .chunks(4096)
+        .enumerate()
+        .filter(|(_, page)| texts[..5].iter().any(|text| memchr::memmem::find(page, text).is_some()));
+    let mut places = Vec::new();
+    for ((number, page), text) in pages.flat_map(|page| texts.iter().map(move |text| (page, text))) {
+        let found = memchr::memmem::find_iter(page, text).map(|at| number * 4096 + at);
+        places.extend(found.flat_map(|at| [at, at + text.len() - 1]));
+    }
+    // No check at the opening, which is how a server meets what changes later.
+    let ask = || {
+        let answered = damage::without_panic(|| {
+            let database = file::builder().create_with_backend(overlay::Overlay::new(std::fs::File::open(&path)?)?)?;
+            Ok(answers(&database.begin_read()?))
+        });
+        answered.ok()
+    };
+    assert!(assert_never_wrong(&path, &good, places.into_iter(), ask) > 20);
+}
+
+#[tokio::test]
+async fn damage_to_the_last_write_of_an_idle_server_that_was_killed_is_no_rollback() {
+    let directory = tempdir().unwrap();
+    let (path, copy) = (directory.path().join("a.redb"), directory.path().join("copy"));
+    let backend = Embedded::open(options(&path)).unwrap();
+    commit(&backend, write("/a/x", Expect::Absent, "some words", None)).await;
+    eventually("the checkpoint", async || {
+        let mut bytes = std::fs::read(&path).unwrap();
+        let at = memchr::memmem::find(&bytes, b"some words").unwrap();
+        bytes[at] ^= 1;
+        std::fs::write(&copy, bytes).unwrap();
+        let Ok(killed) = Embedded::open_untouched(copy.clone()) else { return false };
+        get(&killed, "/a/x").await.is_some_and(|entry| entry.value == DAMAGED_VALUE)
+    })
+    .await;
+}
+
 #[test]
 fn a_newer_foreign_or_damaged_file_is_refused() {
     let directory = tempdir().unwrap();
     let file = |name: &str| directory.path().join(name);
-    write_format_1(&file("newer"), 2).unwrap();
+    write_format_1(&file("newer"), 3).unwrap();
     std::fs::write(file("text"), "not a database").unwrap();
     std::fs::write(file("short"), &std::fs::read(file("newer")).unwrap()[..5000]).unwrap();
     let foreign = Database::create(file("foreign")).unwrap();
@@ -141,7 +321,7 @@ fn a_newer_foreign_or_damaged_file_is_refused() {
     transaction.commit().unwrap();
     drop(foreign);
     for (name, cause) in
-        [("newer", "has format 2"), ("foreign", "another program's"), ("text", "cannot open"), ("short", "cannot open")]
+        [("newer", "has format 3"), ("foreign", "another program's"), ("text", "cannot open"), ("short", "cannot open")]
     {
         let error = Embedded::open(options(&file(name))).err().unwrap();
         assert!(error.contains(name) && error.contains(cause), "{error}");

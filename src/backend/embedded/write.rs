@@ -5,10 +5,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use redb::{ReadableTable, Table, WriteTransaction};
 
-use super::format::{
-    self, DEADLINES, Fault, KEYS, KeyRow, LOG, LogRow, META, META_COMPACTED, Span, VALUES, milliseconds,
-};
+use super::format::{self, ByKeyMut, DEADLINES, Fault, KEYS, LOG, STATE, Span, VALUES, milliseconds};
+use super::rows::{KeyRow, LogRow};
 use super::shrink::CHANGE_BYTES;
+use super::timeline::RunId;
 use crate::backend::{Change, Error, Load, Mutation, Revision, Swap, Write};
 
 /// Bounds on the housekeeping in one transaction, so that writes do not wait long behind it.
@@ -17,14 +17,16 @@ const PRUNE_REVISIONS: usize = 1000;
 const PRUNE_BYTES: usize = 4 << 20;
 
 pub struct Batch<'t> {
-    meta: Table<'t, &'static str, i64>,
-    keys: Table<'t, &'static [u8], KeyRow>,
-    log: Table<'t, i64, LogRow>,
+    state: ByKeyMut<'t>,
+    keys: ByKeyMut<'t>,
+    log: Table<'t, i64, &'static [u8]>,
     values: Table<'t, i64, &'static [u8]>,
     deadlines: Table<'t, (u64, i64), &'static [u8]>,
     /// Since 1970.
     now: Duration,
     span: Span,
+    /// The run that the first change must add to the timeline.
+    new_run: Option<RunId>,
     changes: Vec<Change>,
     dirty: bool,
     freed: usize,
@@ -41,11 +43,12 @@ pub struct Summary {
 }
 
 impl<'t> Batch<'t> {
-    pub fn begin(transaction: &'t WriteTransaction, now: Duration) -> Result<Self, Fault> {
-        let (meta, log) = (transaction.open_table(META)?, transaction.open_table(LOG)?);
+    pub fn begin(transaction: &'t WriteTransaction, now: Duration, new_run: Option<RunId>) -> Result<Self, Fault> {
+        let (state, log) = (transaction.open_table(STATE)?, transaction.open_table(LOG)?);
         Ok(Self {
-            span: Span::of(&meta, &log)?,
-            meta,
+            span: Span::of(&state, &log)?,
+            new_run,
+            state,
             log,
             keys: transaction.open_table(KEYS)?,
             values: transaction.open_table(VALUES)?,
@@ -61,16 +64,17 @@ impl<'t> Batch<'t> {
         if !format::holds(&self.keys, write.guard.as_ref())? {
             return Ok(Err(Error::Fenced));
         }
-        let (modified, deadline) = self.keys.get(&write.key[..])?.map_or((0, 0), |row| row.value());
+        let before = format::key(&self.keys, &write.key)?;
+        let (modified, deadline) = before.map_or((0, 0), |row| (row.modified, row.deadline));
         if modified != write.expect.modified() {
-            let current = format::entry(&self.values, &write.key, modified)?;
+            let current = format::entry(&self.values, &write.key, before)?;
             return Ok(Ok(Swap::Lost { current, latest: Revision(self.span.latest) }));
         }
         match &write.mutation {
-            Mutation::Put { value, ttl } => self.change(&write.key, Some(value), self.deadline(*ttl))?,
-            Mutation::Replace(value) => self.change(&write.key, Some(value), deadline)?,
+            Mutation::Put { value, ttl } => self.change(&write.key, before, Some(value), self.deadline(*ttl))?,
+            Mutation::Replace(value) => self.change(&write.key, before, Some(value), deadline)?,
             Mutation::Delete if modified == 0 => {}
-            Mutation::Delete => self.change(&write.key, None, 0)?,
+            Mutation::Delete => self.change(&write.key, before, None, 0)?,
         }
         Ok(Ok(Swap::Committed(Revision(self.span.latest))))
     }
@@ -80,10 +84,11 @@ impl<'t> Batch<'t> {
             return Ok(Err(Error::Fenced));
         }
         for (key, parcel) in &load.changes {
+            let before = format::key(&self.keys, key)?;
             match parcel {
-                Some(parcel) => self.change(key, Some(&parcel.value), self.deadline(parcel.ttl))?,
-                None if self.keys.get(&key[..])?.is_none() => {}
-                None => self.change(key, None, 0)?,
+                Some(parcel) => self.change(key, before, Some(&parcel.value), self.deadline(parcel.ttl))?,
+                None if before.is_none() => {}
+                None => self.change(key, before, None, 0)?,
             }
         }
         Ok(Ok(()))
@@ -99,7 +104,7 @@ impl<'t> Batch<'t> {
             return Ok(Err(Error::FutureRevision));
         }
         if revision.0 > self.span.compacted {
-            self.meta.insert(META_COMPACTED, revision.0)?;
+            format::set_compacted(&mut self.state, revision.0)?;
             self.span.compacted = revision.0;
             self.dirty = true;
         }
@@ -109,10 +114,13 @@ impl<'t> Batch<'t> {
     pub fn expire(&mut self) -> Result<(), Fault> {
         for _ in 0..EXPIRE_KEYS {
             let key = match self.deadlines.first()? {
-                Some((when, key)) if when.value().0 <= milliseconds(self.now) => Bytes::copy_from_slice(key.value()),
+                Some((when, key)) if when.value().0 <= milliseconds(self.now) => {
+                    format::check_deadline(&self.keys, when.value(), key.value())?;
+                    Bytes::copy_from_slice(key.value())
+                }
                 _ => break,
             };
-            self.change(&key, None, 0)?;
+            self.change(&key, format::key(&self.keys, &key)?, None, 0)?;
         }
         Ok(())
     }
@@ -130,7 +138,10 @@ impl<'t> Batch<'t> {
     fn prune(&mut self) -> Result<bool, Fault> {
         for _ in 0..PRUNE_REVISIONS {
             let (revision, replaced) = match self.log.first()? {
-                Some((revision, row)) if revision.value() <= self.span.compacted => (revision.value(), row.value().0),
+                Some((revision, row)) if revision.value() <= self.span.compacted => {
+                    let row = format::log_row(revision.value(), row.value())?;
+                    (row.revision, row.before.map_or(0, |before| before.modified))
+                }
                 _ => return Ok(true),
             };
             self.log.remove(revision)?;
@@ -143,24 +154,37 @@ impl<'t> Batch<'t> {
         Ok(false)
     }
 
-    fn change(&mut self, key: &Bytes, value: Option<&Bytes>, deadline: u64) -> Result<(), Fault> {
+    /// `before` is the key's row now.
+    fn change(
+        &mut self,
+        key: &Bytes,
+        before: Option<KeyRow>,
+        value: Option<&Bytes>,
+        deadline: u64,
+    ) -> Result<(), Fault> {
+        if let Some(run) = self.new_run.take() {
+            let mut timeline = format::timeline(&self.state)?;
+            timeline.begin(run, self.span.latest);
+            format::set_timeline(&mut self.state, &timeline)?;
+        }
         let revision = self.span.latest + 1;
-        let old = match value {
-            Some(value) => {
+        let after = value.map(|value| KeyRow::new(before, revision, value, deadline));
+        match value.zip(after) {
+            Some((value, after)) => {
                 self.values.insert(revision, &value[..])?;
-                self.keys.insert(&key[..], (revision, deadline))?
+                self.keys.insert(&key[..], &after.encode(key)[..])?
             }
             None => self.keys.remove(&key[..])?,
         };
-        let (replaced, old_deadline) = old.map_or((0, 0), |row| row.value());
-        if old_deadline != 0 {
-            self.deadlines.remove((old_deadline, replaced))?;
+        if let Some(before) = before.filter(|before| before.deadline != 0) {
+            self.deadlines.remove((before.deadline, before.modified))?;
         }
         if deadline != 0 {
             self.deadlines.insert((deadline, revision), &key[..])?;
         }
-        self.log.insert(revision, (replaced, &key[..]))?;
-        let previous = format::entry(&self.values, key, replaced)?;
+        self.log
+            .insert(revision, &LogRow { revision, time: milliseconds(self.now), before, after, key }.encode()[..])?;
+        let previous = format::entry(&self.values, key, before)?;
         self.changes.push(Change { key: key.clone(), revision: Revision(revision), value: value.cloned(), previous });
         self.span.latest = revision;
         self.dirty = true;

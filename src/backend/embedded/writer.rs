@@ -9,6 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 use super::file::DataFile;
 use super::format::{Span, now};
 use super::shrink::Shrinker;
+use super::timeline::{IN_MEMORY, RunId};
 use super::watch::Tail;
 use super::write::Batch;
 use crate::backend::{Error, Load, Revision, Swap, Write};
@@ -20,6 +21,9 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// A failed commit means a reopening, during which reads wait. On a full disk, writes rest so many times as long.
 const REST_RATIO: u32 = 10;
 const SHRINK_POLL: Duration = Duration::from_millis(20);
+/// After a crash redb drops a last commit that is damaged, as if it were torn, and refuses a file with other damage.
+/// So a file that has had no write for this long is left as a clean exit would leave it.
+const CHECKPOINT_DELAY: Duration = Duration::from_secs(1);
 
 pub enum Command {
     Swap(Write, Reply<Swap>),
@@ -52,6 +56,7 @@ struct Work {
     loads: Vec<(Load, Reply<()>)>,
     compactions: Vec<(Revision, Reply<()>)>,
     periodic_compaction: Option<Revision>,
+    checkpoint: bool,
     failed_reads: Vec<(u64, oneshot::Sender<()>)>,
     close: bool,
 }
@@ -116,6 +121,9 @@ pub struct Writer {
     /// Until when writes are refused untried, because the disk was full.
     rest: Option<(Instant, Error)>,
     reopening_took: Duration,
+    /// `None` once the file's timeline has it.
+    new_run: Option<RunId>,
+    next_checkpoint: Option<Instant>,
 }
 
 impl Writer {
@@ -129,8 +137,10 @@ impl Writer {
         let schedule = schedule.map(|interval| Schedule { interval, last: Instant::now(), seen });
         let (tail, receiver) = watch::channel(Tail::at(seen));
         let (shrinker, next_chore) = (Shrinker::new(file.clone()), Some(Duration::ZERO));
+        let new_run = Some(if file.is_on_disk() { rand::random() } else { IN_MEMORY });
+        let (rest, reopening_took, next_checkpoint) = (None, Duration::ZERO, None);
         let mut writer =
-            Self { file, tail, schedule, next_chore, shrinker, rest: None, reopening_took: Duration::ZERO };
+            Self { file, tail, schedule, next_chore, shrinker, rest, reopening_took, new_run, next_checkpoint };
         // No one may see a key that expired while the file was closed.
         let opened = now();
         while writer.next_chore.is_some_and(|due| due <= opened) {
@@ -152,6 +162,7 @@ impl Writer {
     fn run(mut self, inbox: Receiver<Command>) {
         if self.file.takes_changes() {
             self.shrinker.consider();
+            self.plan_checkpoint();
         }
         loop {
             let first = match self.time_to_next_chore() {
@@ -163,6 +174,7 @@ impl Writer {
             }
             let mut work = Work::gather(first.into_iter().chain(inbox.try_iter()), BATCH_BYTES);
             work.periodic_compaction = self.compaction_due();
+            work.checkpoint = self.checkpoint_due();
             let close = work.close;
             self.perform(work);
             if close {
@@ -208,6 +220,7 @@ impl Writer {
             }
         }
         if self.shrinker.finish() {
+            self.plan_checkpoint();
             // Pruning has waited.
             self.next_chore = Some(Duration::ZERO);
         } else if self.next_chore != Some(Duration::ZERO) {
@@ -229,15 +242,16 @@ impl Writer {
     fn commit(&mut self, work: &Work) -> Result<Answers, Error> {
         let mut class: fn(String) -> Error = Error::Unavailable;
         let outcome = self.file.change(|database| {
-            let transaction = database.begin_write()?;
-            let mut batch = Batch::begin(&transaction, now())?;
+            let mut transaction = database.begin_write()?;
+            transaction.set_quick_repair(work.checkpoint);
+            let mut batch = Batch::begin(&transaction, now(), self.new_run)?;
             batch.expire()?;
             let swaps = work.swaps.iter().map(|(write, _)| batch.swap(write)).collect::<Result<_, _>>()?;
             let loads = work.loads.iter().map(|(load, _)| batch.load(load)).collect::<Result<_, _>>()?;
             let revisions = work.compactions.iter().map(|(revision, _)| *revision).chain(work.periodic_compaction);
             let compactions = revisions.map(|revision| batch.compact(revision)).collect::<Result<_, _>>()?;
             let summary = batch.finish(!self.shrinker.is_running())?;
-            if summary.dirty {
+            if summary.dirty || work.checkpoint {
                 class = Error::OutcomeUnknown;
                 transaction.commit()?;
             } else {
@@ -248,7 +262,11 @@ impl Writer {
         let (answers, summary) = outcome.map_err(|fault| self.file.classify(fault, class))?;
         self.next_chore = summary.next_chore;
         self.shrinker.note_freed(summary.freed as u64);
+        if summary.dirty {
+            self.plan_checkpoint();
+        }
         if !summary.changes.is_empty() {
+            self.new_run = None;
             self.tail.send_modify(|tail| tail.extend(summary.changes));
         }
         Ok(answers)
@@ -260,11 +278,26 @@ impl Writer {
         Some(std::mem::replace(&mut schedule.seen, self.tail.borrow().latest()))
     }
 
+    fn plan_checkpoint(&mut self) {
+        self.next_checkpoint = self.file.is_on_disk().then(|| Instant::now() + CHECKPOINT_DELAY);
+    }
+
+    fn checkpoint_due(&mut self) -> bool {
+        let is_due = self.next_checkpoint.take_if(|due| *due <= Instant::now()).is_some();
+        // On a full disk it would fail, and so end a backup.
+        if is_due && self.file.has_snapshots() {
+            self.plan_checkpoint();
+            return false;
+        }
+        is_due
+    }
+
     fn time_to_next_chore(&self) -> Option<Duration> {
         let chore = self.next_chore.map(|due| due.saturating_sub(now()).min(LONGEST_SLEEP));
         let compaction =
             self.schedule.as_ref().map(|schedule| schedule.interval.saturating_sub(schedule.last.elapsed()));
-        chore.into_iter().chain(compaction).chain(self.shrinker.is_running().then_some(SHRINK_POLL)).min()
+        let checkpoint = self.next_checkpoint.map(|due| due.saturating_duration_since(Instant::now()));
+        [chore, compaction, checkpoint, self.shrinker.is_running().then_some(SHRINK_POLL)].into_iter().flatten().min()
     }
 }
 

@@ -8,24 +8,6 @@ use tempfile::tempdir;
 
 use super::*;
 
-fn save(server: &Server, file: &Path) -> Finished {
-    stowage(&["backup", "--server", server.address()], file)
-}
-
-fn restore(setup: &Setup, file: &Path, flags: &[&str]) -> Finished {
-    let data_dir = setup.data_dir();
-    setup.run(&[&["restore", file.to_str().unwrap(), "--data-dir", data_dir.to_str().unwrap()], flags].concat())
-}
-
-fn fresh() -> Setup {
-    Backend::Embedded.setup("").test_kinds()
-}
-
-#[track_caller]
-fn assert_fails(run: Finished, cause: &str) {
-    assert!(run.code == Some(1) && run.stderr.contains(cause), "expected {cause:?}: {run:?}");
-}
-
 #[tokio::test]
 async fn a_restore_keeps_objects_and_ttls_and_sends_watchers_to_relist() {
     let (server, directory) = (Backend::Embedded.serve(), tempdir().unwrap());
@@ -109,7 +91,7 @@ async fn nothing_is_overwritten_by_mistake() {
         (good[..good.len() - 1].to_vec(), "truncated"),
         ([&good[..], b"\n"].concat(), "after its checksum"),
         (flipped(0), "not a backup"),
-        (flipped(19), "format 65"),
+        (flipped(19), "format 66"),
         (flipped(36), "damaged"),
         (flipped(44), "damaged"),
         (flipped(good.len() - 40), "checksum does not match"),

@@ -86,6 +86,10 @@ async fn assert_recovers(server: &Server, make_room: impl FnOnce(), written: &mu
 #[tokio::test]
 async fn a_full_disk_stops_only_writes() {
     let Some(disk) = SmallDisk::mount() else {
+        assert!(
+            std::env::var_os("CI").is_none(),
+            "cannot mount a tmpfs: `unshare --map-root-user --mount` must work in CI"
+        );
         // Not `eprintln!`, which is hidden when a test passes.
         return std::io::stderr().write_all(b"SKIPPED a_full_disk_stops_only_writes: cannot mount a tmpfs\n").unwrap();
     };

@@ -2,9 +2,12 @@
 
 mod backup;
 mod crashes;
+mod damage;
 mod disk;
+mod identity;
 mod restored_etcd;
 mod space;
+mod upgrade;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -29,6 +32,42 @@ fn number(version: &str) -> u64 {
 
 fn stowage(words: &[&str], file: &Path) -> Finished {
     Finished::run(Command::new(env!("CARGO_BIN_EXE_stowage")).args(words).arg(file))
+}
+
+fn save(server: &Server, file: &Path) -> Finished {
+    stowage(&["backup", "--server", server.address()], file)
+}
+
+fn restore(setup: &Setup, file: &Path, flags: &[&str]) -> Finished {
+    let data_dir = setup.data_dir();
+    setup.run(&[&["restore", file.to_str().unwrap(), "--data-dir", data_dir.to_str().unwrap()], flags].concat())
+}
+
+fn fresh() -> Setup {
+    Backend::Embedded.setup("").test_kinds()
+}
+
+#[track_caller]
+fn assert_fails(run: Finished, cause: &str) {
+    assert!(run.code == Some(1) && run.stderr.contains(cause), "expected {cause:?}: {run:?}");
+}
+
+/// A backup to this file is refused, and leaves it as it is.
+#[track_caller]
+fn assert_is_kept(server: &Server, file: &Path, cause: &str) {
+    let before = std::fs::read(file).unwrap();
+    assert_fails(save(server, file), cause);
+    assert!(std::fs::read(file).unwrap() == before);
+}
+
+/// Flips a bit in the last byte of `text`, wherever the file has it. Returns the file's new contents.
+fn change_a_byte(file: &Path, text: &str) -> Vec<u8> {
+    let mut bytes = std::fs::read(file).unwrap();
+    let places = Vec::from_iter(memchr::memmem::find_iter(&bytes, text));
+    assert!(!places.is_empty());
+    places.into_iter().for_each(|at| bytes[at + text.len() - 1] ^= 1);
+    std::fs::write(file, &bytes).unwrap();
+    bytes
 }
 
 /// Creates gadgets of 256 KiB each.
