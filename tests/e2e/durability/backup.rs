@@ -138,6 +138,6 @@ async fn a_backup_of_format_1_keeps_its_meaning() {
 async fn etcd_is_left_to_its_own_tools() {
     let backend = Backend::Etcd(Etcd::stopped());
     let request = api::BackupRequest { cluster: "main".into() };
-    let server = backend.serve();
+    let server = backend.setup("").open_policy().start();
     AdminClient::new(server.channel()).backup(request).await.refused("MethodNotAllowed").mentions("etcdctl");
 }
