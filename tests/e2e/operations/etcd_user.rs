@@ -37,6 +37,16 @@ async fn a_cluster_that_denies_the_prefix_is_down() {
 
 #[tokio::test]
 #[ignore = "needs etcd"]
+async fn a_user_who_is_confined_to_the_prefix_gets_stats() {
+    let etcd = Etcd::builder().flag("--bcrypt-cost=4").start();
+    let (server, _) = confined(&etcd).await;
+    let config_maps = server.objects(Kind { plural: "configmaps", group: "", kind: "ConfigMap", ..WIDGETS });
+    config_maps.add("a", json!({})).await;
+    assert_eq!(config_maps.stats().await.unwrap().object_count, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_compaction_that_is_denied_is_counted() {
     let etcd = Etcd::builder().flag("--bcrypt-cost=4").start();
     let (server, _) = confined(&etcd).await;
