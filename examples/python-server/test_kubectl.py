@@ -13,6 +13,9 @@ from typing import Any
 
 import pytest
 
+from apiserver import wire
+from stowage import Forbidden, Unauthorized
+
 HERE = Path(__file__).parent
 PATIENCE = 120
 
@@ -203,6 +206,33 @@ def test_advice_to_retry_is_a_header(cluster: Kubectl) -> None:
         connection.request("GET", "/apis/example.com/v1/robots?resourceVersion=999999999")
         response = connection.getresponse()
         assert response.getheader("Retry-After") == str(json.load(response)["details"]["retryAfterSeconds"])
+
+
+def test_no_part_of_a_request_cancels_an_option_in_another(kubectl: Kubectl) -> None:
+    def delete(path: str, body: object) -> None:
+        with closing(http.client.HTTPConnection(kubectl.address, timeout=PATIENCE)) as connection:
+            robots = f"/apis/example.com/v1/namespaces/{kubectl.namespace}/robots"
+            connection.request("DELETE", robots + path, json.dumps(body))
+            assert connection.getresponse().status == 200, (path, body)
+
+    kubectl("create -f -", stdin=robot("kept"))
+    for path, dry_run in [
+        ("/kept?dryRun=All", None),
+        ("/kept?dryRun=All", []),
+        ("/kept?dryRun=All", ""),
+        ("?dryRun=All", None),
+        ("/kept?dryRun=&dryRun=All", None),
+        ("/kept?dryRun=", ["All"]),
+    ]:
+        delete(path, {"dryRun": dry_run})
+        assert kubectl("get robots -o name") == "robot.example.com/kept", (path, dry_run)
+    delete("/kept?propagationPolicy=Orphan", {"propagationPolicy": None})
+    assert kubectl.get("robot kept")["metadata"]["finalizers"] == ["orphan"]
+
+
+def test_a_denial_of_the_server_is_not_the_end_users() -> None:
+    for denial, code in [(Unauthorized, 401), (Forbidden, 403)]:
+        assert wire.passed_on(denial(wire.status("Failure", code=code)))["code"] == 500
 
 
 def test_a_bad_request_gets_a_status(cluster: Kubectl) -> None:

@@ -34,8 +34,17 @@ func reasonOf(err error) metav1.StatusReason {
 	return metav1.StatusReason(apiStatus(err).GetReason())
 }
 
+func isDenial(err error) bool {
+	return status.Code(err) == codes.PermissionDenied || status.Code(err) == codes.Unauthenticated
+}
+
 // statusError is the error as an API client would get it.
 func statusError(err error) *apierrors.StatusError {
+	if isDenial(err) {
+		// It is this server that was refused. Its client would take a 401 or a 403 for its own.
+		klog.ErrorS(err, "stowage denies this server access")
+		return apierrors.NewInternalError(errors.New("stowage denies this server access to its storage; see the server's log"))
+	}
 	var decoded metav1.Status
 	if json.Unmarshal([]byte(apiStatus(err).GetJson()), &decoded) == nil {
 		decoded.TypeMeta = metav1.TypeMeta{}

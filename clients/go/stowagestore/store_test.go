@@ -302,6 +302,34 @@ func TestAWriteWhoseOutcomeIsUnknownIsNotRepeated(t *testing.T) {
 	}
 }
 
+func TestADenialOfTheServerIsNotTheEndUsers(t *testing.T) {
+	t.Parallel()
+	policy := filepath.Join(t.TempDir(), "policy.yaml")
+	require.NoError(t, os.WriteFile(policy, fmt.Appendf(nil, `
+apiVersion: server.stowage.dev/v1
+kind: AuthorizationPolicy
+metadata: {name: test}
+rules:
+  - {identities: ["uid:%[1]d"], verbs: [define, discover, register, stats], resources: ["*"], namespaces: ["*"]}
+  - {identities: ["uid:%[1]d"], verbs: ["*"], resources: ["*"], namespaces: [other]}
+`, os.Getuid()), 0o600))
+	store := newStore(t, dial(t, servers.StartStowage(t, "-c", policy)), podsResource())
+	ctx, all := t.Context(), storage.ListOptions{Recursive: true, Predicate: storage.Everything}
+	events, err := store.Watch(ctx, "/pods/ns", all)
+	require.NoError(t, err)
+	for verb, err := range map[string]error{
+		"create": store.Create(ctx, "/pods/ns/a", pod("a", "red"), newPod(), 0),
+		"get":    store.Get(ctx, "/pods/ns/a", storage.GetOptions{}, newPod()),
+		"list":   store.GetList(ctx, "/pods/ns", all, newPodList()),
+		"update": store.GuaranteedUpdate(ctx, "/pods/ns/a", newPod(), false, nil, paint("blue"), nil),
+		"delete": store.Delete(ctx, "/pods/ns/a", newPod(), nil, storage.ValidateAllObjectFunc, nil, storage.DeleteOptions{}),
+		"watch":  apierrors.FromObject((<-events.ResultChan()).Object),
+	} {
+		require.True(t, apierrors.IsInternalError(err), "%s: %v", verb, err)
+		require.ErrorContains(t, err, "denies this server", verb)
+	}
+}
+
 func TestTLSComesFromADialOption(t *testing.T) {
 	t.Parallel()
 	chain, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)

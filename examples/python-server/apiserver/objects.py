@@ -67,12 +67,19 @@ def selectors(request: web.Request) -> Selectors:
     return Selectors(label_selector=query.get("labelSelector", ""), field_selector=query.get("fieldSelector", ""))
 
 
+def is_dry_run(request: web.Request, in_body: object = None) -> bool:
+    """Whether any part of the request asks for one. No other part can cancel that."""
+    given = [*request.query.getall("dryRun", []), *(in_body if isinstance(in_body, list) else [in_body or ""])]
+    choices = [wire.choice("dryRun", value, DRY_RUN) for value in given]
+    return any(choices)
+
+
 def write_options(request: web.Request, target: Target) -> WriteOptions:
     query = request.query
     return WriteOptions(
         version=target.place["version"],
         namespace=target.place["namespace"],
-        dry_run=wire.choice("dryRun", query.get("dryRun", ""), DRY_RUN),
+        dry_run=is_dry_run(request),
         field_manager=query.get("fieldManager") or request.headers.get("User-Agent", "").partition("/")[0],
         field_validation=wire.choice("fieldValidation", query.get("fieldValidation", ""), VALIDATIONS),
     )
@@ -160,7 +167,7 @@ class Objects:
                         async for event in events:
                             await send(event.type, event.object)
                 except StowageError as error:
-                    await send("ERROR", error.status)
+                    await send("ERROR", wire.passed_on(error))
         return response
 
     async def patch(self, request: web.Request, target: Target) -> Result:
@@ -192,8 +199,10 @@ class Objects:
         raise unsupported_patch(request)
 
     async def delete(self, request: web.Request, target: Target) -> web.Response:
-        given: Object = {**request.query, **await wire.parsed(request)}
-        preconditions, dry_run = given.get("preconditions") or {}, given.get("dryRun") or ""
+        # A member that is null or empty was left out, and overrides nothing in the query.
+        body = {name: value for name, value in (await wire.parsed(request)).items() if value not in (None, "")}
+        given: Object = {**request.query, **body}
+        preconditions = given.get("preconditions") or {}
         if not (isinstance(preconditions, dict) and all(isinstance(it, str | None) for it in preconditions.values())):
             raise wire.bad_request("preconditions must be an object of strings")
         policy = given.get("propagationPolicy") or ("Orphan" if given.get("orphanDependents") in (True, "true") else "")
@@ -201,7 +210,7 @@ class Objects:
             "uid": preconditions.get("uid") or "",
             "resource_version": preconditions.get("resourceVersion") or "",
             "propagation": wire.choice("propagationPolicy", policy, PROPAGATIONS),
-            "dry_run": dry_run == ["All"] or wire.choice("dryRun", dry_run, DRY_RUN),
+            "dry_run": is_dry_run(request, body.get("dryRun")),
             **target.place,
         }
         if not target.name:

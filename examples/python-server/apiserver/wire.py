@@ -1,13 +1,14 @@
 """What Kubernetes' HTTP API has in every call: bodies, options, warnings and Status errors."""
 
 import json
+import logging
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from stowage import ApiError, Document, Object, StowageError, View
+from stowage import ApiError, Document, Forbidden, Object, StowageError, Unauthorized, View
 
 T = TypeVar("T")
 
@@ -31,16 +32,25 @@ def bad_request(message: str) -> ApiError:
     return refusal(400, "BadRequest", message)
 
 
+def passed_on(error: StowageError) -> Object:
+    """stowage's Status, unless it denies this server: a client would take a 401 or a 403 for its own."""
+    if not isinstance(error, Forbidden | Unauthorized):
+        return error.status
+    logging.getLogger(__name__).error("stowage denies this server access: %s", error)
+    return refusal(500, "InternalError", "stowage denies this server access to its storage; see its log").status
+
+
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Answers every failure with a Status. stowage's own pass through as they are."""
+    """Answers every failure with a Status."""
     try:
         # Or a web page could reach loopback under a name of its own.
         if request.host.partition(":")[0] not in ("127.0.0.1", "localhost"):
             raise refusal(403, "Forbidden", "this server has no authentication, so it answers only as localhost")
         return await handler(request)
     except StowageError as error:
-        response = answer(error.status, code=error.http_code)
+        body = passed_on(error)
+        response = answer(body, code=body.get("code", 500))
         # client-go repeats a request, even a write, only if it has this header.
         if (seconds := error.status.get("details", {}).get("retryAfterSeconds")) and not error.outcome_unknown:
             response.headers["Retry-After"] = str(seconds)
