@@ -36,7 +36,7 @@ impl WebhookAddress {
 }
 
 pub fn read(conversion: &Field) -> Option<Webhook> {
-    conversion.expect_members(&["strategy", "webhook"]);
+    conversion.expect_mapping();
     let (strategy, webhook) = (conversion.get("strategy"), conversion.get("webhook"));
     match strategy.text() {
         Some("Webhook") if webhook.required().is_given() => return read_webhook(&webhook),
@@ -50,9 +50,9 @@ pub fn read(conversion: &Field) -> Option<Webhook> {
 }
 
 fn read_webhook(webhook: &Field) -> Option<Webhook> {
-    webhook.expect_members(&["clientConfig", "conversionReviewVersions"]);
+    webhook.expect_mapping();
     let client = webhook.get("clientConfig");
-    client.expect_members(&["url", "service", "caBundle"]);
+    client.expect_mapping();
     let review_version = review_version(&webhook.get("conversionReviewVersions"));
     let ca_certificates = client.get("caBundle").parsed(parse_ca_bundle).unwrap_or_default();
     let (url, service) = (client.get("url"), client.get("service"));
@@ -104,7 +104,7 @@ fn parse_url(url: &str) -> Result<WebhookAddress, String> {
 }
 
 fn read_service(service: &Field) -> Option<WebhookAddress> {
-    service.expect_members(&["namespace", "name", "path", "port"]);
+    service.expect_mapping();
     let [namespace, name] = ["namespace", "name"].map(|member| service.get(member).required().text());
     let path = service
         .get("path")

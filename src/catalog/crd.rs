@@ -16,11 +16,11 @@ pub fn read(crd: &Value, origin: &str) -> (Option<Resource>, Findings) {
 }
 
 fn resource(root: &Field, origin: &str) -> Option<Resource> {
-    root.expect_members(&["apiVersion", "kind", "metadata", "spec", "status"]);
+    root.expect_mapping();
     let (metadata, spec) = (root.get("metadata"), root.get("spec"));
-    spec.expect_members(&["group", "names", "scope", "versions", "conversion", "preserveUnknownFields"]);
+    spec.expect_mapping();
     let names = spec.get("names");
-    names.expect_members(&["plural", "singular", "kind", "listKind", "shortNames", "categories"]);
+    names.expect_mapping();
 
     let group = spec.get("group").required().name(check_group);
     let plural = names.get("plural").required().name(check_label);
@@ -131,21 +131,11 @@ fn versions(list: &Field, group: &str, schemas: &mut Schemas) -> Option<(Vec<Ver
 }
 
 fn version(item: &Field, group: &str, schemas: &mut Schemas) -> Option<Version> {
-    item.expect_members(&[
-        "name",
-        "served",
-        "storage",
-        "deprecated",
-        "deprecationWarning",
-        "schema",
-        "subresources",
-        "additionalPrinterColumns",
-        "selectableFields",
-    ]);
+    item.expect_mapping();
     let name = item.get("name").required().name(check_label);
     let served = item.get("served").flag();
     let subresources = item.get("subresources");
-    subresources.expect_members(&["status", "scale"]);
+    subresources.expect_mapping();
     let status = subresources.get("status");
     if status.is_given() && !status.value().is_object() {
         status.fault_with("must be a mapping", "write `status: {}`");
@@ -173,7 +163,7 @@ fn scale_paths(scale: &Field) -> Option<ScalePaths> {
     if !scale.is_given() {
         return None;
     }
-    scale.expect_members(&["specReplicasPath", "statusReplicasPath", "labelSelectorPath"]);
+    scale.expect_mapping();
     let spec_replicas = path_under(scale.get("specReplicasPath").required(), &[".spec."]);
     let status_replicas = path_under(scale.get("statusReplicasPath").required(), &[".status."]);
     let label_selector = path_under(&scale.get("labelSelectorPath"), &[".spec.", ".status."]);

@@ -74,6 +74,11 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Checks that this is a mapping, if given.
+    pub fn expect_mapping(&self) {
+        self.typed(self.value.as_object(), "a mapping");
+    }
+
     /// Checks that this is a mapping, if given, and notes each member that is not `known`.
     pub fn expect_members(&self, known: &[&str]) {
         let members = self.typed(self.value.as_object(), "a mapping");

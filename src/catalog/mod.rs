@@ -6,6 +6,7 @@ pub mod crd;
 mod digest;
 pub mod fields;
 mod index;
+mod kept_fields;
 pub mod key_prefix;
 mod lifecycle;
 pub mod mappings;
@@ -20,10 +21,12 @@ mod resource;
 mod schemas;
 #[cfg(test)]
 mod tests;
+pub mod unknown_fields;
 pub mod verbs;
 
 pub use conversion::Webhook;
 pub use index::Catalog;
+pub use kept_fields::KeptFields;
 pub use lifecycle::Lifecycle;
 pub use media_type::MediaType;
 pub use priority::compare as compare_versions;

@@ -27,7 +27,7 @@ pub fn columns(list: &Field) -> Vec<Column> {
 }
 
 fn column(item: &Field) -> Option<Column> {
-    item.expect_members(&["name", "type", "format", "description", "priority", "jsonPath"]);
+    item.expect_mapping();
     let name = item.get("name").required().text();
     let kind = one_of(item.get("type").required(), &COLUMN_TYPES);
     let format = one_of(&item.get("format"), &COLUMN_FORMATS).unwrap_or_default();
@@ -53,7 +53,7 @@ fn one_of(field: &Field, choices: &[&str]) -> Option<String> {
 pub fn selectable_fields(list: &Field, schema: Option<&Schema>) -> Vec<Vec<String>> {
     let mut paths = Vec::new();
     for item in list.items() {
-        item.expect_members(&["jsonPath"]);
+        item.expect_mapping();
         let field = item.get("jsonPath");
         match field.required().parsed(|path| selectable_path(path, schema)) {
             Some(path) if paths.contains(&path) => field.fault("is listed twice"),

@@ -41,7 +41,7 @@ pub struct Schemas {
 impl Schemas {
     /// `field` is a version's `schema`.
     pub fn read(&mut self, field: &Field, has_status: bool) -> Option<SharedSchema> {
-        field.expect_members(&["openAPIV3Schema"]);
+        field.expect_mapping();
         let root = field.get("openAPIV3Schema");
         let source = root.is_given().then_some(root.value())?;
         for keyword in NOT_AT_THE_ROOT_WITH_STATUS.iter().filter(|_| has_status).map(|keyword| root.get(keyword)) {
@@ -62,7 +62,7 @@ fn compile(root: &Field, digest: Digest) -> Arc<Schema> {
     }
     let (schema, flaws) = Schema::compile(root.value());
     let schema = Arc::new(schema);
-    if flaws.faults.is_empty() && flaws.unknown.is_empty() {
+    if flaws.faults.is_empty() {
         let mut in_use = IN_USE.lock();
         in_use.insert(digest, Arc::downgrade(&schema));
         if in_use.len().is_multiple_of(SWEEP_EVERY) {
@@ -70,6 +70,5 @@ fn compile(root: &Field, digest: Digest) -> Arc<Schema> {
         }
     }
     flaws.faults.into_iter().for_each(|(path, why)| root.below(&path).fault(why));
-    flaws.unknown.iter().for_each(|path| root.below(path).note_unknown(None));
     schema
 }

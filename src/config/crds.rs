@@ -9,8 +9,9 @@ use super::files::{self, File};
 use super::handlers::Handler;
 use super::{Draft, FromCluster, Inputs, from_cluster, view};
 use crate::catalog::fields::{Fault, Findings};
-use crate::catalog::{Catalog, Resource, builtin, crd};
+use crate::catalog::{Catalog, Resource, builtin, crd, unknown_fields};
 use crate::object::json::Value;
+use crate::object::meta;
 
 pub const HANDLER: Handler = Handler {
     group: "apiextensions.k8s.io",
@@ -43,7 +44,13 @@ pub fn compile_ahead(document: &Document) -> Option<Compiled> {
 }
 
 fn compile(document: &Document) -> Compiled {
-    crd::read(document.value, &document.place("").to_string())
+    let (resource, mut findings) = crd::read(document.value, &document.place("").to_string());
+    // As under kubectl's default of Strict: a misspelt field is a rule that never runs, or a property that is pruned.
+    let mut copy = document.value.as_object().cloned().unwrap_or_default();
+    let unknown = |field| Fault { field, message: "unknown field".to_owned(), suggestion: None };
+    findings.faults.extend(meta::coerce(&mut copy).unknown.into_iter().map(unknown));
+    findings.faults.extend(unknown_fields::prune(&mut copy));
+    (resource, findings)
 }
 
 fn read(document: &Document, draft: &mut Draft) -> Findings {

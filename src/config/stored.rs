@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::{Snapshot, crds};
 use crate::catalog::moves::{Conversion, End};
-use crate::catalog::{Lifecycle, Resource, Version};
+use crate::catalog::{KeptFields, Lifecycle, Resource, Version};
 use crate::object::GroupResource;
 use crate::routing::{Route, Target};
 
 impl Snapshot {
     /// The snapshot with `stored` added in order, and those that were left out, each with its reason.
-    /// A local or built-in definition of the same name wins without a word.
+    /// A local or built-in definition of the same name wins, unless it is a CRD that would prune a field of the stored one.
     pub fn with_stored(&self, stored: &[Arc<Resource>]) -> (Self, Vec<(GroupResource, String)>) {
         let (mut snapshot, mut left_out) = (self.clone(), Vec::new());
         let (mut names, mut directories) = (Names::default(), Directories::default());
@@ -20,15 +20,20 @@ impl Snapshot {
             self.route(&resource.name).iter().for_each(|route| directories.add(route));
         }
         for resource in stored {
-            if self.catalog.get(&resource.name).is_some_and(|local| !local.is_placeholder) {
-                continue;
+            let local = self.catalog.get(&resource.name).filter(|local| !local.is_placeholder);
+            match local.map_or(Ok(true), |local| self.yields(local, resource)) {
+                Ok(true) => {}
+                verdict => {
+                    left_out.extend(verdict.err().map(|why| (resource.name.clone(), why)));
+                    continue;
+                }
             }
-            let admitted = names.displaced_by(resource).and_then(|displaced| {
+            let admitted = names.displaced_by(resource, local.is_some()).and_then(|displaced| {
                 let displaced: Vec<_> = displaced.iter().filter_map(|name| snapshot.catalog.remove(name)).collect();
                 snapshot.catalog.insert(resource.clone());
                 snapshot.admit(resource, &displaced, &mut directories).inspect_err(|_| {
                     snapshot.catalog.remove(&resource.name);
-                    displaced.into_iter().for_each(|placeholder| snapshot.catalog.insert(placeholder));
+                    displaced.into_iter().for_each(|earlier| snapshot.catalog.insert(earlier));
                 })
             });
             match admitted {
@@ -37,6 +42,32 @@ impl Snapshot {
             }
         }
         (snapshot, left_out)
+    }
+
+    /// One of these fields that this definition would prune.
+    pub fn field_pruned_by(&self, resource: &Resource, fields: &KeptFields) -> Option<String> {
+        let mut ends = self.rules.conversions.iter().flat_map(|it| [&it.from, &it.to]);
+        fields.pruned_by(resource, ends.any(|end| end.resource == resource.name))
+    }
+
+    /// Whether a local definition gives way to a stored one. An error if neither can be served without a loss.
+    fn yields(&self, local: &Resource, stored: &Resource) -> Result<bool, String> {
+        if local.is_built_in() || stored.registration.is_some() || local.fingerprint == stored.fingerprint {
+            return Ok(false);
+        }
+        let Some(field) = self.field_pruned_by(local, &KeptFields::of(stored)) else { return Ok(false) };
+        let obstacle = match self.field_pruned_by(stored, &KeptFields::of(local)) {
+            Some(field) => format!("would prune {field}"),
+            None if (stored.scope, &stored.kind, &stored.lifecycle) != (local.scope, &local.kind, &local.lifecycle) => {
+                "has another scope, kind or lifecycle".to_owned()
+            }
+            None => return Ok(true),
+        };
+        Err(format!(
+            "the CRD at {} would prune {field}, and the stored one {obstacle}; give one of them every field of the \
+             other, or remove the file",
+            local.origin
+        ))
     }
 
     /// Holds a resource that has just entered the catalog against the rules.
@@ -102,11 +133,11 @@ impl<'r> Names<'r> {
         self.0.extend(Self::of(resource).map(|key| (key, resource)));
     }
 
-    /// The placeholders that have to make way, unless a real resource is in the way.
-    fn displaced_by(&self, resource: &'r Resource) -> Result<Vec<&'r GroupResource>, String> {
+    /// The placeholders that have to make way, and the local CRD that it replaces, unless another resource is in the way.
+    fn displaced_by(&self, resource: &'r Resource, replaces_local: bool) -> Result<Vec<&'r GroupResource>, String> {
         let taken = Self::of(resource).filter_map(|key| Some((key.2, *self.0.get(&key)?)));
         taken
-            .map(|(name, owner)| match owner.is_placeholder {
+            .map(|(name, owner)| match owner.is_placeholder || replaces_local && owner.name == resource.name {
                 true => Ok(&owner.name),
                 false => Err(format!("{name:?} is already a name of {} ({})", owner.name, owner.origin)),
             })

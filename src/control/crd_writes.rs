@@ -11,7 +11,7 @@ use super::displacement::{PATIENCE, Vacancy, silent, stored_objects};
 use super::unserved::{self, Outlines};
 use super::{Control, stored_crds};
 use crate::catalog::fields::Fault;
-use crate::catalog::{Resource, Scope};
+use crate::catalog::{Resource, Scope, unknown_fields};
 use crate::object::json::{self, Map, Value};
 use crate::object::{Cause, CauseReason, GroupResource, Object, Status, meta};
 use crate::registry::{Permit, Warden};
@@ -28,7 +28,9 @@ impl CrdWarden {
 #[async_trait]
 impl Warden for CrdWarden {
     async fn admit(&self, new: &mut Map, old: Option<&Object>) -> Result<Option<Permit>, Status> {
-        let old = old.map(Object::tree).transpose()?;
+        let mut old = old.map(Object::tree).transpose()?;
+        // An earlier release stored unknown fields, and to lose them is no change.
+        old.iter_mut().chain([&mut *new]).for_each(|crd| drop(unknown_fields::prune(crd)));
         let definition = |crd: &'_ Map| (crd.get("spec").cloned(), meta::of(crd).get("annotations").cloned());
         // Even a CRD that cannot be used must be able to lose a finalizer.
         if old.as_ref().is_some_and(|old| definition(old) == definition(new)) {
@@ -37,7 +39,8 @@ impl Warden for CrdWarden {
         let name = json::text(meta::of(new), "name").to_owned();
         let invalid = |causes| Status::invalid("apiextensions.k8s.io", "CustomResourceDefinition", &name, causes);
         let tree = new.clone();
-        let read = tokio::task::spawn_blocking(move || stored_crds::read(tree)).await.map_err(Status::internal)?;
+        let read =
+            tokio::task::spawn_blocking(move || stored_crds::read(&tree.into())).await.map_err(Status::internal)?;
         let resource = Arc::new(read.map_err(|faults| invalid(faults.into_iter().map(cause).collect()))?);
         let causes = old.as_ref().map(|old| forbidden_changes(new, old, &resource)).unwrap_or_default();
         if !causes.is_empty() {
@@ -97,12 +100,13 @@ impl Control {
         let now = self.published.load_full();
         let (next, left_out) =
             sources.configured.with_stored(&sources.stored.by_priority(&now.snapshot, Some(resource)));
+        let has_file = sources.configured.catalog.get(&resource.name).is_some_and(|it| !it.is_placeholder);
         drop(sources);
         if next.catalog.get(&resource.name).is_some_and(|taken| taken.is_built_in()) {
             return refusal("metadata.name", format!("{} is a built-in resource", resource.name));
         }
         if let Some((_, why)) = left_out.into_iter().find(|(name, _)| *name == resource.name) {
-            return refusal("spec.names", why);
+            return refusal(if has_file { "spec" } else { "spec.names" }, why);
         }
         // Only as a cohabitant, or in a placeholder's stead, can a CRD change where others are kept.
         let is_cohabitant = next.route(&resource.name).is_ok_and(|route| !route.cohabitants.is_empty());

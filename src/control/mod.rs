@@ -234,11 +234,19 @@ impl Control {
                 crds.and(registrations)?;
             }
         }
+        if !self.has_all_crds() && stored::may_prune_stored_fields(&self.snapshot(), &name) {
+            self.await_crds().await?;
+        }
         let published = self.published.load_full();
-        match (published.snapshot.route(&name), published.unusable.iter().find(|(unusable, _)| *unusable == name)) {
-            (Ok(route), _) => Ok((published, route)),
+        let route = published.snapshot.route(&name);
+        let unusable = match &route {
+            Ok(route) => stored::in_the_way(&published, route),
+            Err(_) => published.unusable.iter().find(|(unusable, _)| *unusable == name),
+        };
+        match (route, unusable) {
+            (Ok(route), None) => Ok((published, route)),
             // Not NotFound, or controllers would think that their objects are gone.
-            (Err(_), Some((_, why))) => {
+            (_, Some((name, why))) => {
                 Err(Status::unavailable(format_args!("the stored CRD {name} cannot be used: {why}")))
             }
             (Err(unknown), None) => Err(match published.unusable_registrations.iter().find(|(it, _)| *it == name) {

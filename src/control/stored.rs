@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use super::published::Published;
 use super::registrations::Registrations;
-use super::stored_crds::StoredCrds;
-use crate::catalog::Resource;
+use super::stored_crds::{Broken, ORIGIN, StoredCrds};
+use crate::catalog::{KeptFields, Resource};
 use crate::config::Snapshot;
+use crate::object::GroupResource;
+use crate::routing::Route;
 
 #[derive(Default)]
 pub struct Stored {
@@ -20,7 +22,23 @@ impl Stored {
         let is_served = |name: &_| snapshot.catalog.get(name).is_some();
         let (mut registrations, mut crds): (Vec<_>, Vec<_>) =
             left_out.into_iter().partition(|(name, _)| self.registrations.get(name).is_some() && !is_served(name));
-        crds.extend(self.crds.broken().filter(|(name, _)| !is_served(name)));
+        crds.extend(self.crds.broken().filter_map(|(name, Broken { why, fields })| {
+            let Some(local) = snapshot.catalog.get(&name) else { return Some((name, why.clone())) };
+            let field = snapshot.field_pruned_by(local, fields).filter(|_| is_local_crd(local))?;
+            let advice = "correct the stored CRD, or give the file every field of it";
+            Some((name, format!("{why}; and the CRD at {} would prune {field}; {advice}", local.origin)))
+        }));
+        for local in configured.catalog.iter().filter(|it| is_local_crd(it)) {
+            let is_replaced =
+                |snapshot: &Snapshot| snapshot.catalog.get(&local.name).is_some_and(|it| it.origin == ORIGIN);
+            if is_replaced(&snapshot) && !is_replaced(now) {
+                tracing::warn!(
+                    "the CRD at {} lacks fields of the stored {}, which is served instead",
+                    local.origin,
+                    local.name
+                );
+            }
+        }
         registrations.extend(self.registrations.broken().filter(|(name, _)| !is_served(name)));
         let mut published = Published::new(snapshot, crds);
         published.unusable_registrations = registrations;
@@ -31,4 +49,25 @@ impl Stored {
     pub fn by_priority(&self, now: &Snapshot, proposed_crd: Option<&Arc<Resource>>) -> Vec<Arc<Resource>> {
         [self.registrations.by_priority(now), self.crds.by_priority(now, proposed_crd)].concat()
     }
+}
+
+/// Whether a file or a ConfigMap defines it.
+fn is_local_crd(resource: &Resource) -> bool {
+    !resource.is_built_in() && !resource.is_placeholder && resource.registration.is_none() && resource.origin != ORIGIN
+}
+
+/// Those by whose schemas the route's objects are pruned.
+fn local_crds(route: &Route) -> impl Iterator<Item = &Arc<Resource>> {
+    [&route.requested].into_iter().chain(&route.cohabitants).filter(|it| is_local_crd(it))
+}
+
+/// Whether a stored CRD that has not loaded yet could know a field that the resource's local CRD prunes.
+pub fn may_prune_stored_fields(snapshot: &Snapshot, name: &GroupResource) -> bool {
+    let prunes = |local: &Arc<Resource>| snapshot.field_pruned_by(local, &KeptFields::all()).is_some();
+    !name.is_crds() && snapshot.route(name).is_ok_and(|route| local_crds(&route).any(prunes))
+}
+
+/// The stored CRD whose fields the route would prune, and why it cannot be served instead.
+pub fn in_the_way<'p>(published: &'p Published, route: &Route) -> Option<&'p (GroupResource, String)> {
+    published.unusable.iter().find(|(name, _)| local_crds(route).any(|local| local.name == *name))
 }

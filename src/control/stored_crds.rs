@@ -9,10 +9,10 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::{Backoff, Control, LOAD_PATIENCE};
 use crate::catalog::fields::Fault;
-use crate::catalog::{Resource, Scope, crd};
+use crate::catalog::{KeptFields, Resource, Scope, crd};
 use crate::codec::Form;
 use crate::config::Snapshot;
-use crate::object::json::{self, Map};
+use crate::object::json::{self, Value};
 use crate::object::status::excerpt;
 use crate::object::{Freshness, GroupResource, Object, ResourceVersion, Selector, Status, meta};
 use crate::registry::Registry;
@@ -40,12 +40,25 @@ struct Compiled {
     created: String,
     /// Known of most that cannot be used, too.
     scope: Option<Scope>,
-    resource: Result<Arc<Resource>, String>,
+    resource: Result<Arc<Resource>, Broken>,
+}
+
+#[derive(Clone)]
+pub struct Broken {
+    pub why: String,
+    /// Its objects may have these all the same.
+    pub fields: KeptFields,
+}
+
+impl Broken {
+    fn unreadable(error: Status) -> Self {
+        Self { why: error.to_string(), fields: KeptFields::all() }
+    }
 }
 
 impl StoredCrds {
-    pub fn broken(&self) -> impl Iterator<Item = (GroupResource, String)> {
-        self.0.iter().filter_map(|(name, crd)| Some((GroupResource::parse(name), crd.resource.clone().err()?)))
+    pub fn broken(&self) -> impl Iterator<Item = (GroupResource, &Broken)> {
+        self.0.iter().filter_map(|(name, crd)| Some((GroupResource::parse(name), crd.resource.as_ref().err()?)))
     }
 
     pub fn has(&self, name: &GroupResource) -> bool {
@@ -82,8 +95,8 @@ enum Standing {
     Waiting,
 }
 
-pub fn read(crd: Map) -> Result<Resource, Vec<Fault>> {
-    let (resource, findings) = crd::read(&crd.into(), ORIGIN);
+pub fn read(crd: &Value) -> Result<Resource, Vec<Fault>> {
+    let (resource, findings) = crd::read(crd, ORIGIN);
     resource.ok_or(findings.faults)
 }
 
@@ -94,14 +107,17 @@ fn compile(crds: &Registry, object: &Object) -> (String, Compiled) {
         let converted = crds.store.codec().convert(object.tree()?, &form).now_or_never();
         converted.unwrap_or_else(|| Err(Status::internal("its conversion did not finish")))
     };
-    let tree = served().map_err(|error| error.to_string());
+    let tree = served().map_err(Broken::unreadable);
     let created = tree.as_ref().map(|tree| json::text(meta::of(tree), "creationTimestamp").into()).unwrap_or_default();
     let scope = match tree.as_ref().ok().and_then(|tree| json::at(tree, &["spec", "scope"])?.as_str()) {
         Some("Namespaced") => Some(Scope::Namespaced),
         Some("Cluster") => Some(Scope::Cluster),
         _ => None,
     };
-    let resource = tree.and_then(|tree| read(tree).map(Arc::new).map_err(|faults| describe(&faults)));
+    let resource = tree.map(Value::from).and_then(|crd| {
+        let broken = |faults: Vec<_>| Broken { why: describe(&faults), fields: KeptFields::declared_in(&crd) };
+        read(&crd).map(Arc::new).map_err(broken)
+    });
     (object.name().to_owned(), Compiled { version: object.version(), created, scope, resource })
 }
 
@@ -211,7 +227,7 @@ async fn list(
     loop {
         let mut page = listing.next_page(PAGE, |object| Ok((object.clone(), object.json().len()))).await?;
         for skipped in page.skipped {
-            let resource = Err(Status::from(skipped.value).to_string());
+            let resource = Err(Broken::unreadable(skipped.value.into()));
             let crd = Compiled { version: None, created: String::new(), scope: None, resource };
             all.extend(skipped.name.map(|name| (name.name.as_str().to_owned(), crd)));
         }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::built_in::normalise;
 use super::options::FieldValidation;
+use super::secrets::merge_string_data;
 use super::warnings::Warnings;
+use crate::catalog::unknown_fields;
 use crate::object::json::{self, Map, Value};
 use crate::object::name::split_api_version;
 use crate::object::patch::{self, JsonPatch};
@@ -106,6 +108,11 @@ fn drop_zero_fractions(value: &mut Value) {
     }
 }
 
+/// Gives the paths of the unknown fields that it has dropped.
+fn prune_crd(crd: &mut Map) -> impl Iterator<Item = String> + use<> {
+    unknown_fields::prune(crd).into_iter().map(|fault| fault.field)
+}
+
 /// Takes in the documents of an endpoint or of its subresource.
 #[derive(Clone, Copy)]
 pub(super) struct Intake<'a> {
@@ -137,6 +144,13 @@ impl Intake<'_> {
                 self.judge(&duplicates, &[], warnings).map_err(Status::bad_request)?;
                 if let Some(version) = self.message_version {
                     normalise(&mut applied.clone(), version).map_err(Status::bad_request)?;
+                }
+                // kube-apiserver's answer, whatever the field validation.
+                if let Some(field) = self.is_crd().then(|| prune_crd(&mut applied.clone()).next()).flatten() {
+                    let field = excerpt(&field, 1000);
+                    return Err(Status::internal(format_args!(
+                        "the object cannot be applied: .{field}: field not declared in schema"
+                    )));
                 }
                 Edit::Apply(applied)
             }
@@ -173,6 +187,7 @@ impl Intake<'_> {
         self.check_type(object)?;
         let meta::Dropped { mut unknown, mut malformed } = meta::coerce(object);
         if let Some(schema) = self.schema.filter(|_| json::text(object, "kind") == self.kind) {
+            unknown.extend(self.is_crd().then(|| prune_crd(object)).into_iter().flatten());
             let pruned = schema.prune(object);
             unknown.extend(pruned.unknown);
             malformed.extend(pruned.malformed);
@@ -188,7 +203,12 @@ impl Intake<'_> {
     /// An object of another kind is left for validation to refuse.
     pub fn normalise(self, object: &mut Map) -> Result<(), String> {
         let version = self.message_version.filter(|_| json::text(object, "kind") == self.kind);
-        version.map_or(Ok(()), |version| normalise(object, version))
+        version.map_or(Ok(()), |version| normalise(object, version).map(|()| merge_string_data(object)))
+    }
+
+    /// No structural schema can describe one, since the schemas in it nest without end.
+    fn is_crd(self) -> bool {
+        (self.api_version, self.kind) == ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
     }
 
     fn check_type(self, object: &Map) -> Result<(), String> {

@@ -15,6 +15,7 @@ mod races;
 mod read;
 mod rewrite;
 mod scale;
+mod secrets;
 mod subresource;
 mod update;
 mod validate;

@@ -9,6 +9,7 @@ use super::change::{Change, Edit, Input};
 use super::create::{check_name, settle_namespace};
 use super::managed::{self, Writer};
 use super::options::UpdateOptions;
+use super::secrets::merge_string_data;
 use super::subresource::Facet;
 use super::warnings::Warnings;
 use super::{Address, Endpoint, Written};
@@ -107,7 +108,9 @@ impl Decider for Update<'_> {
         }
         // A tree is many times as large as its text, so none is built until the caller has answered.
         let (proposal, ttl) = self.proposal(current, held_bytes).await?;
-        let old = current.map(Object::tree).transpose()?;
+        let mut old = current.map(Object::tree).transpose()?;
+        // An earlier release stored `stringData`, which must not override this update's `data`.
+        old.iter_mut().for_each(merge_string_data);
         let mut changed = self.changed(proposal, old.as_ref()).await?;
         check_name(&changed, address.name)?;
         settle_namespace(&mut changed, address.namespace)?;

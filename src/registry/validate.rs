@@ -1,7 +1,7 @@
 //! Everything that can make an object Invalid, gathered into one error.
 
 use super::subresource::Facet;
-use super::{Endpoint, scale};
+use super::{Endpoint, scale, secrets};
 use crate::catalog::Scope;
 use crate::object::json::{self, Map};
 use crate::object::name::{check_dns_subdomain, check_path_segment};
@@ -29,6 +29,7 @@ impl Endpoint {
         self.gather(new, |causes| {
             meta::validate(meta::of(new), "metadata", check_path_segment, causes);
             meta::validate_change(meta::of(new), meta::of(old), causes);
+            secrets::validate_change(new, old, causes);
             warnings = self.validate_content(new, Some(old), facet, causes);
         })?;
         Ok(warnings)

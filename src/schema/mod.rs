@@ -7,6 +7,7 @@ mod defaults;
 pub mod fields;
 pub mod formats;
 pub mod jsonpath;
+mod loss;
 mod model;
 mod path;
 pub mod pattern;
@@ -16,6 +17,8 @@ mod prune;
 mod tests;
 mod validate;
 
+pub use compile::{KEYWORDS, UNSUPPORTED_KEYWORDS};
+pub use loss::first_loss;
 pub use model::{Additional, ListType, Schema, Type};
 pub use properties::Properties;
 pub use validate::Part;

@@ -1,11 +1,12 @@
 //! What the verbs mean for built-in kinds. `interop` holds them against a real kube-apiserver.
 
-use api::guaranteed_update_request::Change::{Apply, MergePatch};
+use api::guaranteed_update_request::Change::{Apply, JsonPatch, MergePatch, Replace};
 
 use crate::support::*;
 
 const PODS: Kind = Kind { plural: "pods", group: "", kind: "Pod", versions: &["v1"], namespaced: true };
 const SECRETS: Kind = Kind { plural: "secrets", kind: "Secret", ..PODS };
+const CONFIG_MAPS: Kind = Kind { plural: "configmaps", kind: "ConfigMap", ..PODS };
 const NODES: Kind = Kind { plural: "nodes", kind: "Node", namespaced: false, ..PODS };
 const NAMESPACES: Kind = Kind { plural: "namespaces", kind: "Namespace", ..NODES };
 const DEPLOYMENTS: Kind = Kind { plural: "deployments", group: "apps", kind: "Deployment", ..PODS };
@@ -158,5 +159,84 @@ async fn the_scale_of_an_object_without_replicas_is_one() {
             objects.update_with("a", merge(patch), |it| it.subresource = "scale".into()).await.unwrap();
             assert_eq!(read().await["spec"], spec, "{kind:?}");
         }
+    }
+}
+
+on_both_backends!(string_data_is_merged_into_data_by_every_write, what_is_immutable_cannot_be_changed);
+
+fn holding(kind: Kind, name: &str, mut members: Value) -> Value {
+    (members["apiVersion"], members["kind"], members["metadata"]) =
+        ("v1".into(), kind.kind.into(), json!({"name": name}));
+    members
+}
+
+fn by_manager(request: &mut api::GuaranteedUpdateRequest) {
+    request.options.get_or_insert_default().field_manager = "m".into();
+    request.unconditional = matches!(request.change, Some(Replace(_)));
+}
+
+async fn string_data_is_merged_into_data_by_every_write(backend: &Backend) {
+    let server = backend.setup("").start();
+    let secrets = server.objects(SECRETS);
+    let whole = |text| holding(SECRETS, "a", json!({"data": {"a": "eA==", "b": "eA=="}, "stringData": {"a": text}}));
+    let created = secrets.create(&whole("y")).await.unwrap();
+    assert_eq!((&created["data"], created.get("stringData")), (&json!({"a": "eQ==", "b": "eA=="}), None));
+    let apply = || Apply(document(&holding(SECRETS, "a", json!({"stringData": {"a": "p"}}))));
+    for (change, expected) in [
+        (Replace(document(&whole("z"))), "eg=="),
+        (merge(json!({"stringData": {"a": "m", "b": null}})), "bQ=="),
+        (JsonPatch(document(&json!([{"op": "add", "path": "/stringData", "value": {"a": "j"}}]))), "ag=="),
+        (apply(), "cA=="),
+    ] {
+        secrets.update_with("a", change, by_manager).await.unwrap();
+        let read = secrets.get("a").await.unwrap();
+        assert_eq!((&read["data"], read.get("stringData")), (&json!({"a": expected, "b": "eA=="}), None));
+    }
+    let before = secrets.get("a").await.unwrap();
+    assert_eq!(secrets.update_with("a", apply(), by_manager).await.unwrap(), before);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn string_data_that_was_stored_does_not_override_a_patch() {
+    let etcd = Etcd::start();
+    let mut direct = etcd_client::Client::connect(etcd.urls(), None).await.unwrap();
+    let mut stored = holding(SECRETS, "a", json!({"stringData": {"a": "x", "b": "x"}}));
+    stored["metadata"]["namespace"] = "default".into();
+    direct.put("/registry/secrets/default/a", stored.to_string(), None).await.unwrap();
+    let backend = Backend::Etcd(etcd);
+    let server = backend.setup("").start();
+    let patched = server.objects(SECRETS).patch("a", json!({"data": {"a": "eQ=="}})).await.unwrap();
+    assert_eq!((&patched["data"], patched.get("stringData")), (&json!({"a": "eQ==", "b": "eA=="}), None));
+}
+
+async fn what_is_immutable_cannot_be_changed(backend: &Backend) {
+    let server = backend.setup("").start();
+    for (kind, other_data, field) in [(SECRETS, "stringData", "data"), (CONFIG_MAPS, "binaryData", "binaryData")] {
+        let objects = server.objects(kind);
+        objects.create(&holding(kind, "a", json!({"data": {"a": "eQ=="}}))).await.unwrap();
+        objects.patch("a", json!({"immutable": true, "data": {"a": "eA=="}})).await.unwrap();
+        for (change, field) in [
+            (merge(json!({"immutable": null})), "immutable"),
+            (merge(json!({"immutable": false})), "immutable"),
+            (merge(json!({"data": {"a": "eQ=="}})), "data"),
+            (merge(json!({other_data: {"b": "eQ=="}})), field),
+            (JsonPatch(document(&json!([{"op": "remove", "path": "/data/a"}]))), "data"),
+            (Replace(document(&holding(kind, "a", json!({"immutable": true})))), "data"),
+            (Apply(document(&holding(kind, "a", json!({"data": {"b": "eQ=="}})))), "data"),
+        ] {
+            let refusal = objects.update_with("a", change, by_manager).await.refused("Invalid");
+            let cause = &refusal.status["details"]["causes"][0];
+            assert_eq!((&cause["reason"], &cause["field"]), (&json!("FieldValueForbidden"), &json!(field)));
+        }
+        objects.patch("a", json!({"metadata": {"labels": {"a": "b"}}})).await.unwrap();
+        objects.delete("a").await.unwrap();
+    }
+    let secrets = server.objects(SECRETS);
+    secrets.create(&holding(SECRETS, "b", json!({"immutable": true, "stringData": {"a": "x"}}))).await.unwrap();
+    secrets.patch("b", json!({"type": "Opaque", "stringData": {"a": "x"}})).await.unwrap();
+    secrets.create(&holding(SECRETS, "c", json!({"type": "example.com/own"}))).await.unwrap();
+    for given in [json!("example.com/other"), Value::Null] {
+        secrets.patch("c", json!({"type": given})).await.refused("Invalid").mentions("immutable");
     }
 }

@@ -9,8 +9,48 @@ use crate::schema::{ListType, Schema, Type, formats};
 
 const TYPES: [Type; 6] = [Type::Object, Type::Array, Type::String, Type::Integer, Type::Number, Type::Boolean];
 
+pub const KEYWORDS: [&str; 37] = [
+    "additionalProperties",
+    "allOf",
+    "anyOf",
+    "default",
+    "description",
+    "enum",
+    "example",
+    "exclusiveMaximum",
+    "exclusiveMinimum",
+    "externalDocs",
+    "format",
+    "items",
+    "maxItems",
+    "maxLength",
+    "maxProperties",
+    "maximum",
+    "minItems",
+    "minLength",
+    "minProperties",
+    "minimum",
+    "multipleOf",
+    "not",
+    "nullable",
+    "oneOf",
+    "pattern",
+    "properties",
+    "required",
+    "title",
+    "type",
+    "uniqueItems",
+    "x-kubernetes-embedded-resource",
+    "x-kubernetes-int-or-string",
+    "x-kubernetes-list-map-keys",
+    "x-kubernetes-list-type",
+    "x-kubernetes-map-type",
+    "x-kubernetes-preserve-unknown-fields",
+    "x-kubernetes-validations",
+];
+
 /// These mean something in JSON Schema, so to ignore one would be to take what its author wants refused.
-const UNSUPPORTED: [&str; 24] = [
+pub const UNSUPPORTED_KEYWORDS: [&str; 24] = [
     "$defs",
     "$dynamicRef",
     "$recursiveRef",
@@ -58,7 +98,6 @@ impl Flaws {
         let at = &Path::Member(node, keyword);
         match keyword {
             "description" | "title" => drop(self.text(value, at)),
-            "example" | "externalDocs" => {}
             // These are read once the others are known.
             "properties" | "additionalProperties" | "items" | "x-kubernetes-validations" => {}
             "x-kubernetes-list-type" | "x-kubernetes-list-map-keys" => {}
@@ -117,8 +156,9 @@ impl Flaws {
             "x-kubernetes-map-type" => {
                 schema.is_atomic_map = self.choice(value, &["atomic", "granular"], at) == Some(0)
             }
-            _ if UNSUPPORTED.contains(&keyword) => self.fault(at, "is not supported in a structural schema"),
-            _ => self.unknown.push(at.to_string()),
+            _ if UNSUPPORTED_KEYWORDS.contains(&keyword) => self.fault(at, "is not supported in a structural schema"),
+            // One that is unknown is reported with the other unknown fields of its CRD.
+            _ => {}
         }
     }
 

@@ -12,6 +12,7 @@ use super::path::Path;
 use super::prune::RESOURCE_MEMBERS;
 use super::{Additional, ListType, Properties, Schema, cel};
 use crate::object::json::Value;
+pub use keywords::{KEYWORDS, UNSUPPORTED_KEYWORDS};
 use sharing::Identity;
 
 /// Levels of schemas within schemas.
@@ -21,8 +22,6 @@ pub const MAX_DEPTH: usize = 100;
 pub struct Flaws {
     /// Each is a path from the root, such as `properties.spec.type`, and a reason. The root's path is empty.
     pub faults: Vec<(String, String)>,
-    /// The paths of keywords that no dialect of JSON Schema gives a meaning, which kube-apiserver drops.
-    pub unknown: Vec<String>,
 }
 
 impl Schema {

@@ -118,7 +118,7 @@ impl Flaws {
             let is_harmless = |(keyword, value): (&String, &Value)| {
                 ["type", "properties", "default", "example", "externalDocs"].contains(&keyword.as_str())
                     || !says_something(value)
-                    || self.unknown.contains(&format!("properties.metadata.{keyword}"))
+                    || !super::KEYWORDS.contains(&keyword.as_str())
             };
             if !source["properties"]["metadata"].as_object().into_iter().flatten().all(is_harmless)
                 || metadata.properties.keys().any(|name| name != "name" && name != "generateName")
