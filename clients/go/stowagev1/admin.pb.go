@@ -97,7 +97,7 @@ func (MoveStep) EnumDescriptor() ([]byte, []int) {
 
 type BackupRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The cluster's name. Empty: the default cluster.
+	// The cluster's name. May be empty if there is only one.
 	Cluster       string `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -68,7 +68,7 @@ class BackupRequest(google.protobuf.message.Message):
 
     CLUSTER_FIELD_NUMBER: builtins.int
     cluster: builtins.str
-    """The cluster's name. Empty: the default cluster."""
+    """The cluster's name. May be empty if there is only one."""
     def __init__(
         self,
         *,
