@@ -9,16 +9,26 @@ use zeroize::Zeroizing;
 pub struct Providers {
     pub first: Provider,
     pub rest: Vec<Provider>,
+    /// Whether values are plain only because nothing else was said of this resource.
+    pub is_fallback: bool,
 }
 
 /// No encryption.
 impl Default for Providers {
     fn default() -> Self {
-        Self { first: Provider::Identity, rest: Vec::new() }
+        Self { first: Provider::Identity, rest: Vec::new(), is_fallback: true }
     }
 }
 
 impl Providers {
+    pub fn new(first: Provider, rest: Vec<Provider>) -> Self {
+        Self { first, rest, is_fallback: false }
+    }
+
+    pub fn contains(&self, provider: &Provider) -> bool {
+        self.iter().any(|listed| listed == provider)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Provider> {
         std::iter::once(&self.first).chain(&self.rest)
     }

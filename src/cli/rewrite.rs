@@ -82,6 +82,7 @@ fn verdict(last: &RewriteResponse) -> Result<(), Error> {
     match (last.unreadable.saturating_add(last.failed), &last.stored_versions_kept_because) {
         (0, why) if why.is_empty() => Ok(()),
         (0, why) => Err(Error::new(format_args!("status.storedVersions is not pruned: {why}"))),
+        (left, _) if left > last.examined => Err(Error::new(format_args!("{left} objects are left as they were"))),
         (left, _) => Err(Error::new(format_args!("{left} of {} objects are left as they were", last.examined))),
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use ring::digest::{SHA256, digest};
 
 use super::serializer::{self, Parsed};
-use super::{Codec, Draft, Form, protobuf};
+use super::{Codec, Draft, Form, Undecodable, compression, encryption, protobuf};
 use crate::catalog::MediaType;
 use crate::object::json::{self, Map, splice};
 use crate::object::status::excerpt;
@@ -21,31 +21,28 @@ pub struct Decoded {
     oddity: Option<Box<Oddity>>,
 }
 
-/// Why a stored value cannot be served.
-#[derive(Debug)]
-pub struct Undecodable {
-    /// Quotes nothing of the value but its type.
-    pub why: String,
-    /// Nothing is wrong with the value: it is of a version that we do not know.
-    pub is_intact: bool,
+fn unknown_version(api_version: &str, kind: &str, lack: &str) -> Undecodable {
+    let (api_version, kind) = (excerpt(api_version, 100), excerpt(kind, 100));
+    Undecodable::intact(format!("it is an intact {kind:?} of {api_version:?}, {lack}"))
 }
 
-impl Undecodable {
-    fn damaged(why: impl Into<String>) -> Self {
-        Self { why: why.into(), is_intact: false }
+fn parse(plain: &[u8]) -> Result<Parsed, Undecodable> {
+    if serializer::is_newer_envelope(plain) {
+        return Err(Undecodable::intact("it is intact, in an envelope that stowage does not know"));
     }
+    serializer::parse(plain).map_err(|why| match protobuf::unknown_type(plain) {
+        Some((api_version, kind)) => unknown_version(&api_version, &kind, "whose protobuf schema stowage lacks"),
+        None => Undecodable::damaged(why),
+    })
+}
 
-    fn intact(api_version: &str, kind: &str, lack: &str) -> Self {
-        let (api_version, kind) = (excerpt(api_version, 100), excerpt(kind, 100));
-        Self { why: format!("it is an intact {kind:?} of {api_version:?}, {lack}"), is_intact: true }
+/// A value that is refused for not being encrypted is damaged only if listing `identity` would not help.
+fn unless_garbage(refusal: Undecodable, value: &[u8]) -> Undecodable {
+    if encryption::is_encrypted(value) {
+        return refusal;
     }
-
-    fn unparsed(plain: &[u8], why: String) -> Self {
-        match protobuf::unknown_type(plain) {
-            Some((api_version, kind)) => Self::intact(&api_version, &kind, "whose protobuf schema stowage lacks"),
-            None => Self::damaged(why),
-        }
-    }
+    let fault = compression::decompress(value.into()).and_then(|plain| parse(&plain)).err();
+    fault.filter(|fault| !fault.is_intact).unwrap_or(refusal)
 }
 
 /// In what a stored value is not as its route would write it.
@@ -102,16 +99,16 @@ impl Decoded {
 
 impl Codec {
     pub fn decode(&self, key: &[u8], value: &Bytes, version: ResourceVersion) -> Result<Decoded, Undecodable> {
-        let opened = self.cipher.open(key, value).map_err(Undecodable::damaged)?;
-        let Parsed { mut tree, media_type, unknown } =
-            serializer::parse(&opened.plain).map_err(|why| Undecodable::unparsed(&opened.plain, why))?;
+        let opened = self.cipher.open(key, value).map_err(|refusal| unless_garbage(refusal, value))?;
+        let plain = compression::decompress(opened.plain)?;
+        let Parsed { mut tree, media_type, unknown } = parse(&plain)?;
         let staleness = Staleness {
             version: !self.is_verbatim() && json::text(&tree, "apiVersion") != self.storage.api_version(),
             media_type: media_type != self.media_type,
             encryption: !opened.is_current,
         };
         let stored: Cow<'_, str> = match media_type {
-            MediaType::Json => String::from_utf8_lossy(opened.plain.trim_ascii()),
+            MediaType::Json => String::from_utf8_lossy(plain.trim_ascii()),
             _ => content_of(&mut tree).into(),
         };
         let (changed, oddity) = if self.is_verbatim() {
@@ -132,7 +129,7 @@ impl Codec {
             (Some(content), differs)
         };
         let content = changed.map_or_else(|| splice::without(&stored, &["metadata"], "resourceVersion"), Cow::Owned);
-        let original = match &opened.plain {
+        let original = match &plain {
             _ if !matches!(media_type, MediaType::Cbor | MediaType::Protobuf) || content != stored => None,
             Cow::Borrowed(plain) => Some(value.slice_ref(plain)),
             Cow::Owned(plain) => Some(Bytes::copy_from_slice(plain)),
@@ -144,7 +141,7 @@ impl Codec {
     fn unconvertible(&self, api_version: &str, kind: &str) -> Undecodable {
         if self.resources().any(|resource| resource.kind == kind) {
             let lack = format!("which cannot be converted to {}", self.storage.api_version());
-            return Undecodable::intact(api_version, kind, &lack);
+            return unknown_version(api_version, kind, &lack);
         }
         let (api_version, kind, resource) =
             (excerpt(api_version, 100), excerpt(kind, 100), &self.storage.resource().name);

@@ -1,5 +1,6 @@
 //! An object to stored bytes and back. The bytes are kube-apiserver's, and hold no resource version.
 
+mod compression;
 mod convert;
 mod decode;
 mod draft;
@@ -7,13 +8,15 @@ pub mod encryption;
 mod form;
 pub mod protobuf;
 mod serializer;
+mod undecodable;
 mod webhook;
 
 use std::sync::Arc;
 
-pub use decode::{Decoded, Staleness, Undecodable};
+pub use decode::{Decoded, Staleness};
 pub use draft::{Content, Draft};
 pub use form::Form;
+pub use undecodable::Undecodable;
 
 use crate::catalog::moves::Conversion;
 use crate::catalog::{Lifecycle, MediaType, Resource};

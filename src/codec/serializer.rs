@@ -12,6 +12,13 @@ pub struct Parsed {
     pub unknown: Option<String>,
 }
 
+/// Whether it begins as Kubernetes' envelopes do, `k8s:<name>:`, or is protobuf in an encoding that we do not know.
+pub fn is_newer_envelope(bytes: &[u8]) -> bool {
+    let Some(rest) = bytes.strip_prefix(b"k8s:") else { return protobuf::has_unknown_encoding(bytes) };
+    let name = rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte)).count();
+    name > 0 && rest.get(name) == Some(&b':')
+}
+
 /// The error never quotes the value.
 pub fn parse(bytes: &[u8]) -> Result<Parsed, String> {
     let (media_type, value) = if bytes.starts_with(protobuf::MAGIC) {

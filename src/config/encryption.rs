@@ -8,15 +8,16 @@ use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use serde_json::json;
 use zeroize::Zeroizing;
 
-use super::Draft;
 use super::diagnostic::{Located, Place, Report};
 use super::document::Document;
 use super::handlers::Handler;
 use super::view::View;
+use super::{Draft, encryption_names};
 use crate::catalog::fields::{self, Field, Findings, near_miss};
 use crate::catalog::{Algorithm, Catalog, Key, Provider, Providers};
 use crate::object::GroupResource;
 use crate::object::json::Value;
+use crate::object::name::{check_dns_label, check_dns_subdomain};
 use crate::routing::{Encryption, Rules, Setting, Target};
 
 pub const HANDLER: Handler = Handler {
@@ -118,6 +119,12 @@ fn pattern(text: &str) -> Result<GroupResource, String> {
         (_, "events.k8s.io") => r#"cannot name events.k8s.io, whose objects are stored as "events"; list that"#,
         (_, "extensions") => "cannot name the group extensions, which Kubernetes has removed",
         (plural, ANY) if plural != ANY => "cannot name one resource in every group",
+        (plural, group)
+            if plural != ANY && check_dns_label(plural).is_err()
+                || !["", ANY].contains(&group) && check_dns_subdomain(group).is_err() =>
+        {
+            r#"can never match: write one <plural>.<group>, such as "secrets" or "deployments.apps", or *.<group>"#
+        }
         _ => return Ok(name),
     };
     Err(fault.to_owned())
@@ -174,11 +181,25 @@ impl Declared {
         }
     }
 
+    /// Reports each entry that encrypts something of which `other` says nothing.
+    pub fn check_replaceable_by(&self, other: &Self, report: &mut Report) {
+        let theirs = other.encryption();
+        for Rule { pattern: Located { value: name, place }, providers } in &self.rules {
+            if providers.first() != Some(&Provider::Identity) && theirs.of(name).value.is_fallback {
+                let fault =
+                    format!("{} would be written in plain text, since {} replaces this", show(name), other.place);
+                report.error(place.says(fault).suggesting("merge the two EncryptionConfigurations".to_owned()));
+            }
+        }
+    }
+
     fn encryption(&self) -> Encryption {
         let mut encryption = Encryption::default();
         for Rule { pattern: Located { value: name, place }, providers } in &self.rules {
             let Some((first, rest)) = providers.split_first() else { continue };
-            let providers = Arc::new(Providers { first: first.clone(), rest: rest.to_vec() });
+            // A resource that drops out of its list must not be taken to have asked for what a wildcard gives all others.
+            let is_fallback = name.plural == ANY && providers.iter().all(|provider| *provider == Provider::Identity);
+            let providers = Arc::new(Providers { is_fallback, ..Providers::new(first.clone(), rest.to_vec()) });
             let setting = Setting::new(providers, format!("encryption of {} ({place})", show(name)));
             match (name.plural.as_str(), name.group.as_str()) {
                 (ANY, ANY) => encryption.others = Some(setting),
@@ -199,14 +220,23 @@ fn check(
     let names = catalog.iter().map(|resource| &resource.name);
     let covered: Vec<_> = names.filter(|name| *name == pattern || is_wildcard_for(pattern, name)).collect();
     if covered.is_empty() {
+        let is_plain = |name: &GroupResource| rules.encryption_of(name).value.is_fallback;
+        let meant = match pattern.plural.as_str() {
+            ANY => encryption_names::group_correction(&pattern.group, catalog, is_plain),
+            _ => encryption_names::correction(pattern, catalog, is_plain),
+        };
+        if let Some(meant) = meant {
+            let fault = place.says(format!("{:?} matches no resource, so it would encrypt nothing", show(pattern)));
+            return report.error(fault.suggesting(format!("did you mean {meant:?}?")));
+        }
         let nearest = catalog.nearest(&pattern.to_string()).filter(|_| pattern.plural != ANY);
         let hint = nearest.map(|resource| format!("the nearest is \"{}\"", resource.name));
         report.warn(place.says("matches nothing in the catalog, so it has no effect yet").suggesting(hint));
     }
     for name in covered {
         let Ok(route) = rules.route(catalog, name) else { continue };
-        let (asked, used) = (rules.encryption.of(name).value, route.encryption.value);
-        if asked != used {
+        let [asked, used] = [name, &route.stored_as.value.name].map(|name| rules.encryption.of(name).value);
+        if !asked.iter().eq(used.iter()) {
             let stored = &route.stored_as.value.name;
             let fault = place.says(format!("{name} is stored as {stored}, and only that name's providers count"));
             // What was meant to be encrypted must not be written plain.

@@ -5,6 +5,7 @@ mod crds;
 mod diagnostic;
 mod document;
 mod encryption;
+mod encryption_names;
 pub mod files;
 mod flags;
 mod from_cluster;

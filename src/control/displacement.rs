@@ -26,7 +26,7 @@ const MAX_NAMED: usize = 10;
 
 /// An empty place that a resource is about to leave. It stays empty while this lives.
 pub struct Vacancy {
-    tenure: Tenure,
+    pub tenure: Tenure,
     pub hold: Hold,
 }
 

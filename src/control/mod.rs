@@ -6,9 +6,11 @@ mod config_maps;
 mod crd_writes;
 mod discovery;
 mod displacement;
+mod encryption;
 mod files;
 mod health;
 mod moves;
+mod old_copies;
 mod placement;
 mod policy_record;
 mod published;
@@ -116,6 +118,7 @@ impl Control {
             // So that the first calls are not refused, and a policy is recorded before it has guarded anything.
             let record =
                 tokio::time::timeout(LOAD_PATIENCE, policy_record::until_tried(control.policy_record.subscribe()));
+            encryption::reconcile_records(&control).await?;
             tokio::join!(control.check_placements_at_start(&abandoned), record).0
         };
         if let Err(why) = prepare.await {

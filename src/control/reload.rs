@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::displacement::Vacancy;
+use super::encryption::{self, HeldWriter};
 use super::files::Stamp;
 use super::published::Published;
 use super::records::Home;
@@ -106,15 +107,22 @@ impl Control {
         if configured.server != sources.configured.server {
             tracing::warn!("a change to the ServerConfiguration, other than to `audit`, needs a restart");
         }
+        let (rules, next_rules) = (&sources.configured.rules, &configured.rules);
+        encryption::check_goes_on(rules, next_rules)?;
+        let has_new_keys = rules.encryption != next_rules.encryption;
         sources.is_deferred = matches!(check, Check::Data)
             && !self.has_all_definitions()
-            && unserved::may_displace_unknown(&sources.configured, &configured);
+            && (unserved::may_displace_unknown(&sources.configured, &configured)
+                || encryption::drops_provider(rules, next_rules));
         if sources.is_deferred {
-            return Err("it may reroute custom resources, so it is tried again when the stored CRDs have loaded".into());
+            return Err("it may reroute custom resources or drop their keys, so it is tried again when the stored CRDs have loaded".into());
         }
         let result = self.replace(&configured, &sources.stored, check).await;
         self.clusters.retain(&self.known_clusters()).await;
         result?;
+        if has_new_keys && let Err(why) = encryption::reconcile_records(self).await {
+            tracing::warn!("some resources cannot be written: {why}");
+        }
         sources.configured = configured;
         sources.accepted_config_maps = sources.config_maps.clone().unwrap_or_default();
         Ok(())
@@ -128,18 +136,20 @@ impl Control {
             }
         }
         let (now, next) = (self.published.load_full(), stored.added_to(configured, &self.snapshot()));
-        let vacancies = match check {
-            Check::Nothing => Vec::new(),
+        let (vacancies, writers) = match check {
+            Check::Nothing => Default::default(),
             Check::Data => {
                 self.check_unusable(&now, &next.snapshot, &stored.crds).await?;
                 let vacancies = self.clear_the_way(&now, &next.snapshot).await?;
                 self.check_folder_stays(&self.registrations, &configured.rules).await?;
+                let writers = encryption::check_keys_stay(self, &now, &configured.rules, &vacancies).await?;
                 self.placements.let_linger(self.check_clusters_stay(&next.snapshot).await?);
-                vacancies
+                (vacancies, writers)
             }
         };
         self.publish(next);
         vacancies.into_iter().for_each(Vacancy::vacate);
+        writers.into_iter().for_each(HeldWriter::retire);
         Ok(())
     }
 

@@ -7,18 +7,21 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use super::{CRDS, Control};
+use super::{CRDS, Control, old_copies};
 use crate::catalog::Provider;
 use crate::codec::Form;
 use crate::object::status::excerpt;
 use crate::object::{GroupResource, Reason, Status};
 use crate::registry::{CrdPin, Endpoint, Evidence, Pruning, Registry};
+use crate::routing::Route;
 use crate::store::{Fate, Visit};
 
 /// Passthrough objects may each claim another version, and the tally must fit a token.
 const MAX_COUNTED_VERSIONS: usize = 32;
 
 pub struct Pass {
+    control: Arc<Control>,
+    route: Route,
     registry: Arc<Registry>,
     /// `None` for a resource that no stored CRD can define.
     crds: Option<Endpoint>,
@@ -72,7 +75,7 @@ pub enum Next {
 
 impl Control {
     /// `token` is empty for a new pass.
-    pub async fn rewrite(&self, resource: &str, token: &str, dry_run: bool) -> Result<Pass, Status> {
+    pub async fn rewrite(self: &Arc<Self>, resource: &str, token: &str, dry_run: bool) -> Result<Pass, Status> {
         if !dry_run {
             self.check_writable()?;
         }
@@ -100,7 +103,7 @@ impl Control {
                 Position { goal, crd, ..Position::default() }
             }
         };
-        Ok(Pass { registry, crds, storage, dry_run, position })
+        Ok(Pass { control: self.clone(), route, registry, crds, storage, dry_run, position })
     }
 }
 
@@ -108,15 +111,38 @@ impl Pass {
     /// Does one page. After an error, or [`Next::Done`], the pass is over.
     pub async fn advance(&mut self) -> Result<Progress, Status> {
         let page = self.registry.rewrite_page(&self.position.start, &self.storage, self.dry_run).await?;
-        let left = page.visits.into_iter().filter_map(|visit| self.position.tally.count(visit)).collect();
+        self.check_goal_stands()?;
+        let mut left: Vec<_> = page.visits.into_iter().filter_map(|visit| self.position.tally.count(visit)).collect();
         let next = match page.next {
             Some(start) => {
                 self.position.start = start;
                 Next::Resume(self.position.encode())
             }
-            None => Next::Done(self.prune().await),
+            None => {
+                let copies = old_copies::of(&self.control, &self.route).await?;
+                // An old copy is never served, so its versions need not stay.
+                let pruning = self.prune().await;
+                for copy in copies {
+                    self.position.tally.failed = self.position.tally.failed.saturating_add(copy.objects);
+                    left.push(Left { key: copy.directory, why: copy.description, is_unreadable: false });
+                }
+                Next::Done(pruning)
+            }
         };
         Ok(Progress { tally: self.position.tally.clone(), remaining: page.remaining, left, next })
+    }
+
+    /// A pass writes as its route said when it began, which after a reload may be what has to be rewritten.
+    fn check_goal_stands(&self) -> Result<(), Status> {
+        let goal =
+            |it: &Route| (it.encryption.value.first.clone(), it.media_type.value, it.storage_version.value.clone());
+        match self.control.snapshot().route(&self.route.requested.name) {
+            Ok(now) if goal(&now) == goal(&self.route) => Ok(()),
+            _ => Err(Status::new(
+                Reason::Conflict,
+                "the resource's encryption key, media type or storage version changed during the pass; start a new one",
+            )),
+        }
     }
 
     /// An error amid a pass must not say that nothing was written.

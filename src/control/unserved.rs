@@ -16,8 +16,8 @@ use crate::object::GroupResource;
 use crate::routing::{Route, Rules, Target};
 
 /// Stands for every plural, or group, that no rule names.
-const ANY_PLURAL: &str = "any-other-resource";
-const ANY_GROUP: &str = "any-other-group.invalid";
+pub const ANY_PLURAL: &str = "any-other-resource";
+pub const ANY_GROUP: &str = "any-other-group.invalid";
 
 /// Tells where a resource would be kept from nothing but its name.
 pub struct Outlines(Snapshot);

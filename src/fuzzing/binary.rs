@@ -40,7 +40,7 @@ static CIPHERS: LazyLock<[Cipher; 3]> = LazyLock::new(|| {
     Algorithm::ALL.map(|algorithm| {
         let secret = format!("{:.<32}", format!("test key for {}", algorithm.as_str())).into_bytes();
         let key = Key::new(algorithm, &format!("{}-1", algorithm.as_str()), secret.into()).unwrap();
-        Cipher::new(&Providers { first: Provider::Keyed(key), rest: vec![Provider::Identity] })
+        Cipher::new(&Providers::new(Provider::Keyed(key), vec![Provider::Identity]))
     })
 });
 
@@ -49,7 +49,7 @@ pub fn envelope(data: &[u8]) {
     for cipher in &*CIPHERS {
         match cipher.open(KEY, data) {
             Ok(opened) => assert_eq!(opened.is_current, data.starts_with(b"k8s:enc:")),
-            Err(error) => assert!(!error.contains(char::is_control), "{error:?}"),
+            Err(error) => assert!(!error.why.contains(char::is_control), "{error:?}"),
         }
     }
     let cipher = &CIPHERS[data.len() % CIPHERS.len()];

@@ -54,7 +54,8 @@ impl Endpoint {
             Purge::Absent => Err(self.not_found(name)),
             Purge::Readable => Err(refuse("the object can be read; delete it without this option")),
             Purge::Intact(value) => Err(refuse(&format!(
-                "the value is not damaged: {}; update or delete it through a server that knows this version",
+                "the value is not damaged: {}; give this server the key, or delete it through one that knows its \
+                 format. If the key is lost for good, list any new secret under its name, and try again",
                 value.why
             ))),
             Purge::OtherVersion(found) => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Setting, Target};
-use crate::catalog::Providers;
+use crate::catalog::{Provider, Providers};
 use crate::object::GroupResource;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,5 +19,20 @@ impl Encryption {
     pub fn of(&self, name: &GroupResource) -> Setting<Arc<Providers>> {
         let rule = Target::all_covering(name).iter().find_map(|target| self.targets.get(target));
         rule.or(self.others.as_ref()).cloned().unwrap_or_else(|| Setting::new(Arc::default(), "built-in default"))
+    }
+
+    /// Cohabitants share their objects, so one that no rule speaks of takes the keys of another.
+    pub fn shared(&self, name: &GroupResource, cohabitants: &[GroupResource]) -> Setting<Arc<Providers>> {
+        let own = self.of(name);
+        let mut others = cohabitants.iter().map(|other| self.of(other));
+        match others.find(|other| own.value.is_fallback && other.value.iter().any(|it| *it != Provider::Identity)) {
+            None => own,
+            Some(Setting { value, source }) => {
+                // What was stored before the two became cohabitants is plain.
+                let plain = Some(Provider::Identity).filter(|identity| !value.contains(identity));
+                let providers = Providers::new(value.first.clone(), value.rest.iter().cloned().chain(plain).collect());
+                Setting::new(providers.into(), format!("{source}, a cohabitant"))
+            }
+        }
     }
 }

@@ -44,6 +44,8 @@ pub struct Route {
     pub storage_version: Setting<String>,
     pub ttl: Setting<Option<Duration>>,
     pub encryption: Setting<Arc<Providers>>,
+    /// Where our own records are, in its cluster as in every other.
+    pub reserved_directory: String,
 }
 
 impl Route {

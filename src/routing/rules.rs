@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Cluster, Encryption, Route, Setting, UnknownResource};
 use crate::catalog::moves::Conversion;
-use crate::catalog::{Catalog, Lifecycle, MediaType, Resource};
+use crate::catalog::{Catalog, Lifecycle, MediaType, Providers, Resource};
 use crate::object::GroupResource;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -117,9 +117,15 @@ impl Rules {
                 .find_map(|layer| layer.storage_version.clone().filter(|name| stored.version(&name.value).is_some()))
                 .unwrap_or_else(|| declared(&stored.storage_version)),
             ttl: layers().find_map(|layer| layer.ttl.clone()).unwrap_or_else(|| Setting::new(None, "built-in default")),
-            encryption: self.encryption.of(&stored.name),
+            encryption: self.encryption_of(&stored.name),
+            reserved_directory: self.reserved_directory(),
             stored_as,
         }
+    }
+
+    /// The providers of the objects that are stored as this resource.
+    pub fn encryption_of(&self, stored: &GroupResource) -> Setting<Arc<Providers>> {
+        self.encryption.shared(stored, self.list_of(stored).map_or(&[], |list| &list.value))
     }
 
     /// The prefixes and resource prefixes that a resource has, and had before each of its overrides was written.

@@ -18,7 +18,7 @@ pub struct Unreadable {
     pub version: ResourceVersion,
     /// Never quotes the value.
     pub why: String,
-    /// It is only of a version that we do not know, so it is never removed unread.
+    /// We only lack its key, or do not know its format or version, so it is never removed unread.
     pub is_intact: bool,
 }
 

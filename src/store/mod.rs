@@ -6,14 +6,17 @@ mod bounds;
 mod cache;
 mod damage;
 mod direct;
+mod encryption_guard;
 mod fenced_watch;
 mod interest;
+mod key_use;
 mod keys;
 mod list;
 mod place;
 mod queue;
 mod reader;
 mod rewrite;
+mod scan;
 mod seat;
 mod site;
 mod tenure;
@@ -23,6 +26,7 @@ mod update;
 mod watch;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
@@ -32,7 +36,9 @@ pub use allowance::{Allowance, Pool, Share};
 pub use bookmarks::BookmarkPlan;
 pub use cache::Budget;
 pub use damage::{Purge, Unreadable};
+pub use encryption_guard::EncryptionRecord;
 pub use fenced_watch::QUARANTINE;
+pub use key_use::KeyUse;
 pub use keys::{Extent, Keys, ObjectName, Segment};
 pub use list::{ListStart, Listing, Page, PageLimit, Skipped};
 pub use place::backend_status;
@@ -47,7 +53,7 @@ pub use watch::{Batch, Event, Watch, WatchExtras, WatchStart};
 use crate::codec::encryption::Cipher;
 use crate::codec::{Codec, Form};
 use crate::object::{Freshness, Object, ResourceVersion, Selector, Status};
-use crate::routing::Route;
+use crate::routing::{Route, Rules};
 use bookmarks::BookmarkGroup;
 use place::Place;
 use site::Site;
@@ -181,6 +187,10 @@ impl Store {
 
     pub async fn rewrite_page(&self, start: &[u8], how: &Rewrite<'_>) -> Result<RewrittenPage, Status> {
         at_site!(self, |site| site.rewrite_page(start, how))
+    }
+
+    pub async fn first_unreadable_under(&self, rules: &Rules, patience: Duration) -> Result<Option<KeyUse>, Status> {
+        at_site!(self, |site| site.first_unreadable_under(rules, patience))
     }
 
     pub async fn count(&self) -> Result<u64, Status> {

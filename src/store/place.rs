@@ -8,12 +8,14 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::Unreadable;
+use super::encryption_guard::EncryptionGuard;
 use super::fenced_watch::FencedWatch;
 use super::keys::Keys;
 use super::seat::{Intent, Known, Seat, Stay};
 use crate::backend::{self, Backend, Entry, Expect, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
 use crate::codec::{Codec, Decoded, Undecodable};
 use crate::object::{Reason, ResourceVersion, Status};
+use crate::routing::Route;
 
 /// Long enough to spare the cluster, and short beside the pause of a move.
 const FROZEN_POLL: Duration = Duration::from_millis(5);
@@ -22,6 +24,7 @@ pub struct Place {
     /// For errors.
     pub cluster: String,
     pub backend: Arc<dyn Backend>,
+    pub route: Arc<Route>,
     pub keys: Keys,
     pub codec: Arc<Codec>,
     /// Added to a revision to give a resource version. Zero until the resource has been moved.
@@ -29,6 +32,7 @@ pub struct Place {
     /// The revisions before this one are of a copy that was being made.
     pub since: Revision,
     seat: Arc<Seat>,
+    encryption_guard: EncryptionGuard,
     pub stay: Arc<Stay>,
     /// When the last call was made that found the fence standing.
     confirmed: Mutex<Option<Instant>>,
@@ -50,6 +54,8 @@ impl Place {
             cluster: berth.route.cluster.value.name.clone(),
             backend: berth.backend.clone(),
             keys: Keys::new(berth.route.directory()),
+            route: berth.route.clone(),
+            encryption_guard: EncryptionGuard::default(),
             codec,
             offset: berth.offset,
             since: berth.since,
@@ -76,13 +82,11 @@ impl Place {
     pub fn decode(&self, entry: Entry) -> Result<Stored, Unreadable> {
         match self.codec.decode(&entry.key, &entry.value, self.version(entry.modified)) {
             Ok(decoded) => Ok(Stored { key: entry.key, revision: entry.modified, decoded }),
-            Err(Undecodable { why, is_intact }) => Err(Unreadable {
-                cluster: self.cluster.clone(),
-                key: entry.key,
-                version: self.version(entry.modified),
-                why,
-                is_intact,
-            }),
+            Err(Undecodable { why, is_intact }) => {
+                self.encryption_guard.note_unreadable(self, &entry);
+                let (cluster, version) = (self.cluster.clone(), self.version(entry.modified));
+                Err(Unreadable { cluster, key: entry.key, version, why, is_intact })
+            }
         }
     }
 
@@ -110,8 +114,16 @@ impl Place {
         }
     }
 
-    /// Waits while the fence is frozen.
+    /// For the key of an object.
     pub async fn swap(&self, key: &Bytes, expect: Expect, mutation: Mutation) -> Result<Swap, Status> {
+        if !matches!(mutation, Mutation::Delete) {
+            self.encryption_guard.admit(self).await?;
+        }
+        self.swap_bytes(key, expect, mutation).await
+    }
+
+    /// Waits while the fence is frozen.
+    pub(super) async fn swap_bytes(&self, key: &Bytes, expect: Expect, mutation: Mutation) -> Result<Swap, Status> {
         let (mut known, mut pause) = (self.here(self.seat.current())?, None);
         loop {
             if known.berth.admits_writes {

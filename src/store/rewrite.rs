@@ -135,7 +135,9 @@ impl Site {
                 Ok(value) => value,
                 Err(error) => break Fate::Failed(error.to_string()),
             };
+            let pass = self.tenure.admit_write().await?;
             let swap = place.swap(&stored.key, Expect::Modified(stored.revision), Mutation::Replace(value)).await;
+            drop(pass);
             stored = match swap {
                 Ok(Swap::Committed(_)) => break Fate::Rewritten,
                 Ok(Swap::Lost { current: None, .. }) => break Fate::Untouched,

@@ -1,7 +1,7 @@
 //! How long a store may go on being used, when the configuration changes around it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use tokio::sync::{OwnedRwLockWriteGuard, RwLock, RwLockReadGuard};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
@@ -14,6 +14,10 @@ use crate::object::Status;
 pub struct Tenure {
     gate: Arc<RwLock<()>>,
     is_vacated: Arc<AtomicBool>,
+    /// One more at each renewal.
+    generation: u64,
+    /// Earlier generations may encrypt with a key that is gone.
+    first_writing_generation: Arc<AtomicU64>,
     watches_end: CancellationToken,
     /// Here, since a watch can outlast the store that it came from.
     bookmark_groups: Arc<Groups>,
@@ -35,16 +39,33 @@ impl Tenure {
         self.watches_end.cancel();
     }
 
+    /// Whether both are of the same place.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.gate, &other.gate)
+    }
+
+    /// A request that is on its way with this store, or an earlier one, writes nothing.
+    pub fn end_writes(&self) {
+        self.first_writing_generation.fetch_max(self.generation + 1, Ordering::SeqCst);
+    }
+
+    pub fn end_earlier_writes(&self) {
+        self.first_writing_generation.fetch_max(self.generation, Ordering::SeqCst);
+    }
+
     /// Ends the watches so far, and gives the tenure of the next store.
     pub fn renewed(&self) -> Self {
         self.watches_end.cancel();
-        Self { watches_end: CancellationToken::new(), ..self.clone() }
+        Self { watches_end: CancellationToken::new(), generation: self.generation + 1, ..self.clone() }
     }
 
     pub(super) async fn admit_write(&self) -> Result<RwLockReadGuard<'_, ()>, Status> {
         let pass = self.gate.read().await;
         if self.is_vacated.load(Ordering::SeqCst) {
             return Err(Status::unavailable("the resource was removed or rerouted meanwhile; nothing was written"));
+        }
+        if self.generation < self.first_writing_generation.load(Ordering::SeqCst) {
+            return Err(Status::unavailable("the resource's encryption keys changed meanwhile; nothing was written"));
         }
         Ok(pass)
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::codec_of;
 use crate::backend::Entry;
-use crate::codec::{Codec, Content, Decoded};
+use crate::codec::{Codec, Content, Decoded, Undecodable};
 use crate::object::{Reason, ResourceVersion, Status};
 use crate::routing::Route;
 
@@ -44,7 +44,7 @@ impl Transfer {
         let opened = match self.from.codec.cipher().open(&source.key, &source.value) {
             Ok(opened) => opened,
             Err(_) if key == source.key => return Ok(Carried { value: source.value.clone(), is_outdated: true }),
-            Err(why) => {
+            Err(Undecodable { why, .. }) => {
                 let key = String::from_utf8_lossy(&source.key);
                 let message = format!("the value of {key} cannot be encrypted for another key, since {why}");
                 return Err(Status::new(Reason::StorageReadError, message));

@@ -1,6 +1,8 @@
 //! One value that cannot be read does not hide the rest.
 
 use api::EventType;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 
 use crate::support::*;
 
@@ -152,6 +154,52 @@ async fn an_object_whose_webhook_is_down_is_not_unreadable() {
     assert_ne!(scene.widgets.get("a").await.unwrap_err().code(), Code::DataLoss);
     scene.remove("a", Default::default()).await.refused("Invalid");
     assert!(scene.widgets.list_with(|it| it.skip_unreadable = true).await.is_err());
+}
+
+/// A widget in kube-apiserver's compression frame, deflated by Go.
+const COMPRESSED: &str = "AGs4cwF2kbKV3xDs0EsKAjEQBNC9x6h1UGabg+i6TbdDmMmHfFQYcneJnkJoetUFVYt3gLK/Sqk+RVjIm0Le5exSuDwXGGw+Mixu\
+    nldpMAjSiKkR7IFVohRq3+ZiECkILDK5TRi/v2ZyM2R5UN/nQPcMi45hULO4ufNKZWZ011MBFVABFVABFfh3AYxx+gQAAP//\
+    ";
+/// The same with the algorithm 2, which does not exist yet, and its checksum.
+const NEWER_HEADER: &str = "AGs4cwITJ/y8";
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_compressed_value_is_read_like_any_other() {
+    let mut scene = Scene::new(&[]).await;
+    let mut watch = scene.widgets.watch("").await.unwrap();
+    scene.direct.put(key("packed"), STANDARD.decode(COMPRESSED).unwrap(), None).await.unwrap();
+    let read = watch.expect(EventType::Added, "packed").await;
+    assert_eq!(read["spec"]["word"], "ab".repeat(1000));
+    assert_eq!(scene.widgets.list().await.unwrap().items, [read]);
+    scene.remove("packed", Default::default()).await.refused("Invalid").mentions("can be read");
+    assert_eq!(scene.widgets.patch("packed", json!({"spec": {"size": 1}})).await.unwrap()["spec"]["size"], 1);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_value_of_a_newer_format_is_not_removed_as_damaged() {
+    let mut scene = Scene::new(&[]).await;
+    let (compressed, protobuf) = (STANDARD.decode(COMPRESSED).unwrap(), envelope("v1", "Secret", b"\x1f\x8b"));
+    for (value, is_intact) in [
+        ([&STANDARD.decode(NEWER_HEADER).unwrap(), &compressed[9..]].concat(), true),
+        (compressed[..40].to_vec(), false),
+        (b"k8s:enc:kms:v2:vault:\x01".to_vec(), true),
+        (b"k8s:enc:aesgcm:v2:key:\x01".to_vec(), true),
+        (b"k8s:enc:chacha:v1:\x01".to_vec(), true),
+        (b"k8s:enc:aesgcm:v1:\x01".to_vec(), false),
+        (b"k8s:zstd:v1: x".to_vec(), true),
+        (b"k8s:\x01".to_vec(), false),
+        ([&protobuf[..], b"\x1a\x04gzip"].concat(), true),
+        ([b"k8s\x01", &protobuf[4..]].concat(), true),
+        (protobuf, false),
+    ] {
+        let shown = value.escape_ascii().to_string();
+        scene.direct.put(key("v"), value, None).await.unwrap();
+        let refusal = scene.widgets.get("v").await.refused("StorageReadError");
+        assert!(!is_intact || !refusal.message.contains("damaged"), "{shown}: {}", refusal.message);
+        assert_eq!(scene.remove("v", Default::default()).await.is_err(), is_intact, "{shown}");
+    }
 }
 
 /// Kubernetes protobuf of this type, around `object`.

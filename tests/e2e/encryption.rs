@@ -14,7 +14,16 @@ use crate::support::*;
 const WORD: &str = "swordfish-in-the-clear";
 const IDENTITY: &str = "{identity: {}}";
 
-on_both_backends!(stored_bytes_hold_no_plaintext, a_key_is_rotated_by_writing_again);
+on_both_backends!(
+    stored_bytes_hold_no_plaintext,
+    a_key_is_rotated_by_writing_again,
+    a_reload_stops_encrypting_only_for_identity,
+    a_start_stops_encrypting_only_for_identity,
+    a_reload_keeps_every_provider_that_an_object_needs,
+    no_write_that_races_with_a_reload_becomes_unreadable,
+    a_value_whose_key_is_missing_is_not_removed_as_damaged,
+    a_rewrite_is_not_clean_while_an_old_copy_holds_objects,
+);
 
 /// The secret follows from the name.
 fn secret(name: &str) -> String {
@@ -26,9 +35,13 @@ fn provider(algorithm: &str, name: &str) -> String {
 }
 
 fn encrypting_widgets(providers: &[&str]) -> String {
+    encrypting("widgets.example.com", providers)
+}
+
+fn encrypting(resources: &str, providers: &[&str]) -> String {
     format!(
         "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\n\
-         resources: [{{resources: [widgets.example.com], providers: [{}]}}]",
+         resources: [{{resources: [{resources}], providers: [{}]}}]",
         providers.join(", ")
     )
 }
@@ -48,14 +61,43 @@ impl<'b> Site<'b> {
         Self { backend, directory: TempDir::new().unwrap() }
     }
 
-    fn serve(&self, providers: &[&str]) -> Server {
+    fn setup(&self, rules: &str) -> Setup {
         let cluster = match self.backend {
             Backend::Embedded => format!("{{name: main, embedded: {{path: {:?}}}}}", self.directory.path().join("db")),
             Backend::Etcd(etcd) => etcd_cluster("main", etcd),
         };
-        let pair = "cohabitation: [[widgets.example.com, widgets.legacy.example.com]]";
-        let setup = Setup::default().config(&storage_configuration(&[cluster], pair)).test_kinds();
+        let rules = format!("cohabitation: [[widgets.example.com, widgets.legacy.example.com]]\n{rules}");
+        Setup::default().config(&storage_configuration(&[cluster], &rules)).test_kinds()
+    }
+
+    fn serve(&self, providers: &[&str]) -> Server {
+        let setup = self.setup("");
         if providers.is_empty() { setup } else { setup.config(&encrypting_widgets(providers)) }.start()
+    }
+
+    /// With a key file that [`Self::reload`] changes.
+    fn serve_reloading(&self, keys: &str) -> Server {
+        let folder = self.directory.path().join("keys");
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("keys.yaml"), keys).unwrap();
+        fs::write(folder.join("other.yaml"), "# nothing").unwrap();
+        self.setup("").arg("-c").arg(folder).start()
+    }
+
+    /// `None` removes the key file. The error is why the reload was refused.
+    async fn reload(&self, server: &Server, keys: Option<&str>) -> Result<(), String> {
+        let (file, next) = (self.directory.path().join("keys/keys.yaml"), self.directory.path().join("next"));
+        let before = server.log().len();
+        match keys {
+            Some(text) => fs::write(&next, text).and_then(|()| fs::rename(next, file)).unwrap(),
+            None => fs::remove_file(file).unwrap(),
+        }
+        let outcome = async || {
+            let log = server.log();
+            let refusal = log[before..].lines().find(|line| line.contains("the reload is refused"));
+            refusal.map(|line| Err(line.to_owned())).or(log[before..].contains("reloaded the").then_some(Ok(())))
+        };
+        eventually("the reload", outcome).await
     }
 
     async fn holds(&self, text: &str) -> bool {
@@ -117,6 +159,200 @@ async fn a_key_is_rotated_by_writing_again(backend: &Backend) {
         object = site.serve(&[to]).objects(WIDGETS).get("w").await.unwrap();
         assert_eq!(object, rewritten);
     }
+}
+
+fn rewrite(server: &Server) -> Finished {
+    Setup::default().run(&["rewrite", &WIDGETS.resource(), "--server", server.address()])
+}
+
+async fn a_reload_stops_encrypting_only_for_identity(backend: &Backend) {
+    let (site, key) = (Site::new(backend), provider("aesgcm", "k1"));
+    let server = site.serve_reloading(&encrypting_widgets(&[&key]));
+    let (widgets, others) = (server.objects(WIDGETS), encrypting("secrets", &[&key]));
+    let exempting = encrypting("'*.*'", &[IDENTITY]);
+    for (index, keys) in [Some(""), Some("# soon"), Some(&*others), Some(&*exempting), None].into_iter().enumerate() {
+        let refusal = site.reload(&server, keys).await.unwrap_err();
+        assert!(refusal.contains("widgets.example.com") && refusal.contains("`identity` first"), "{refusal}");
+        widgets.add(&format!("w{index}"), json!({"word": WORD})).await;
+        assert!(!site.holds(WORD).await, "{keys:?}");
+        widgets.delete(&format!("w{index}")).await.unwrap();
+    }
+    site.reload(&server, Some(&encrypting_widgets(&[IDENTITY, &key]))).await.unwrap();
+    site.reload(&server, None).await.unwrap();
+    widgets.add("plain", json!({"word": WORD})).await;
+    assert!(site.holds(WORD).await);
+}
+
+async fn a_start_stops_encrypting_only_for_identity(backend: &Backend) {
+    let (site, key) = (Site::new(backend), provider("secretbox", "k1"));
+    let server = site.serve(&[&key]);
+    server.objects(WIDGETS).add("gone", json!({})).await;
+    server.objects(WIDGETS).delete("gone").await.unwrap();
+    drop(server);
+    for keys in ["# soon".to_owned(), encrypting("secrets", &[&key]), encrypting("'*.*'", &[IDENTITY])] {
+        let said = site.setup("").config(&keys).fail_to_start().stderr;
+        assert!(said.contains("no encryption keys for widgets.example.com"), "{keys}: {said}");
+    }
+    site.setup("").arg("--read-only").start().objects(WIDGETS).list().await.unwrap();
+
+    drop(site.serve(&[IDENTITY, &key]));
+    site.serve(&[]).objects(WIDGETS).add("plain", json!({})).await;
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn nothing_is_written_plain_among_values_that_another_server_encrypted() {
+    const KEY: &str = "/registry/example.com/widgets/zz/theirs";
+    const VALUE: &str = "k8s:enc:kms:v2:vault:0123456789";
+    let backend = Backend::Etcd(Etcd::start());
+    let Backend::Etcd(etcd) = &backend else { unreachable!() };
+    let (site, mut direct) = (Site::new(&backend), direct(etcd).await);
+    let server = site.serve(&[]);
+    for index in 0..40 {
+        server.objects(WIDGETS).add(&format!("w{index}"), json!({})).await;
+    }
+    direct.put(KEY, VALUE, None).await.unwrap();
+    server.objects(WIDGETS).namespace("zz").get("theirs").await.refused("StorageReadError");
+    let object = WIDGETS.object("new", json!({"word": WORD}));
+    for (server, spare) in [(server, "w1"), (site.setup("").arg("--watch-cache=false").start(), "w2")] {
+        let widgets = server.objects(WIDGETS);
+        widgets.create(&object).await.refused("ServiceUnavailable").mentions(KEY).mentions("`identity` first");
+        let legacy = server.objects(LEGACY_WIDGETS);
+        legacy.patch("w0", json!({"spec": {"word": WORD}})).await.refused("ServiceUnavailable");
+        widgets.delete(spare).await.unwrap();
+        server.objects(GADGETS).add(spare, json!({})).await;
+    }
+    assert!(!site.holds(WORD).await);
+
+    let server = site.serve(&[]);
+    server.objects(WIDGETS).create(&object).await.refused("ServiceUnavailable");
+    site.serve(&[IDENTITY]).objects(WIDGETS).add("asked-for", json!({})).await;
+    direct.delete(KEY, None).await.unwrap();
+    server.objects(WIDGETS).create(&object).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_emptied_resource_of_a_stored_crd_is_remembered_as_encrypted() {
+    const NOTES: Kind = Kind { plural: "memos", kind: "Memo", ..WIDGETS };
+    let site = Site::new(&Backend::Embedded);
+    let server = site.setup("").config(&encrypting(&NOTES.resource(), &[&provider("aesgcm", "k1")])).start();
+    server.objects(crate::stored_crds::CRDS).create(&NOTES.crd()).await.unwrap();
+    server.objects(NOTES).add("gone", json!({})).await;
+    server.objects(NOTES).delete("gone").await.unwrap();
+    drop(server);
+    let server = site.serve(&[]);
+    let created = server.objects(NOTES).create(&NOTES.object("new", json!({}))).await;
+    created.refused("ServiceUnavailable").mentions("has been stored encrypted");
+}
+
+async fn a_reload_keeps_every_provider_that_an_object_needs(backend: &Backend) {
+    let (site, old, new) = (Site::new(backend), provider("aescbc", "old"), provider("aesgcm", "new"));
+    let server = site.serve_reloading("# none yet");
+    let widgets = server.objects(WIDGETS);
+    widgets.add("w", json!({})).await;
+    let other_secret = old.replace(&secret("old"), &secret("other"));
+    for (from, too_early, to, named) in [
+        (IDENTITY, &*old, &*old, "`identity`"),
+        (&old, &other_secret, &new, r#"aescbc key "old""#),
+        (&new, IDENTITY, IDENTITY, r#"aesgcm key "new""#),
+    ] {
+        for (step, providers) in [&[too_early][..], &[to, from], &[to]].into_iter().enumerate() {
+            let outcome = site.reload(&server, Some(&encrypting_widgets(providers))).await;
+            assert_eq!(outcome.is_ok(), step == 1, "{providers:?} {outcome:?}");
+            for part in [named, "/widgets/default/w", "stowage rewrite widgets.example.com"] {
+                assert!(outcome.as_ref().err().is_none_or(|why| why.contains(part)), "{outcome:?}");
+            }
+            widgets.get("w").await.unwrap();
+        }
+        rewrite(&server).success();
+        site.reload(&server, Some(&encrypting_widgets(&[to]))).await.unwrap();
+        widgets.get("w").await.unwrap();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_key_stays_while_its_cluster_cannot_say_whether_it_is_needed() {
+    let etcd = Etcd::start();
+    let clusters = ["{name: main, embedded: {}}".to_owned(), etcd_cluster("far", &etcd)];
+    let rules = "default: {cluster: main}\noverrides: [{resource: widgets.example.com, cluster: far}]";
+    let (old, new, file) =
+        (provider("aesgcm", "old"), provider("aesgcm", "new"), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&file, encrypting_widgets(&[&new, &old])).unwrap();
+    let setup = Setup::default().config(&storage_configuration(&clusters, rules)).test_kinds();
+    let server = setup.arg("-c").arg(file.path()).start();
+    server.objects(WIDGETS).add("w", json!({})).await;
+    drop(etcd);
+    fs::write(&file, encrypting_widgets(&[&new])).unwrap();
+    eventually("the refusal", async || server.log().contains("objects of widgets.example.com may need").then_some(()))
+        .await;
+}
+
+async fn no_write_that_races_with_a_reload_becomes_unreadable(backend: &Backend) {
+    let (site, keys) = (Site::new(backend), |round| encrypting_widgets(&[&provider("aesgcm", &format!("k{round}"))]));
+    let server = site.serve_reloading(&keys(0));
+    let widgets = server.objects(WIDGETS);
+    let churn = async {
+        loop {
+            match widgets.create(&WIDGETS.object("w", json!({}))).await {
+                Ok(_) => drop(widgets.delete("w").await.unwrap()),
+                refusal => drop(refusal.refused("ServiceUnavailable").mentions("nothing was written")),
+            }
+        }
+    };
+    let reloads = async {
+        for round in 1..=8 {
+            let _ = site.reload(&server, Some(&keys(round))).await;
+        }
+    };
+    tokio::select! {
+        () = churn => {}
+        () = reloads => {}
+    }
+    widgets.list().await.unwrap();
+}
+
+async fn a_value_whose_key_is_missing_is_not_removed_as_damaged(backend: &Backend) {
+    let (site, old, new) = (Site::new(backend), provider("aesgcm", "old"), provider("aesgcm", "new"));
+    site.serve(&[]).objects(WIDGETS).add("plain", json!({})).await;
+    site.serve(&[&old]).objects(WIDGETS).add("locked", json!({})).await;
+    let remove = |server: &Server, name| {
+        Setup::default().run(&["delete", &WIDGETS.resource(), name, "--unreadable", "--server", server.address()])
+    };
+    let server = site.serve(&[&new]);
+    for name in ["plain", "locked"] {
+        let finished = remove(&server, name);
+        assert!(finished.code == Some(1) && finished.stderr.contains("not damaged"), "{finished:?}");
+    }
+    drop(server);
+    assert_eq!(site.serve(&[&old, IDENTITY]).objects(WIDGETS).list().await.unwrap().items.len(), 2);
+    remove(&site.serve(&[&new, &old.replace(&secret("old"), &secret("given up"))]), "locked").success();
+}
+
+async fn a_rewrite_is_not_clean_while_an_old_copy_holds_objects(backend: &Backend) {
+    let site = Site::new(backend);
+    site.serve(&[]).objects(WIDGETS).add("w", json!({"word": WORD})).await;
+    let setup = site.setup("overrides: [{resource: widgets.example.com, prefix: /elsewhere}]");
+    let server = setup.config(&encrypting_widgets(&[&provider("aesgcm", "k1"), IDENTITY])).start();
+    let run =
+        |words: &[&str]| Setup::default().run(&[words, &[&WIDGETS.resource(), "--server", server.address()]].concat());
+    run(&["move"]).success();
+    for words in [&["rewrite"][..], &["rewrite", "--dry-run"]] {
+        let finished = run(words);
+        assert_eq!(finished.code, Some(1), "{finished:?}");
+        assert!(finished.stderr.contains("holds 1 stored object; `stowage move widgets.example.com --cleanup`"));
+    }
+    run(&["move", "--cleanup"]).success();
+    rewrite(&server).success();
+}
+
+#[test]
+fn the_flag_does_not_replace_keys_that_its_file_lacks() {
+    let (key, file) = (provider("aesgcm", "k1"), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&file, encrypting("secrets", &[&key])).unwrap();
+    let setup = Setup::default().test_kinds().config(&encrypting_widgets(&[&key]));
+    let said = setup.arg("--encryption-provider-config").arg(file.path()).fail_to_start().stderr;
+    assert!(said.contains("widgets.example.com would be written in plain text"), "{said}");
 }
 
 #[tokio::test]

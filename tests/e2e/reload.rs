@@ -16,7 +16,6 @@ on_both_backends!(
     a_reload_cannot_take_a_resource_from_its_objects,
     a_hundred_reloads_fail_no_request_and_drop_no_event,
     a_changed_schema_ends_only_its_own_watches,
-    a_key_that_is_taken_away_ends_the_reading_of_its_values,
 );
 
 const CONFIG_MAPS: Kind =
@@ -155,24 +154,6 @@ async fn a_changed_schema_ends_only_its_own_watches(backend: &Backend) {
     assert_eq!(widgets.get("a").await.unwrap()["size"], 3);
     gadgets.add("b", json!({})).await;
     spared.expect(Added, "b").await;
-}
-
-async fn a_key_that_is_taken_away_ends_the_reading_of_its_values(backend: &Backend) {
-    let encryption = |key: &str| {
-        let provider = json!({"aesgcm": {"keys": [{"name": key, "secret": key.repeat(32)}]}});
-        let resources = json!([{"resources": [WIDGETS.resource()], "providers": [provider]}]);
-        json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources})
-    };
-    let mount = Mount::new(backend);
-    mount.set("", &[WIDGETS.crd(), encryption("A")]);
-    let server = mount.serve();
-    let widgets = server.objects(WIDGETS);
-    widgets.add("a", json!({})).await;
-    widgets.list().await.unwrap();
-    mount.set("", &[WIDGETS.crd(), encryption("B")]);
-    route_when(&server, WIDGETS, |route| route.encryption.as_ref().unwrap().value == "aesgcm:B").await;
-    widgets.get("a").await.refused("StorageReadError");
-    widgets.list_with(|request| request.resource_version = "0".into()).await.refused("StorageReadError");
 }
 
 #[tokio::test]

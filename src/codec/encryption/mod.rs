@@ -7,7 +7,8 @@ mod tests;
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::catalog::{Provider, Providers};
+use super::undecodable::Undecodable;
+use crate::catalog::{Algorithm, Provider, Providers};
 use schemes::Scheme;
 
 const ENCRYPTED: &str = "k8s:enc:";
@@ -51,26 +52,27 @@ impl Cipher {
     }
 
     /// `key` is the whole key in the backend. The error holds nothing of the value but the names in its envelope.
-    pub fn open<'v>(&self, key: &[u8], value: &'v [u8]) -> Result<Opened<'v>, String> {
+    pub fn open<'v>(&self, key: &[u8], value: &'v [u8]) -> Result<Opened<'v>, Undecodable> {
         let Some(envelope) = value.strip_prefix(ENCRYPTED.as_bytes()) else {
             return match self.reads_plain {
                 true => Ok(Opened { plain: value.into(), is_current: self.writes_plain }),
-                false => Err("it is not encrypted, and the resource's providers do not include identity".into()),
+                false => Err(Undecodable::intact(
+                    "it is not encrypted, and the resource's providers do not include identity",
+                )),
             };
         };
-        let mut failure = "which no EncryptionConfiguration gives to this resource";
+        let mut failure = None;
         // Two keys may share a name, so one that fails does not end the search.
         for (index, Keyed { prefix, scheme }) in self.keys.iter().enumerate() {
             let Some(sealed) = value.strip_prefix(prefix.as_bytes()) else { continue };
             if let Some(plain) = scheme.open(key, sealed) {
                 return Ok(Opened { plain: plain.into(), is_current: index == 0 && !self.writes_plain });
             }
-            failure = scheme.why_it_fails();
+            failure = Some(scheme.why_it_fails());
         }
-        Err(match names_in(envelope) {
-            Some(["kms", _, name]) => format!("it is encrypted by the kms provider {name:?}, and kms is not supported"),
-            Some([provider, "v1", name]) => format!("it is encrypted with the {provider} key {name:?}, {failure}"),
-            _ => "it is encrypted, in an envelope that is damaged or of an unknown kind".into(),
+        Err(match failure.zip(provider_of(value)) {
+            Some((failure, provider)) => Undecodable::damaged(format!("it is encrypted with {provider}, {failure}")),
+            None => without_key(envelope),
         })
     }
 
@@ -90,11 +92,37 @@ impl fmt::Debug for Cipher {
     }
 }
 
-/// The provider, its version and the key's name.
-fn names_in(envelope: &[u8]) -> Option<[&str; 3]> {
-    let mut parts = envelope.split_inclusive(|&byte| byte == b':').map(|part| {
+pub fn is_encrypted(value: &[u8]) -> bool {
+    value.starts_with(ENCRYPTED.as_bytes())
+}
+
+/// The provider and the key that an encrypted value names, for people.
+pub fn provider_of(value: &[u8]) -> Option<String> {
+    Some(match names_in(value.strip_prefix(ENCRYPTED.as_bytes())?)[..] {
+        [provider, _, name] => format!("the {provider} key {name:?}"),
+        _ => "a key".to_owned(),
+    })
+}
+
+fn without_key(envelope: &[u8]) -> Undecodable {
+    let is_known = |provider| Algorithm::ALL.iter().any(|algorithm| algorithm.as_str() == provider);
+    Undecodable::intact(match names_in(envelope)[..] {
+        ["kms", _, name] => format!("it is encrypted by the kms provider {name:?}, and kms is not supported"),
+        [provider, "v1", name] if is_known(provider) => format!(
+            "it is encrypted with the {provider} key {name:?}, which no EncryptionConfiguration gives to this resource"
+        ),
+        [provider, version, ..] if version != "v1" || !is_known(provider) => {
+            format!("it is encrypted by version {version:?} of the provider {provider:?}, which stowage does not know")
+        }
+        _ => return Undecodable::damaged("it is encrypted, in an envelope that is damaged"),
+    })
+}
+
+/// The provider, its version and the key's name, or as many of those as are there.
+fn names_in(envelope: &[u8]) -> Vec<&str> {
+    let names = envelope.split_inclusive(|&byte| byte == b':').map_while(|part| {
         let text = str::from_utf8(part.strip_suffix(b":")?).ok()?;
         (text.len() <= MAX_QUOTED && !text.contains(char::is_control)).then_some(text)
     });
-    Some([parts.next()??, parts.next()??, parts.next()??])
+    names.take(3).collect()
 }

@@ -19,11 +19,11 @@ fn keyed(algorithm: Algorithm, name: &str, secret: &[u8]) -> Provider {
 }
 
 fn cipher(providers: &[&Provider]) -> Cipher {
-    Cipher::new(&Providers { first: providers[0].clone(), rest: providers[1..].iter().copied().cloned().collect() })
+    Cipher::new(&Providers::new(providers[0].clone(), providers[1..].iter().copied().cloned().collect()))
 }
 
 fn refusal(cipher: &Cipher, key: &[u8], value: &[u8]) -> String {
-    cipher.open(key, value).err().expect("the value is refused")
+    cipher.open(key, value).err().expect("the value is refused").why
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn only_aesgcm_ties_a_value_to_its_key() {
     for algorithm in Algorithm::ALL {
         let cipher = cipher(&[&keyed(algorithm, "k", &[1; 32])]);
         let error = cipher.open(b"/registry/secrets/demo/b", &cipher.seal(AT, PLAIN.into())).err();
-        assert_eq!(error.map(|error| error.contains("moved")), (algorithm == AesGcm).then_some(true));
+        assert_eq!(error.map(|error| error.why.contains("moved")), (algorithm == AesGcm).then_some(true));
     }
 }
 

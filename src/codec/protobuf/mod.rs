@@ -41,11 +41,25 @@ pub fn unknown_type(stored: &[u8]) -> Option<(String, String)> {
     (is_whole && message_of(&api_version, &kind).is_none()).then_some((api_version, kind))
 }
 
+/// Whether a well-formed envelope names another encoding than plain protobuf, in the last byte of its magic or within.
+pub fn has_unknown_encoding(stored: &[u8]) -> bool {
+    let [b'k', b'8', b's', style, envelope @ ..] = stored else { return false };
+    let Ok([names, _, encoding, media_type]) = decode::Decoder::default().parts(envelope) else { return false };
+    let (Ok(names), Ok(encoding), Ok(media_type)) = (names.bytes(), encoding.bytes(), media_type.bytes()) else {
+        return false;
+    };
+    !names.is_empty() && (*style != 0 || !is_plain(encoding, media_type))
+}
+
+fn is_plain(encoding: &[u8], media_type: &[u8]) -> bool {
+    encoding.is_empty() && [&[], MEDIA_TYPE].contains(&media_type)
+}
+
 pub fn decode(stored: &[u8]) -> Result<Unpacked, String> {
     let mut decoder = decode::Decoder::default();
     let [names, object, encoding, media_type] = decoder.parts(without_magic(stored)?)?;
     let [api_version, kind] = decoder.parts(names.bytes()?)?;
-    if !encoding.bytes()?.is_empty() || ![&[], MEDIA_TYPE].contains(&media_type.bytes()?) {
+    if !is_plain(encoding.bytes()?, media_type.bytes()?) {
         return Err("the protobuf envelope holds something other than plain protobuf".into());
     }
     let (api_version, kind) = (api_version.text()?, kind.text()?);

@@ -41,6 +41,9 @@ impl Settings {
         if draft.encryption.is_none() {
             report.error(by.place.says(format!("{} holds no EncryptionConfiguration", path.display())));
         }
+        if let Some((declared, given)) = declared.zip(draft.encryption.as_ref()) {
+            declared.check_replaceable_by(given, report);
+        }
         draft.encryption
     }
 

@@ -70,6 +70,65 @@ fn a_name_that_matches_nothing_is_a_warning() {
 }
 
 #[test]
+fn a_slip_in_a_name_is_refused_with_what_was_meant() {
+    for (given, meant) in [
+        ("secret", "secrets"),
+        ("secerts", "secrets"),
+        ("cm", "configmaps"),
+        ("secrets.v1", "secrets"),
+        ("secrets.core", "secrets"),
+        ("secrets.apps", "secrets"),
+        ("secrets.k8s.io", "secrets"),
+        ("deployments", "deployments.apps"),
+        ("deployment.apps", "deployments.apps"),
+        ("deploymnets.apps", "deployments.apps"),
+        ("deployments.app", "deployments.apps"),
+        ("deployments.v1.apps", "deployments.apps"),
+        ("deployments.apps.v1", "deployments.apps"),
+        ("roles.rbac.authorization", "roles.rbac.authorization.k8s.io"),
+        ("roles.authorization.k8s.io", "roles.rbac.authorization.k8s.io"),
+        ("zs", "zs.c.io"),
+        ("kzs.c.io", "zs.c.io"),
+        ("zs.v1beta1.c.io", "zs.c.io"),
+        ("'*.core'", "*."),
+        ("'*.v1'", "*."),
+        ("'*.app'", "*.apps"),
+        ("'*.v1.c.io'", "*.c.io"),
+        ("'*.rbac'", "*.rbac.authorization.k8s.io"),
+    ] {
+        let errors = load_file(entries(&[(given, "k")]), &[]).expect_err(given);
+        assert!(errors.contains(&format!("did you mean {meant:?}?")), "{given}: {errors}");
+    }
+    for given in
+        ["v1/secrets", "apps/deployments", "secrets configmaps", "'secrets,configmaps'", "'secret*'", "'*.*.io'"]
+    {
+        assert!(load_file(entries(&[(given, "k")]), &[]).expect_err(given).contains("can never match"), "{given}");
+    }
+}
+
+#[test]
+fn a_resource_that_may_be_defined_later_is_accepted() {
+    for given in [
+        "pandas.zoo.example",
+        "secrets.vault.example.com",
+        "services.v2ray.com",
+        "jobs.batch.volcano.sh",
+        "ws.d.io",
+        "workloads.scheduling.k8s.io",
+        "'*.gateway.networking.k8s.io'",
+        "deployments.apps, deploymentz.apps",
+    ] {
+        load_file(entries(&[(given, "k")]), &[]).expect(given);
+    }
+}
+
+#[test]
+fn a_cohabitant_that_is_defined_later_is_not_stored_plain_as_another() {
+    let text = format!("{STORAGE}cohabitation: [[ws.a.io, later.d.io]]\n---\n{}", entries(&[("later.d.io", "k")]));
+    assert_eq!(providers_of(&text, "ws.a.io"), "aesgcm:k identity");
+}
+
+#[test]
 fn each_fault_is_named_and_no_secret_is_repeated() {
     let listing = |resources| entries(&[(resources, "k")]);
     let after = |earlier, later| entries(&[(earlier, "k"), (later, "k")]);

@@ -1,0 +1,72 @@
+//! Tells a slip in the `resources` of an EncryptionConfiguration from the name of a resource that may be defined later.
+
+use strsim::osa_distance;
+
+use crate::catalog::{Catalog, Resource, builtin};
+use crate::object::GroupResource;
+
+/// Shorter names differ by one letter without being slips.
+const MIN_MISSPELT_LENGTH: usize = 5;
+
+/// What a name that is not in the catalog was meant to be, if it is a slip. `is_plain` tells which resources are not
+/// encrypted: a name that merely looks like another is taken for a slip only if that would leave the other so.
+pub fn correction(
+    name: &GroupResource,
+    catalog: &Catalog,
+    is_plain: impl Fn(&GroupResource) -> bool,
+) -> Option<String> {
+    let group = without_version(&name.group);
+    let is_meant = |known: &&Resource| {
+        let (theirs, is_named) = (known.name.group.as_str(), has_name(known, &name.plural));
+        let is_misspelt = is_one_off(&name.plural, &known.name.plural) && group == theirs
+            || is_named && group.len() > "a.io".len() && is_one_off(group, theirs);
+        let is_cut_short = theirs.strip_prefix(group).is_some_and(|rest| rest.starts_with('.'));
+        is_named && (group == theirs || !group.contains('.'))
+            || (is_misspelt || is_named && (is_cut_short || is_mistaken(group, known))) && is_plain(&known.name)
+    };
+    let candidates = catalog.iter().map(|known| &**known).filter(is_meant);
+    let meant = candidates.min_by_key(|known| known.name.group != group).map(|known| &known.name);
+    // Nothing can be added to the core group.
+    let meant = meant.or_else(|| catalog.nearest(&name.plural).filter(|_| group.is_empty()).map(|known| &known.name));
+    meant.map(ToString::to_string)
+}
+
+/// The same for the group of a wildcard.
+pub fn group_correction(given: &str, catalog: &Catalog, is_plain: impl Fn(&GroupResource) -> bool) -> Option<String> {
+    let group = without_version(given);
+    let is_meant = |known: &&GroupResource| {
+        let is_cut_short = known.group.strip_prefix(group).is_some_and(|rest| rest.starts_with('.'));
+        let is_misspelt = is_one_off(group, &known.group) || known.group.strip_suffix('s') == Some(group);
+        // A wildcard covers no subdomain.
+        let is_parent = known.group.strip_suffix(group).is_some_and(|rest| group == "k8s.io" && rest.ends_with('.'));
+        known.group == group || !group.is_empty() && (is_cut_short || is_misspelt || is_parent) && is_plain(known)
+    };
+    catalog.iter().map(|known| &known.name).find(is_meant).map(|known| format!("*.{}", known.group))
+}
+
+/// The group in `v1.apps`, as kubectl writes it. The core group has no name, and is often called `core` or `v1`.
+fn without_version(group: &str) -> &str {
+    let (first, rest) = group.split_once('.').unwrap_or((group, ""));
+    let numbers = first.strip_prefix('v').map(|rest| rest.replacen("alpha", "", 1).replacen("beta", "", 1));
+    let is_version = numbers.is_some_and(|numbers| numbers.parse::<u64>().is_ok());
+    match if is_version { rest } else { group } {
+        "core" | "core.v1" | "core.k8s.io" => "",
+        group => group,
+    }
+}
+
+fn has_name(resource: &Resource, name: &str) -> bool {
+    let names = [&resource.name.plural, &resource.singular, &resource.kind].into_iter().chain(&resource.short_names);
+    names.into_iter().any(|own| own.eq_ignore_ascii_case(name))
+}
+
+fn is_one_off(given: &str, known: &str) -> bool {
+    known.len() >= MIN_MISSPELT_LENGTH && osa_distance(given, known) == 1
+}
+
+/// A built-in resource under another of Kubernetes' groups, or under a group that has a version after it.
+fn is_mistaken(group: &str, known: &Resource) -> bool {
+    let after = group.strip_prefix(&known.name.group).and_then(|rest| rest.strip_prefix('.'));
+    known.is_built_in() && (builtin::is_own_group(group) || format!(".{group}").ends_with(".k8s.io"))
+        || after.is_some_and(|after| without_version(after).is_empty() || after == "k8s.io")
+}
