@@ -258,7 +258,7 @@ async fn a_reload_that_may_reroute_a_stored_crd_waits_until_they_have_loaded() {
     first.objects(ZONES).add("a", json!({})).await;
     drop(first);
     etcd.kill(0);
-    let server = mount.serve();
+    let server = Setup::default().arg("-c").arg(mount.folder.path()).open_policy().start();
     mount.set(&with_prefix(ZONES, "/other"), &files);
     route_when(&server, WIDGETS, |route| route.reload_error.contains("when the stored CRDs have loaded")).await;
     etcd.restart(0);
