@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
-use super::Control;
 use super::clusters::is_same_backend;
 use super::displacement::{can_stay, keeps_store};
 use super::placement::Party;
 use super::records::Home;
+use super::{Control, stored};
 use crate::config::Snapshot;
 use crate::object::{GroupResource, Status};
 use crate::registry::Registry;
@@ -111,6 +111,13 @@ impl Published {
     pub fn hand_over(&self, next: Self, control: &Control, publish: impl FnOnce(Self)) {
         let mut stores = self.stores.lock();
         let inherited = stores.take().into_iter().flatten().filter_map(|(name, opened)| {
+            if stored::is_outdated(&opened.route, &next) {
+                opened.store.tenure().end_writes();
+            }
+            if stored::in_the_way(&next, &opened.route).is_some() {
+                opened.store.tenure().renewed();
+                return None;
+            }
             let successor = opened.successor(&name, [&self.snapshot, &next.snapshot], control)?;
             Some((name, successor))
         });

@@ -71,3 +71,12 @@ pub fn may_prune_stored_fields(snapshot: &Snapshot, name: &GroupResource) -> boo
 pub fn in_the_way<'p>(published: &'p Published, route: &Route) -> Option<&'p (GroupResource, String)> {
     published.unusable.iter().find(|(name, _)| local_crds(route).any(|local| local.name == *name))
 }
+
+/// Whether a write by this route of an earlier snapshot could prune a field that `next` knows.
+pub fn is_outdated(route: &Route, next: &Published) -> bool {
+    let prunes = |old: &Arc<Resource>| {
+        let new = next.snapshot.catalog.get(&old.name).filter(|new| new.fingerprint != old.fingerprint);
+        new.is_some_and(|new| next.snapshot.field_pruned_by(old, &KeptFields::of(new)).is_some())
+    };
+    in_the_way(next, route).is_some() || [&route.requested].into_iter().chain(&route.cohabitants).any(prunes)
+}

@@ -16,7 +16,7 @@ pub struct Tenure {
     is_vacated: Arc<AtomicBool>,
     /// One more at each renewal.
     generation: u64,
-    /// Earlier generations may encrypt with a key that is gone.
+    /// Earlier generations may encrypt with a key that is gone, or prune a field that is new.
     first_writing_generation: Arc<AtomicU64>,
     watches_end: CancellationToken,
     /// Here, since a watch can outlast the store that it came from.
@@ -65,7 +65,9 @@ impl Tenure {
             return Err(Status::unavailable("the resource was removed or rerouted meanwhile; nothing was written"));
         }
         if self.generation < self.first_writing_generation.load(Ordering::SeqCst) {
-            return Err(Status::unavailable("the resource's encryption keys changed meanwhile; nothing was written"));
+            return Err(Status::unavailable(
+                "the resource's encryption keys or schema changed meanwhile; nothing was written",
+            ));
         }
         Ok(pass)
     }

@@ -14,6 +14,7 @@ on_both_backends!(
     of_concurrent_crds_of_one_kind_only_one_is_created,
     unknown_fields_of_a_crd_follow_the_field_validation,
     of_a_file_and_a_stored_crd_the_one_with_every_field_is_served,
+    a_write_that_began_before_a_field_was_added_does_not_prune_it,
 );
 
 pub const CRDS: Kind = Kind {
@@ -372,4 +373,21 @@ async fn a_file_that_would_store_in_a_version_with_fewer_fields_gives_way() {
         widgets.add("w", json!({"b": 2})).await;
         assert_eq!(widgets.get("w").await.unwrap()["spec"], json!({"b": 2}));
     }
+}
+
+async fn a_write_that_began_before_a_field_was_added_does_not_prune_it(backend: &Backend) {
+    let (server, _) = serve_file(backend, &widgets_with(&["a"]));
+    let widgets = server.objects(WIDGETS);
+    widgets.add("w", json!({"a": 1})).await;
+    let mut newer = Some(widgets_with(&["a", "b"]));
+    let propose = async |mut widget: Value| {
+        if let Some(crd) = newer.take() {
+            server.objects(CRDS).create(&crd).await.unwrap();
+            widgets.patch("w", json!({"spec": {"b": 2}})).await.unwrap();
+        }
+        widget["metadata"]["labels"] = json!({"late": ""});
+        widget
+    };
+    widgets.update_stream("w", |_| (), propose).await.refused("ServiceUnavailable").mentions("nothing was written");
+    assert_eq!(widgets.get("w").await.unwrap()["spec"], json!({"a": 1, "b": 2}));
 }
