@@ -183,9 +183,7 @@ impl DataFile {
     pub fn classify(&self, fault: Fault, class: fn(String) -> Error) -> Error {
         match fault {
             Fault::Refused(error) => error,
-            Fault::Storage(redb::Error::Corrupted(why)) => {
-                Error::Unavailable(self.describe(damage_advice(&self.path, &why)))
-            }
+            Fault::Storage(redb::Error::Corrupted(why)) => class(self.describe(damage_advice(&self.path, &why))),
             Fault::Storage(error) => full(&self.path, &error).unwrap_or_else(|| class(self.describe(error))),
         }
     }

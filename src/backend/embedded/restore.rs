@@ -121,9 +121,7 @@ fn lock(file: File, path: &Path) -> io::Result<Option<FileBackend>> {
 }
 
 fn latest_of(path: &Path) -> Option<i64> {
-    let read = || DataFile::open(path.to_owned(), Access::Read).ok()?.view(Span::read).ok();
-    // A damaged file is the usual reason for a restore, and redb can panic on one.
-    std::panic::catch_unwind(read).ok()?.map(|span| span.latest)
+    DataFile::open(path.to_owned(), Access::Read).ok()?.view(Span::read).ok().map(|span| span.latest)
 }
 
 /// One transaction. True if there is more.
