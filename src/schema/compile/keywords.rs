@@ -134,10 +134,8 @@ impl Flaws {
             "exclusiveMinimum" => numbers(schema).excludes_min = self.flag(value, at),
             "exclusiveMaximum" => numbers(schema).excludes_max = self.flag(value, at),
             "multipleOf" => numbers(schema).multiple_of = self.real(value, at),
-            "uniqueItems" => {
-                if self.flag(value, at) {
-                    self.fault(at, "cannot be true: use `x-kubernetes-list-type: set`");
-                }
+            "uniqueItems" if self.flag(value, at) => {
+                self.fault(at, "cannot be true: use `x-kubernetes-list-type: set`")
             }
             "anyOf" if is_int_or_string(value) && (place.may_list_types || !place.in_branch) => {
                 let of = |kind| Schema { kind: Some(kind), ..Schema::default() };
