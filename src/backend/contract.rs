@@ -51,7 +51,7 @@ contract! {
 }
 
 pub fn connect(endpoints: Vec<String>) -> Etcd {
-    Etcd::new(EtcdOptions { endpoints, tls: EtcdTls::default(), login: None, compaction_interval: None }).unwrap()
+    Etcd::new(EtcdOptions { endpoints, tls: EtcdTls::default(), login: None }).unwrap()
 }
 
 pub fn write(key: &str, expect: Expect, value: &str, ttl: Option<Duration>) -> Write {

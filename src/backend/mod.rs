@@ -6,8 +6,8 @@
 mod contract;
 mod embedded;
 mod etcd;
+mod gated;
 mod observed;
-mod read_only;
 #[cfg(test)]
 #[path = "../../tests/support/etcd.rs"]
 pub(crate) mod test_etcd;
@@ -26,8 +26,8 @@ pub use self::embedded::{
     salvage, verify_backup,
 };
 pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdTls};
+pub use self::gated::{Gate, Gated, ReadOnly};
 pub use self::observed::{Latencies, Meters, latencies};
-pub use self::read_only::ReadOnly;
 
 /// What a backend gives in place of a value that fails its checksum. No serializer reads it, and it must never be served.
 pub const DAMAGED_VALUE: &[u8] = b"\0stowage: this value was damaged on the disk";
@@ -250,10 +250,16 @@ pub enum Error {
     /// Revisions from before may now mean something else.
     #[error("{0}")]
     Restored(String),
+    /// The stored data has changed since it was written. Nothing was written now.
+    #[error("{0}")]
+    Damaged(String),
     #[error("the guard key has changed")]
     Fenced,
     #[error("it is open only for reading")]
     ReadOnly,
+    /// Nothing was written, and nothing will be until somebody acts.
+    #[error("{0}")]
+    Refused(String),
 }
 
 #[async_trait]

@@ -120,8 +120,9 @@ impl Attempt<'_> {
             Err(Error::Compacted) => "compacted",
             Err(Error::FutureRevision) => "future_revision",
             Err(Error::Restored(_)) => "restored",
+            Err(Error::Damaged(_)) => "damaged",
             Err(Error::Fenced) => "fenced",
-            Err(Error::ReadOnly) => "read_only",
+            Err(Error::ReadOnly | Error::Refused(_)) => "read_only",
         };
         if let (Some(span), Err(error)) = (&mut self.span, &outcome) {
             span.set_status(Status::error(error.to_string()));

@@ -2,6 +2,7 @@
 //! server's own credentials or files.
 
 use super::configuration::ConfigurationArgs;
+use super::server::SharingArgs;
 use super::{Error, print};
 use crate::{config, control};
 
@@ -9,6 +10,8 @@ use crate::{config, control};
 pub struct ForgetPolicyArgs {
     #[command(flatten)]
     configuration: ConfigurationArgs,
+    #[command(flatten)]
+    sharing: SharingArgs,
 }
 
 pub async fn forget_policy(args: ForgetPolicyArgs) -> Result<(), Error> {
@@ -18,7 +21,7 @@ pub async fn forget_policy(args: ForgetPolicyArgs) -> Result<(), Error> {
             "this configuration has an AuthorizationPolicy, which a server would record again; remove it first",
         ));
     }
-    let had_it = control::forget_policy(&snapshot.rules).await.map_err(Error::new)?;
+    let had_it = control::forget_policy(&snapshot, args.sharing.access()).await.map_err(Error::new)?;
     let place = snapshot.rules.default.cluster.value.endpoints().join(",");
     print(&match had_it {
         true => format!("the installation at {place} no longer needs an AuthorizationPolicy\n"),

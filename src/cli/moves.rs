@@ -20,18 +20,24 @@ pub struct MoveArgs {
     /// Move nothing, but delete the old copies that moves have left
     #[arg(long)]
     cleanup: bool,
+    /// Go on although a kube-apiserver uses one of the clusters. It knows nothing of the move, and keeps to the old copy
+    #[arg(long)]
+    despite_kube_apiserver: bool,
+    /// Replace or delete an old copy although objects have been written or deleted there since the resource left
+    #[arg(long)]
+    discard_changes: bool,
     #[command(flatten)]
     client: ClientArgs,
 }
 
 pub async fn relocate(args: MoveArgs) -> Result<(), Error> {
     let client = args.client.connect().await?;
-    let MoveArgs { all, dry_run, cleanup, .. } = args;
+    let MoveArgs { all, dry_run, cleanup, despite_kube_apiserver, discard_changes, .. } = args;
     let resource = match &args.resource {
         Some(given) => names::whole(&client, given).await?,
         None => String::new(),
     };
-    let request = MoveRequest { resource, all, dry_run, cleanup };
+    let request = MoveRequest { resource, all, dry_run, cleanup, despite_kube_apiserver, discard_changes };
     let mut responses = client.call(client.admin().r#move(request.clone())).await.map_err(refused)?;
     let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
     let (mut progress, mut is_idle) = (None::<(MoveStep, Progress)>, true);

@@ -17,6 +17,9 @@ pub struct RewriteArgs {
     /// Go on with an interrupted pass, from the token that it printed
     #[arg(long, value_name = "TOKEN")]
     resume: Option<String>,
+    /// Change the objects' encryption key although a kube-apiserver serves them too. Every one must have the new key
+    #[arg(long)]
+    despite_kube_apiserver: bool,
     #[command(flatten)]
     client: ClientArgs,
 }
@@ -25,7 +28,12 @@ pub async fn rewrite(args: RewriteArgs) -> Result<(), Error> {
     let client = args.client.connect().await?;
     let mut token = args.resume.unwrap_or_default();
     let resource = names::whole(&client, &args.resource).await?;
-    let request = RewriteRequest { resource, dry_run: args.dry_run, resume_token: token.clone() };
+    let request = RewriteRequest {
+        resource,
+        dry_run: args.dry_run,
+        resume_token: token.clone(),
+        despite_kube_apiserver: args.despite_kube_apiserver,
+    };
     let mut responses = client.call(client.admin().rewrite(request)).await.map_err(refused)?;
     let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
     let progress = Progress::new("examined");

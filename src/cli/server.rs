@@ -31,8 +31,10 @@ pub struct ServeArgs {
     #[arg(long, value_name = "COUNT")]
     threads: Option<NonZeroUsize>,
     /// Refuse every write, and write nothing at all to any cluster
-    #[arg(long)]
+    #[arg(long, conflicts_with = "share_with_kube_apiserver")]
     read_only: bool,
+    #[command(flatten)]
+    sharing: SharingArgs,
     /// Give up the objects in this cluster, which is lost and no longer declared, or this resource's share in those of a
     /// former cohabitant. May be repeated
     #[arg(long, value_name = "NAME", conflicts_with = "read_only")]
@@ -51,6 +53,19 @@ pub struct ServeArgs {
     log_format: Option<LogFormat>,
     #[command(flatten)]
     shutdown: ShutdownArgs,
+}
+
+#[derive(clap::Args)]
+pub struct SharingArgs {
+    /// Write to an etcd although a kube-apiserver uses it. Such writes bypass its admission, validation and allocators
+    #[arg(long)]
+    share_with_kube_apiserver: bool,
+}
+
+impl SharingArgs {
+    pub fn access(&self) -> Access {
+        if self.share_with_kube_apiserver { Access::SharedWithKubeApiserver } else { Access::ReadWrite }
+    }
 }
 
 impl ServeArgs {
@@ -99,7 +114,7 @@ impl Server {
 
     async fn launch(args: ServeArgs) -> Result<Self, Error> {
         let inputs = args.configuration.inputs();
-        let access = if args.read_only { Access::ReadOnly } else { Access::ReadWrite };
+        let access = if args.read_only { Access::ReadOnly } else { args.sharing.access() };
         let from_cluster = args.config_from_cluster.map(|need| match need {
             FromCluster::Optional => Need::Optional,
             FromCluster::Required => Need::Required,

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::backend::{Backend, Embedded, EmbeddedOptions, Etcd, EtcdLogin, EtcdOptions, EtcdTls, Meters, ReadOnly};
+use super::kube_apiserver::KubeApiservers;
+use crate::backend::{
+    Backend, Embedded, EmbeddedOptions, Etcd, EtcdLogin, EtcdOptions, EtcdTls, Gate, Gated, Meters, ReadOnly,
+};
 use crate::object::Limits;
 use crate::routing::{Cluster, ClusterKind};
 use crate::store::{Allowance, Budget};
@@ -14,7 +17,9 @@ const GRACE: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
+    /// But for a cluster that a kube-apiserver uses.
     ReadWrite,
+    SharedWithKubeApiserver,
     ReadOnly,
 }
 
@@ -24,6 +29,7 @@ pub struct Clusters {
     pub budget: Option<Arc<Budget>>,
     pub meters: Meters,
     pub limits: Limits,
+    pub kube_apiservers: Arc<KubeApiservers>,
     /// By the name of the cluster.
     allowances: Mutex<HashMap<String, Arc<Allowance>>>,
     open: Mutex<HashMap<ClusterKind, Arc<dyn Backend>>>,
@@ -36,6 +42,7 @@ impl Clusters {
             budget: cache_bytes.map(Budget::new),
             meters: Meters::default(),
             limits: Limits::default(),
+            kube_apiservers: Arc::default(),
             allowances: Mutex::default(),
             open: Mutex::default(),
         }
@@ -52,10 +59,32 @@ impl Clusters {
         if let Some((_, backend)) = open.iter().find(|(kind, _)| is_same_backend(kind, &cluster.kind)) {
             return Ok(self.meters.observe(&cluster.name, backend.clone()));
         }
-        let backend =
-            connect(cluster.kind.clone(), self.access).map_err(|why| format!("cluster {}: {why}", cluster.name))?;
+        let backend = self.connect(&cluster.kind).map_err(|why| format!("cluster {}: {why}", cluster.name))?;
         open.insert(cluster.kind.clone(), backend.clone());
         Ok(self.meters.observe(&cluster.name, backend))
+    }
+
+    fn connect(&self, kind: &ClusterKind) -> Result<Arc<dyn Backend>, String> {
+        let is_read_only = self.access == Access::ReadOnly;
+        let inner: Arc<dyn Backend> = match kind.clone() {
+            ClusterKind::Etcd { servers, tls, login, compaction_interval } => {
+                let tls = EtcdTls { ca_file: tls.ca_file, cert_file: tls.cert_file, key_file: tls.key_file };
+                let login =
+                    login.map(|it| EtcdLogin { username_file: it.username_file, password_file: it.password_file });
+                let etcd = Arc::new(Etcd::new(EtcdOptions { endpoints: servers, tls, login })?);
+                let is_shared = self.access == Access::SharedWithKubeApiserver;
+                let gate: Arc<dyn Gate> = self.kube_apiservers.gate(kind.clone(), etcd.clone(), is_shared);
+                if let Some(interval) = compaction_interval.filter(|it| !it.is_zero() && !is_read_only) {
+                    etcd.compact_every(interval, gate.clone());
+                }
+                Arc::new(Gated { inner: etcd, gate })
+            }
+            ClusterKind::Embedded { path, .. } if is_read_only => Arc::new(Embedded::open_untouched(path)?),
+            ClusterKind::Embedded { path, compaction_interval } => {
+                Arc::new(Embedded::open(EmbeddedOptions { path, compaction_interval })?)
+            }
+        };
+        Ok(if is_read_only { Arc::new(Gated { inner, gate: Arc::new(ReadOnly) }) } else { inner })
     }
 
     /// `None` if a reload has let go of it.
@@ -96,22 +125,4 @@ pub fn is_same_backend(a: &ClusterKind, b: &ClusterKind) -> bool {
         (ClusterKind::Embedded { path: a, .. }, ClusterKind::Embedded { path: b, .. }) => a == b,
         _ => a == b,
     }
-}
-
-fn connect(kind: ClusterKind, access: Access) -> Result<Arc<dyn Backend>, String> {
-    Ok(match kind {
-        ClusterKind::Etcd { servers, tls, login, compaction_interval } => {
-            let tls = EtcdTls { ca_file: tls.ca_file, cert_file: tls.cert_file, key_file: tls.key_file };
-            let login = login.map(|it| EtcdLogin { username_file: it.username_file, password_file: it.password_file });
-            let options = EtcdOptions { endpoints: servers, tls, login, compaction_interval };
-            match access {
-                Access::ReadWrite => Arc::new(Etcd::new(options)?),
-                Access::ReadOnly => Arc::new(ReadOnly::etcd(options)?),
-            }
-        }
-        ClusterKind::Embedded { path, compaction_interval } => match access {
-            Access::ReadWrite => Arc::new(Embedded::open(EmbeddedOptions { path, compaction_interval })?),
-            Access::ReadOnly => Arc::new(ReadOnly::embedded(path)?),
-        },
-    })
 }

@@ -9,6 +9,7 @@ mod displacement;
 mod encryption;
 mod files;
 mod health;
+mod kube_apiserver;
 mod moves;
 mod old_copies;
 mod placement;
@@ -45,7 +46,7 @@ use clusters::Clusters;
 pub use config_maps::Need;
 use crd_writes::CrdWarden;
 pub use health::{Health, Verdict};
-pub use moves::{Order, Report, Step};
+pub use moves::{Consent, Order, Report, Step};
 pub use placement::Location;
 pub use policy_record::{POLICY_IS_MISSING, PolicyRecord, forget_policy};
 use published::Published;
@@ -138,6 +139,7 @@ impl Control {
         let (stamp, configured) = reload::load(&inputs, Ok(Vec::new()), Default::default());
         let configured = configured?;
         clusters.limits = configured.server.limits;
+        clusters.kube_apiservers.configure(configured.clone().into());
         for cluster in configured.rules.clusters_in_use() {
             clusters.backend(&cluster)?;
         }
@@ -198,7 +200,7 @@ impl Control {
     /// The backends refuse writes by themselves. This says so before a request is looked at.
     pub fn check_writable(&self) -> Result<(), Status> {
         match self.clusters.access {
-            Access::ReadWrite => Ok(()),
+            Access::ReadWrite | Access::SharedWithKubeApiserver => Ok(()),
             Access::ReadOnly => {
                 Err(Status::new(Reason::MethodNotAllowed, "this server runs with --read-only, and writes nothing"))
             }

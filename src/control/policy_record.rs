@@ -42,6 +42,7 @@ pub enum PolicyRecord {
 struct Places {
     default: Arc<Cluster>,
     others: Vec<Arc<Cluster>>,
+    in_use: Vec<Arc<Cluster>>,
     directory: String,
 }
 
@@ -49,7 +50,7 @@ impl Places {
     fn of(rules: &Rules) -> Self {
         let default = rules.default.cluster.value.clone();
         let others = rules.clusters.iter().filter(|it| !it.has_any_of(&default.endpoints())).cloned().collect();
-        Self { default, others, directory: rules.reserved_directory() }
+        Self { default, others, in_use: rules.clusters_in_use(), directory: rules.reserved_directory() }
     }
 
     fn key(&self) -> String {
@@ -115,7 +116,7 @@ pub async fn follow(control: Arc<Control>) {
             ended = follower.run(&mut backoff) => ended,
         };
         if matches!(follower.state(), PolicyRecord::Loading | PolicyRecord::Unreadable(_)) {
-            follower.publish(PolicyRecord::Unreadable(error.to_string()));
+            follower.publish(follower.by_copies().await.unwrap_or(PolicyRecord::Unreadable(error.to_string())));
         }
         backoff.after(&error).await;
     }
@@ -135,6 +136,10 @@ impl Follower<'_> {
             let page = self.places.read(clusters, default).await?;
             if !page.entries.is_empty() {
                 self.publish(PolicyRecord::Present);
+                if !self.spread().await {
+                    sleep(RETRY * 10).await;
+                    continue;
+                }
             } else if !self.settle_absence().await? {
                 sleep(RETRY).await;
                 continue;
@@ -144,6 +149,29 @@ impl Follower<'_> {
             backoff.reset();
             while !matches!(watch.next().await.map_err(failed)?, Update::Changes(changes) if !changes.is_empty()) {}
         }
+    }
+
+    /// Copies the record to the clusters that the rules name, which may have to be served without the default one.
+    async fn spread(&self) -> bool {
+        let (clusters, places) = (&self.control.clusters, self.places);
+        let is_due = self.snapshot.policy.is_some() && clusters.access != Access::ReadOnly;
+        let copy = async |cluster| {
+            let put = Mutation::Put { value: Record::encode(FORMAT, &serde_json::Map::new())?, ttl: None };
+            places.swap(clusters, cluster, Expect::Absent, put).await
+        };
+        let copies = self.named_others().filter(|_| is_due).map(|cluster| timeout(PATIENCE, copy(cluster)));
+        join_all(Vec::from_iter(copies)).await.iter().all(|outcome| matches!(outcome, Ok(Ok(_))))
+    }
+
+    fn named_others(&self) -> impl Iterator<Item = &Arc<Cluster>> {
+        self.places.others.iter().filter(|it| self.places.in_use.contains(it))
+    }
+
+    /// What the copies say while the default cluster is down, if every one of their clusters answers.
+    async fn by_copies(&self) -> Option<PolicyRecord> {
+        let (is_found, silent) = self.places.ask_others(&self.control.clusters).await;
+        let is_whole = self.named_others().next().is_some() && self.named_others().all(|it| !silent.contains(it));
+        if is_found { Some(PolicyRecord::Present) } else { is_whole.then_some(PolicyRecord::Absent) }
     }
 
     /// The default cluster has no record. False if the answer can change without a write to that cluster.
@@ -161,7 +189,7 @@ impl Follower<'_> {
             }
             self.publish(PolicyRecord::Present);
         }
-        let is_writable = clusters.access == Access::ReadWrite;
+        let is_writable = clusters.access != Access::ReadOnly;
         if is_writable {
             let put = Mutation::Put { value: Record::encode(FORMAT, &serde_json::Map::new())?, ttl: None };
             places.swap(clusters, &places.default, Expect::Absent, put).await?;
@@ -172,8 +200,7 @@ impl Follower<'_> {
 
     /// A default cluster without placements may be new, and a cluster that no rule names may be declared for that reason.
     async fn rule_out_former_default(&self, silent: &[Arc<Cluster>]) -> Result<(), Status> {
-        let named = self.snapshot.rules.clusters_in_use();
-        let Some(cluster) = silent.iter().find(|it| !named.contains(it)) else { return Ok(()) };
+        let Some(cluster) = silent.iter().find(|it| !self.places.in_use.contains(it)) else { return Ok(()) };
         let placements = KeyRange::under(format!("{}placements/", self.places.directory).as_bytes());
         if !first_of(&self.control.clusters, &self.places.default, placements).await?.entries.is_empty() {
             return Ok(());
@@ -204,8 +231,9 @@ pub async fn until_tried(mut record: watch::Receiver<PolicyRecord>) {
 }
 
 /// Removes the record from every declared cluster, without a server. False if none had it.
-pub async fn forget_policy(rules: &Rules) -> Result<bool, Status> {
-    let (clusters, places) = (Clusters::new(Access::ReadWrite, None), Places::of(rules));
+pub async fn forget_policy(snapshot: &Snapshot, access: Access) -> Result<bool, Status> {
+    let (clusters, places) = (Clusters::new(access, None), Places::of(&snapshot.rules));
+    clusters.kube_apiservers.configure(snapshot.clone().into());
     let remove = async {
         let mut had_it = false;
         // The default comes last, or a running server would copy the record back to it.

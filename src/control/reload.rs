@@ -7,7 +7,7 @@ use super::encryption::{self, HeldWriter};
 use super::files::Stamp;
 use super::published::Published;
 use super::records::Home;
-use super::stored::Stored;
+use super::stored::{self, Stored};
 use super::stored_crds::Progress;
 use super::{Control, unserved};
 use crate::config::server::Policy;
@@ -139,6 +139,7 @@ impl Control {
         let (vacancies, writers) = match check {
             Check::Nothing => Default::default(),
             Check::Data => {
+                stored::check_local_crds(&now, &next)?;
                 self.check_unusable(&now, &next.snapshot, &stored.crds).await?;
                 let vacancies = self.clear_the_way(&now, &next.snapshot).await?;
                 self.check_folder_stays(&self.registrations, &configured.rules).await?;
@@ -162,6 +163,7 @@ impl Control {
         for (name, why) in next.unusable_registrations.iter().filter(|it| !now.unusable_registrations.contains(it)) {
             tracing::warn!("the registration of {:?} cannot be used: {why}", name.to_string());
         }
+        self.clusters.kube_apiservers.configure(next.snapshot.clone());
         let home = Home::of(&next.snapshot.rules);
         self.home.send_if_modified(|known| std::mem::replace(known, home) != *known);
         now.hand_over(next, self, |next| self.published.store(Arc::new(next)));

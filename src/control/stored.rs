@@ -80,3 +80,13 @@ pub fn is_outdated(route: &Route, next: &Published) -> bool {
     };
     in_the_way(next, route).is_some() || [&route.requested].into_iter().chain(&route.cohabitants).any(prunes)
 }
+
+/// Fails if a local CRD of `next` would take a resource out of service.
+pub fn check_local_crds(now: &Published, next: &Published) -> Result<(), String> {
+    let is_local = |name| next.snapshot.catalog.get(name).is_some_and(|it| is_local_crd(it));
+    let is_new = |name| now.unusable.iter().all(|(known, _)| known != name);
+    match next.unusable.iter().find(|(name, _)| is_local(name) && is_new(name)) {
+        Some((name, why)) => Err(format!("the stored CRD {name} could not be used: {why}")),
+        None => Ok(()),
+    }
+}

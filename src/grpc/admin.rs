@@ -42,7 +42,10 @@ impl Admin for AdminService {
 
     async fn rewrite(&self, request: Request<RewriteRequest>) -> Result<Response<Reports>, tonic::Status> {
         let deadline = Deadline::of(&request);
-        let RewriteRequest { resource, dry_run, resume_token } = request.into_inner();
+        let RewriteRequest { resource, dry_run, resume_token, despite_kube_apiserver } = request.into_inner();
+        if despite_kube_apiserver && !dry_run {
+            deadline.read(async { self.control.registry(&resource).await?.store.consent_to_key().await }).await?;
+        }
         let pass = deadline.read(self.control.rewrite(&resource, &resume_token, dry_run)).await?;
         Ok(reports(pass, deadline, self.stopping.clone()).into())
     }

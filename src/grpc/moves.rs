@@ -5,21 +5,26 @@ use tokio_util::sync::CancellationToken;
 
 use super::api::{self, MoveRequest, MoveResponse, MoveStep};
 use super::deadline::Deadline;
-use crate::control::{Control, Location, Order, Report, Step};
+use crate::control::{Consent, Control, Location, Order, Report, Step};
 use crate::object::{Reason, Status};
 
 pub type Responses = BoxStream<'static, Result<MoveResponse, tonic::Status>>;
 
 pub async fn start(
     control: &Control,
-    MoveRequest { resource, all, dry_run, cleanup }: MoveRequest,
+    MoveRequest { resource, all, dry_run, cleanup, despite_kube_apiserver, discard_changes }: MoveRequest,
     deadline: Deadline,
     stopping: CancellationToken,
 ) -> Result<Responses, Status> {
     if all != resource.is_empty() {
         return Err(Status::bad_request("give either a `resource` or `all`"));
     }
-    let order = Order { resource: (!all).then_some(resource), dry_run, cleanup };
+    let order = Order {
+        resource: (!all).then_some(resource),
+        dry_run,
+        cleanup,
+        consent: Consent { despite_kube_apiserver, discard_changes },
+    };
     let reports = deadline.read(control.start_moves(order, stopping)).await?;
     let responses = stream::try_unfold(reports, move |mut reports| async move {
         let report = deadline.read(async { reports.recv().await.transpose() }).await;

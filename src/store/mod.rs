@@ -18,6 +18,7 @@ mod reader;
 mod rewrite;
 mod scan;
 mod seat;
+mod shared_key;
 mod site;
 mod tenure;
 mod token;
@@ -44,6 +45,7 @@ pub use list::{ListStart, Listing, Page, PageLimit, Skipped};
 pub use place::backend_status;
 pub use rewrite::{Fate, Rewrite, RewrittenPage, Visit};
 pub use seat::{Berth, Intent, Locator, Seat};
+pub use shared_key::KubeApiserver;
 pub use tenure::{Hold, Tenure};
 pub use token::Token;
 pub use transfer::Transfer;
@@ -193,6 +195,11 @@ impl Store {
         at_site!(self, |site| site.first_unreadable_under(rules, patience))
     }
 
+    /// The operator vouches that every kube-apiserver can read what this store writes.
+    pub async fn consent_to_key(&self) -> Result<(), Status> {
+        self.site().await.map(|site| site.place.shared_key.consent())
+    }
+
     pub async fn count(&self) -> Result<u64, Status> {
         at_site!(self, |site| site.count())
     }
@@ -207,7 +214,7 @@ impl Store {
     }
 }
 
-fn codec_of(route: &Route) -> Result<Codec, Status> {
+pub fn codec_of(route: &Route) -> Result<Codec, Status> {
     let version = &route.storage_version.value;
     let storage = Form::new(&route.stored_as.value, version)
         .ok_or_else(|| Status::internal(format_args!("the storage version {version} does not exist")))?;

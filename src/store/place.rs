@@ -12,6 +12,7 @@ use super::encryption_guard::EncryptionGuard;
 use super::fenced_watch::FencedWatch;
 use super::keys::Keys;
 use super::seat::{Intent, Known, Seat, Stay};
+use super::shared_key::SharedKeyGuard;
 use crate::backend::{self, Backend, Entry, Expect, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
 use crate::codec::{Codec, Decoded, Undecodable};
 use crate::object::{Reason, ResourceVersion, Status};
@@ -33,6 +34,7 @@ pub struct Place {
     pub since: Revision,
     seat: Arc<Seat>,
     encryption_guard: EncryptionGuard,
+    pub shared_key: SharedKeyGuard,
     pub stay: Arc<Stay>,
     /// When the last call was made that found the fence standing.
     confirmed: Mutex<Option<Instant>>,
@@ -56,6 +58,7 @@ impl Place {
             keys: Keys::new(berth.route.directory()),
             route: berth.route.clone(),
             encryption_guard: EncryptionGuard::default(),
+            shared_key: SharedKeyGuard::new(berth.kube_apiserver.clone()),
             codec,
             offset: berth.offset,
             since: berth.since,
@@ -85,6 +88,7 @@ impl Place {
             Err(Undecodable { why, is_intact }) => {
                 self.encryption_guard.note_unreadable(self, &entry);
                 let (cluster, version) = (self.cluster.clone(), self.version(entry.modified));
+                let why = if entry.value == backend::DAMAGED_VALUE { "it fails its checksum".into() } else { why };
                 Err(Unreadable { cluster, key: entry.key, version, why, is_intact })
             }
         }
@@ -116,7 +120,8 @@ impl Place {
 
     /// For the key of an object.
     pub async fn swap(&self, key: &Bytes, expect: Expect, mutation: Mutation) -> Result<Swap, Status> {
-        if !matches!(mutation, Mutation::Delete) {
+        if let Mutation::Put { value, .. } | Mutation::Replace(value) = &mutation {
+            self.shared_key.admit(self, value).await?;
             self.encryption_guard.admit(self).await?;
         }
         self.swap_bytes(key, expect, mutation).await
@@ -125,8 +130,9 @@ impl Place {
     /// Waits while the fence is frozen.
     pub(super) async fn swap_bytes(&self, key: &Bytes, expect: Expect, mutation: Mutation) -> Result<Swap, Status> {
         let (mut known, mut pause) = (self.here(self.seat.current())?, None);
+        let intent = if matches!(mutation, Mutation::Delete) { Intent::Delete } else { Intent::Write };
         loop {
-            if known.berth.admits_writes {
+            if known.berth.admits >= intent {
                 let (asked, guard) = (Instant::now(), Some(known.berth.guard.clone()));
                 match self.backend.swap(Write { key: key.clone(), expect, mutation: mutation.clone(), guard }).await {
                     Err(backend::Error::Fenced) => {}
@@ -135,7 +141,7 @@ impl Place {
             } else if let Some(pause) = pause.replace(FROZEN_POLL) {
                 sleep(pause).await;
             }
-            known = self.look_again(&known, Intent::Write).await?;
+            known = self.look_again(&known, intent).await?;
         }
     }
 
@@ -190,7 +196,8 @@ pub fn backend_status(cluster: &str, error: backend::Error) -> Status {
         backend::Error::Fenced => moved(),
         backend::Error::OutcomeUnknown(_) => Status::new(Reason::Timeout, message).with(|it| it.outcome_unknown = true),
         backend::Error::Full(_) => Status::new(Reason::TooManyRequests, message).with(|it| it.outcome_unknown = true),
-        backend::Error::ReadOnly => Status::new(Reason::MethodNotAllowed, message),
+        backend::Error::Damaged(_) => Status::new(Reason::StorageReadError, message),
+        backend::Error::ReadOnly | backend::Error::Refused(_) => Status::new(Reason::MethodNotAllowed, message),
         backend::Error::TooLarge => {
             Status::too_large(format_args!("{message}; etcd's --max-request-bytes must be above limits.objectBytes"))
         }

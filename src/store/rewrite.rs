@@ -117,6 +117,9 @@ impl Site {
 
     async fn rewrite_one(&self, mut stored: Stored, mut object: Object, how: &Rewrite<'_>) -> Result<Visit, Status> {
         let (place, found) = (&self.place, how.examine(&stored)?);
+        if found.staleness.encryption && !how.dry_run {
+            place.shared_key.admit_reencryption(place).await?;
+        }
         let mut is_outdated = found.is_outdated();
         let mut attempts = 0;
         let fate = loop {

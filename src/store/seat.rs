@@ -7,14 +7,17 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Allowance;
+use super::{Allowance, KubeApiserver};
 use crate::backend::{self, Backend, Guard, KeyRange, Page, Read, Revision};
 use crate::object::Status;
 use crate::routing::Route;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Each needs more than the one before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Intent {
     Read,
+    /// Needs no record, so that it works on a cluster that is full.
+    Delete,
     Write,
 }
 
@@ -40,7 +43,8 @@ pub struct Berth {
     pub guard: Guard,
     /// For a resource that has no place yet: a guard in another cluster, which fails once it has one.
     pub unclaimed: Option<(Arc<dyn Backend>, Guard)>,
-    pub admits_writes: bool,
+    pub admits: Intent,
+    pub kube_apiserver: Option<Arc<dyn KubeApiserver>>,
 }
 
 impl Berth {

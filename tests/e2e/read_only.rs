@@ -79,6 +79,7 @@ async fn etcd_gets_no_revision_and_no_lease() {
     // By the time that a later server has compacted another etcd, this one would have too.
     let other = Etcd::start();
     let writer = setup(&other).start();
+    writer.objects(WIDGETS).add("w", json!({})).await;
     let has_compacted =
         async || writer.objects(WIDGETS).stats().await.unwrap().compacted_resource_version.parse::<u64>().ok();
     eventually("a server that may write has compacted", has_compacted).await;

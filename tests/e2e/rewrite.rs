@@ -58,7 +58,8 @@ fn old_gadget(name: &str) -> Value {
 }
 
 async fn pass(server: &Server, token: &str, dry_run: bool) -> Result<Vec<api::RewriteResponse>, tonic::Status> {
-    let request = api::RewriteRequest { resource: GADGETS.resource(), dry_run, resume_token: token.into() };
+    let request =
+        api::RewriteRequest { resource: GADGETS.resource(), dry_run, resume_token: token.into(), ..Default::default() };
     let (mut stream, mut all) = (AdminClient::new(server.channel()).rewrite(request).await?.into_inner(), Vec::new());
     while let Some(response) = stream.message().await? {
         all.push(response);

@@ -304,7 +304,8 @@ async fn of_a_file_and_a_stored_crd_the_one_with_every_field_is_served(backend: 
     keeps(&server, "started", json!({"a": 1, "b": 2})).await;
 
     reload(&server, &["a", "c"]);
-    await_log(&server, "would prune spec.b").await;
+    await_log(&server, "the reload is refused").await;
+    keeps(&server, "refused", json!({"a": 1, "b": 2})).await;
     let server = server.crash_and_restart();
     server.objects(WIDGETS).patch("w", json!({})).await.refused("ServiceUnavailable").mentions("would prune spec.b");
 

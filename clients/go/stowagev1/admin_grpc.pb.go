@@ -32,7 +32,8 @@ const (
 // What an operator does to stored data.
 type AdminClient interface {
 	// Forgets the history before a resource version, in the whole cluster that
-	// holds the resource. Older reads and watches then end as Expired.
+	// holds the resource. Older reads and watches then end as Expired. An etcd in
+	// which this installation keeps no objects is refused.
 	Compact(ctx context.Context, in *CompactRequest, opts ...grpc.CallOption) (*CompactResponse, error)
 	// Brings a resource's stored objects to its route's version, media type and
 	// encryption key, and then prunes the stored CRD's `status.storedVersions`.
@@ -129,7 +130,8 @@ type Admin_BackupClient = grpc.ServerStreamingClient[BackupResponse]
 // What an operator does to stored data.
 type AdminServer interface {
 	// Forgets the history before a resource version, in the whole cluster that
-	// holds the resource. Older reads and watches then end as Expired.
+	// holds the resource. Older reads and watches then end as Expired. An etcd in
+	// which this installation keeps no objects is refused.
 	Compact(context.Context, *CompactRequest) (*CompactResponse, error)
 	// Brings a resource's stored objects to its route's version, media type and
 	// encryption key, and then prunes the stored CRD's `status.storedVersions`.

@@ -54,7 +54,7 @@ impl Backup {
             }
             let value = format::value(&values, row)?;
             if value == DAMAGED_VALUE {
-                return Err(Fault::Refused(Error::Unavailable(self.file.describe(format_args!(
+                return Err(Fault::Refused(Error::Damaged(self.file.describe(format_args!(
                     "the value of {} is damaged, so no backup is made. Remove it with `stowage delete --unreadable`, \
                      or restore an earlier backup. With the server stopped, `stowage backup --salvage` saves the rest",
                     key.escape_ascii()

@@ -183,7 +183,9 @@ impl DataFile {
     pub fn classify(&self, fault: Fault, class: fn(String) -> Error) -> Error {
         match fault {
             Fault::Refused(error) => error,
-            Fault::Storage(redb::Error::Corrupted(why)) => class(self.describe(damage_advice(&self.path, &why))),
+            Fault::Storage(redb::Error::Corrupted(why)) => {
+                Error::Damaged(self.describe(damage_advice(&self.path, &why)))
+            }
             Fault::Storage(error) => full(&self.path, &error).unwrap_or_else(|| class(self.describe(error))),
         }
     }

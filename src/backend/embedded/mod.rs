@@ -69,7 +69,7 @@ impl Embedded {
     }
 
     /// Never creates or changes the file: whatever is written stays in memory.
-    pub(super) fn open_untouched(path: PathBuf) -> Result<Self, String> {
+    pub fn open_untouched(path: PathBuf) -> Result<Self, String> {
         Self::start(EmbeddedOptions { path, compaction_interval: None }, Access::Read)
     }
 

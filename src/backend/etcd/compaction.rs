@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use etcd_client::proto::PbKeyValue;
 use etcd_client::{Compare, CompareOp, Txn, TxnOp};
+use futures::TryFutureExt;
 
 use super::cluster::Cluster;
 use super::failure::{Failure, is_denial};
 use super::kv;
-use crate::backend::{Error, Revision};
+use crate::backend::{Error, Gate, Revision};
 
 pub const KEY: &str = "compact_rev_key";
 
@@ -54,13 +55,16 @@ impl Compactor {
     }
 }
 
-pub async fn run(cluster: Arc<Cluster>, interval: Duration) {
+pub async fn run(cluster: Arc<Cluster>, interval: Duration, gate: Arc<dyn Gate>) {
     let mut compactor = Compactor::default();
     loop {
         tokio::time::sleep(interval).await;
-        if let Err(error) = compactor.take_turn(&cluster).await {
-            cluster.failed_compactions.fetch_add(1, Relaxed);
-            tracing::warn!("cannot compact etcd: {error}");
+        match gate.check_compaction().and_then(|()| compactor.take_turn(&cluster)).await {
+            Ok(()) | Err(Error::Refused(_)) => {}
+            Err(error) => {
+                cluster.failed_compactions.fetch_add(1, Relaxed);
+                tracing::warn!("cannot compact etcd: {error}");
+            }
         }
     }
 }

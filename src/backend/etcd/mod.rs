@@ -31,7 +31,7 @@ use self::failure::{Failure, is_denial};
 use self::glances::{Glances, is_glance};
 use self::lease::Leases;
 pub use self::login::EtcdLogin;
-use super::{Backend, EndpointHealth, Error, KeyRange, Load, Mutation, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, EndpointHealth, Error, Gate, KeyRange, Load, Mutation, Page, Read, Revision, Swap, Watch, Write};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EtcdOptions {
@@ -39,8 +39,6 @@ pub struct EtcdOptions {
     pub endpoints: Vec<String>,
     pub tls: EtcdTls,
     pub login: Option<EtcdLogin>,
-    /// `None` leaves compaction to others.
-    pub compaction_interval: Option<Duration>,
 }
 
 /// PEM files for the `https` endpoints. They are read again for each connection.
@@ -65,10 +63,13 @@ impl Etcd {
         let cluster = Arc::new(Cluster::new(&options)?);
         let closed = CancellationToken::new();
         tokio::spawn(closed.clone().run_until_cancelled_owned(cluster.clone().monitor()));
-        if let Some(interval) = options.compaction_interval.filter(|interval| !interval.is_zero()) {
-            tokio::spawn(closed.clone().run_until_cancelled_owned(compaction::run(cluster.clone(), interval)));
-        }
         Ok(Self { leases: Leases::new(cluster.clone()), glances: Glances::new(cluster.clone()), cluster, closed })
+    }
+
+    /// Takes turns with the cluster's other users, whenever the gate allows it.
+    pub fn compact_every(&self, interval: Duration, gate: Arc<dyn Gate>) {
+        let compactor = compaction::run(self.cluster.clone(), interval, gate);
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(compactor));
     }
 
     async fn swap_with_ttl(&self, write: &Write, ttl: Duration) -> Result<Swap, Error> {

@@ -164,9 +164,18 @@ async fn servers_take_turns_to_compact() {
     assert_eq!(get(&etcd, KEY).await.unwrap().value, "3");
     assert_eq!((readable(2).await, readable(3).await), (false, true));
 
-    let compaction_interval = Some(Duration::from_millis(50));
-    let _periodic =
-        Etcd::new(EtcdOptions { endpoints: server.urls(), tls: EtcdTls::default(), login: None, compaction_interval });
+    struct Open;
+    #[async_trait::async_trait]
+    impl crate::backend::Gate for Open {
+        async fn check_write(&self, _: &[u8]) -> Result<(), Error> {
+            Ok(())
+        }
+
+        async fn check_compaction(&self) -> Result<(), Error> {
+            Ok(())
+        }
+    }
+    etcd.compact_every(Duration::from_millis(50), std::sync::Arc::new(Open));
     eventually("periodic compaction", async || !readable(4).await).await;
 }
 
@@ -187,8 +196,7 @@ async fn a_user_who_may_not_compact_takes_no_turn() {
         let file = directory.path().join(user);
         std::fs::write(&file, user).unwrap();
         let login = Some(EtcdLogin { username_file: file.clone(), password_file: file });
-        Etcd::new(EtcdOptions { endpoints: server.urls(), tls: EtcdTls::default(), login, compaction_interval: None })
-            .unwrap()
+        Etcd::new(EtcdOptions { endpoints: server.urls(), tls: EtcdTls::default(), login }).unwrap()
     });
     let first = commit(&root, create("/a/x")).await;
     commit(&root, create("/a/y")).await;
@@ -304,7 +312,7 @@ async fn a_rotated_client_certificate_is_used_without_a_restart() {
     let server = Server::builder().tls(&file("server.crt"), &file("server.key"), &file("ca.crt")).start();
     let open = |ca_file| {
         let tls = EtcdTls { ca_file, cert_file: Some(file("client.crt")), key_file: Some(file("client.key")) };
-        Etcd::new(EtcdOptions { endpoints: server.urls(), tls, login: None, compaction_interval: None }).unwrap()
+        Etcd::new(EtcdOptions { endpoints: server.urls(), tls, login: None }).unwrap()
     };
 
     let etcd = open(Some(file("ca.crt")));
@@ -325,7 +333,7 @@ async fn unusable_options_are_refused_with_the_cause() {
         (&["https://127.0.0.1:1"], EtcdTls { cert_file: missing(), ..EtcdTls::default() }, "needs a key"),
     ] {
         let endpoints = endpoints.iter().map(ToString::to_string).collect();
-        let error = Etcd::new(EtcdOptions { endpoints, tls, login: None, compaction_interval: None }).err().unwrap();
+        let error = Etcd::new(EtcdOptions { endpoints, tls, login: None }).err().unwrap();
         assert!(error.contains(cause), "{error}");
     }
 }

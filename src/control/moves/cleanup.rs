@@ -2,7 +2,7 @@
 
 use tokio::time::sleep;
 
-use super::checks::{check_untouched, warnings_of_cleanup};
+use super::checks::{Work, check_kube_apiserver, check_untouched};
 use super::copy::load;
 use super::turn::Turn;
 use super::{Job, Report, Step, overtaken};
@@ -28,6 +28,10 @@ impl Job {
             self.report(Step::Needless);
             return Ok(());
         };
+        for leftover in &leftovers {
+            let Some(cluster) = atlas.cluster_of_leftover(leftover) else { continue };
+            check_kube_apiserver(atlas, &[&atlas.spot(cluster, leftover)?], Work::Cleanup, self.consent).await?;
+        }
         let mut _turn = None;
         if !dry_run {
             _turn = Some(Turn::take(atlas, party, &home.home.lineage).await?);
@@ -37,7 +41,7 @@ impl Job {
         for leftover in leftovers {
             let old = atlas.cluster_of_leftover(&leftover).map(|cluster| atlas.spot(cluster, &leftover)).transpose()?;
             let (objects, warnings) = match &old {
-                Some(old) => (self.wipe(&home, old, dry_run).await?, warnings_of_cleanup(atlas, old).await),
+                Some(old) => (self.wipe(&home, old, dry_run).await?, Vec::new()),
                 None => (0, vec![format!("{leftover} is left as it is, since that cluster is not declared")]),
             };
             if !dry_run && old.is_some() {
@@ -56,7 +60,9 @@ impl Job {
         let is_old = |fence: &&Fence| {
             fence.lineage() == home.home.lineage && !(fence.is_serving() && fence.home().is_at_least(&home.home))
         };
-        let Some(fence) = seen.content.as_ref().filter(is_old) else { return Ok(0) };
+        if seen.content.as_ref().filter(is_old).is_none() {
+            return Ok(0);
+        }
         let objects = old.count().await?;
         let keeps = |why| Status::new(Reason::Conflict, format_args!("the old copy at {} stays: {why}", old.location));
         if objects > 0 {
@@ -67,18 +73,16 @@ impl Job {
                 return Err(keeps(forgotten(&self.party, &home.spot.location)));
             }
         }
-        check_untouched(&self.party, old, &seen).await?;
+        check_untouched(&self.party, old, &seen, self.consent).await?;
         if dry_run {
             return Ok(objects);
         }
         if !home.spot.shelf.still_holds(&home.guard).await? {
             return Err(overtaken());
         }
-        let left = Fence::Left { lineage: home.home.lineage.clone(), to: home.home.clone() };
-        let guard = match fence {
-            Fence::Left { .. } => seen.guard,
-            _ => old.shelf.put(&seen.guard, &left).await?.ok_or_else(overtaken)?,
-        };
+        // From now on no key is expected there, so an interrupted clean-up can go on.
+        let left = Fence::Left { lineage: home.home.lineage.clone(), to: home.home.clone(), keys: Some(0) };
+        let guard = old.shelf.put(&seen.guard, &left).await?.ok_or_else(overtaken)?;
         if objects > 0 {
             sleep(QUARANTINE).await;
         }

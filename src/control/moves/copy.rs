@@ -2,12 +2,13 @@
 //!
 //! Each read is of the latest state, so no compaction can end a copy. What changes behind it is noted, and copied again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 
 use super::changes::Changes;
 use crate::backend::{Entry, Error, Guard, KeyRange, Load, Parcel, Read};
@@ -52,6 +53,8 @@ pub struct Copier<'a> {
     pub changes: &'a Changes,
     /// How many values of the first pass kept a form that is not the new route's.
     pub outdated: AtomicU64,
+    /// The source's keys that have a TTL.
+    pub expiring: Mutex<HashSet<Bytes>>,
 }
 
 impl Copier<'_> {
@@ -68,6 +71,7 @@ impl Copier<'_> {
                 }
                 None => self.target.range().end,
             };
+            page.iter().for_each(|held| self.note_ttl(&held.entry.key, held.ttl));
             self.compare(pass, &page, KeyRange { start, end }, limit).await?;
             done += page.len() as u64;
             report(done, done + more);
@@ -157,7 +161,17 @@ impl Copier<'_> {
             Some(Held { entry, ttl }) => Some(Parcel { value: self.transfer.carry(&entry).await?.value, ttl }),
             None => None,
         };
+        self.note_ttl(key, parcel.as_ref().and_then(|it| it.ttl));
         Ok((self.transfer.target_key(key), parcel))
+    }
+
+    fn note_ttl(&self, key: &Bytes, ttl: Option<Duration>) {
+        let mut expiring = self.expiring.lock();
+        if ttl.is_some() {
+            expiring.insert(key.clone())
+        } else {
+            expiring.remove(key)
+        };
     }
 
     async fn read_back(&self, (key, parcel): &Change) -> Result<(), Status> {

@@ -14,6 +14,8 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+pub use self::checks::Consent;
+use self::checks::Work;
 use self::turn::Turn;
 use super::Control;
 use super::displacement::stored_objects;
@@ -27,6 +29,7 @@ pub struct Order {
     pub resource: Option<String>,
     pub dry_run: bool,
     pub cleanup: bool,
+    pub consent: Consent,
 }
 
 pub struct Report {
@@ -55,6 +58,7 @@ pub type Reports = mpsc::UnboundedReceiver<Result<Report, Status>>;
 struct Job {
     atlas: Atlas,
     party: Party,
+    consent: Consent,
     source: Mutex<Option<Location>>,
     reports: Option<mpsc::UnboundedSender<Result<Report, Status>>>,
     stopping: CancellationToken,
@@ -85,8 +89,12 @@ impl Control {
         tokio::spawn(async move {
             let mut first_error = None;
             for party in parties {
-                let job =
-                    Job { reports: Some(sender.clone()), stopping: stopping.clone(), ..Job::new(atlas.clone(), party) };
+                let job = Job {
+                    reports: Some(sender.clone()),
+                    stopping: stopping.clone(),
+                    consent: order.consent,
+                    ..Job::new(atlas.clone(), party)
+                };
                 let outcome = match order.cleanup {
                     true => job.unless_cancelled(job.clean_up(order.dry_run)).await,
                     false => job.relocate(order.dry_run).await,
@@ -130,7 +138,14 @@ pub async fn follow(atlas: Atlas, party: Party) {
 
 impl Job {
     fn new(atlas: Atlas, party: Party) -> Self {
-        Self { atlas, party, source: Mutex::default(), reports: None, stopping: CancellationToken::new() }
+        Self {
+            atlas,
+            party,
+            consent: Consent::default(),
+            source: Mutex::default(),
+            reports: None,
+            stopping: CancellationToken::new(),
+        }
     }
 
     async fn relocate(&self, dry_run: bool) -> Result<(), Status> {
@@ -139,9 +154,13 @@ impl Job {
         let source = found.spot();
         *self.source.lock() = Some(source.location.clone());
         if source.location.is(&target.location) {
+            if self.consent.despite_kube_apiserver && !dry_run {
+                atlas.place(party).await?;
+            }
             self.report(Step::Needless);
             return Ok(());
         }
+        checks::check_kube_apiserver(atlas, &[source, &target], Work::Move, self.consent).await?;
         if let Some(why) = atlas.obstacle(party, &target).await? {
             return Err(checks::refusal(party, why));
         }
@@ -151,8 +170,8 @@ impl Job {
         }
         checks::check_source(atlas, party, &source.location, &target.location)?;
         let lineage = if let Found::Placed(post) = &found { Some(post.home.lineage.as_str()) } else { None };
-        checks::check_target(party, lineage, &target).await?;
-        self.send(Report { warnings: checks::warnings(atlas, source).await, ..self.blank(Step::Planned { objects }) });
+        checks::check_target(party, lineage, &target, self.consent).await?;
+        self.report(Step::Planned { objects });
         if dry_run {
             return Ok(());
         }
@@ -190,7 +209,7 @@ impl Job {
     async fn follow(&self) -> Result<(), Status> {
         let found = self.atlas.find(&self.party).await?;
         let is_there = found.spot().location.is(&self.atlas.wanted(&self.party));
-        if is_there || found.spot().count().await? > 0 {
+        if is_there || matches!(found, Found::Unclaimed { has_objects: false, .. }) || found.spot().count().await? > 0 {
             return Ok(());
         }
         // It would delete an old copy, which may be all that is left after a restore. That takes a command.
@@ -212,7 +231,7 @@ impl Job {
             let why = format_args!("{location} has an old copy: `stowage move {name} --cleanup` deletes that");
             return Err(checks::refusal(party, why));
         }
-        let mut warnings = checks::warnings(atlas, &source.spot).await;
+        let mut warnings = Vec::new();
         if there > 0 {
             warnings.push(format!("{name} is empty, so it takes over the {} at {location}", stored_objects(there)));
         }

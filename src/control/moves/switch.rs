@@ -9,7 +9,7 @@ use futures::future::try_join;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::changes::Changes;
-use super::checks::{check_target, refusal};
+use super::checks::{Work, check_kube_apiserver, check_target, refusal};
 use super::copy::{Copier, Pass};
 use super::{Job, Step, overtaken};
 use crate::backend::{Expect, Guard, Revision};
@@ -41,13 +41,23 @@ impl Job {
         let watch = spot.shelf.backend.watch(spot.range(), start).await;
         let watch = watch.map_err(|error| backend_status(&spot.location.cluster, error))?;
         let transfer = Transfer::new(&self.atlas.route_at(&self.party, spot), &self.party.route)?;
-        let copier = Copier { source: spot, target, guard, transfer, changes: &changes, outdated: 0.into() };
+        let copier = Copier {
+            source: spot,
+            target,
+            guard,
+            transfer,
+            changes: &changes,
+            outdated: 0.into(),
+            expiring: Default::default(),
+        };
         let mut follow = std::pin::pin!(changes.follow(spot, watch));
         tokio::select! {
             error = &mut follow => return Err(error),
             outcome = self.unless_cancelled(self.prepare(&copier)) => outcome?,
         }
 
+        // One may have started during the copy.
+        check_kube_apiserver(&self.atlas, &[spot, target], Work::Move, self.consent).await?;
         let paused = Instant::now();
         let frozen = source.freeze().await?.ok_or_else(overtaken)?;
         let drained = tokio::select! {
@@ -60,7 +70,8 @@ impl Job {
             let (objects, last, since) = drained?;
             self.check_still_wanted(target)?;
             let home = source.home.next(last.0, target.location.clone(), since.0);
-            frozen.leave(&home).await?.ok_or_else(|| again("the fence was lifted before the switch"))?;
+            let lasting = objects.saturating_sub(copier.expiring.lock().len() as u64);
+            frozen.leave(&home, Some(lasting)).await?.ok_or_else(|| again("the fence was lifted before the switch"))?;
             Ok::<_, Status>((objects, home))
         };
         let (objects, home) = match left.await {
@@ -92,7 +103,7 @@ impl Job {
     async fn take_both(&self, source: Post, target: &Spot) -> Result<(Post, Guard, Revision), Status> {
         let (party, lineage) = (&self.party, &source.home.lineage);
         let source = source.reopen().await?.ok_or_else(overtaken)?;
-        let seen = check_target(party, Some(lineage), target).await?;
+        let seen = check_target(party, Some(lineage), target, self.consent).await?;
         self.atlas.directory.amend(&party.names, lineage, &|it| it.note_leftover(&target.location)).await?;
         // Read after the target's fence: had a later mover written that, it would have rewritten this one first.
         if !source.spot.shelf.still_holds(&source.guard).await? {

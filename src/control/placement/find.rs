@@ -4,6 +4,7 @@
 //! has afterwards found the directory in agreement, so a replica that was frozen in between loses its swap.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 
 use tokio::time::timeout;
 
@@ -11,7 +12,7 @@ use super::atlas::{Atlas, PATIENCE, Party, undeclared};
 use super::records::{Fence, Home, Location, Placement};
 use super::shelf::Seen;
 use super::spot::{Post, Spot};
-use crate::object::{GroupResource, Status};
+use crate::object::{GroupResource, Reason, Status};
 
 /// Far more than a chain of moves or of lost races needs.
 const MAX_STEPS: usize = 32;
@@ -74,6 +75,8 @@ impl Atlas {
                     if !has_objects && let Some(why) = self.obstacle(party, &spot).await? {
                         return Err(Status::unavailable(format_args!("{} has no place yet: {why}", party.name())));
                     }
+                    // Or the record would promise a place in which nothing may be written.
+                    self.control.check_may_write(&spot).await?;
                     // A resource that takes over another's keys takes over their versions.
                     let offset = fence.content.filter(Fence::is_serving).map_or(0, |fence| fence.home().offset);
                     let anchor = self.directory.get(party.anchor()).await?;
@@ -163,7 +166,7 @@ impl Atlas {
         let Some(fence) = fence.filter(is_later) else { return Ok(post) };
         let home = Home { location: wanted.location, ..fence.home().clone() };
         // After an ordinary move that has just ended, this swap is lost.
-        if self.is_writable() && post.leave(&home).await?.is_some() {
+        if self.is_writable() && post.leave(&home, None).await?.is_some() {
             let (name, from, to) = (party.name(), &post.spot.location, &home.location);
             tracing::warn!("{from} seems restored from before {name} moved to {to}, so it is an old copy again");
         }
@@ -193,21 +196,38 @@ impl Atlas {
                 _ => {
                     let is_restored = home.since > latest.0 || (is_ours && matches!(fence, Some(Fence::Left { .. })));
                     let opened = Home { since: if is_restored { 0 } else { home.since }, ..here(&home) };
-                    if !self.is_writable() {
-                        return Ok(Some(Post { spot, home: opened, guard, is_frozen: false }));
-                    }
                     let is_filled = is_ours && matches!(fence, Some(Fence::Filling { .. }));
-                    match self.directory.amend(&party.names, &home.lineage, &|it| it.advance(&here(&home))).await? {
-                        Some(later) if later.epoch > home.epoch => home = later,
-                        None if !is_filled => return Ok(None),
-                        _ => {
-                            if let Some(guard) = spot.shelf.put(&guard, &Fence::Open { home: opened.clone() }).await? {
-                                if is_restored {
-                                    tracing::warn!("{}", forgotten(party, &spot.location));
-                                }
-                                return Ok(Some(Post { spot, home: opened, guard, is_frozen: false }));
+                    let post = Post { spot: spot.clone(), home: opened, guard, is_frozen: false };
+                    let open = async {
+                        self.control.check_writable()?;
+                        Ok::<_, Status>(
+                            match self
+                                .directory
+                                .amend(&party.names, &home.lineage, &|it| it.advance(&here(&home)))
+                                .await?
+                            {
+                                Some(later) if later.epoch > home.epoch => ControlFlow::Continue(later),
+                                None if !is_filled => ControlFlow::Break(None),
+                                _ => match post.reopen().await? {
+                                    Some(open) => ControlFlow::Break(Some(open)),
+                                    None => ControlFlow::Continue(home.clone()),
+                                },
+                            },
+                        )
+                    };
+                    match open.await {
+                        Ok(ControlFlow::Continue(next)) => home = next,
+                        Ok(ControlFlow::Break(open)) => {
+                            if is_restored {
+                                tracing::warn!("{}", forgotten(party, &spot.location));
                             }
+                            return Ok(open);
                         }
+                        // The cluster is full, or not ours to write to. The fence as it is guards calls just as well.
+                        Err(error) if matches!(error.reason, Reason::MethodNotAllowed | Reason::TooManyRequests) => {
+                            return Ok(Some(post));
+                        }
+                        Err(error) => return Err(error),
                     }
                 }
             }

@@ -13,7 +13,7 @@ use super::find::Found;
 use super::records::{Fence, Home};
 use super::spot::Post;
 use crate::backend::{Expect, Guard, Revision};
-use crate::control::Control;
+use crate::control::{Access, Control};
 use crate::object::{Reason, Status};
 use crate::store::{Berth, Intent, Locator};
 
@@ -65,24 +65,24 @@ impl PartyLocator {
             Some(post) => Found::Placed(post),
             None => self.look(&atlas, intent).await?,
         };
-        let mut admits_writes = false;
+        let mut admits = intent;
         if let Found::Placed(post) = &mut found {
             *self.last.lock() = Some(post.home.clone());
-            if intent == Intent::Write {
+            if intent > Intent::Read {
                 self.thaw_if_forsaken(post).await?;
-                admits_writes = !post.is_frozen;
+                admits = if post.is_frozen { Intent::Read } else { intent };
             }
         }
-        if admits_writes {
+        if admits == Intent::Write {
             // After the fence was read: the deletion of a CRD rewrites it.
             control.check_still_defined(&self.party).await?;
         }
-        Ok(self.describe(&atlas, found, admits_writes))
+        Ok(self.describe(&atlas, found, admits))
     }
 
     /// Needs only the cluster of the data.
     async fn at_last_home(&self, atlas: &Atlas, intent: Intent) -> Result<Option<Post>, Status> {
-        let last = self.last.lock().clone().filter(|_| intent == Intent::Read || self.is_placed.load(Relaxed));
+        let last = self.last.lock().clone().filter(|_| intent < Intent::Write || self.is_placed.load(Relaxed));
         let last = last.filter(|home| !atlas.control.placements.has_superseded(&self.party, home));
         let Some((home, cluster)) = last.as_ref().and_then(|home| Some((home, atlas.cluster_of(&home.location)?)))
         else {
@@ -102,9 +102,10 @@ impl PartyLocator {
         let (party, control) = (&self.party, &atlas.control);
         let look = || async {
             match intent {
-                Intent::Read => atlas.find(party).await,
+                Intent::Read | Intent::Delete => atlas.find(party).await,
                 Intent::Write => {
                     control.check_still_defined(party).await?;
+                    atlas.check_first_write(party).await?;
                     atlas.place(party).await.map(Found::Placed)
                 }
             }
@@ -135,7 +136,7 @@ impl PartyLocator {
         Ok(())
     }
 
-    fn describe(&self, atlas: &Atlas, found: Found, admits_writes: bool) -> Berth {
+    fn describe(&self, atlas: &Atlas, found: Found, admits: Intent) -> Berth {
         let route = atlas.route_at(&self.party, found.spot());
         let (backend, allowance) =
             (found.spot().shelf.backend.clone(), atlas.control.clusters.allowance(&route.cluster.value));
@@ -156,6 +157,9 @@ impl PartyLocator {
         };
         // Versions below the offset are of an earlier home.
         let since = Revision(since.max(offset.signum()));
-        Berth { route, backend, allowance, offset, since, guard, unclaimed, admits_writes }
+        let clusters = &atlas.control.clusters;
+        let kube_apiserver = (clusters.access == Access::SharedWithKubeApiserver)
+            .then(|| clusters.kube_apiservers.using(route.cluster.value.clone(), route.directory()));
+        Berth { kube_apiserver, route, backend, allowance, offset, since, guard, unclaimed, admits }
     }
 }

@@ -12,6 +12,7 @@ mod records;
 mod removal;
 mod seal;
 mod search;
+mod sharing;
 mod shelf;
 mod spot;
 pub mod survey;

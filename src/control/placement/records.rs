@@ -150,6 +150,9 @@ pub enum Fence {
     Left {
         lineage: String,
         to: Home,
+        /// How many keys without a TTL stayed behind. Fewer mean that somebody has deleted some.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        keys: Option<u64>,
     },
 }
 
@@ -209,7 +212,10 @@ mod tests {
             (r#""state":"open","home":HOME"#, Fence::Open { home: home.clone() }),
             (r#""state":"frozen","home":HOME"#, Fence::Frozen { home: home.clone() }),
             (&filling, Fence::Filling { from: home.clone(), to: home.location.clone() }),
-            (r#""state":"left","lineage":"cd","to":HOME"#, Fence::Left { lineage: "cd".into(), to: home.clone() }),
+            (
+                r#""state":"left","lineage":"cd","to":HOME"#,
+                Fence::Left { lineage: "cd".into(), to: home.clone(), keys: None },
+            ),
         ] {
             assert_eq!(decode::<Fence>(members), expected);
         }

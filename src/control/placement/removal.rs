@@ -131,7 +131,7 @@ impl Atlas {
         let spot = self.wanted_spot(party)?;
         let Seen { content: fence, guard, .. } = spot.fence().await?;
         if matches!(fence, Some(Fence::Filling { from, .. }) if from.lineage == old.lineage) {
-            spot.shelf.put(&guard, &Fence::Left { lineage: old.lineage.clone(), to: home.clone() }).await?;
+            spot.shelf.put(&guard, &Fence::Left { lineage: old.lineage.clone(), to: home.clone(), keys: None }).await?;
             tracing::warn!("{} has the partial copy of an interrupted move, at {}", party.name(), home.location);
         }
         for seen in self.directory.get_each(&party.names).await? {

@@ -56,7 +56,7 @@ impl Control {
         Ok(())
     }
 
-    async fn has_stored_crd(&self, name: &GroupResource) -> Result<bool, Status> {
+    pub(super) async fn has_stored_crd(&self, name: &GroupResource) -> Result<bool, Status> {
         let crds = self.registry(CRDS).await?;
         let (endpoint, name) = (crds.endpoint("", None)?, Segment::new("name", &name.to_string())?);
         let crd = crds.store.get(&ObjectName { namespace: None, name }, Freshness::Latest, endpoint.form()).await?;

@@ -88,7 +88,13 @@ impl Atlas {
                 _ => {}
             }
         }
-        otherwise
+        match otherwise? {
+            Found::Unclaimed { .. } if insists && let Some(spot) = self.kept_by_kube_apiserver(party).await? => {
+                let fence = spot.fence().await?;
+                Ok(Found::Unclaimed { spot, fence, has_objects: false })
+            }
+            found => Ok(found),
+        }
     }
 
     /// Whether the keys there could as well be those of another resource.
@@ -132,7 +138,7 @@ impl Atlas {
         let answers = join_all(Vec::from_iter(holders.into_iter().map(|cluster| read(cluster).boxed()))).await;
         for (_, fences) in answers.iter().flatten() {
             for record in fences.values() {
-                if let Ok(Fence::Left { lineage, to }) = record.decode(FORMAT)
+                if let Ok(Fence::Left { lineage, to, .. }) = record.decode(FORMAT)
                     && epochs.get(&lineage).is_some_and(|epoch| *epoch < to.epoch)
                 {
                     outrun.insert(lineage);

@@ -71,8 +71,8 @@ impl Post {
         Ok(self.rewrite(&Fence::Open { home: home.clone() }).await?.map(|post| Self { home, ..post }))
     }
 
-    pub async fn leave(&self, to: &Home) -> Result<Option<Self>, Status> {
-        self.rewrite(&Fence::Left { lineage: self.home.lineage.clone(), to: to.clone() }).await
+    pub async fn leave(&self, to: &Home, keys: Option<u64>) -> Result<Option<Self>, Status> {
+        self.rewrite(&Fence::Left { lineage: self.home.lineage.clone(), to: to.clone(), keys }).await
     }
 
     /// False if it has objects, or if somebody else is at the fence.
@@ -96,7 +96,7 @@ impl Post {
                 Seen { content: Some(_), .. } => return Ok(false),
             },
         };
-        Ok(self.leave(&home).await?.is_some())
+        Ok(self.leave(&home, Some(0)).await?.is_some())
     }
 
     async fn rewrite(&self, fence: &Fence) -> Result<Option<Self>, Status> {

@@ -128,8 +128,12 @@ fn check_without_policy(control: &Control, peer: &Peer, verb: Option<Verb>) -> R
     match control.policy_record() {
         PolicyRecord::Absent => Ok(()),
         PolicyRecord::Present => Err(Status::new(Reason::Forbidden, POLICY_IS_MISSING)),
-        // It tells why the record cannot be read, and touches no object.
-        PolicyRecord::Loading | PolicyRecord::Unreadable(_) if verb == Some(Verb::ListBackends) => Ok(()),
+        // These tell what is wrong, and touch no object.
+        PolicyRecord::Loading | PolicyRecord::Unreadable(_)
+            if matches!(verb, Some(Verb::ListBackends | Verb::Explain | Verb::Discover)) =>
+        {
+            Ok(())
+        }
         PolicyRecord::Loading => {
             unknown(&format!("cluster {} has not answered", control.snapshot().rules.default.cluster.value.name))
         }

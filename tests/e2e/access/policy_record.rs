@@ -103,9 +103,27 @@ async fn the_record_is_written_late_and_nothing_opens_while_it_cannot_be_read() 
     let installation = Installation { directory, clusters: vec![etcd_cluster("a", &etcd)] };
     let (guarded, open) = (installation.with_policy().start(), installation.without_policy("a").start());
     discover(guarded.channel(), &[]).await.unwrap();
-    discover(open.channel(), &[]).await.refused("ServiceUnavailable").mentions("AuthorizationPolicy");
+    open.objects(WIDGETS).list().await.refused("ServiceUnavailable").mentions("AuthorizationPolicy");
     open.catalog().list_backends(api::ListBackendsRequest {}).await.unwrap();
     etcd.restart(0);
     logged(&open, "stowage forget-policy", 1).await;
     assert_closed(&open).await;
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_copy_of_the_record_keeps_a_cluster_closed_while_the_default_is_down() {
+    let (mut a, b) = (Etcd::start(), Etcd::start());
+    let rules = "default: {cluster: a}\noverrides: [{resource: widgets.example.com, cluster: b}]";
+    let configuration = storage_configuration(&[etcd_cluster("a", &a), etcd_cluster("b", &b)], rules);
+    let setup = || Setup::default().config(&configuration).test_kinds();
+    let guarded = setup().open_policy().start();
+    guarded.objects(WIDGETS).add("w", json!({})).await;
+    let mut direct = etcd_client::Client::connect(b.urls(), None).await.unwrap();
+    let copy = async || direct.get("/registry/_stowage/access/policy", None).await.unwrap().take_kvs().pop();
+    eventually("the record is copied", copy).await;
+    a.kill(0);
+    let open = setup().start();
+    logged(&open, "stowage forget-policy", 1).await;
+    open.objects(WIDGETS).list().await.refused("Forbidden");
 }

@@ -27,6 +27,10 @@ async fn a_plain_etcd_is_shared() {
     let etcd = Etcd::start();
     let setup = Setup::default().config(&storage_configuration(&[etcd_cluster("main", &etcd)], ""));
     let Some(kube) = Kube::start(&etcd, &[]).await else { return };
+    let unshared = Setup::default().config(&storage_configuration(&[etcd_cluster("main", &etcd)], ""));
+    let unshared = unshared.test_kinds().start();
+    let write = unshared.objects(WIDGETS).create(&WIDGETS.object("w", json!({}))).await;
+    write.refused("MethodNotAllowed").mentions("/registry/leases/kube-system/apiserver-");
     let pair = Pair::new(kube, setup, [&etcd, &etcd]).await;
     catalog::check(&pair).await;
     pair.check().await;
@@ -67,7 +71,7 @@ struct Pair {
 
 impl Pair {
     async fn new(kube: Kube, setup: Setup, etcds: [&Etcd; 2]) -> Self {
-        let mut setup = setup;
+        let mut setup = setup.arg("--share-with-kube-apiserver");
         for kind in [WIDGETS, ZONES] {
             kube.send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &kind.crd());
             let is_listed = || kube.request("GET", &format!("/apis/{}", kind.api_version()), "").0 == 200;

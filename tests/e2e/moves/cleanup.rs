@@ -77,3 +77,30 @@ async fn what_was_written_to_the_old_copy_is_neither_deleted_nor_overwritten() {
     a.delete(&key("stray")).await;
     replica.move_widgets().await;
 }
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_deletion_in_the_old_copy_is_a_change_even_after_a_compaction_and_an_expiry_is_none() {
+    let a = Direct::start().await;
+    let scene = Scene::embedded().with("a", &a.url());
+    scene.seed("", &["deleted", "kept"]).await;
+    let lease = a.client().lease_grant(600, None).await.unwrap().id();
+    let expiring = etcd_client::PutOptions::new().with_lease(lease);
+    a.client().put(key("expiring"), WIDGETS.object("expiring", json!({})).to_string(), Some(expiring)).await.unwrap();
+    let replica = scene.serve(IN_B);
+    replica.move_widgets().await;
+    a.client().lease_revoke(lease).await.unwrap();
+    replica.run("move widgets.example.com --cleanup --dry-run").success();
+
+    a.delete(&key("deleted")).await;
+    a.client().compact(a.revision().await, None).await.unwrap();
+    replica.reload("").await;
+    for request in [cleaning(), moving()] {
+        let refusal = replica.try_move(request).await.refused("Conflict");
+        refusal.mentions("1 stored object had been deleted").mentions("--discard-changes");
+    }
+    assert_eq!(a.names(KEYS).await, ["kept"]);
+    replica.widgets().delete("deleted").await.unwrap();
+    replica.run("move widgets.example.com --discard-changes").success();
+    assert_eq!(a.names(KEYS).await, ["expiring", "kept"]);
+}

@@ -70,7 +70,7 @@ async fn a_value_is_encrypted_again_for_its_new_key() {
     let scene = Scene::embedded().with("a", &a.url());
     let objects = scene.seed(&encrypted(""), &["w"]).await;
 
-    let keyless = scene.serve(ELSEWHERE);
+    let keyless = scene.serve(&encrypted(ELSEWHERE).replace("name: k,", "name: other,"));
     let moved = keyless.try_move(moving()).await;
     assert!(moved.is_err() || a.get(MOVED_KEY).await.is_none(), "a value that cannot be opened would be lost");
     drop(keyless);

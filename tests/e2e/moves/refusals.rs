@@ -59,29 +59,6 @@ async fn a_target_inside_the_source_is_refused() {
 }
 
 #[tokio::test]
-#[ignore = "needs etcd"]
-async fn the_command_warns_of_a_kube_apiserver() {
-    let a = Direct::start().await;
-    let scene = Scene::embedded().with("a", &a.url());
-    scene.seed("", &["w"]).await;
-    let replica = scene.serve(IN_B);
-    let warns = || {
-        let finished = replica.run("move widgets.example.com --dry-run");
-        assert_eq!(finished.code, Some(0), "{finished:?}");
-        finished.stderr.contains("a kube-apiserver seems to use cluster a")
-    };
-    for (lease, expected) in [
-        ("/registry/masterleases/192.0.2.1", true),
-        ("/registry/leases/kube-system/apiserver-abc", true),
-        ("/registry/leases/kube-system/kube-scheduler", false),
-    ] {
-        a.put(lease, "").await;
-        assert_eq!(warns(), expected, "{lease}");
-        a.delete(lease).await;
-    }
-}
-
-#[tokio::test]
 async fn a_read_only_server_serves_from_the_data_and_only_plans_a_move() {
     let scene = Scene::embedded();
     let objects = scene.seed("", &["w"]).await;

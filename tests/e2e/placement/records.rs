@@ -70,9 +70,9 @@ async fn the_fence_is_enough_to_serve_while_the_default_cluster_is_down() {
     b.set_fence("open").await;
     running.add(&["3"]).await;
 
-    let started_since = scene.setup(rules).open_policy().start();
-    started_since.objects(WIDGETS).add("4", json!({})).await;
-    assert_eq!(names(&started_since.objects(WIDGETS).list().await.unwrap().items), ["1", "2", "3", "4"]);
+    let started_since = scene.serve(rules);
+    started_since.add(&["4"]).await;
+    assert_eq!(names(&started_since.items().await), ["1", "2", "3", "4"]);
     // A first write has to claim its place.
     let refusal = running.objects(GADGETS).create(&GADGETS.object("g", json!({}))).await.refused("ServiceUnavailable");
     assert!(!refusal.detail.outcome_unknown);

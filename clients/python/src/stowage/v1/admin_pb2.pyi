@@ -142,19 +142,25 @@ class RewriteRequest(google.protobuf.message.Message):
     RESOURCE_FIELD_NUMBER: builtins.int
     DRY_RUN_FIELD_NUMBER: builtins.int
     RESUME_TOKEN_FIELD_NUMBER: builtins.int
+    DESPITE_KUBE_APISERVER_FIELD_NUMBER: builtins.int
     resource: builtins.str
     dry_run: builtins.bool
     """Report what would be done, and write nothing."""
     resume_token: builtins.str
     """From a response of an interrupted pass. Empty: start a new one."""
+    despite_kube_apiserver: builtins.bool
+    """Consents to a change of the objects' encryption key while a kube-apiserver
+    serves them too.
+    """
     def __init__(
         self,
         *,
         resource: builtins.str = ...,
         dry_run: builtins.bool = ...,
         resume_token: builtins.str = ...,
+        despite_kube_apiserver: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["dry_run", b"dry_run", "resource", b"resource", "resume_token", b"resume_token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["despite_kube_apiserver", b"despite_kube_apiserver", "dry_run", b"dry_run", "resource", b"resource", "resume_token", b"resume_token"]) -> None: ...
 
 global___RewriteRequest = RewriteRequest
 
@@ -278,6 +284,8 @@ class MoveRequest(google.protobuf.message.Message):
     ALL_FIELD_NUMBER: builtins.int
     DRY_RUN_FIELD_NUMBER: builtins.int
     CLEANUP_FIELD_NUMBER: builtins.int
+    DESPITE_KUBE_APISERVER_FIELD_NUMBER: builtins.int
+    DISCARD_CHANGES_FIELD_NUMBER: builtins.int
     resource: builtins.str
     """Empty with `all`."""
     all: builtins.bool
@@ -289,6 +297,12 @@ class MoveRequest(google.protobuf.message.Message):
     """Report what would be done, and write nothing."""
     cleanup: builtins.bool
     """Move nothing, but delete the old copies, and those of interrupted moves."""
+    despite_kube_apiserver: builtins.bool
+    """Consents to the work while a kube-apiserver uses one of the clusters."""
+    discard_changes: builtins.bool
+    """Replaces or deletes an old copy although objects have been written or
+    deleted there since the resource left it.
+    """
     def __init__(
         self,
         *,
@@ -296,8 +310,10 @@ class MoveRequest(google.protobuf.message.Message):
         all: builtins.bool = ...,
         dry_run: builtins.bool = ...,
         cleanup: builtins.bool = ...,
+        despite_kube_apiserver: builtins.bool = ...,
+        discard_changes: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["all", b"all", "cleanup", b"cleanup", "dry_run", b"dry_run", "resource", b"resource"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["all", b"all", "cleanup", b"cleanup", "despite_kube_apiserver", b"despite_kube_apiserver", "discard_changes", b"discard_changes", "dry_run", b"dry_run", "resource", b"resource"]) -> None: ...
 
 global___MoveRequest = MoveRequest
 

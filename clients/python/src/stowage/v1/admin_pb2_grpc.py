@@ -63,7 +63,8 @@ class AdminServicer(object):
 
     def Compact(self, request, context):
         """Forgets the history before a resource version, in the whole cluster that
-        holds the resource. Older reads and watches then end as Expired.
+        holds the resource. Older reads and watches then end as Expired. An etcd in
+        which this installation keeps no objects is refused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -26,7 +26,8 @@ class AdminStub:
         stowage.v1.admin_pb2.CompactResponse,
     ]
     """Forgets the history before a resource version, in the whole cluster that
-    holds the resource. Older reads and watches then end as Expired.
+    holds the resource. Older reads and watches then end as Expired. An etcd in
+    which this installation keeps no objects is refused.
     """
 
     Rewrite: grpc.UnaryStreamMultiCallable[
@@ -63,7 +64,8 @@ class AdminAsyncStub:
         stowage.v1.admin_pb2.CompactResponse,
     ]
     """Forgets the history before a resource version, in the whole cluster that
-    holds the resource. Older reads and watches then end as Expired.
+    holds the resource. Older reads and watches then end as Expired. An etcd in
+    which this installation keeps no objects is refused.
     """
 
     Rewrite: grpc.aio.UnaryStreamMultiCallable[
@@ -102,7 +104,8 @@ class AdminServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[stowage.v1.admin_pb2.CompactResponse, collections.abc.Awaitable[stowage.v1.admin_pb2.CompactResponse]]:
         """Forgets the history before a resource version, in the whole cluster that
-        holds the resource. Older reads and watches then end as Expired.
+        holds the resource. Older reads and watches then end as Expired. An etcd in
+        which this installation keeps no objects is refused.
         """
 
     @abc.abstractmethod
