@@ -195,7 +195,14 @@ impl Atlas {
                 // A claim or a move has yet to open it, or its cluster has been restored to an earlier state.
                 _ => {
                     let is_restored = home.since > latest.0 || (is_ours && matches!(fence, Some(Fence::Left { .. })));
-                    let opened = Home { since: if is_restored { 0 } else { home.since }, ..here(&home) };
+                    if is_restored || (fence.is_none() && home.epoch > 1 && self.has_old_copy(party).await?) {
+                        return Err(Status::unavailable(format_args!(
+                            "{}. To serve the old copy, route it back, remove that cluster and start with --abandon {}",
+                            forgotten(party, &spot.location),
+                            spot.location.cluster
+                        )));
+                    }
+                    let opened = here(&home);
                     let is_filled = is_ours && matches!(fence, Some(Fence::Filling { .. }));
                     let post = Post { spot: spot.clone(), home: opened, guard, is_frozen: false };
                     let open = async {
@@ -217,12 +224,7 @@ impl Atlas {
                     };
                     match open.await {
                         Ok(ControlFlow::Continue(next)) => home = next,
-                        Ok(ControlFlow::Break(open)) => {
-                            if is_restored {
-                                tracing::warn!("{}", forgotten(party, &spot.location));
-                            }
-                            return Ok(open);
-                        }
+                        Ok(ControlFlow::Break(open)) => return Ok(open),
                         // The cluster is full, or not ours to write to. The fence as it is guards calls just as well.
                         Err(error) if matches!(error.reason, Reason::MethodNotAllowed | Reason::TooManyRequests) => {
                             return Ok(Some(post));
@@ -233,6 +235,17 @@ impl Atlas {
             }
         }
         Err(restless(party))
+    }
+
+    async fn has_old_copy(&self, party: &Party) -> Result<bool, Status> {
+        for old in self.directory.get(party.name()).await?.content.into_iter().flat_map(|it| it.leftovers) {
+            if let Some(cluster) = self.cluster_of_leftover(&old)
+                && self.spot(cluster, &old)?.count().await? > 0
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether a resource of the catalog is behind this fence, or is being moved there.

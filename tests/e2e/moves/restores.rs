@@ -44,11 +44,10 @@ async fn the_old_copy_can_be_taken_back_from_a_target_that_has_forgotten_the_mov
     let scene = Scene::embedded();
     let mut objects = restored(&scene, "b").await;
     let replica = scene.serve(IN_B);
-    assert!(replica.items().await.is_empty());
-    replica.logged("seems restored from before widgets.example.com moved there").await;
-    replica.try_move(cleaning()).await.refused("Conflict").mentions("the old copy at");
+    replica.widgets().list().await.refused("ServiceUnavailable").mentions("restored");
+    replica.try_move(cleaning()).await.unwrap_err();
     drop(replica);
-    assert!(scene.serve("").items().await.is_empty());
+    scene.serve("").try_move(moving()).await.unwrap_err();
     let found = scene.without("b").serve_with("", &["--abandon", "b"]).items().await;
     assert!(number(version_of(&found[0])) > number(version_of(&objects.pop().unwrap())));
     assert_eq!(unversioned(found), unversioned(objects));
