@@ -279,19 +279,19 @@ async fn a_replaced_value_goes_when_the_old_one_would_have(backend: &dyn Backend
     assert_eq!(get(backend, "/a/lasting").await.unwrap().value, "new");
 }
 
-fn parcel(key: &str, value: Option<&'static str>, ttl: Option<Duration>) -> (Bytes, Option<Parcel>) {
-    (key.to_owned().into(), value.map(|value| Parcel { value: value.into(), ttl }))
+fn change(key: &str, value: Option<&'static str>, ttl: Option<Duration>) -> (Bytes, Option<ValueWithTtl>) {
+    (key.to_owned().into(), value.map(|value| ValueWithTtl { value: value.into(), ttl }))
 }
 
-fn unfenced(changes: Vec<(Bytes, Option<Parcel>)>) -> Load {
-    Load { changes, guard: Guard { key: "/fence".into(), expect: Expect::Absent } }
+fn unfenced(changes: Vec<(Bytes, Option<ValueWithTtl>)>) -> BatchWrite {
+    BatchWrite { changes, guard: Guard { key: "/fence".into(), expect: Expect::Absent } }
 }
 
 async fn a_load_sets_and_deletes_whatever_is_there_unless_it_is_fenced(backend: &dyn Backend) {
     commit(backend, create("/a/deleted")).await;
     let before = commit(backend, create("/a/replaced")).await;
     let given = [("/a/absent", None), ("/a/added", Some("new")), ("/a/deleted", None), ("/a/replaced", Some("new"))];
-    backend.load(unfenced(given.map(|(key, value)| parcel(key, value, None)).into())).await.unwrap();
+    backend.load(unfenced(given.map(|(key, value)| change(key, value, None)).into())).await.unwrap();
     let loaded = backend.read(all()).await.unwrap().entries;
     assert!(
         loaded.iter().map(|entry| &entry.key).eq(["/a/added", "/a/replaced"].map(Bytes::from).iter()),
@@ -306,11 +306,11 @@ async fn a_load_sets_and_deletes_whatever_is_there_unless_it_is_fenced(backend: 
 
     let fence = Guard { key: "/fence".into(), expect: Expect::Modified(commit(backend, create("/fence")).await) };
     let largest =
-        unfenced((0..Load::MAX_CHANGES).map(|index| parcel(&format!("/a/{index}"), Some(""), None)).collect());
+        unfenced((0..BatchWrite::MAX_CHANGES).map(|index| value(&format!("/a/{index}"), Some(""), None)).collect());
     assert_eq!(backend.load(largest.clone()).await, Err(Error::Fenced));
     assert_eq!(backend.read(all()).await.unwrap().entries, loaded);
-    backend.load(Load { guard: fence, ..largest }).await.unwrap();
-    assert_eq!(backend.read(all()).await.unwrap().count, Load::MAX_CHANGES as u64 + 2);
+    backend.load(BatchWrite { guard: fence, ..largest }).await.unwrap();
+    assert_eq!(backend.read(all()).await.unwrap().count, BatchWrite::MAX_CHANGES as u64 + 2);
 }
 
 async fn a_read_gives_the_time_that_each_key_has_left(backend: &dyn Backend) {
@@ -319,7 +319,7 @@ async fn a_read_gives_the_time_that_each_key_has_left(backend: &dyn Backend) {
         commit(backend, write(key, Expect::Absent, "", ttl)).await;
     }
     let given = [("/a/3", None), ("/a/4", hour), ("/a/brief", second)];
-    backend.load(unfenced(given.map(|(key, ttl)| parcel(key, Some(""), ttl)).into())).await.unwrap();
+    backend.load(unfenced(given.map(|(key, ttl)| change(key, Some(""), ttl)).into())).await.unwrap();
     eventually("the brief key has gone", async || get(backend, "/a/brief").await.is_none()).await;
 
     assert_eq!(backend.read(all()).await.unwrap().ttls, []);

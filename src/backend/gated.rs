@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Backend, Backup, EndpointHealth, Error, KeyRange, Load, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, Backup, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
 
 /// An error means that nothing is written.
 #[async_trait]
@@ -44,7 +44,7 @@ impl Backend for Gated {
         self.inner.swap(write).await
     }
 
-    async fn load(&self, load: Load) -> Result<(), Error> {
+    async fn load(&self, load: BatchWrite) -> Result<(), Error> {
         self.gate.check_write(&load.guard.key).await?;
         self.inner.load(load).await
     }

@@ -22,8 +22,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use self::embedded::{
-    Backup, BackupHeader, Embedded, EmbeddedOptions, NotRestored, Restore, Staged, check_succession, looks_like_backup,
-    salvage, verify_backup,
+    AtomicFile, Backup, BackupHeader, Embedded, EmbeddedOptions, NotRestored, Restore, check_succession,
+    looks_like_backup, salvage, verify_backup,
 };
 pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdTls};
 pub use self::gated::{Gate, Gated, ReadOnly};
@@ -153,19 +153,19 @@ pub struct Write {
 
 /// A value, and how long it is to stay.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Parcel {
+pub struct ValueWithTtl {
     pub value: Bytes,
     pub ttl: Option<Duration>,
 }
 
 /// Sets or deletes distinct keys, whatever they hold, all or none. Several may share a revision.
 #[derive(Clone, Debug)]
-pub struct Load {
-    pub changes: Vec<(Bytes, Option<Parcel>)>,
+pub struct BatchWrite {
+    pub changes: Vec<(Bytes, Option<ValueWithTtl>)>,
     pub guard: Guard,
 }
 
-impl Load {
+impl BatchWrite {
     /// etcd takes 128 operations in a transaction.
     pub const MAX_CHANGES: usize = 100;
 }
@@ -268,7 +268,7 @@ pub trait Backend: Send + Sync {
 
     async fn swap(&self, write: Write) -> Result<Swap, Error>;
 
-    async fn load(&self, load: Load) -> Result<(), Error>;
+    async fn load(&self, load: BatchWrite) -> Result<(), Error>;
 
     /// Follows the changes later than `after`, which the backend has reached. Returns once the watch is established.
     /// If `after` is compacted, the watch's first update is that error.

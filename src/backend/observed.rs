@@ -13,7 +13,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::{Backend, Backup, EndpointHealth, Error, KeyRange, Load, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, Backup, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
 
 const CANCELED: &str = "canceled";
 
@@ -159,7 +159,7 @@ impl Backend for Observed {
         attempt.end_as(if matches!(outcome, Ok(Swap::Lost { .. })) { "conflict" } else { "ok" }, outcome)
     }
 
-    async fn load(&self, load: Load) -> Result<(), Error> {
+    async fn load(&self, load: BatchWrite) -> Result<(), Error> {
         self.begin("load").end(self.inner.load(load).await)
     }
 

@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::client::{ClientArgs, refused};
 use super::progress::Progress;
 use super::{Error, print};
-use crate::backend::{BackupHeader, Staged, check_succession, looks_like_backup, salvage, verify_backup};
+use crate::backend::{AtomicFile, BackupHeader, check_succession, looks_like_backup, salvage, verify_backup};
 use crate::grpc::api::BackupRequest;
 
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ fn check_replaceable(path: &Path) -> Result<(), Error> {
 
 async fn save(args: &BackupArgs) -> Result<BackupHeader, Error> {
     let unwritten = |error| cannot_write(&args.file, error);
-    let (staged, mut file) = Staged::beside(&args.file).map_err(unwritten)?;
+    let (staged, mut file) = AtomicFile::beside(&args.file).map_err(unwritten)?;
     match &args.salvage {
         Some(data_file) => write_salvaged(args, data_file, &file)?,
         None => write_received(args, &file).await?,

@@ -14,8 +14,8 @@ use super::configuration::ConfigurationArgs;
 use super::listeners::ListenerArgs;
 use super::shutdown::{ShutdownArgs, StopSignals};
 use crate::config::server::{LogFormat, Shutdown};
-use crate::control::{Access, Control, Need, Options};
-use crate::grpc::{self, ListenAddress, Listener, Observatory};
+use crate::control::{Access, ConfigMapMode, Control, Options};
+use crate::grpc::{self, ListenAddress, Listener, Telemetry};
 use crate::object::quantity::Quantity;
 
 #[derive(Parser)]
@@ -101,7 +101,7 @@ pub struct Server {
     securities: Vec<String>,
     tasks: TaskTracker,
     stop: DropGuard,
-    observatory: Observatory,
+    telemetry: Telemetry,
     shutdown: Shutdown,
 }
 
@@ -116,8 +116,8 @@ impl Server {
         let inputs = args.configuration.inputs();
         let access = if args.read_only { Access::ReadOnly } else { args.sharing.access() };
         let from_cluster = args.config_from_cluster.map(|need| match need {
-            FromCluster::Optional => Need::Optional,
-            FromCluster::Required => Need::Required,
+            FromCluster::Optional => ConfigMapMode::Optional,
+            FromCluster::Required => ConfigMapMode::Required,
         });
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
         let control = Control::start(
@@ -136,15 +136,15 @@ impl Server {
         let configured = control.snapshot().server.clone();
         let admin_address = args.admin_listen.as_ref().or(configured.admin_address.as_ref());
         let stop = stopping.clone().drop_guard();
-        let observatory = match Observatory::start(&control, admin_address.is_some()) {
-            Ok(observatory) => observatory,
+        let telemetry = match Telemetry::start(&control, admin_address.is_some()) {
+            Ok(telemetry) => telemetry,
             Err(why) => {
                 drop(stop);
                 control.close().await;
                 return Err(Error::new(why));
             }
         };
-        let stack = grpc::stack(&control, &observatory, &stopping);
+        let stack = grpc::stack(&control, &telemetry, &stopping);
         let shutdown = args.shutdown.over(configured.operations.shutdown);
         let mut server = Self {
             control,
@@ -152,7 +152,7 @@ impl Server {
             securities: Vec::new(),
             tasks: tasks.clone(),
             stop,
-            observatory,
+            telemetry,
             shutdown,
         };
         let listeners = match args.listeners.over(&configured.listeners) {
@@ -166,7 +166,7 @@ impl Server {
             server.securities.push(settings.security());
             let address = settings.address.clone();
             if matches!(address, ListenAddress::Tcp(_)) {
-                server.observatory.health.note_tcp_listener();
+                server.telemetry.health.note_tcp_listener();
             }
             let listener = match Listener::bind(settings, server.control.snapshot().policy.is_some()).await {
                 Ok(listener) => listener,
@@ -187,7 +187,7 @@ impl Server {
                 }
             };
             tracing::info!("admin endpoints on {}", listener.address);
-            server.observatory.serve_endpoints(listener);
+            server.telemetry.serve_endpoints(listener);
         }
         Ok(server)
     }
@@ -200,7 +200,7 @@ impl Server {
     /// Fails readiness and waits for the shutdown delay. Then it lets calls finish, ends watches so that they can
     /// resume, and releases the embedded files.
     pub async fn shutdown(self) {
-        self.observatory.health.drain();
+        self.telemetry.health.drain();
         tokio::time::sleep(self.shutdown.delay).await;
         self.close().await;
     }
@@ -213,7 +213,7 @@ impl Server {
             tracing::warn!("gave up on the connections that were still open after {:?}", self.shutdown.timeout);
         }
         self.control.close().await;
-        self.observatory.close().await;
+        self.telemetry.close().await;
     }
 }
 

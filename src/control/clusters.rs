@@ -11,7 +11,7 @@ use crate::backend::{
 };
 use crate::object::Limits;
 use crate::routing::{Cluster, ClusterKind};
-use crate::store::{Allowance, Budget};
+use crate::store::{Budget, ClusterQuota};
 
 const GRACE: std::time::Duration = std::time::Duration::from_secs(10);
 
@@ -31,7 +31,7 @@ pub struct Clusters {
     pub limits: Limits,
     pub kube_apiservers: Arc<KubeApiservers>,
     /// By the name of the cluster.
-    allowances: Mutex<HashMap<String, Arc<Allowance>>>,
+    quotas: Mutex<HashMap<String, Arc<ClusterQuota>>>,
     open: Mutex<HashMap<ClusterKind, Arc<dyn Backend>>>,
 }
 
@@ -43,14 +43,14 @@ impl Clusters {
             meters: Meters::default(),
             limits: Limits::default(),
             kube_apiservers: Arc::default(),
-            allowances: Mutex::default(),
+            quotas: Mutex::default(),
             open: Mutex::default(),
         }
     }
 
-    pub fn allowance(&self, cluster: &Cluster) -> Arc<Allowance> {
-        let new = || Allowance::new(&cluster.name, self.limits);
-        self.allowances.lock().entry(cluster.name.clone()).or_insert_with(new).clone()
+    pub fn quota(&self, cluster: &Cluster) -> Arc<ClusterQuota> {
+        let new = || ClusterQuota::new(&cluster.name, self.limits);
+        self.quotas.lock().entry(cluster.name.clone()).or_insert_with(new).clone()
     }
 
     /// Opens the cluster if that has not been done, which reads files but never waits for the network.

@@ -7,14 +7,14 @@ use super::{Backoff, Control};
 use crate::config::{CONFIG_MAPS, FromCluster};
 use crate::object::json::{self, Value};
 use crate::object::{Reason, Status};
-use crate::registry::{Address, Endpoint, WatchOptions};
+use crate::registry::{Address, ResourceHandler, WatchOptions};
 use crate::store::Event;
 
 const NAMESPACE: &str = "kube-system";
 const KEY: &str = "config.yaml";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Need {
+pub enum ConfigMapMode {
     Optional,
     Required,
 }
@@ -24,7 +24,7 @@ type Fetched = Result<Result<Vec<FromCluster>, String>, Status>;
 
 impl Control {
     /// A cluster that does not answer is an error whatever the need: its routes could differ from those of the files.
-    pub(super) async fn load_from_cluster(&self, need: Need) -> Result<(), String> {
+    pub(super) async fn load_from_cluster(&self, need: ConfigMapMode) -> Result<(), String> {
         let fetched = async { fetch(&self.config_maps().await?, need).await };
         let fetched =
             fetched.await.map_err(|error| format!("the configuration in the cluster cannot be read: {error}"));
@@ -36,7 +36,7 @@ impl Control {
         self.load_again(&mut sources, Check::Nothing).await
     }
 
-    async fn config_maps(&self) -> Result<Endpoint, Status> {
+    async fn config_maps(&self) -> Result<ResourceHandler, Status> {
         self.registry("configmaps").await?.endpoint("v1", None)
     }
 }
@@ -45,7 +45,7 @@ fn missing(found: &[FromCluster]) -> impl Iterator<Item = &str> {
     CONFIG_MAPS.iter().copied().filter(|name| found.iter().all(|text| text.config_map != *name))
 }
 
-async fn fetch(config_maps: &Endpoint, need: Need) -> Fetched {
+async fn fetch(config_maps: &ResourceHandler, need: ConfigMapMode) -> Fetched {
     let (mut texts, mut faults) = (Vec::new(), Vec::new());
     for &name in CONFIG_MAPS {
         let fault = |why: &dyn std::fmt::Display| format!("ConfigMap {NAMESPACE}/{name} {why}");
@@ -55,8 +55,8 @@ async fn fetch(config_maps: &Endpoint, need: Need) -> Fetched {
                 None => faults.push(fault(&format_args!("has no key {KEY:?}"))),
             },
             Err(error) => match (error.reason, need) {
-                (Reason::NotFound | Reason::Forbidden, Need::Optional) => {}
-                (Reason::NotFound | Reason::Forbidden, Need::Required) | (Reason::StorageReadError, _) => {
+                (Reason::NotFound | Reason::Forbidden, ConfigMapMode::Optional) => {}
+                (Reason::NotFound | Reason::Forbidden, ConfigMapMode::Required) | (Reason::StorageReadError, _) => {
                     faults.push(fault(&format_args!("is required, and cannot be read: {error}")));
                 }
                 _ => return Err(error),
@@ -66,7 +66,7 @@ async fn fetch(config_maps: &Endpoint, need: Need) -> Fetched {
     Ok(if faults.is_empty() { Ok(texts) } else { Err(faults.join("; ")) })
 }
 
-pub async fn follow(control: Arc<Control>, need: Need) {
+pub async fn follow(control: Arc<Control>, need: ConfigMapMode) {
     let mut backoff = Backoff::new("the configuration in the cluster");
     loop {
         let Err(error) = follow_until_error(&control, need, &mut backoff).await;
@@ -76,7 +76,7 @@ pub async fn follow(control: Arc<Control>, need: Need) {
 
 async fn follow_until_error(
     control: &Control,
-    need: Need,
+    need: ConfigMapMode,
     backoff: &mut Backoff,
 ) -> Result<std::convert::Infallible, Status> {
     let config_maps = control.config_maps().await?;

@@ -7,18 +7,18 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::displacement::{PATIENCE, Vacancy, silent, stored_objects};
+use super::reload_checks::{EmptyGuard, PATIENCE, silent, stored_objects};
 use super::unserved::{self, Outlines};
 use super::{Control, stored_crds};
 use crate::catalog::fields::Fault;
 use crate::catalog::{Resource, Scope, unknown_fields};
 use crate::object::json::{self, Map, Value};
 use crate::object::{Cause, CauseReason, GroupResource, Object, Status, meta};
-use crate::registry::{Permit, Warden};
+use crate::registry::{Permit, WriteHook};
 
-pub struct CrdWarden(pub Weak<Control>);
+pub struct CrdWriteHook(pub Weak<Control>);
 
-impl CrdWarden {
+impl CrdWriteHook {
     async fn control(&self) -> Result<Arc<Control>, Status> {
         let control = self.0.upgrade().ok_or_else(|| Status::unavailable("the server is stopping"))?;
         control.await_crds().await.map(|()| control)
@@ -26,7 +26,7 @@ impl CrdWarden {
 }
 
 #[async_trait]
-impl Warden for CrdWarden {
+impl WriteHook for CrdWriteHook {
     async fn admit(&self, new: &mut Map, old: Option<&Object>) -> Result<Option<Permit>, Status> {
         let mut old = old.map(Object::tree).transpose()?;
         // An earlier release stored unknown fields, and to lose them is no change.
@@ -48,32 +48,32 @@ impl Warden for CrdWarden {
         }
         let control = self.control().await?;
         let turn = control.turn.clone().lock_owned().await;
-        let vacancies = control.make_room_for(&resource).await.map_err(|cause| invalid(vec![cause]))?;
+        let empty_guards = control.make_room_for(&resource).await.map_err(|cause| invalid(vec![cause]))?;
         establish(new, &resource);
-        Ok(Some(Box::new((vacancies, turn))))
+        Ok(Some(Box::new((empty_guards, turn))))
     }
 
     async fn release(&self, old: &Object, is_imminent: bool) -> Result<Option<Permit>, Status> {
         let (control, name) = (self.control().await?, GroupResource::parse(old.name()));
-        let published = control.published.load_full();
+        let active = control.active.load_full();
         let unknown = |why| Status::unavailable(format_args!("{name} may have objects, so its CRD stays: {why}"));
-        let (count, permit) = if let Ok(route) = published.snapshot.route(&name) {
+        let (count, permit) = if let Ok(route) = active.snapshot.route(&name) {
             if route.requested.registration.is_some() {
                 return Ok(None);
             }
-            let (count, vacancy) = control.hold_and_count(&published, &route).await.map_err(unknown)?;
+            let (count, empty_guard) = control.hold_and_count(&active, &route).await.map_err(unknown)?;
             if count > 0 || !is_imminent {
                 (count, None)
             } else {
                 let seal = timeout(PATIENCE, async { control.seal(control.party(&route).await?).await }).await;
                 let seal = seal.map_err(|_| unknown(silent(&route)))?;
                 let (count, seal) = seal.map_err(|error| unknown(error.to_string()))?;
-                (count, Some(Box::new((seal, vacancy.hold)) as Permit))
+                (count, Some(Box::new((seal, empty_guard.hold)) as Permit))
             }
         } else {
             // One that cannot be used may have objects all the same. Its name is enough to find them.
-            let outline = Outlines::of(&published.snapshot).route(&name, Scope::Namespaced);
-            let Some(outline) = outline.filter(|it| !unserved::is_taken(&published.snapshot, it)) else {
+            let outline = Outlines::of(&active.snapshot).route(&name, Scope::Namespaced);
+            let Some(outline) = outline.filter(|it| !unserved::is_taken(&active.snapshot, it)) else {
                 return Ok(None);
             };
             (control.count_unserved(&outline).await.map_err(unknown)?, None)
@@ -94,10 +94,10 @@ impl Warden for CrdWarden {
 
 impl Control {
     /// The places that the resource would leave empty, or why the catalog could not take it.
-    async fn make_room_for(&self, resource: &Arc<Resource>) -> Result<Vec<Vacancy>, Cause> {
+    async fn make_room_for(&self, resource: &Arc<Resource>) -> Result<Vec<EmptyGuard>, Cause> {
         let refusal = |field, why| Err(Cause::new(CauseReason::FieldValueInvalid, field, why));
         let sources = self.sources.lock().await;
-        let now = self.published.load_full();
+        let now = self.active.load_full();
         let (next, left_out) =
             sources.configured.with_stored(&sources.stored.by_priority(&now.snapshot, Some(resource)));
         let has_file = sources.configured.catalog.get(&resource.name).is_some_and(|it| !it.is_placeholder);

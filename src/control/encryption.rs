@@ -8,15 +8,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
 use super::Control;
-use super::displacement::{PATIENCE, Vacancy, silent};
-use super::published::Published;
+use super::active_config::ActiveConfig;
 use super::records::read_folder;
+use super::reload_checks::{EmptyGuard, PATIENCE, silent};
 use super::unserved::{self, ANY_GROUP, ANY_PLURAL, Outlines};
 use crate::backend::{Expect, Mutation, Write};
 use crate::catalog::{Provider, Scope};
 use crate::object::GroupResource;
 use crate::routing::{Cluster, Route, Rules, Target};
-use crate::store::{EncryptionRecord, Hold, KeyUse, Store, Tenure};
+use crate::store::{EncryptionRecord, KeyUse, Store, WriteGate, WritePause};
 
 const CONCURRENT_CHECKS: usize = 16;
 /// A cluster that is slower holds up no start. Each store reads its own record before it writes.
@@ -61,23 +61,23 @@ pub fn drops_provider(now: &Rules, next: &Rules) -> bool {
 
 /// A store whose writes the next configuration could not read. They wait while this lives.
 pub struct HeldWriter {
-    tenure: Tenure,
-    _hold: Hold,
+    write_gate: WriteGate,
+    _hold: WritePause,
 }
 
 impl HeldWriter {
     /// For when the next configuration has been published.
     pub fn retire(self) {
-        self.tenure.end_writes();
+        self.write_gate.end_writes();
     }
 }
 
 /// Fails if `next` could not decrypt a value that can be decrypted now. `vacancies` are known to be empty.
 pub async fn check_keys_stay(
     control: &Control,
-    now: &Published,
+    now: &ActiveConfig,
     next: &Rules,
-    vacancies: &[Vacancy],
+    empty_guards: &[EmptyGuard],
 ) -> Result<Vec<HeldWriter>, String> {
     let rules = [&now.snapshot.rules, next];
     if !drops_provider(rules[0], next) {
@@ -98,7 +98,7 @@ pub async fn check_keys_stay(
         }
         let opened = now.open(party, control).map_err(|error| unchecked(route, error))?;
         let store = opened.ok_or("the configuration has just changed")?.store;
-        if !vacancies.iter().any(|vacancy| vacancy.tenure.is(store.tenure())) {
+        if !empty_guards.iter().any(|empty_guard| empty_guard.write_gate.is(store.write_gate())) {
             checks.push(async move { check_store(&store, route, rules).await });
         }
     }
@@ -112,17 +112,17 @@ fn names_of(route: &Route) -> impl Iterator<Item = &GroupResource> {
 }
 
 async fn check_store(store: &Store, route: &Route, [now, next]: [&Rules; 2]) -> Result<Option<HeldWriter>, String> {
-    let tenure = store.tenure().clone();
+    let write_gate = store.write_gate().clone();
     // Counting first finds a silent cluster before any write is held.
     let hold = timeout(PATIENCE, async {
         store.count().await.map_err(|error| unchecked(route, error))?;
-        Ok::<_, String>(tenure.hold_writes().await)
+        Ok::<_, String>(write_gate.hold_writes().await)
     });
     let hold = hold.await.map_err(|_| unchecked(route, silent(route)))??;
     // A call that began two reloads ago would write with the key of its day.
-    tenure.end_earlier_writes();
+    write_gate.end_earlier_writes();
     let stays = |name| next.encryption_of(name).value.contains(&now.encryption_of(name).value.first);
-    let held = (!names_of(route).all(stays)).then_some(HeldWriter { tenure, _hold: hold });
+    let held = (!names_of(route).all(stays)).then_some(HeldWriter { write_gate, _hold: hold });
 
     let found = store.first_unreadable_under(next, PATIENCE).await.map_err(|error| unchecked(route, error))?;
     let Some(KeyUse { key, provider }) = found else { return Ok(held) };

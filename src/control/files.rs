@@ -19,13 +19,13 @@ const REST_PER_LOOK: u32 = 100;
 type Identity = Option<(u64, u64, u64, i64, i64)>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stamp {
+pub struct FileFingerprints {
     given: BTreeMap<PathBuf, Identity>,
     /// The files that the configuration names.
     referred: BTreeMap<PathBuf, Identity>,
 }
 
-impl Stamp {
+impl FileFingerprints {
     /// Blocks.
     pub fn again(&self, inputs: &Inputs) -> Self {
         let stamped = |path: PathBuf| (path.clone(), identity(&path));
@@ -48,11 +48,11 @@ fn identity(path: &Path) -> Identity {
 
 /// A change counts once it has stood for one interval, so that a file is not read while it is being written.
 pub async fn follow(control: Arc<Control>) {
-    let (mut last_seen, mut rest) = (Stamp::default(), INTERVAL);
+    let (mut last_seen, mut rest) = (FileFingerprints::default(), INTERVAL);
     loop {
         tokio::time::sleep(rest).await;
-        let (loaded, inputs) = (control.sources.lock().await.stamp.clone(), control.inputs.clone());
-        if loaded == Stamp::default() && inputs.paths.is_empty() {
+        let (loaded, inputs) = (control.sources.lock().await.fingerprints.clone(), control.inputs.clone());
+        if loaded == FileFingerprints::default() && inputs.paths.is_empty() {
             continue;
         }
         let look = move || {

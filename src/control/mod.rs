@@ -1,11 +1,11 @@
 //! What lives while the server runs: the published snapshot, and the stores and connections that serve it.
 
+mod active_config;
 mod backup;
 mod clusters;
 mod config_maps;
 mod crd_writes;
 mod discovery;
-mod displacement;
 mod encryption;
 mod files;
 mod health;
@@ -14,10 +14,10 @@ mod moves;
 mod old_copies;
 mod placement;
 mod policy_record;
-mod published;
 mod records;
 mod registrations;
 mod reload;
+mod reload_checks;
 mod rewrite;
 mod stored;
 mod stored_crds;
@@ -38,18 +38,18 @@ use tokio_util::task::TaskTracker;
 use crate::backend::Meters;
 use crate::config::{Inputs, Snapshot};
 use crate::object::{GroupResource, Limits, Reason, Status};
-use crate::registry::{Registry, Warden};
+use crate::registry::{Registry, WriteHook};
 use crate::routing::Route;
+use active_config::ActiveConfig;
 pub use backup::embedded_cluster;
 pub use clusters::Access;
 use clusters::Clusters;
-pub use config_maps::Need;
-use crd_writes::CrdWarden;
+pub use config_maps::ConfigMapMode;
+use crd_writes::CrdWriteHook;
 pub use health::{Health, Verdict};
 pub use moves::{Consent, Order, Report, Step};
 pub use placement::Location;
 pub use policy_record::{POLICY_IS_MISSING, PolicyRecord, forget_policy};
-use published::Published;
 pub use reload::ConfigState;
 use reload::Sources;
 pub use rewrite::{Next, Pass, Progress};
@@ -61,7 +61,7 @@ const LOAD_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Control {
     this: Weak<Self>,
     inputs: Arc<Inputs>,
-    published: ArcSwap<Published>,
+    active: ArcSwap<ActiveConfig>,
     clusters: Clusters,
     sources: tokio::sync::Mutex<Sources>,
     /// Held from the check of a CRD or a reload until it has taken effect. Taken before `sources`.
@@ -81,7 +81,7 @@ pub struct Options {
     pub inputs: Inputs,
     pub access: Access,
     /// `None` if no configuration is taken from ConfigMaps.
-    pub from_cluster: Option<Need>,
+    pub from_cluster: Option<ConfigMapMode>,
     /// `None` turns the watch cache off.
     pub cache_bytes: Option<usize>,
     /// Clusters and resources whose placements may be given up.
@@ -136,7 +136,7 @@ impl Control {
 
     /// Opens every cluster in use, so that a locked file or a missing certificate stops the start. Blocks.
     fn open(inputs: Inputs, mut clusters: Clusters) -> Result<Arc<Self>, String> {
-        let (stamp, configured) = reload::load(&inputs, Ok(Vec::new()), Default::default());
+        let (fingerprints, configured) = reload::load(&inputs, Ok(Vec::new()), Default::default());
         let configured = configured?;
         clusters.limits = configured.server.limits;
         clusters.kube_apiservers.configure(configured.clone().into());
@@ -150,14 +150,14 @@ impl Control {
             registrations: registrations::folder(),
             placements: Default::default(),
             policy_record: watch::Sender::new(PolicyRecord::Loading),
-            published: ArcSwap::from_pointee(Published::new(configured.clone(), Vec::new())),
+            active: ArcSwap::from_pointee(ActiveConfig::new(configured.clone(), Vec::new())),
             clusters,
             sources: Sources {
                 configured,
                 stored: Default::default(),
                 config_maps: Ok(Vec::new()),
                 accepted_config_maps: Vec::new(),
-                stamp,
+                fingerprints,
                 is_deferred: false,
             }
             .into(),
@@ -175,7 +175,7 @@ impl Control {
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
-        self.published.load().snapshot.clone()
+        self.active.load().snapshot.clone()
     }
 
     pub fn policy_record(&self) -> PolicyRecord {
@@ -194,7 +194,7 @@ impl Control {
 
     /// A snapshot that has the last word on this resource.
     pub async fn snapshot_for(&self, resource: &str) -> Result<Arc<Snapshot>, Status> {
-        self.route(resource).await.map(|(published, _)| published.snapshot.clone())
+        self.route(resource).await.map(|(active, _)| active.snapshot.clone())
     }
 
     /// The backends refuse writes by themselves. This says so before a request is looked at.
@@ -209,25 +209,25 @@ impl Control {
 
     /// All that a request needs, from one snapshot.
     pub async fn registry(&self, resource: &str) -> Result<Arc<Registry>, Status> {
-        if let Some(registry) = self.published.load().registries.read().get(resource) {
+        if let Some(registry) = self.active.load().registries.read().get(resource) {
             return Ok(registry.clone());
         }
         loop {
-            let (published, route) = Box::pin(self.route(resource)).await?;
-            let Some(opened) = published.open(Box::pin(self.party(&route)).await?, self)? else { continue };
+            let (active, route) = Box::pin(self.route(resource)).await?;
+            let Some(opened) = active.open(Box::pin(self.party(&route)).await?, self)? else { continue };
             // The store's own copy, whose schemas its codec knows to be the same.
             let mut known = [&opened.route.stored_as.value].into_iter().chain(&opened.route.cohabitants);
             let requested = known.find(|known| known.name == route.requested.name).unwrap_or(&route.requested).clone();
             let is_crds = requested.name.is_crds();
-            let warden = is_crds.then(|| Arc::new(CrdWarden(self.this.clone())) as Arc<dyn Warden>);
+            let write_hook = is_crds.then(|| Arc::new(CrdWriteHook(self.this.clone())) as Arc<dyn WriteHook>);
             let registry =
-                Arc::new(Registry { resource: requested, store: opened.store, warden, configs: route.configs });
-            published.registries.write().insert(resource.to_owned(), registry.clone());
+                Arc::new(Registry { resource: requested, store: opened.store, write_hook, configs: route.configs });
+            active.registries.write().insert(resource.to_owned(), registry.clone());
             return Ok(registry);
         }
     }
 
-    async fn route(&self, resource: &str) -> Result<(Arc<Published>, Route), Status> {
+    async fn route(&self, resource: &str) -> Result<(Arc<ActiveConfig>, Route), Status> {
         if resource.is_empty() {
             return Err(Status::bad_request("give a resource, as <plural>.<group>"));
         }
@@ -242,19 +242,19 @@ impl Control {
         if !self.has_all_crds() && stored::may_prune_stored_fields(&self.snapshot(), &name) {
             self.await_crds().await?;
         }
-        let published = self.published.load_full();
-        let route = published.snapshot.route(&name);
+        let active = self.active.load_full();
+        let route = active.snapshot.route(&name);
         let unusable = match &route {
-            Ok(route) => stored::in_the_way(&published, route),
-            Err(_) => published.unusable.iter().find(|(unusable, _)| *unusable == name),
+            Ok(route) => stored::in_the_way(&active, route),
+            Err(_) => active.unusable.iter().find(|(unusable, _)| *unusable == name),
         };
         match (route, unusable) {
-            (Ok(route), None) => Ok((published, route)),
+            (Ok(route), None) => Ok((active, route)),
             // Not NotFound, or controllers would think that their objects are gone.
             (_, Some((name, why))) => {
                 Err(Status::unavailable(format_args!("the stored CRD {name} cannot be used: {why}")))
             }
-            (Err(unknown), None) => Err(match published.unusable_registrations.iter().find(|(it, _)| *it == name) {
+            (Err(unknown), None) => Err(match active.unusable_registrations.iter().find(|(it, _)| *it == name) {
                 Some((_, why)) => registrations::unusable(&name, why),
                 None => Status::unknown_resource(unknown),
             }),

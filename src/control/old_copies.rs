@@ -3,8 +3,8 @@
 use tokio::time::timeout;
 
 use super::Control;
-use super::displacement::{PATIENCE, stored_objects};
 use super::placement::{Atlas, Location, Placement};
+use super::reload_checks::{PATIENCE, stored_objects};
 use crate::catalog::Provider;
 use crate::object::Status;
 use crate::routing::Route;

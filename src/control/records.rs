@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::reload::Sources;
-use super::{Backoff, Control, LOAD_PATIENCE, displacement};
+use super::{Backoff, Control, LOAD_PATIENCE, reload_checks};
 use crate::backend::{self, Backend, Expect, KeyRange, Mutation, Read, Revision, Swap, Update, Write};
 use crate::object::Status;
 use crate::object::status::excerpt;
@@ -32,7 +32,7 @@ pub struct Record {
 pub type Records = BTreeMap<String, Record>;
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Illegible {
+pub enum RecordError {
     #[error("its record has format {0}, which this release does not know")]
     Format(u64),
     #[error("its record is damaged: {0}")]
@@ -51,11 +51,11 @@ impl Record {
         serde_json::to_vec(&Versioned { format, content }).map(Bytes::from).map_err(Status::internal)
     }
 
-    pub fn decode<T: DeserializeOwned>(&self, format: u64) -> Result<T, Illegible> {
-        let damaged = |error: serde_json::Error| Illegible::Damaged(excerpt(&error.to_string(), 200));
+    pub fn decode<T: DeserializeOwned>(&self, format: u64) -> Result<T, RecordError> {
+        let damaged = |error: serde_json::Error| RecordError::Damaged(excerpt(&error.to_string(), 200));
         let record: Versioned<serde_json::Value> = serde_json::from_slice(&self.value).map_err(damaged)?;
         if record.format != format {
-            return Err(Illegible::Format(record.format));
+            return Err(RecordError::Format(record.format));
         }
         serde_json::from_value(record.content).map_err(damaged)
     }
@@ -185,7 +185,7 @@ impl Control {
         if from.is(&to) {
             return Ok(());
         }
-        let read = async |home: &Home| match timeout(displacement::PATIENCE, self.read_folder(folder, home)).await {
+        let read = async |home: &Home| match timeout(reload_checks::PATIENCE, self.read_folder(folder, home)).await {
             Ok(read) => read.map(|(_, records)| records).map_err(|error| error.to_string()),
             Err(_) => Err(format!("cluster {} does not answer", home.cluster.name)),
         };

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::displacement::{Vacancy, describe, keeps_keys, stored_objects};
-use super::published::Published;
-use super::records::{Folder, Illegible, Record, Records};
+use super::active_config::ActiveConfig;
+use super::records::{Folder, Record, RecordError, Records};
 use super::reload::Sources;
+use super::reload_checks::{EmptyGuard, describe, keeps_keys, stored_objects};
 use super::{Control, unserved};
 use crate::catalog::{Lifecycle, Registration, Resource};
 use crate::config::Snapshot;
@@ -25,7 +25,7 @@ pub struct Registrations(BTreeMap<String, Registered>);
 #[derive(Clone)]
 pub struct Registered {
     record: Record,
-    resource: Result<Arc<Resource>, Illegible>,
+    resource: Result<Arc<Resource>, RecordError>,
 }
 
 fn adopt(sources: &mut Sources, records: Records) -> bool {
@@ -35,7 +35,7 @@ fn adopt(sources: &mut Sources, records: Records) -> bool {
     }
     let read = |(name, record): (String, Record)| {
         let resource = record.decode::<Registration>(FORMAT);
-        let resource = resource.and_then(|it| it.into_resource(&name).map(Arc::new).map_err(Illegible::Damaged));
+        let resource = resource.and_then(|it| it.into_resource(&name).map(Arc::new).map_err(RecordError::Damaged));
         (name, Registered { record, resource })
     };
     *known = records.into_iter().map(read).collect();
@@ -120,14 +120,14 @@ impl Control {
         }
         let before = old.as_ref().map(|old| old.resource.as_ref().map_err(|why| unusable(name, why))).transpose()?;
         let next = self.snapshot_with(&now, name, Some(resource)).await?;
-        let vacancies = self.check_leaving(&now, &next, before, Some(&route)).await?;
+        let empty_guards = self.check_leaving(&now, &next, before, Some(&route)).await?;
         let (seen, value) =
             (old.as_ref().map(|it| it.record.revision), Record::encode(FORMAT, &resource.registration)?);
         let Some(written) = self.swap_record(&self.registrations, &key, seen, Some(value)).await? else {
             return Ok(None);
         };
         let (now, _) = self.latest_registration(name).await.map_err(after_write)?;
-        vacancies.into_iter().for_each(Vacancy::vacate);
+        empty_guards.into_iter().for_each(EmptyGuard::vacate);
         // Another replica may have given the same keys to another name a moment before.
         if let Some((_, why)) = now.unusable_registrations.iter().find(|(unusable, _)| unusable == name) {
             let undo = self.swap_record(&self.registrations, &key, Some(written), old.map(|it| it.record.value));
@@ -153,29 +153,32 @@ impl Control {
                 )));
             };
             // A later release can tell whether it has objects. Of a damaged record nobody can, and it must be able to go.
-            if let Err(why @ Illegible::Format(_)) = &resource {
+            if let Err(why @ RecordError::Format(_)) = &resource {
                 return Err(unusable(name, why));
             }
             let next = self.snapshot_with(&now, name, None).await?;
-            let vacancies = self.check_leaving(&now, &next, resource.as_ref().ok(), None).await?;
+            let empty_guards = self.check_leaving(&now, &next, resource.as_ref().ok(), None).await?;
             if self.swap_record(&self.registrations, &name.to_string(), Some(record.revision), None).await?.is_some() {
                 self.refresh(&self.registrations).await.map_err(after_write)?;
-                vacancies.into_iter().for_each(Vacancy::vacate);
+                empty_guards.into_iter().for_each(EmptyGuard::vacate);
                 return Ok(());
             }
         }
     }
 
-    async fn latest_registration(&self, name: &GroupResource) -> Result<(Arc<Published>, Option<Registered>), Status> {
+    async fn latest_registration(
+        &self,
+        name: &GroupResource,
+    ) -> Result<(Arc<ActiveConfig>, Option<Registered>), Status> {
         self.refresh(&self.registrations).await?;
         let sources = self.sources.lock().await;
-        Ok((self.published.load_full(), sources.stored.registrations.get(name).cloned()))
+        Ok((self.active.load_full(), sources.stored.registrations.get(name).cloned()))
     }
 
     /// The snapshot with `proposed` in place of the registration of `name`. It can take nothing from another resource.
     async fn snapshot_with(
         &self,
-        now: &Published,
+        now: &ActiveConfig,
         name: &GroupResource,
         proposed: Option<&Arc<Resource>>,
     ) -> Result<Snapshot, Status> {
@@ -193,11 +196,11 @@ impl Control {
     /// Fails if objects would be left behind. No route means that the resource goes.
     async fn check_leaving(
         &self,
-        now: &Published,
+        now: &ActiveConfig,
         next: &Snapshot,
         before: Option<&Arc<Resource>>,
         to: Option<&Route>,
-    ) -> Result<Vec<Vacancy>, Status> {
+    ) -> Result<Vec<EmptyGuard>, Status> {
         let from = before.map(|resource| route_of(&now.snapshot, resource)).transpose()?;
         // A cohabitant can change where others are kept.
         if from.iter().chain(to).any(|route| route.cohabitants.len() > 1) {
@@ -206,15 +209,18 @@ impl Control {
         let Some(from) = from.filter(|from| !to.is_some_and(|to| keeps_keys(from, to))) else { return Ok(Vec::new()) };
         let change = describe(&from, to);
         let unknown = |why| Status::unavailable(format_args!("{change}, and may have objects: {why}"));
-        let (count, vacancies) = if is_served(&now.snapshot, &from.requested) {
-            self.hold_and_count(now, &from).await.map(|(count, vacancy)| (count, vec![vacancy])).map_err(unknown)?
+        let (count, empty_guards) = if is_served(&now.snapshot, &from.requested) {
+            self.hold_and_count(now, &from)
+                .await
+                .map(|(count, empty_guard)| (count, vec![empty_guard]))
+                .map_err(unknown)?
         } else if unserved::is_taken(&now.snapshot, &from) {
             (0, Vec::new())
         } else {
             (self.count_unserved(&from).await.map_err(unknown)?, Vec::new())
         };
         if count == 0 {
-            return Ok(vacancies);
+            return Ok(empty_guards);
         }
         Err(Status::new(Reason::Conflict, format_args!("{change}, but it has {}", stored_objects(count))))
     }

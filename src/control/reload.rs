@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::displacement::Vacancy;
+use super::active_config::ActiveConfig;
 use super::encryption::{self, HeldWriter};
-use super::files::Stamp;
-use super::published::Published;
+use super::files::FileFingerprints;
 use super::records::Home;
+use super::reload_checks::EmptyGuard;
 use super::stored::{self, Stored};
 use super::stored_crds::Progress;
 use super::{Control, unserved};
@@ -24,7 +24,7 @@ pub struct Sources {
     /// Those that `configured` was made with.
     pub accepted_config_maps: Vec<FromCluster>,
     /// The files, as they were when they were last read.
-    pub stamp: Stamp,
+    pub fingerprints: FileFingerprints,
     /// Whether the last reload waits for the stored CRDs to load.
     pub is_deferred: bool,
 }
@@ -43,10 +43,10 @@ pub struct ConfigState {
 
 impl Control {
     pub fn config_state(&self) -> ConfigState {
-        let published = self.published.load();
+        let active = self.active.load();
         ConfigState {
-            unusable_crds: published.unusable.clone(),
-            unusable_registrations: published.unusable_registrations.len(),
+            unusable_crds: active.unusable.clone(),
+            unusable_registrations: active.unusable_registrations.len(),
             pending_moves: self.placements.pending_moves(),
             ..self.reloads.lock().clone()
         }
@@ -72,11 +72,11 @@ impl Control {
     }
 
     pub(super) async fn load_again(&self, sources: &mut Sources, check: Check) -> Result<(), String> {
-        let (inputs, before) = (self.inputs.clone(), sources.stamp.clone());
+        let (inputs, before) = (self.inputs.clone(), sources.fingerprints.clone());
         let config_maps = sources.config_maps.clone();
         let read = tokio::task::spawn_blocking(move || load(&inputs, config_maps, before));
-        let (stamp, configured) = read.await.map_err(|error| error.to_string())?;
-        sources.stamp = stamp;
+        let (fingerprints, configured) = read.await.map_err(|error| error.to_string())?;
+        sources.fingerprints = fingerprints;
         let policy = match &configured {
             Ok(configured) => configured.policy.clone(),
             Err(_) => self.policy_despite_config_maps(sources).await,
@@ -135,28 +135,28 @@ impl Control {
                 tracing::warn!("cluster {}: its new compactionInterval needs a restart", cluster.name);
             }
         }
-        let (now, next) = (self.published.load_full(), stored.added_to(configured, &self.snapshot()));
-        let (vacancies, writers) = match check {
+        let (now, next) = (self.active.load_full(), stored.added_to(configured, &self.snapshot()));
+        let (empty_guards, writers) = match check {
             Check::Nothing => Default::default(),
             Check::Data => {
                 stored::check_local_crds(&now, &next)?;
                 self.check_unusable(&now, &next.snapshot, &stored.crds).await?;
-                let vacancies = self.clear_the_way(&now, &next.snapshot).await?;
+                let empty_guards = self.clear_the_way(&now, &next.snapshot).await?;
                 self.check_folder_stays(&self.registrations, &configured.rules).await?;
-                let writers = encryption::check_keys_stay(self, &now, &configured.rules, &vacancies).await?;
+                let writers = encryption::check_keys_stay(self, &now, &configured.rules, &empty_guards).await?;
                 self.placements.let_linger(self.check_clusters_stay(&next.snapshot).await?);
-                (vacancies, writers)
+                (empty_guards, writers)
             }
         };
         self.publish(next);
-        vacancies.into_iter().for_each(Vacancy::vacate);
+        empty_guards.into_iter().for_each(EmptyGuard::vacate);
         writers.into_iter().for_each(HeldWriter::retire);
         Ok(())
     }
 
     /// Only for the holder of the sources.
-    pub(super) fn publish(&self, next: Published) {
-        let now = self.published.load_full();
+    pub(super) fn publish(&self, next: ActiveConfig) {
+        let now = self.active.load_full();
         for (name, why) in next.unusable.iter().filter(|fault| !now.unusable.contains(fault)) {
             tracing::warn!("the stored CRD {name} cannot be used: {why}");
         }
@@ -166,7 +166,7 @@ impl Control {
         self.clusters.kube_apiservers.configure(next.snapshot.clone());
         let home = Home::of(&next.snapshot.rules);
         self.home.send_if_modified(|known| std::mem::replace(known, home) != *known);
-        now.hand_over(next, self, |next| self.published.store(Arc::new(next)));
+        now.hand_over(next, self, |next| self.active.store(Arc::new(next)));
         self.changes.send_replace(());
     }
 }
@@ -191,14 +191,14 @@ pub enum Check {
 pub fn load(
     inputs: &Inputs,
     config_maps: Result<Vec<FromCluster>, String>,
-    before: Stamp,
-) -> (Stamp, Result<Snapshot, String>) {
-    let stamp = before.again(inputs);
+    before: FileFingerprints,
+) -> (FileFingerprints, Result<Snapshot, String>) {
+    let fingerprints = before.again(inputs);
     match config_maps.and_then(|texts| config::load_with(inputs, &texts).map_err(|errors| errors.to_string())) {
-        Err(why) => (stamp, Err(why)),
+        Err(why) => (fingerprints, Err(why)),
         Ok(loaded) => {
             loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-            (stamp.referring_to(loaded.watched), Ok(loaded.snapshot))
+            (fingerprints.referring_to(loaded.watched), Ok(loaded.snapshot))
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::catalog::Provider;
 use crate::codec::Form;
 use crate::object::status::excerpt;
 use crate::object::{GroupResource, Reason, Status};
-use crate::registry::{CrdPin, Endpoint, Evidence, Pruning, Registry};
+use crate::registry::{CrdPin, Evidence, Pruning, Registry, ResourceHandler};
 use crate::routing::Route;
 use crate::store::{Fate, Visit};
 
@@ -24,7 +24,7 @@ pub struct Pass {
     route: Route,
     registry: Arc<Registry>,
     /// `None` for a resource that no stored CRD can define.
-    crds: Option<Endpoint>,
+    crds: Option<ResourceHandler>,
     storage: Form,
     dry_run: bool,
     position: Position,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::published::Published;
+use super::active_config::ActiveConfig;
 use super::registrations::Registrations;
 use super::stored_crds::{Broken, ORIGIN, StoredCrds};
 use crate::catalog::{KeptFields, Resource};
@@ -17,7 +17,7 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn added_to(&self, configured: &Snapshot, now: &Snapshot) -> Published {
+    pub fn added_to(&self, configured: &Snapshot, now: &Snapshot) -> ActiveConfig {
         let (snapshot, left_out) = configured.with_stored(&self.by_priority(now, None));
         let is_served = |name: &_| snapshot.catalog.get(name).is_some();
         let (mut registrations, mut crds): (Vec<_>, Vec<_>) =
@@ -40,9 +40,9 @@ impl Stored {
             }
         }
         registrations.extend(self.registrations.broken().filter(|(name, _)| !is_served(name)));
-        let mut published = Published::new(snapshot, crds);
-        published.unusable_registrations = registrations;
-        published
+        let mut active = ActiveConfig::new(snapshot, crds);
+        active.unusable_registrations = registrations;
+        active
     }
 
     /// A registration is refused where a CRD is in its way, so of two that clash it is the older.
@@ -68,12 +68,12 @@ pub fn may_prune_stored_fields(snapshot: &Snapshot, name: &GroupResource) -> boo
 }
 
 /// The stored CRD whose fields the route would prune, and why it cannot be served instead.
-pub fn in_the_way<'p>(published: &'p Published, route: &Route) -> Option<&'p (GroupResource, String)> {
-    published.unusable.iter().find(|(name, _)| local_crds(route).any(|local| local.name == *name))
+pub fn in_the_way<'p>(active: &'p ActiveConfig, route: &Route) -> Option<&'p (GroupResource, String)> {
+    active.unusable.iter().find(|(name, _)| local_crds(route).any(|local| local.name == *name))
 }
 
 /// Whether a write by this route of an earlier snapshot could prune a field that `next` knows.
-pub fn is_outdated(route: &Route, next: &Published) -> bool {
+pub fn is_outdated(route: &Route, next: &ActiveConfig) -> bool {
     let prunes = |old: &Arc<Resource>| {
         let new = next.snapshot.catalog.get(&old.name).filter(|new| new.fingerprint != old.fingerprint);
         new.is_some_and(|new| next.snapshot.field_pruned_by(old, &KeptFields::of(new)).is_some())
@@ -82,7 +82,7 @@ pub fn is_outdated(route: &Route, next: &Published) -> bool {
 }
 
 /// Fails if a local CRD of `next` would take a resource out of service.
-pub fn check_local_crds(now: &Published, next: &Published) -> Result<(), String> {
+pub fn check_local_crds(now: &ActiveConfig, next: &ActiveConfig) -> Result<(), String> {
     let is_local = |name| next.snapshot.catalog.get(name).is_some_and(|it| is_local_crd(it));
     let is_new = |name| now.unusable.iter().all(|(known, _)| known != name);
     match next.unusable.iter().find(|(name, _)| is_local(name) && is_new(name)) {

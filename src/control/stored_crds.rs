@@ -16,7 +16,7 @@ use crate::object::json::{self, Value};
 use crate::object::status::excerpt;
 use crate::object::{Freshness, GroupResource, Object, ResourceVersion, Selector, Status, meta};
 use crate::registry::Registry;
-use crate::store::{Event, Extent, ListStart, PageLimit, Query, WatchStart};
+use crate::store::{Event, KeyScope, ListStart, PageLimit, Query, WatchStart};
 
 pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 pub const ORIGIN: &str = "stored in the cluster";
@@ -187,7 +187,7 @@ async fn follow_until_error(control: &Control, backoff: &mut Backoff) -> Result<
     let crds = control.registry(CRDS).await?;
     let form = Form::new(&crds.resource, &crds.resource.storage_version);
     let form = form.ok_or_else(|| Status::internal("CRDs have no storage version"))?;
-    let query = Query { extent: Extent::All, selector: Selector::default(), form };
+    let query = Query { key_scope: KeyScope::All, selector: Selector::default(), form };
     let known = control.sources.lock().await.stored.crds.clone();
     let (version, all) = list(&crds, query.clone(), known).await?;
     control.update_crds(version, |stored| *stored = all).await;

@@ -7,8 +7,8 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::Control;
-use super::displacement::{PATIENCE, keeps_keys, silent};
 use super::placement::Party;
+use super::reload_checks::{PATIENCE, keeps_keys, silent};
 use super::stored_crds::ORIGIN;
 use crate::catalog::{Resource, Scope, crd};
 use crate::config::Snapshot;

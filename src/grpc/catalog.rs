@@ -15,7 +15,7 @@ use crate::config::Snapshot;
 use crate::control::Control;
 use crate::object::name::api_version;
 use crate::object::{GroupResource, Status};
-use crate::store::{Extent, Keys, ObjectName, Pool, Segment};
+use crate::store::{KeyScope, Keys, ObjectName, Pool, Segment};
 
 pub struct CatalogService {
     control: Arc<Control>,
@@ -159,6 +159,6 @@ fn key_in(directory: String, request: &ExplainRequest) -> Result<String, Status>
     let (keys, namespace) = (Keys::new(directory), segment("namespace", &request.namespace)?);
     Ok(match segment("name", &request.name)? {
         Some(name) => String::from_utf8_lossy(&keys.key(&ObjectName { namespace, name })).into_owned(),
-        None => keys.directory(&namespace.map_or(Extent::All, Extent::Namespace)),
+        None => keys.directory(&namespace.map_or(KeyScope::All, KeyScope::Namespace)),
     })
 }

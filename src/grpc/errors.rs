@@ -40,9 +40,9 @@ impl From<Status> for tonic::Status {
         if let Some(subject) = &mut status.subject {
             subject.name = excerpt(&subject.name, 256);
         }
-        let mut allowances = [(1024, 512), (400, 256), (200, 120), (100, 60)].into_iter();
+        let mut quotas = [(1024, 512), (400, 256), (200, 120), (100, 60)].into_iter();
         loop {
-            if let Some((of_message, of_cause)) = allowances.next() {
+            if let Some((of_message, of_cause)) = quotas.next() {
                 status.message = excerpt(&status.message, of_message);
                 for cause in &mut status.causes {
                     (cause.message, cause.field) = (excerpt(&cause.message, of_cause), excerpt(&cause.field, 512));

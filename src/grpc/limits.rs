@@ -36,7 +36,7 @@ impl Pools {
 /// A request is in flight for its cluster until the share is dropped.
 pub async fn admit(control: &Control, resource: &str) -> Result<(Arc<Registry>, Share), Status> {
     let registry = control.registry(resource).await?;
-    let share = registry.store.allowance().requests.take(1)?;
+    let share = registry.store.quota().requests.take(1)?;
     Ok((registry, share))
 }
 

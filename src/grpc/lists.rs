@@ -12,7 +12,7 @@ use super::options;
 use crate::control::Control;
 use crate::object::{Object, Status};
 use crate::registry::view::{Heading, Position, RowObject, Table, View};
-use crate::registry::{Endpoint, Registry};
+use crate::registry::{Registry, ResourceHandler};
 use crate::store::{Listing, Page, PageLimit, Share, Skipped};
 
 /// gRPC's default limit, less room for the token and the other fields.
@@ -25,7 +25,7 @@ const ENDS_THE_PAGE: usize = usize::MAX / 4;
 pub const ITEM_OVERHEAD: usize = 5;
 
 struct Pager {
-    endpoint: Endpoint,
+    endpoint: ResourceHandler,
     listing: Listing,
     encoding: Encoding,
     view: View,
@@ -53,7 +53,7 @@ impl Buffer {
 
 impl Pager {
     async fn open(registry: &Registry, pools: &Pools, request: &ListRequest) -> Result<Self, Status> {
-        limits::check_selectors(&registry.store.allowance().limits, &request.label_selector, &request.field_selector)?;
+        limits::check_selectors(&registry.store.quota().limits, &request.label_selector, &request.field_selector)?;
         let endpoint = registry.endpoint(&request.version, None)?;
         let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
         let view = options::view(request.view)?;
@@ -163,7 +163,7 @@ pub async fn stream_list(
     deadline: Deadline,
 ) -> Result<Pages, Status> {
     let registry = control.registry(&request.resource).await?;
-    let place = registry.store.allowance().list_streams.take(1)?;
+    let place = registry.store.quota().list_streams.take(1)?;
     let pager = Pager::open(&registry, pools, &request).await?;
     let pages = stream::try_unfold(Some((pager, place)), move |state| async move {
         let Some((mut pager, place)) = state else { return Ok(None) };

@@ -37,7 +37,7 @@ use std::sync::Arc;
 
 pub use catalog::explain;
 pub use listen::Listener;
-pub use observe::Observatory;
+pub use observe::Telemetry;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tower::ServiceBuilder;
@@ -62,7 +62,7 @@ pub struct Stack {
 }
 
 /// Every service, behind every layer.
-pub fn stack(control: &Arc<Control>, observatory: &Observatory, stopping: &CancellationToken) -> Stack {
+pub fn stack(control: &Arc<Control>, telemetry: &Telemetry, stopping: &CancellationToken) -> Stack {
     // grpcurl needs google.rpc's types to print the details of an error.
     let reflection = || {
         [DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET]
@@ -81,7 +81,7 @@ pub fn stack(control: &Arc<Control>, observatory: &Observatory, stopping: &Cance
     let routes = Routes::new(StorageServer::new(storage).max_decoding_message_size(request_bytes))
         .add_service(CatalogServer::new(catalog).max_decoding_message_size(request_bytes))
         .add_service(AdminServer::new(admin).max_decoding_message_size(request_bytes))
-        .add_service(observatory.health_service(stopping).max_decoding_message_size(public::MESSAGE_BYTES))
+        .add_service(telemetry.health_service(stopping).max_decoding_message_size(public::MESSAGE_BYTES))
         .add_service(reflection_v1.max_decoding_message_size(public::MESSAGE_BYTES))
         .add_service(reflection_v1alpha.max_decoding_message_size(public::MESSAGE_BYTES))
         .prepare();
@@ -91,7 +91,7 @@ pub fn stack(control: &Arc<Control>, observatory: &Observatory, stopping: &Cance
             // Outermost, because other layers wait for the body too.
             .map_request(move |request: http::Request<hyper::body::Incoming>| arrivals.bound(request))
             .map_request(|request: http::Request<_>| request.map(tonic::body::Body::new))
-            .layer(observatory.layer())
+            .layer(telemetry.layer())
             // Before access, which takes the peer out of the request.
             .layer(public::PublicLayer::new(control.limits()))
             .layer(access::AccessLayer(control.clone()))

@@ -43,7 +43,7 @@ impl Standing {
         STANDINGS.lock().iter().filter_map(|it| Some(*it.upgrade()?.lock())).reduce(worse)
     }
 
-    fn published(self) -> Arc<Mutex<Self>> {
+    fn active(self) -> Arc<Mutex<Self>> {
         let (standing, mut all) = (Arc::new(Mutex::new(self)), STANDINGS.lock());
         all.retain(|it| it.strong_count() > 0);
         all.push(Arc::downgrade(&standing));
@@ -68,7 +68,7 @@ impl Tls {
         if let Err(why) = check_unexpired(&files.cert_file, expiry) {
             tracing::warn!("{why}");
         }
-        let standing = Standing { expiry, is_stale: false }.published();
+        let standing = Standing { expiry, is_stale: false }.active();
         Ok(Self { files: files.clone(), config: ArcSwap::from_pointee(config), standing, at_start })
     }
 

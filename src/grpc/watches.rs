@@ -20,13 +20,13 @@ use super::{limits, options};
 use crate::control::Control;
 use crate::object::{Object, ResourceVersion, Status};
 use crate::registry::view::{Column, View};
-use crate::registry::{Endpoint, WatchOptions};
+use crate::registry::{ResourceHandler, WatchOptions};
 use crate::store::{Batch, Event, Share, Watch};
 
 const STOPPING: &str = "the server is stopping; resume the watch from its last version";
 
 struct Responder {
-    endpoint: Endpoint,
+    endpoint: ResourceHandler,
     watch: Watch,
     encoding: Encoding,
     view: View,
@@ -49,7 +49,7 @@ pub async fn watch(
 ) -> Result<Frames, Status> {
     let registry = control.registry(&request.resource).await?;
     limits::check_selectors(control.limits(), &request.label_selector, &request.field_selector)?;
-    let place = registry.store.allowance().watchers.take(1)?;
+    let place = registry.store.quota().watchers.take(1)?;
     let endpoint = registry.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
     let view = options::view(request.view)?;

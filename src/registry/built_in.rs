@@ -1,12 +1,12 @@
 //! Where a built-in kind means something else than a custom resource does.
 
-use super::Endpoint;
+use super::ResourceHandler;
 use crate::catalog::Lifecycle;
 use crate::codec::protobuf;
 use crate::object::json::{Map, Value};
 use crate::object::meta;
 
-impl Endpoint {
+impl ResourceHandler {
     /// The `apiVersion` whose protobuf message has this version's fields, if there is one.
     pub(super) fn message_version(&self) -> Option<&str> {
         let resource = Some(self.resource()).filter(|resource| resource.has_protobuf())?;

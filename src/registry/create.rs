@@ -7,7 +7,7 @@ use super::managed::Writer;
 use super::options::WriteOptions;
 use super::subresource::Facet;
 
-use super::{Endpoint, Written};
+use super::{ResourceHandler, Written};
 use crate::catalog::Scope;
 use crate::object::json::{self, Map};
 use crate::object::status::excerpt;
@@ -20,7 +20,7 @@ const NAME_SUFFIX: usize = 5;
 const MAX_NAME_PREFIX: usize = 58;
 const NAME_ATTEMPTS: usize = 8;
 
-impl Endpoint {
+impl ResourceHandler {
     pub async fn create(
         &self,
         namespace: &str,
@@ -158,7 +158,7 @@ fn with_generated_name(mut object: Map) -> Map {
 }
 
 struct Creation<'a> {
-    endpoint: &'a Endpoint,
+    endpoint: &'a ResourceHandler,
     name: &'a str,
     content: Option<Content>,
     ttl: Ttl,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::lifecycle::{Deletion, Propagation};
 use super::options::Preconditions;
-use super::{Endpoint, ListOptions};
+use super::{ListOptions, ResourceHandler};
 use crate::codec::Form;
 use crate::object::status::excerpt;
 use crate::object::{Cause, Object, Reason, ResourceVersion, Selector, Status};
@@ -27,7 +27,7 @@ pub struct Deleted {
     pub is_gone: bool,
 }
 
-impl Endpoint {
+impl ResourceHandler {
     pub async fn delete(&self, namespace: &str, name: &str, options: &DeleteOptions) -> Result<Deleted, Status> {
         self.delete_if(&self.object_name(namespace, name)?, options, None).await
     }
@@ -120,7 +120,7 @@ fn partly_done(error: Status) -> Status {
 }
 
 struct Removal<'a> {
-    endpoint: &'a Endpoint,
+    endpoint: &'a ResourceHandler,
     name: &'a str,
     options: &'a DeleteOptions,
     selector: Option<&'a Selector>,
@@ -153,7 +153,7 @@ impl Decider for Removal<'_> {
         let marked = if endpoint.form_of(stored.api_version()).is_some_and(is_own) { current } else { stored };
         match lifecycle.on_delete(marked, options.propagation, Timestamp::now())? {
             Deletion::Remove => Ok(Action::Remove),
-            Deletion::Hold(object) => Ok(Action::Put(Content::Tree(object), Ttl::OfRoute)),
+            Deletion::WritePause(object) => Ok(Action::Put(Content::Tree(object), Ttl::OfRoute)),
             // Deleting a collection is safe to repeat, so there it just counts as terminating.
             Deletion::Blocked(_) if selector.is_some() => Ok(Action::Keep),
             Deletion::Blocked(finalizers) => {

@@ -16,7 +16,7 @@ pub enum Propagation {
 pub enum Deletion {
     Remove,
     /// Keep it, in this state.
-    Hold(Map),
+    WritePause(Map),
     /// It is terminating already, and waits for these finalizers.
     Blocked(Vec<String>),
 }
@@ -56,7 +56,7 @@ impl Lifecycle for Standard {
             meta::advance_generation(metadata);
         }
         metadata.insert("deletionGracePeriodSeconds".into(), 0.into());
-        Ok(Deletion::Hold(stored))
+        Ok(Deletion::WritePause(stored))
     }
 }
 
@@ -102,7 +102,7 @@ impl Lifecycle for Terminating<'_> {
         let metadata = meta::of_mut(&mut stored);
         metadata.insert("deletionTimestamp".into(), meta::time::format(now).into());
         settle_finalizers(metadata, propagation);
-        Ok(Deletion::Hold(stored))
+        Ok(Deletion::WritePause(stored))
     }
 
     fn pins_delete(&self) -> bool {

@@ -20,8 +20,8 @@ mod subresource;
 mod update;
 mod validate;
 pub mod view;
-mod warden;
 mod warnings;
+mod write_hook;
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub use lifecycle::Propagation;
 pub use options::{FieldValidation, Preconditions, UpdateOptions, WriteOptions};
 pub use read::{ListOptions, VersionMatch, WatchOptions};
 pub use rewrite::{CrdPin, Evidence, Pruning};
-pub use warden::{Permit, Warden};
+pub use write_hook::{Permit, WriteHook};
 
 use crate::catalog::mappings::KindConfigs;
 use crate::catalog::{self, Resource, Scope};
@@ -50,14 +50,14 @@ pub struct Registry {
     /// If a service mapping has the kind, each object must select one of these.
     pub configs: Option<Arc<KindConfigs>>,
     pub store: Arc<Store>,
-    pub warden: Option<Arc<dyn Warden>>,
+    pub write_hook: Option<Arc<dyn WriteHook>>,
 }
 
 /// A resource in the version that one request speaks. The verbs are its methods.
 #[derive(Clone)]
-pub struct Endpoint {
+pub struct ResourceHandler {
     store: Arc<Store>,
-    warden: Option<Arc<dyn Warden>>,
+    write_hook: Option<Arc<dyn WriteHook>>,
     form: Form,
     configs: Option<Arc<KindConfigs>>,
 }
@@ -79,7 +79,7 @@ pub struct Written {
 
 impl Registry {
     /// Without `version`, that of the request's object counts if it is of this group, or else the preferred one.
-    pub fn endpoint(&self, version: &str, object: Option<&Input>) -> Result<Endpoint, Status> {
+    pub fn endpoint(&self, version: &str, object: Option<&Input>) -> Result<ResourceHandler, Status> {
         let resource = &self.resource;
         let object = object.filter(|_| resource.lifecycle != catalog::Lifecycle::Passthrough);
         let of_object = object.and_then(|input| input.value.get("apiVersion")?.as_str()).map(split_api_version);
@@ -90,9 +90,9 @@ impl Registry {
         };
         let served = resource.served_versions().find(|served| wanted.is_none_or(|wanted| wanted == served.name));
         match served.and_then(|served| Form::new(resource, &served.name)) {
-            Some(form) => Ok(Endpoint {
+            Some(form) => Ok(ResourceHandler {
                 store: self.store.clone(),
-                warden: self.warden.clone(),
+                write_hook: self.write_hook.clone(),
                 form,
                 configs: self.configs.clone(),
             }),
@@ -116,7 +116,7 @@ impl Registry {
     }
 }
 
-impl Endpoint {
+impl ResourceHandler {
     pub fn form(&self) -> &Form {
         &self.form
     }

@@ -1,6 +1,6 @@
 //! What a caller says about a write, beside the object.
 
-use super::Endpoint;
+use super::ResourceHandler;
 use super::subresource::Facet;
 use crate::object::{Cause, Object, ResourceVersion, Status, meta};
 use crate::store::Ttl;
@@ -62,12 +62,12 @@ impl UpdateOptions {
     }
 }
 
-impl Endpoint {
+impl ResourceHandler {
     /// An object that expires passes no finalizer and no warden.
     pub(super) fn check_ttl(&self, ttl: Ttl, facet: Facet<'_>) -> Result<(), Status> {
         match (ttl, facet) {
             (Ttl::OfRoute | Ttl::Never, _) => Ok(()),
-            (Ttl::After(_), _) if self.warden.is_some() => Err(Status::bad_request(format_args!(
+            (Ttl::After(_), _) if self.write_hook.is_some() => Err(Status::bad_request(format_args!(
                 "{} take no `ttl`, since one may go only when it has no objects; use Delete",
                 self.resource().name
             ))),

@@ -5,7 +5,7 @@ use super::change::{self, Change, Input, Patch};
 use super::create::refuse_version;
 use super::options::{UpdateOptions, WriteOptions};
 use super::warnings::Warnings;
-use super::{Endpoint, Written};
+use super::{ResourceHandler, Written};
 use crate::object::json::{self, Map, Value, splice};
 use crate::object::{Object, ResourceVersion, Status, meta};
 use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, Start};
@@ -43,7 +43,7 @@ impl Given {
     }
 }
 
-impl Endpoint {
+impl ResourceHandler {
     pub(super) async fn create_verbatim(
         &self,
         namespace: &str,
@@ -93,7 +93,7 @@ enum Edit {
 }
 
 struct Update<'a> {
-    endpoint: &'a Endpoint,
+    endpoint: &'a ResourceHandler,
     name: &'a str,
     edit: Edit,
     caller: Option<&'a mut dyn Caller>,

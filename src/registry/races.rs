@@ -11,7 +11,7 @@ use crate::backend::{self, Backend, Embedded, EmbeddedOptions, Expect, KeyRange,
 use crate::object::json::Value;
 use crate::object::{GroupResource, Reason};
 use crate::routing::Route;
-use crate::store::{Allowance, Berth, Intent, Locator, Seat};
+use crate::store::{Berth, ClusterQuota, Intent, Locator, Seat};
 
 const CRD: &str = "
 apiVersion: apiextensions.k8s.io/v1
@@ -48,7 +48,7 @@ impl Backend for Raced {
         self.inner.read(read).await
     }
 
-    async fn load(&self, load: backend::Load) -> Result<(), backend::Error> {
+    async fn load(&self, load: backend::BatchWrite) -> Result<(), backend::Error> {
         self.inner.load(load).await
     }
 
@@ -73,7 +73,7 @@ impl Backend for Raced {
     }
 }
 
-struct Unmoved(Arc<Route>, Arc<dyn Backend>, Arc<Allowance>);
+struct Unmoved(Arc<Route>, Arc<dyn Backend>, Arc<ClusterQuota>);
 
 #[async_trait]
 impl Locator for Unmoved {
@@ -81,18 +81,19 @@ impl Locator for Unmoved {
         Ok(Berth {
             route: self.0.clone(),
             backend: self.1.clone(),
-            allowance: self.2.clone(),
+            quota: self.2.clone(),
             offset: 0,
             since: Revision(0),
             guard: backend::Guard { key: "fence".into(), expect: Expect::Absent },
             unclaimed: None,
-            admits_writes: true,
+            admits: Intent::Write,
+            kube_apiserver: None,
         })
     }
 }
 
 struct Race {
-    zones: Endpoint,
+    zones: ResourceHandler,
     backend: Arc<Raced>,
     _dir: tempfile::TempDir,
 }
@@ -106,10 +107,10 @@ impl Race {
         let route = crate::config::load(&inputs).unwrap().snapshot.route(&GroupResource::parse("zones.a.io")).unwrap();
         let inner = Embedded::open(EmbeddedOptions { path: dir.path().join("db"), compaction_interval: None }).unwrap();
         let backend = Arc::new(Raced { inner, rival: Mutex::default() });
-        let allowance = Allowance::new("main", Default::default());
-        let seat = Seat::new(Unmoved(route.clone().into(), backend.clone(), allowance.clone()));
-        let store = Arc::new(Store::open(route.clone().into(), seat, Default::default(), None, allowance).unwrap());
-        let zones = Registry { resource: route.requested, warden: None, configs: route.configs, store }
+        let quota = ClusterQuota::new("main", Default::default());
+        let seat = Seat::new(Unmoved(route.clone().into(), backend.clone(), quota.clone()));
+        let store = Arc::new(Store::open(route.clone().into(), seat, Default::default(), None, quota).unwrap());
+        let zones = Registry { resource: route.requested, write_hook: None, configs: route.configs, store }
             .endpoint("v1", None)
             .unwrap();
         let zone = json!({"apiVersion": "a.io/v1", "kind": "Zone", "metadata": {"name": "a", "uid": "first"}});

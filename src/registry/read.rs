@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Address, Endpoint};
+use super::{Address, ResourceHandler};
 use crate::catalog::Scope;
 use crate::object::selector::Field;
 use crate::object::status::excerpt;
 use crate::object::{Cause, Freshness, Object, ResourceVersion, Selector, Status};
 use crate::store::{
-    BookmarkPlan, Extent, ListStart, Listing, ObjectName, Query, Segment, Token, Watch, WatchExtras, WatchStart,
+    BookmarkPlan, KeyScope, ListStart, Listing, ObjectName, Query, Segment, Token, Watch, WatchExtras, WatchStart,
 };
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
@@ -50,7 +50,7 @@ pub struct WatchOptions<'a> {
     pub send_previous: bool,
 }
 
-impl Endpoint {
+impl ResourceHandler {
     pub async fn get(&self, address: Address<'_>, version: &str) -> Result<Object, Status> {
         let name = self.object_name(address.namespace, address.name)?;
         let facet = self.facet(address.subresource, address.name)?;
@@ -103,7 +103,7 @@ impl Endpoint {
         })?;
         if !name.is_empty() {
             return Ok(Query {
-                extent: Extent::One(self.object_name(namespace, name)?),
+                key_scope: KeyScope::One(self.object_name(namespace, name)?),
                 selector,
                 form: self.form.clone(),
             });
@@ -111,14 +111,14 @@ impl Endpoint {
         // The name in a Passthrough object says nothing of its key.
         let name = selector.required(&Field::Name).filter(|_| !self.is_passthrough());
         // A name that cannot be a key selects nothing, which the selector finds out by itself.
-        let extent = match (self.namespace(namespace)?, name.and_then(|name| Segment::new("name", name).ok())) {
+        let key_scope = match (self.namespace(namespace)?, name.and_then(|name| Segment::new("name", name).ok())) {
             (namespace, Some(name)) if namespace.is_some() == (scope == Scope::Namespaced) => {
-                Extent::One(ObjectName { namespace, name })
+                KeyScope::One(ObjectName { namespace, name })
             }
-            (Some(namespace), _) => Extent::Namespace(namespace),
-            (None, _) => Extent::All,
+            (Some(namespace), _) => KeyScope::Namespace(namespace),
+            (None, _) => KeyScope::All,
         };
-        Ok(Query { extent, selector, form: self.form.clone() })
+        Ok(Query { key_scope, selector, form: self.form.clone() })
     }
 
     fn selectable_field(&self, name: &str) -> Result<Field, String> {

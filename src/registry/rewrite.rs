@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Endpoint, Registry};
+use super::{Registry, ResourceHandler};
 use crate::catalog::Lifecycle;
 use crate::codec::Form;
 use crate::object::json::{self, Map, Value};
@@ -59,7 +59,7 @@ impl Registry {
 }
 
 /// For the endpoint of CustomResourceDefinitions.
-impl Endpoint {
+impl ResourceHandler {
     pub async fn pin_crd(&self, name: &str) -> Result<Option<CrdPin>, Status> {
         let crd = self.store.get(&self.object_name("", name)?, Freshness::Latest, &self.form).await?;
         crd.map(|crd| Ok(CrdPin::of(&crd.tree()?))).transpose()

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::change::Intake;
 use super::options::FieldValidation;
-use super::{Endpoint, managed, scale};
+use super::{ResourceHandler, managed, scale};
 use crate::catalog::{Lifecycle, ScalePaths};
 use crate::object::json::{self, Map};
 use crate::object::status::excerpt;
@@ -18,7 +18,7 @@ pub(super) enum Facet<'a> {
     Finalize,
 }
 
-impl Endpoint {
+impl ResourceHandler {
     pub(super) fn facet(&self, subresource: &str, name: &str) -> Result<Facet<'_>, Status> {
         let (resource, version) = (self.resource(), self.form.version());
         let missing = |why: &str| {
@@ -78,7 +78,7 @@ impl Facet<'_> {
     }
 
     /// The document that a change is made to.
-    pub fn project<'o>(self, endpoint: &Endpoint, object: &'o Map) -> Result<Cow<'o, Map>, Status> {
+    pub fn project<'o>(self, endpoint: &ResourceHandler, object: &'o Map) -> Result<Cow<'o, Map>, Status> {
         match self {
             Self::Main | Self::Status | Self::Finalize => Ok(Cow::Borrowed(object)),
             Self::Scale(paths) => {
@@ -90,7 +90,7 @@ impl Facet<'_> {
     }
 
     /// The object that a changed document stands for: `old`, with what this facet may change.
-    pub fn merge(self, endpoint: &Endpoint, old: &Map, mut changed: Map) -> Result<Map, Status> {
+    pub fn merge(self, endpoint: &ResourceHandler, old: &Map, mut changed: Map) -> Result<Map, Status> {
         match self {
             Self::Main => {
                 if endpoint.form.version().has_status {

@@ -12,13 +12,13 @@ use super::options::UpdateOptions;
 use super::secrets::merge_string_data;
 use super::subresource::Facet;
 use super::warnings::Warnings;
-use super::{Address, Endpoint, Written};
+use super::{Address, ResourceHandler, Written};
 use crate::object::json::{self, Map};
 use crate::object::{Cause, Object, ResourceVersion, Status, meta};
 use crate::schema::fields::same_members;
 use crate::store::{Action, Content, Current, Decider, Outcome, Start, Ttl};
 
-impl Endpoint {
+impl ResourceHandler {
     /// Without `change`, `caller` proposes one for each attempt.
     pub async fn update(
         &self,
@@ -78,7 +78,7 @@ impl Endpoint {
 }
 
 struct Update<'a> {
-    endpoint: &'a Endpoint,
+    endpoint: &'a ResourceHandler,
     address: Address<'a>,
     facet: Facet<'a>,
     edit: Option<Edit>,
@@ -254,7 +254,7 @@ impl Update<'_> {
 }
 
 /// Puts back what only the server may set, and counts a change of what is desired.
-fn keep_system_fields(endpoint: &Endpoint, new: &mut Map, old: &Map) {
+fn keep_system_fields(endpoint: &ResourceHandler, new: &mut Map, old: &Map) {
     let has_status = endpoint.form.version().has_status;
     let is_desired = |(name, _): &(&String, _)| *name != "metadata" && !(has_status && *name == "status");
     let desire_changed = endpoint.has_generation()

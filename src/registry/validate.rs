@@ -1,14 +1,14 @@
 //! Everything that can make an object Invalid, gathered into one error.
 
 use super::subresource::Facet;
-use super::{Endpoint, scale, secrets};
+use super::{ResourceHandler, scale, secrets};
 use crate::catalog::Scope;
 use crate::object::json::{self, Map};
 use crate::object::name::{check_dns_subdomain, check_path_segment};
 use crate::object::{Cause, Status, meta};
 use crate::schema::Part;
 
-impl Endpoint {
+impl ResourceHandler {
     pub(super) fn validate_new(&self, object: &Map) -> Result<(), Status> {
         self.gather(object, |causes| {
             let metadata = meta::of(object);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Endpoint;
+use super::ResourceHandler;
 use crate::catalog::Resource;
 use crate::object::json::{self, Map, Value};
 use crate::object::meta::{self, FOREGROUND, ORPHAN};
@@ -14,7 +14,7 @@ const MAX_WARNING_BYTES: usize = 1024;
 #[derive(Clone, Debug, Default)]
 pub struct Warnings(Vec<String>);
 
-impl Endpoint {
+impl ResourceHandler {
     /// What every request in this version is told.
     pub fn first_warnings(&self) -> Warnings {
         Warnings(self.form.version().deprecation.iter().cloned().collect())

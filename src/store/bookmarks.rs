@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::Site;
+use super::BoundStore;
 use super::reader::Feed;
 use crate::backend::Revision;
 use crate::object::{GroupResource, Status};
@@ -41,11 +41,11 @@ struct Member {
     asked: Notify,
 }
 
-impl Site {
+impl BoundStore {
     /// Gives how many watches were asked.
     pub async fn request_bookmark(&self, group: &BookmarkGroup) -> Result<usize, Status> {
         let latest = self.place.latest().await?;
-        let groups = self.tenure.bookmark_groups().0.lock();
+        let groups = self.write_gate.bookmark_groups().0.lock();
         let Some(members) = groups.get(group) else { return Ok(0) };
         for member in members.values() {
             member.wanted.fetch_max(latest.0, SeqCst);

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
-use super::interest::Interest;
+use super::filter_hint::FilterHint;
 use super::place::Place;
 use super::reader::{Feed, Held, Reader, Scan, Step, Transition};
 use crate::backend::{self, Change, Entry, KeyRange, Read, Revision, Update};
@@ -64,7 +64,7 @@ impl Reader for Direct {
         range: KeyRange,
         freshness: Freshness,
         expected: Option<usize>,
-        _: &Interest,
+        _: &FilterHint,
     ) -> Result<Box<dyn Scan>, Status> {
         let at = self.settle(freshness).await?;
         let limit = expected.map_or(FIRST_BATCH, |expected| expected.clamp(1, 500));
@@ -83,7 +83,7 @@ impl Reader for Direct {
         &self,
         range: KeyRange,
         after: Option<Revision>,
-        _: &Interest,
+        _: &FilterHint,
     ) -> Result<(Revision, Box<dyn Feed>), Status> {
         let after = match after {
             Some(revision) => self.reach(revision).await.map(|()| revision)?,

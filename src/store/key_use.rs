@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::Site;
+use super::BoundStore;
 use super::scan::Scan;
 use crate::codec::encryption::{self, Cipher};
 use crate::object::Status;
@@ -17,7 +17,7 @@ pub struct KeyUse {
     pub provider: Option<String>,
 }
 
-impl Site {
+impl BoundStore {
     /// `patience` is for each page.
     pub async fn first_unreadable_under(&self, rules: &Rules, patience: Duration) -> Result<Option<KeyUse>, Status> {
         let place = &*self.place;

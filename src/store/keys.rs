@@ -43,7 +43,7 @@ pub struct ObjectName {
 
 /// The objects that a list or a watch looks at.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Extent {
+pub enum KeyScope {
     All,
     Namespace(Segment),
     One(ObjectName),
@@ -76,19 +76,19 @@ impl Keys {
     }
 
     /// What continue tokens are relative to.
-    pub fn directory(&self, extent: &Extent) -> String {
-        match extent {
-            Extent::Namespace(namespace) | Extent::One(ObjectName { namespace: Some(namespace), .. }) => {
+    pub fn directory(&self, key_scope: &KeyScope) -> String {
+        match key_scope {
+            KeyScope::Namespace(namespace) | KeyScope::One(ObjectName { namespace: Some(namespace), .. }) => {
                 format!("{}{}/", self.directory, namespace.as_str())
             }
-            Extent::All | Extent::One(_) => self.directory.clone(),
+            KeyScope::All | KeyScope::One(_) => self.directory.clone(),
         }
     }
 
-    pub fn range(&self, extent: &Extent) -> KeyRange {
-        match extent {
-            Extent::One(object) => KeyRange::single(&self.key(object)),
-            Extent::All | Extent::Namespace(_) => KeyRange::under(self.directory(extent).as_bytes()),
+    pub fn range(&self, key_scope: &KeyScope) -> KeyRange {
+        match key_scope {
+            KeyScope::One(object) => KeyRange::single(&self.key(object)),
+            KeyScope::All | KeyScope::Namespace(_) => KeyRange::under(self.directory(key_scope).as_bytes()),
         }
     }
 }
@@ -107,7 +107,7 @@ mod tests {
     #[test]
     fn a_namespace_holds_no_key_of_its_neighbours() {
         let keys = Keys::new("/r/w/".into());
-        let range = keys.range(&Extent::Namespace(Segment::new("namespace", "a").unwrap()));
+        let range = keys.range(&KeyScope::Namespace(Segment::new("namespace", "a").unwrap()));
         for (key, inside) in [("/r/w/a/x", true), ("/r/w/ab/x", false), ("/r/w/a-b/x", false), ("/r/w/a0/x", false)] {
             assert_eq!(range.contains(key.as_bytes()), inside, "{key}");
         }

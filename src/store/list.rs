@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::damage::MAX_NAMED;
-use super::interest::Interest;
+use super::filter_hint::FilterHint;
 use super::place::Place;
 use super::reader::{Held, Scan};
 use super::token::Token;
-use super::{ObjectName, Query, Site, Unreadable};
+use super::unreadable::MAX_NAMED;
+use super::{BoundStore, ObjectName, Query, Unreadable};
 use crate::backend::Revision;
 use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
 
@@ -58,10 +58,10 @@ pub struct Listing {
     resume_at: Option<String>,
 }
 
-impl Site {
+impl BoundStore {
     pub async fn list(&self, query: Query, start: ListStart, expected: Option<usize>) -> Result<Listing, Status> {
-        let directory = self.place.keys.directory(&query.extent);
-        let mut range = self.place.keys.range(&query.extent);
+        let directory = self.place.keys.directory(&query.key_scope);
+        let mut range = self.place.keys.range(&query.key_scope);
         let (freshness, resume_at) = match start {
             ListStart::At(freshness) => (freshness, None),
             ListStart::Continue(token) => {
@@ -72,14 +72,11 @@ impl Site {
         if let Freshness::Exactly(version) = freshness {
             self.place.revision_here(version).map_err(|error| resumable(error, &resume_at))?;
         }
-        let interest = Interest { is_paged: expected.is_some(), ..Interest::of(&query, &self.place.codec) };
+        let hint = FilterHint { is_paged: expected.is_some(), ..FilterHint::of(&query, &self.place.codec) };
         let expected = expected.filter(|_| query.selector.is_empty());
 
-        let scan = self
-            .reader
-            .scan(range, freshness, expected, &interest)
-            .await
-            .map_err(|error| resumable(error, &resume_at))?;
+        let scan =
+            self.reader.scan(range, freshness, expected, &hint).await.map_err(|error| resumable(error, &resume_at))?;
         Ok(Listing {
             place: self.place.clone(),
             query,

@@ -1,30 +1,30 @@
 //! One resource, wherever it is: its keys, the update loop, pages and watches. Cohabiting resources share a store.
 
-mod allowance;
 mod bookmarks;
+mod bound_store;
 mod bounds;
 mod cache;
-mod damage;
 mod direct;
 mod encryption_guard;
 mod fenced_watch;
-mod interest;
+mod filter_hint;
 mod key_use;
 mod keys;
 mod list;
 mod place;
 mod queue;
+mod quota;
 mod reader;
 mod rewrite;
 mod scan;
 mod seat;
 mod shared_key;
-mod site;
-mod tenure;
 mod token;
 mod transfer;
+mod unreadable;
 mod update;
 mod watch;
+mod write_gate;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,50 +33,50 @@ use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 
 pub use crate::codec::Content;
-pub use allowance::{Allowance, Pool, Share};
 pub use bookmarks::BookmarkPlan;
 pub use cache::Budget;
-pub use damage::{Purge, Unreadable};
 pub use encryption_guard::EncryptionRecord;
 pub use fenced_watch::QUARANTINE;
 pub use key_use::KeyUse;
-pub use keys::{Extent, Keys, ObjectName, Segment};
+pub use keys::{KeyScope, Keys, ObjectName, Segment};
 pub use list::{ListStart, Listing, Page, PageLimit, Skipped};
 pub use place::backend_status;
+pub use quota::{ClusterQuota, Pool, Share};
 pub use rewrite::{Fate, Rewrite, RewrittenPage, Visit};
 pub use seat::{Berth, Intent, Locator, Seat};
 pub use shared_key::KubeApiserver;
-pub use tenure::{Hold, Tenure};
 pub use token::Token;
 pub use transfer::Transfer;
+pub use unreadable::{Purge, Unreadable};
 pub use update::{Action, Current, Decider, Outcome, Start, Ttl};
 pub use watch::{Batch, Event, Watch, WatchExtras, WatchStart};
+pub use write_gate::{WriteGate, WritePause};
 
 use crate::codec::encryption::Cipher;
 use crate::codec::{Codec, Form};
 use crate::object::{Freshness, Object, ResourceVersion, Selector, Status};
 use crate::routing::{Route, Rules};
 use bookmarks::BookmarkGroup;
+use bound_store::BoundStore;
 use place::Place;
-use site::Site;
 
 /// Serves each call at the site where the objects are, and again at the next if they have just left.
 pub struct Store {
     seat: Arc<Seat>,
-    site: ArcSwapOption<Site>,
+    bound: ArcSwapOption<BoundStore>,
     opening: Mutex<()>,
     configured_route: Arc<Route>,
     /// Of the configured route. It translates as any site's does, but may not be what stores.
     codec: Arc<Codec>,
-    tenure: Tenure,
+    write_gate: WriteGate,
     budget: Option<Arc<Budget>>,
-    configured_allowance: Arc<Allowance>,
+    configured_quota: Arc<ClusterQuota>,
 }
 
 /// What a list or a watch is after.
 #[derive(Clone)]
 pub struct Query {
-    pub extent: Extent,
+    pub key_scope: KeyScope,
     /// Applies to objects in `form`.
     pub selector: Selector,
     pub form: Form,
@@ -90,12 +90,12 @@ pub struct Stats {
 }
 
 /// A macro, since a closure could not lend its arguments to a future that is `Send`.
-macro_rules! at_site {
-    ($store:ident, |$site:ident| $call:expr) => {
+macro_rules! at_binding {
+    ($store:ident, |$bound:ident| $call:expr) => {
         loop {
-            let $site = $store.site().await?;
+            let $bound = $store.bound().await?;
             match $call.await {
-                Err(error) if $site.was_left(&error) => {}
+                Err(error) if $bound.was_left(&error) => {}
                 outcome => break outcome,
             }
         }
@@ -107,17 +107,17 @@ impl Store {
     pub fn open(
         configured_route: Arc<Route>,
         seat: Arc<Seat>,
-        tenure: Tenure,
+        write_gate: WriteGate,
         budget: Option<Arc<Budget>>,
-        configured_allowance: Arc<Allowance>,
+        configured_quota: Arc<ClusterQuota>,
     ) -> Result<Self, Status> {
-        let (site, opening) = Default::default();
+        let (bound, opening) = Default::default();
         let codec = codec_of(&configured_route)?.into();
-        Ok(Self { seat, site, opening, configured_route, codec, tenure, budget, configured_allowance })
+        Ok(Self { seat, bound, opening, configured_route, codec, write_gate, budget, configured_quota })
     }
 
-    pub fn tenure(&self) -> &Tenure {
-        &self.tenure
+    pub fn write_gate(&self) -> &WriteGate {
+        &self.write_gate
     }
 
     pub fn codec(&self) -> &Codec {
@@ -125,8 +125,8 @@ impl Store {
     }
 
     /// That of the cluster where the objects are, once that is known.
-    pub fn allowance(&self) -> Arc<Allowance> {
-        self.site.load().as_ref().map_or(&self.configured_allowance, |site| &site.allowance).clone()
+    pub fn quota(&self) -> Arc<ClusterQuota> {
+        self.bound.load().as_ref().map_or(&self.configured_quota, |bound| &bound.quota).clone()
     }
 
     /// The route to where the objects were last seen.
@@ -134,43 +134,44 @@ impl Store {
         self.seat.current().map(|known| known.berth.route.clone())
     }
 
-    async fn site(&self) -> Result<Arc<Site>, Status> {
-        match self.site.load_full().filter(|site| !site.place.stay.is_over()) {
-            Some(site) => Ok(site),
-            None => Box::pin(self.open_site()).await,
+    async fn bound(&self) -> Result<Arc<BoundStore>, Status> {
+        match self.bound.load_full().filter(|bound| !bound.place.stay.is_over()) {
+            Some(bound) => Ok(bound),
+            None => Box::pin(self.bind()).await,
         }
     }
 
-    async fn open_site(&self) -> Result<Arc<Site>, Status> {
+    async fn bind(&self) -> Result<Arc<BoundStore>, Status> {
         let known = self.seat.look_again(None, Intent::Read).await?;
         let _opening = self.opening.lock();
-        if let Some(site) = self.site.load_full().filter(|site| !site.place.stay.is_over()) {
-            return Ok(site);
+        if let Some(bound) = self.bound.load_full().filter(|bound| !bound.place.stay.is_over()) {
+            return Ok(bound);
         }
         let route = &known.berth.route;
         // A codec has its own connections to webhooks.
         let codec =
             if Arc::ptr_eq(route, &self.configured_route) { self.codec.clone() } else { codec_of(route)?.into() };
         let place = Place::new(self.seat.clone(), &known, codec);
-        let site = Arc::new(Site::open(place.into(), &known.berth, self.tenure.clone(), self.budget.clone()));
-        self.site.store(Some(site.clone()));
-        Ok(site)
+        let bound =
+            Arc::new(BoundStore::open(place.into(), &known.berth, self.write_gate.clone(), self.budget.clone()));
+        self.bound.store(Some(bound.clone()));
+        Ok(bound)
     }
 
     pub async fn get(&self, name: &ObjectName, freshness: Freshness, form: &Form) -> Result<Option<Object>, Status> {
-        at_site!(self, |site| site.get(name, freshness, form))
+        at_binding!(self, |bound| bound.get(name, freshness, form))
     }
 
     pub async fn list(&self, query: Query, start: ListStart, expected: Option<usize>) -> Result<Listing, Status> {
-        at_site!(self, |site| site.list(query.clone(), start.clone(), expected))
+        at_binding!(self, |bound| bound.list(query.clone(), start.clone(), expected))
     }
 
     pub async fn watch(&self, query: Query, start: WatchStart, extras: WatchExtras) -> Result<Watch, Status> {
-        at_site!(self, |site| site.watch(query.clone(), start, extras.clone()))
+        at_binding!(self, |bound| bound.watch(query.clone(), start, extras.clone()))
     }
 
     pub async fn request_bookmark(&self, group: &BookmarkGroup) -> Result<usize, Status> {
-        at_site!(self, |site| site.request_bookmark(group))
+        at_binding!(self, |bound| bound.request_bookmark(group))
     }
 
     pub async fn update(
@@ -180,37 +181,37 @@ impl Store {
         dry_run: bool,
         decider: &mut impl Decider,
     ) -> Result<Outcome, Status> {
-        at_site!(self, |site| site.update(name, form, dry_run, decider))
+        at_binding!(self, |bound| bound.update(name, form, dry_run, decider))
     }
 
     pub async fn purge(&self, name: &ObjectName, at: Option<ResourceVersion>, dry_run: bool) -> Result<Purge, Status> {
-        at_site!(self, |site| site.purge(name, at, dry_run))
+        at_binding!(self, |bound| bound.purge(name, at, dry_run))
     }
 
     pub async fn rewrite_page(&self, start: &[u8], how: &Rewrite<'_>) -> Result<RewrittenPage, Status> {
-        at_site!(self, |site| site.rewrite_page(start, how))
+        at_binding!(self, |bound| bound.rewrite_page(start, how))
     }
 
     pub async fn first_unreadable_under(&self, rules: &Rules, patience: Duration) -> Result<Option<KeyUse>, Status> {
-        at_site!(self, |site| site.first_unreadable_under(rules, patience))
+        at_binding!(self, |bound| bound.first_unreadable_under(rules, patience))
     }
 
     /// The operator vouches that every kube-apiserver can read what this store writes.
     pub async fn consent_to_key(&self) -> Result<(), Status> {
-        self.site().await.map(|site| site.place.shared_key.consent())
+        self.bound().await.map(|bound| bound.place.shared_key.consent())
     }
 
     pub async fn count(&self) -> Result<u64, Status> {
-        at_site!(self, |site| site.count())
+        at_binding!(self, |bound| bound.count())
     }
 
     pub async fn stats(&self) -> Result<Stats, Status> {
-        at_site!(self, |site| site.stats())
+        at_binding!(self, |bound| bound.stats())
     }
 
     /// Compacts the whole cluster, not only this resource.
     pub async fn compact(&self, version: ResourceVersion) -> Result<(), Status> {
-        at_site!(self, |site| site.compact(version))
+        at_binding!(self, |bound| bound.compact(version))
     }
 }
 

@@ -176,7 +176,7 @@ impl Place {
 
     /// Fails if the backend cannot be read at `at`.
     pub async fn latest_beside(&self, at: Option<Revision>) -> Result<Revision, Status> {
-        let nothing = KeyRange::single(self.keys.directory(&super::Extent::All).as_bytes());
+        let nothing = KeyRange::single(self.keys.directory(&super::KeyScope::All).as_bytes());
         Ok(self.read(Read { at, limit: Some(0), ..Read::of(nothing) }).await?.latest)
     }
 

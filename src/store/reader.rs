@@ -9,7 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::Unreadable;
-use super::interest::Interest;
+use super::filter_hint::FilterHint;
 use super::place::Stored;
 use crate::backend::{KeyRange, Revision};
 use crate::object::{Freshness, Object, Status};
@@ -27,7 +27,7 @@ pub trait Reader: Send + Sync {
         range: KeyRange,
         freshness: Freshness,
         expected: Option<usize>,
-        interest: &Interest,
+        hint: &FilterHint,
     ) -> Result<Box<dyn Scan>, Status>;
 
     /// Follows the changes later than `after`, or from now. Gives the revision that it starts after.
@@ -35,7 +35,7 @@ pub trait Reader: Send + Sync {
         &self,
         range: KeyRange,
         after: Option<Revision>,
-        interest: &Interest,
+        hint: &FilterHint,
     ) -> Result<(Revision, Box<dyn Feed>), Status>;
 
     /// What a key probably holds, if that is known without asking.

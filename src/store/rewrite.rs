@@ -6,7 +6,7 @@
 use futures::{StreamExt, stream};
 
 use super::place::Stored;
-use super::{Extent, Site, Unreadable};
+use super::{BoundStore, KeyScope, Unreadable};
 use crate::backend::{Expect, Mutation, Read, Swap};
 use crate::codec::{Content, Form, Staleness};
 use crate::object::json::Map;
@@ -80,11 +80,11 @@ impl Rewrite<'_> {
     }
 }
 
-impl Site {
+impl BoundStore {
     /// An error is the cluster's. What is wrong with one object is in its visit.
     pub async fn rewrite_page(&self, start: &[u8], how: &Rewrite<'_>) -> Result<RewrittenPage, Status> {
-        let directory = self.place.keys.directory(&Extent::All);
-        let mut range = self.place.keys.range(&Extent::All);
+        let directory = self.place.keys.directory(&KeyScope::All);
+        let mut range = self.place.keys.range(&KeyScope::All);
         range.start = [directory.as_bytes(), start].concat().into();
         let page = self.place.read(Read { limit: Some(PAGE_KEYS), ..Read::of(range) }).await?;
         let remaining = page.count.saturating_sub(page.entries.len() as u64);
@@ -138,7 +138,7 @@ impl Site {
                 Ok(value) => value,
                 Err(error) => break Fate::Failed(error.to_string()),
             };
-            let pass = self.tenure.admit_write().await?;
+            let pass = self.write_gate.admit_write().await?;
             let swap = place.swap(&stored.key, Expect::Modified(stored.revision), Mutation::Replace(value)).await;
             drop(pass);
             stored = match swap {

@@ -1,6 +1,6 @@
 //! Reads all of a resource's values as they are stored, in pages of a bounded size.
 
-use super::Extent;
+use super::KeyScope;
 use super::place::Place;
 use crate::backend::{Entry, KeyRange, Read};
 use crate::object::Status;
@@ -19,7 +19,7 @@ pub struct Scan {
 
 impl Scan {
     pub fn of(place: &Place) -> Self {
-        Self { rest: Some(place.keys.range(&Extent::All)), limit: FIRST_PAGE_KEYS, seen: 0 }
+        Self { rest: Some(place.keys.range(&KeyScope::All)), limit: FIRST_PAGE_KEYS, seen: 0 }
     }
 
     /// Safe to cancel: the next call reads the same page.

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Allowance, KubeApiserver};
+use super::{ClusterQuota, KubeApiserver};
 use crate::backend::{self, Backend, Guard, KeyRange, Page, Read, Revision};
 use crate::object::Status;
 use crate::routing::Route;
@@ -37,7 +37,7 @@ pub struct Berth {
     /// To where the objects are, which need not be where the configuration wants them.
     pub route: Arc<Route>,
     pub backend: Arc<dyn Backend>,
-    pub allowance: Arc<Allowance>,
+    pub quota: Arc<ClusterQuota>,
     pub offset: i64,
     pub since: Revision,
     pub guard: Guard,

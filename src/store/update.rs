@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::keys::ObjectName;
 use super::place::Stored;
-use super::{Site, bounds};
+use super::{BoundStore, bounds};
 use crate::backend::{Expect, Mutation, Swap};
 use crate::codec::{Content, Draft, Form};
 use crate::object::{Freshness, Object, Status};
@@ -93,7 +93,7 @@ enum Plan {
     },
 }
 
-impl Site {
+impl BoundStore {
     pub async fn update(
         &self,
         name: &ObjectName,
@@ -102,7 +102,7 @@ impl Site {
         decider: &mut impl Decider,
     ) -> Result<Outcome, Status> {
         let (key, start) = (self.place.keys.key(name), decider.start());
-        let longest = if decider.is_part_of_many() { usize::MAX } else { self.allowance.limits.updates_per_object };
+        let longest = if decider.is_part_of_many() { usize::MAX } else { self.quota.limits.updates_per_object };
         let _turn = if start == Start::Guess && !dry_run { Some(self.queues.turn(&key, longest).await?) } else { None };
         let guess = match start {
             Start::Absence => Some(None),
@@ -154,7 +154,7 @@ impl Site {
             Mutation::Delete => None,
         };
         let expect = current.map_or(Expect::Absent, |stored| Expect::Modified(stored.revision));
-        let _pass = self.tenure.admit_write().await?;
+        let _pass = self.write_gate.admit_write().await?;
         let swap = self.place.swap(key, expect, mutation).await?;
         if let Swap::Committed(revision) = swap {
             self.reader.note_commit(key, value, revision);
@@ -182,7 +182,7 @@ impl Site {
             (Action::Keep, Some(seen)) => return Ok(Plan::Unwritten(Outcome::Updated(seen))),
             (Action::Remove, Some(seen)) => (Mutation::Delete, Answer::Known(seen), Outcome::Removed),
             (Action::Put(content, ttl), seen) => {
-                let limits = &self.allowance.limits;
+                let limits = &self.quota.limits;
                 bounds::check_depth(limits, &content, [seen.as_ref(), current.map(|stored| &stored.decoded.object)])?;
                 let mut draft = codec.draft(content, current.map(|stored| &stored.decoded)).await?;
                 let is_terminating = draft.is_terminating();

@@ -6,11 +6,11 @@ use std::sync::{Arc, OnceLock};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::bookmarks::{BookmarkPlan, Bookmarks};
-use super::interest::Interest;
+use super::filter_hint::FilterHint;
 use super::list::{ListStart, Listing, PageLimit};
 use super::place::Place;
 use super::reader::{Feed, Held, Sides, Step, Transition};
-use super::{Query, Site, Tenure};
+use super::{BoundStore, Query, WriteGate};
 use crate::backend::Revision;
 use crate::codec::Form;
 use crate::object::{Freshness, Object, ResourceVersion, Status};
@@ -47,7 +47,7 @@ pub struct Batch {
 
 pub struct Watch {
     place: Arc<Place>,
-    tenure: Tenure,
+    write_gate: WriteGate,
     /// Kept from batch to batch, so that it joins the waiters only once.
     end_of_tenure: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     query: Query,
@@ -69,7 +69,7 @@ pub struct WatchExtras {
     pub previous: bool,
 }
 
-impl Site {
+impl BoundStore {
     pub async fn watch(&self, query: Query, start: WatchStart, extras: WatchExtras) -> Result<Watch, Status> {
         let (initial, after) = match start {
             WatchStart::After(version) => (None, Some(self.place.revision_here(version)?)),
@@ -81,12 +81,12 @@ impl Site {
                 ((mark_end || listing.remaining() > 0).then(|| (Box::new(listing), mark_end)), Some(revision))
             }
         };
-        let interest = Interest::of(&query, &self.place.codec);
-        let (through, feed) = self.reader.follow(self.place.keys.range(&query.extent), after, &interest).await?;
-        let bookmarks = extras.bookmarks.map(|plan| Bookmarks::new(plan, self.tenure.bookmark_groups().clone()));
+        let hint = FilterHint::of(&query, &self.place.codec);
+        let (through, feed) = self.reader.follow(self.place.keys.range(&query.key_scope), after, &hint).await?;
+        let bookmarks = extras.bookmarks.map(|plan| Bookmarks::new(plan, self.write_gate.bookmark_groups().clone()));
         Ok(Watch {
             place: self.place.clone(),
-            tenure: self.tenure.clone(),
+            write_gate: self.write_gate.clone(),
             end_of_tenure: None,
             query,
             initial,
@@ -116,7 +116,7 @@ impl Watch {
     pub async fn next(&mut self) -> Result<Batch, Status> {
         const ENDED: &str =
             "the resource's definition, keys or place have changed; resume the watch from its last version";
-        let mut end = self.end_of_tenure.take().unwrap_or_else(|| Box::pin(self.tenure.end_of_watches()));
+        let mut end = self.end_of_tenure.take().unwrap_or_else(|| Box::pin(self.write_gate.end_of_watches()));
         let batch = tokio::select! {
             biased;
             () = &mut end => return Err(Status::unavailable(ENDED)),

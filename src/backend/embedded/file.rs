@@ -12,10 +12,10 @@ use parking_lot::RwLock;
 use redb::backends::{FileBackend, InMemoryBackend};
 use redb::{Builder, Database, DatabaseError, ReadTransaction, ReadableDatabase};
 
-use super::anchor::Anchor;
+use super::atomic_file::{self, AtomicFile};
+use super::file_identity::FileIdentity;
 use super::format::{self, Fault};
 use super::overlay::Overlay;
-use super::staged::{self, Staged};
 use super::{damage, migrate};
 use crate::backend::Error;
 
@@ -46,7 +46,7 @@ pub struct DataFile {
     pub path: PathBuf,
     access: Access,
     /// `None` if nothing is written to it.
-    anchor: Option<Anchor>,
+    file_identity: Option<FileIdentity>,
     /// The database, or why it is not open. Transactions hold the read lock, so only a [`Snapshot`] outlives a release.
     open: RwLock<Result<Open, Error>>,
     reopenings: AtomicU64,
@@ -74,7 +74,7 @@ impl DataFile {
             create(&path).map_err(|error| format!("cannot create {name}: {error}"))?;
         }
         let open = open_somehow(&path, &access).map_err(|error| error.to_string())?;
-        if let (Access::Write(_), Ok(leftover)) = (&access, staged::sibling(&path, COPY_SUFFIX)) {
+        if let (Access::Write(_), Ok(leftover)) = (&access, atomic_file::sibling(&path, COPY_SUFFIX)) {
             let _ = fs::remove_file(leftover);
         }
         match length {
@@ -84,14 +84,14 @@ impl DataFile {
             }
             _ => {}
         }
-        let anchor = is_written.then(|| Anchor::at(&path)).transpose();
-        let anchor = anchor.map_err(|error| format!("cannot open {name}: {error}"))?;
-        Ok(Self { path, access, anchor, open: RwLock::new(Ok(open)), reopenings: AtomicU64::new(0) })
+        let file_identity = is_written.then(|| FileIdentity::at(&path)).transpose();
+        let file_identity = file_identity.map_err(|error| format!("cannot open {name}: {error}"))?;
+        Ok(Self { path, access, file_identity, open: RwLock::new(Ok(open)), reopenings: AtomicU64::new(0) })
     }
 
     /// Fails while the next start would not find what is written now. Costs one `stat`.
     pub fn check_in_place(&self) -> Result<(), Error> {
-        self.anchor.as_ref().map_or(Ok(()), |anchor| anchor.check(&self.path))
+        self.file_identity.as_ref().map_or(Ok(()), |file_identity| file_identity.check(&self.path))
     }
 
     fn with<T>(&self, work: impl FnOnce(&Open) -> Result<T, Fault>) -> Result<T, Fault> {
@@ -137,24 +137,24 @@ impl DataFile {
         // The old handle holds the file's lock.
         *open = Err(self.closed());
         // A replacement may have failed at this step.
-        let named = if self.is_on_disk() { staged::sync_name(&self.path) } else { Ok(()) };
+        let named = if self.is_on_disk() { atomic_file::sync_name(&self.path) } else { Ok(()) };
         let named = named.map_err(|error| Error::Unavailable(self.describe(error)));
         *open = named.and_then(|()| open_somehow(&self.path, &self.access));
         self.reopenings.fetch_add(1, SeqCst);
     }
 
     /// An empty database beside the file.
-    pub fn stage(&self) -> Result<(Staged, Database), Fault> {
+    pub fn stage(&self) -> Result<(AtomicFile, Database), Fault> {
         let Access::Write(disk) = &self.access else { return Err(Fault::Refused(Error::ReadOnly)) };
-        let (staged, file) = Staged::with_suffix(&self.path, COPY_SUFFIX)?;
-        staged.inherit(&file)?;
-        Ok((staged, disk(&builder(), file)?))
+        let (atomic_file, file) = AtomicFile::with_suffix(&self.path, COPY_SUFFIX)?;
+        atomic_file.inherit(&file)?;
+        Ok((atomic_file, disk(&builder(), file)?))
     }
 
     /// Both must hold the same, so that a crash may leave either.
-    pub fn replace(&self, staged: Staged, database: Database) -> Result<(), Fault> {
-        self.anchor.as_ref().ok_or(Fault::Refused(Error::ReadOnly))?.pass_to(&staged)?;
-        let named = staged::sync_name(&self.path);
+    pub fn replace(&self, atomic_file: AtomicFile, database: Database) -> Result<(), Fault> {
+        self.file_identity.as_ref().ok_or(Fault::Refused(Error::ReadOnly))?.pass_to(&atomic_file)?;
+        let named = atomic_file::sync_name(&self.path);
         let new = match &named {
             Ok(()) => Ok(Open { database, full: None, retired: Arc::default() }),
             Err(error) => Err(Error::Unavailable(self.describe(error))),
@@ -210,7 +210,7 @@ pub fn create_directory_of(path: &Path) -> io::Result<()> {
     let Some(directory) = path.parent() else { return Ok(()) };
     let missing = directory.ancestors().take_while(|ancestor| !ancestor.exists()).count();
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-    directory.ancestors().take(missing).try_for_each(staged::sync_name)
+    directory.ancestors().take(missing).try_for_each(atomic_file::sync_name)
 }
 
 fn create(path: &Path) -> io::Result<()> {
@@ -219,7 +219,7 @@ fn create(path: &Path) -> io::Result<()> {
     }
     create_directory_of(path)?;
     OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)?;
-    staged::sync_name(path)
+    atomic_file::sync_name(path)
 }
 
 fn open_somehow(path: &Path, access: &Access) -> Result<Open, Error> {
@@ -307,5 +307,5 @@ fn lock_database(path: &Path, access: &Access, builder: &Builder) -> Result<Data
         Access::Read => builder.create_with_backend(Overlay::new(file.try_clone()?)?)?,
     };
     // The process that had the lock may have put another file in this one's place before it let go.
-    if staged::is_at(&file, path)? { Ok(database) } else { Err(redb::Error::DatabaseAlreadyOpen.into()) }
+    if atomic_file::is_at(&file, path)? { Ok(database) } else { Err(redb::Error::DatabaseAlreadyOpen.into()) }
 }

@@ -1,10 +1,11 @@
 //! The embedded backend: one redb file, for one process. A write is on the disk before it is answered or seen.
 
-mod anchor;
 mod archive;
+mod atomic_file;
 mod backup;
 mod damage;
 mod file;
+mod file_identity;
 mod format;
 mod migrate;
 mod overlay;
@@ -13,7 +14,6 @@ mod restore;
 mod rows;
 mod salvage;
 mod shrink;
-mod staged;
 mod succession;
 #[cfg(test)]
 mod tests;
@@ -31,16 +31,16 @@ use redb::ReadTransaction;
 use tokio::sync::{Semaphore, oneshot};
 
 pub use self::archive::{BackupHeader, looks_like_backup, verify_backup};
+pub use self::atomic_file::AtomicFile;
 pub use self::backup::Backup;
 use self::file::{Access, DataFile, Disk};
 use self::format::{Fault, Span};
 pub use self::restore::{NotRestored, Restore};
 pub use self::salvage::salvage;
-pub use self::staged::Staged;
 pub use self::succession::check_succession;
 use self::watch::{EmbeddedWatch, Tail};
 use self::writer::{Command, Reply, Writer};
-use super::{Backend, EndpointHealth, Error, KeyRange, Load, Mutation, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, BatchWrite, EndpointHealth, Error, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
 
 /// Above the largest `limits.objectBytes`, which the store enforces, so that whatever was stored can be marked as deleted.
 const MAX_WRITE_BYTES: usize = 12 << 20;
@@ -112,8 +112,8 @@ impl Backend for Embedded {
         self.submit(|reply| Command::Swap(write, reply)).await
     }
 
-    async fn load(&self, load: Load) -> Result<(), Error> {
-        self.submit(|reply| Command::Load(load, reply)).await
+    async fn load(&self, load: BatchWrite) -> Result<(), Error> {
+        self.submit(|reply| Command::BatchWrite(load, reply)).await
     }
 
     async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Error> {

@@ -10,9 +10,9 @@ use redb::backends::FileBackend;
 use redb::{Database, StorageBackend};
 
 use super::archive::{BackupHeader, Decoder, MAX_REVISION, Unfit, looks_like_backup};
+use super::atomic_file::{self, AtomicFile};
 use super::file::{self, Access, DataFile};
 use super::format::{self, DEADLINES, Fault, KEYS, STATE, Span, VALUES};
-use super::staged::{self, Staged};
 use super::timeline::Timeline;
 use crate::backend::Revision;
 
@@ -58,9 +58,9 @@ impl Restore<'_> {
         let revision = self.revision(&decoder.header, replaced.as_ref().map_or(0, |(_, latest)| *latest))?;
 
         file::create_directory_of(self.target).map_err(unwritable)?;
-        let (staged, file) = Staged::beside(self.target).map_err(unwritable)?;
+        let (atomic_file, file) = AtomicFile::beside(self.target).map_err(unwritable)?;
         if replaced.is_some() {
-            staged.inherit(&file).map_err(unwritable)?;
+            atomic_file.inherit(&file).map_err(unwritable)?;
         }
         let database = file::plain_disk(&file::builder(), file).map_err(unwritable)?;
         format::adopt(&database).map_err(unwritable)?;
@@ -73,8 +73,8 @@ impl Restore<'_> {
         }
         database.close().map_err(unwritable)?;
         match replaced {
-            Some(_lock) => staged.replace().map_err(unwritable)?,
-            None => staged.create().map_err(|error| match error.kind() {
+            Some(_lock) => atomic_file.replace().map_err(unwritable)?,
+            None => atomic_file.create().map_err(|error| match error.kind() {
                 ErrorKind::AlreadyExists => NotRestored::Exists,
                 _ => unwritable(error),
             })?,
@@ -117,7 +117,7 @@ impl Restore<'_> {
 fn lock(file: File, path: &Path) -> io::Result<Option<FileBackend>> {
     let lock = FileBackend::new(file.try_clone()?);
     let is_ours = lock.try_lock_range(Unbounded, Unbounded).map_err(|error| io::Error::other(error.to_string()))?;
-    Ok((is_ours && staged::is_at(&file, path)?).then_some(lock))
+    Ok((is_ours && atomic_file::is_at(&file, path)?).then_some(lock))
 }
 
 fn latest_of(path: &Path) -> Option<i64> {

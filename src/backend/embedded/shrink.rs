@@ -11,10 +11,10 @@ use std::time::Instant;
 
 use redb::{Database, Key, ReadTransaction, ReadableTable, ReadableTableMetadata, TableDefinition, Value};
 
+use super::atomic_file::AtomicFile;
 use super::damage;
 use super::file::DataFile;
 use super::format::{self, DEADLINES, Fault, KEYS, LOG, META, STATE, Span, VALUES};
-use super::staged::Staged;
 use crate::backend::Error;
 
 const LEAST_GAIN: u64 = 4 << 20;
@@ -95,7 +95,7 @@ impl Shrinker {
 
 struct Copy {
     database: Database,
-    staged: Staged,
+    atomic_file: AtomicFile,
     /// The latest revision that it holds.
     through: i64,
 }
@@ -111,8 +111,8 @@ impl Copy {
         }
         // A damaged key would be sorted into another place, and its own would show no trace of it.
         damage::check_rows(view, |_, _| go_on(stop))?;
-        let (staged, database) = file.stage()?;
-        let mut copy = Self { database, staged, through: Span::read(view)?.latest };
+        let (atomic_file, database) = file.stage()?;
+        let mut copy = Self { database, atomic_file, through: Span::read(view)?.latest };
         copy.table(view, META, stop)?;
         copy.table(view, STATE, stop)?;
         copy.table(view, KEYS, stop)?;
@@ -194,7 +194,7 @@ impl Copy {
     fn install(mut self, file: &DataFile) -> Result<(), Fault> {
         let (start, before) = (Instant::now(), file.size());
         file.view(|view| self.catch_up(view))?;
-        file.replace(self.staged, self.database)?;
+        file.replace(self.atomic_file, self.database)?;
         let (after, pause) = (file.size(), start.elapsed());
         tracing::info!(
             "{}",

@@ -9,7 +9,7 @@ use super::format::{self, ByKeyMut, DEADLINES, Fault, KEYS, LOG, STATE, Span, VA
 use super::rows::{KeyRow, LogRow};
 use super::shrink::CHANGE_BYTES;
 use super::timeline::RunId;
-use crate::backend::{Change, Error, Load, Mutation, Revision, Swap, Write};
+use crate::backend::{BatchWrite, Change, Error, Mutation, Revision, Swap, Write};
 
 /// Bounds on the housekeeping in one transaction, so that writes do not wait long behind it.
 const EXPIRE_KEYS: usize = 256;
@@ -79,14 +79,14 @@ impl<'t> Batch<'t> {
         Ok(Ok(Swap::Committed(Revision(self.span.latest))))
     }
 
-    pub fn load(&mut self, load: &Load) -> Result<Result<(), Error>, Fault> {
+    pub fn load(&mut self, load: &BatchWrite) -> Result<Result<(), Error>, Fault> {
         if !format::holds(&self.keys, Some(&load.guard))? {
             return Ok(Err(Error::Fenced));
         }
-        for (key, parcel) in &load.changes {
+        for (key, value) in &load.changes {
             let before = format::key(&self.keys, key)?;
-            match parcel {
-                Some(parcel) => self.change(key, before, Some(&parcel.value), self.deadline(parcel.ttl))?,
+            match value {
+                Some(value) => self.change(key, before, Some(&value.value), self.deadline(value.ttl))?,
                 None if before.is_none() => {}
                 None => self.change(key, before, None, 0)?,
             }

@@ -12,7 +12,7 @@ use super::shrink::Shrinker;
 use super::timeline::{IN_MEMORY, RunId};
 use super::watch::Tail;
 use super::write::Batch;
-use crate::backend::{Error, Load, Revision, Swap, Write};
+use crate::backend::{BatchWrite, Error, Revision, Swap, Write};
 
 const BATCH_BYTES: usize = 4 << 20;
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ const CHECKPOINT_DELAY: Duration = Duration::from_secs(1);
 
 pub enum Command {
     Swap(Write, Reply<Swap>),
-    Load(Load, Reply<()>),
+    BatchWrite(BatchWrite, Reply<()>),
     Compact(Revision, Reply<()>),
     /// A read has met an I/O error, after so many reopenings. The sender is dropped when it may try again.
     Reopen(u64, oneshot::Sender<()>),
@@ -53,7 +53,7 @@ impl<T> Reply<T> {
 #[derive(Default)]
 struct Work {
     swaps: Vec<(Write, Reply<Swap>)>,
-    loads: Vec<(Load, Reply<()>)>,
+    loads: Vec<(BatchWrite, Reply<()>)>,
     compactions: Vec<(Revision, Reply<()>)>,
     periodic_compaction: Option<Revision>,
     checkpoint: bool,
@@ -70,8 +70,8 @@ impl Work {
                     bytes += super::size(&write);
                     work.swaps.push((write, reply));
                 }
-                Command::Load(load, reply) => {
-                    bytes += load.changes.iter().flat_map(|(_, parcel)| parcel).map(|it| it.value.len()).sum::<usize>();
+                Command::BatchWrite(load, reply) => {
+                    bytes += load.changes.iter().flat_map(|(_, value)| value).map(|it| it.value.len()).sum::<usize>();
                     work.loads.push((load, reply));
                 }
                 Command::Compact(revision, reply) => work.compactions.push((revision, reply)),

@@ -14,8 +14,8 @@ use tokio::time::{sleep, timeout};
 
 use super::connect::Connector;
 use super::failure::Failure;
-use super::lineage::Lineage;
 use super::member::{Health, Member};
+use super::restore_detector::RestoreDetector;
 use super::{EtcdOptions, EtcdTls};
 use crate::backend::Error;
 
@@ -35,7 +35,7 @@ pub struct Cluster {
     current: AtomicUsize,
     pub warned_of_version: AtomicBool,
     pub failed_compactions: AtomicU64,
-    pub lineage: Lineage,
+    pub restores: RestoreDetector,
 }
 
 impl Cluster {
@@ -56,7 +56,7 @@ impl Cluster {
             current: AtomicUsize::new(0),
             warned_of_version: AtomicBool::new(false),
             failed_compactions: AtomicU64::new(0),
-            lineage: Lineage::default(),
+            restores: RestoreDetector::default(),
         })
     }
 

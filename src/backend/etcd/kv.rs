@@ -10,7 +10,7 @@ use super::cluster::Cluster;
 use super::failure::Failure;
 use super::lease;
 use crate::backend::{
-    Entry, Error, Expect, Guard, KeyRange, Load, Mutation, Page, Parcel, Read, Revision, Swap, Write,
+    BatchWrite, Entry, Error, Expect, Guard, KeyRange, Mutation, Page, Read, Revision, Swap, ValueWithTtl, Write,
 };
 
 pub async fn read(cluster: &Cluster, read: &Read) -> Result<Page, Error> {
@@ -51,7 +51,7 @@ async fn get_guarded(cluster: &Cluster, read: &Read, guard: &Guard) -> Result<(R
 /// A full etcd refuses every transaction. A key that has its old revision afterwards had it during the read.
 async fn get_then_check(cluster: &Cluster, read: &Read, guard: &Guard) -> Result<(Revision, PbRangeResponse), Error> {
     let outcome = get(cluster, read).await;
-    if modified(&get(cluster, &glance_at(guard)).await?.1) == guard.expect.modified() {
+    if modified(&get(cluster, &revision_of(guard)).await?.1) == guard.expect.modified() {
         outcome
     } else {
         Err(Error::Fenced)
@@ -60,7 +60,8 @@ async fn get_then_check(cluster: &Cluster, read: &Read, guard: &Guard) -> Result
 
 /// For reads of the latest state. Each has its own guard, so these are read beside them and compared here.
 pub async fn read_together(cluster: &Cluster, reads: &[Read]) -> Result<Vec<Result<Page, Error>>, Error> {
-    let guards: BTreeMap<_, _> = reads.iter().flat_map(|read| &read.guard).map(|it| (&it.key, glance_at(it))).collect();
+    let guards: BTreeMap<_, _> =
+        reads.iter().flat_map(|read| &read.guard).map(|it| (&it.key, revision_of(it))).collect();
     let txn = || Txn::new().and_then(Vec::from_iter(guards.values().chain(reads).map(operation)));
     let response = cluster
         .repeatable(|member| {
@@ -79,7 +80,7 @@ pub async fn read_together(cluster: &Cluster, reads: &[Read]) -> Result<Vec<Resu
     if pages.len() == reads.len() { Ok(pages) } else { Err(incomplete_answer()) }
 }
 
-fn glance_at(guard: &Guard) -> Read {
+fn revision_of(guard: &Guard) -> Read {
     Read { keys_only: true, ..Read::of(KeyRange::single(&guard.key)) }
 }
 
@@ -93,9 +94,9 @@ fn operation(read: &Read) -> TxnOp {
 }
 
 /// `leases` has an item for each change.
-pub async fn load(cluster: &Cluster, load: &Load, leases: &[Option<i64>]) -> Result<(), Failure> {
-    let change = |((key, parcel), lease): (&(Bytes, Option<Parcel>), &Option<i64>)| match parcel {
-        Some(parcel) => TxnOp::put(&key[..], &parcel.value[..], lease.map(|id| PutOptions::new().with_lease(id))),
+pub async fn load(cluster: &Cluster, load: &BatchWrite, leases: &[Option<i64>]) -> Result<(), Failure> {
+    let change = |((key, value), lease): (&(Bytes, Option<ValueWithTtl>), &Option<i64>)| match value {
+        Some(value) => TxnOp::put(&key[..], &value.value[..], lease.map(|id| PutOptions::new().with_lease(id))),
         None => TxnOp::delete(&key[..], None),
     };
     let txn = || {

@@ -4,12 +4,12 @@ mod cluster;
 mod compaction;
 mod connect;
 mod failure;
-mod glances;
 mod kv;
 mod lease;
-mod lineage;
 mod login;
 mod member;
+mod read_batcher;
+mod restore_detector;
 #[cfg(test)]
 mod tests;
 mod version;
@@ -28,10 +28,12 @@ use tokio_util::sync::CancellationToken;
 
 use self::cluster::Cluster;
 use self::failure::{Failure, is_denial};
-use self::glances::{Glances, is_glance};
 use self::lease::Leases;
 pub use self::login::EtcdLogin;
-use super::{Backend, EndpointHealth, Error, Gate, KeyRange, Load, Mutation, Page, Read, Revision, Swap, Watch, Write};
+use self::read_batcher::{ReadBatcher, is_batchable};
+use super::{
+    Backend, BatchWrite, EndpointHealth, Error, Gate, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EtcdOptions {
@@ -53,7 +55,7 @@ pub struct EtcdTls {
 pub struct Etcd {
     cluster: Arc<Cluster>,
     leases: Leases,
-    glances: Arc<Glances>,
+    batcher: Arc<ReadBatcher>,
     closed: CancellationToken,
 }
 
@@ -63,7 +65,7 @@ impl Etcd {
         let cluster = Arc::new(Cluster::new(&options)?);
         let closed = CancellationToken::new();
         tokio::spawn(closed.clone().run_until_cancelled_owned(cluster.clone().monitor()));
-        Ok(Self { leases: Leases::new(cluster.clone()), glances: Glances::new(cluster.clone()), cluster, closed })
+        Ok(Self { leases: Leases::new(cluster.clone()), batcher: ReadBatcher::new(cluster.clone()), cluster, closed })
     }
 
     /// Takes turns with the cluster's other users, whenever the gate allows it.
@@ -94,7 +96,7 @@ impl Drop for Etcd {
 #[async_trait]
 impl Backend for Etcd {
     async fn read(&self, read: Read) -> Result<Page, Error> {
-        if is_glance(&read) { self.glances.read(read).await } else { kv::read(&self.cluster, &read).await }
+        if is_batchable(&read) { self.batcher.read(read).await } else { kv::read(&self.cluster, &read).await }
     }
 
     async fn swap(&self, write: Write) -> Result<Swap, Error> {
@@ -106,9 +108,9 @@ impl Backend for Etcd {
         }
     }
 
-    async fn load(&self, load: Load) -> Result<(), Error> {
-        let lease = |(_, parcel): &(_, Option<super::Parcel>)| {
-            let grant = parcel.as_ref().and_then(|it| it.ttl).map(|ttl| self.leases.take_exact(ttl));
+    async fn load(&self, load: BatchWrite) -> Result<(), Error> {
+        let lease = |(_, value): &(_, Option<super::ValueWithTtl>)| {
+            let grant = value.as_ref().and_then(|it| it.ttl).map(|ttl| self.leases.take_exact(ttl));
             OptionFuture::from(grant).map(Option::transpose)
         };
         let leases = try_join_all(load.changes.iter().map(lease).collect::<Vec<_>>()).await?;

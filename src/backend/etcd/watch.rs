@@ -20,8 +20,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::cluster::Cluster;
 use super::kv;
-use super::lineage::{Era, Lineage, Sighting};
 use super::member::Member;
+use super::restore_detector::{History, RestoreDetector, Sample};
 use super::version::Version;
 use crate::backend::{Change, Error, KeyRange, Revision, Update, Watch};
 
@@ -81,7 +81,7 @@ pub async fn start(
     if session.latest < after {
         return Err(Error::FutureRevision);
     }
-    if after.0 < session.era.floor {
+    if after.0 < session.history.floor {
         return Err(session.restored());
     }
     let (sender, queue) = mpsc::unbounded_channel();
@@ -91,7 +91,7 @@ pub async fn start(
         range,
         delivered: after,
         reached: session.latest,
-        era: session.era.number,
+        history: session.history.number,
         queue: sender,
         room: Arc::new(Semaphore::new(QUEUE_BYTES as usize)),
         progress: progress.clone(),
@@ -110,12 +110,12 @@ struct Session {
     version: Version,
     /// The cluster's revision just before the stream was opened.
     latest: Revision,
-    era: Era,
+    history: History,
 }
 
 impl Session {
     async fn open(cluster: &Cluster, range: &KeyRange, after: Revision) -> Result<Self, Error> {
-        let session = cluster.repeatable(|member| Self::open_on(member, &cluster.lineage, range, after)).await?;
+        let session = cluster.repeatable(|member| Self::open_on(member, &cluster.restores, range, after)).await?;
         if !session.version.is_advised() && !cluster.warned_of_version.swap(true, Relaxed) {
             tracing::warn!(
                 "etcd at {} is of a release that can answer with stale data; use 3.4.42, 3.5.28, 3.6.9 or later",
@@ -134,7 +134,7 @@ impl Session {
 
     async fn open_on(
         member: &Arc<Member>,
-        lineage: &Lineage,
+        restores: &RestoreDetector,
         range: &KeyRange,
         after: Revision,
     ) -> Result<Self, etcd_client::Error> {
@@ -143,13 +143,14 @@ impl Session {
             let response = member.kv().get(key, Some(GetOptions::new().with_count_only())).await?;
             Ok::<_, etcd_client::Error>(response.0.header.unwrap_or_default())
         };
-        let known = lineage.era();
+        let known = restores.history();
         let (first, status, last) = (head().await?, member.status().await?.map(|status| status.0), head().await?);
         // A proxy may have asked another member, and an imitation of etcd has no raft log.
         let own = status.as_ref().filter(|it| it.header.as_ref().is_some_and(|it| it.member_id == first.member_id));
         let raft_index = own.and_then(|status| i64::try_from(status.raft_index).ok()).filter(|index| *index > 0);
         let (before, latest) = (Revision(first.revision), Revision(last.revision));
-        let era = lineage.observe(known, Sighting { cluster_id: first.cluster_id, before, raft_index, after: latest });
+        let history =
+            restores.observe(known, Sample { cluster_id: first.cluster_id, before, raft_index, after: latest });
         let version = Version::parse(status.as_ref().map_or("unknown", |status| status.version.as_str()));
         // Starting one revision early turns a deletion that compaction would hide into an error.
         let start = after.0.saturating_add(version.keeps_every_event().into()).max(1);
@@ -160,7 +161,7 @@ impl Session {
         let mut stream = client.watch(key, Some(options)).await?;
         match stream.message().await? {
             Some(first) if first.created() && !first.canceled() => {
-                Ok(Self { member: member.clone(), stream, version, latest, era })
+                Ok(Self { member: member.clone(), stream, version, latest, history })
             }
             first => Err(etcd_client::Error::WatchError(first.map(|first| first.0.cancel_reason).unwrap_or_default())),
         }
@@ -192,7 +193,7 @@ struct Follower {
     delivered: Revision,
     /// The latest revision that the cluster is known to have had.
     reached: Revision,
-    era: u64,
+    history: u64,
     queue: mpsc::UnboundedSender<Queued>,
     room: Arc<Semaphore>,
     progress: Arc<Progress>,
@@ -235,7 +236,7 @@ impl Follower {
                 session => break session?,
             }
         };
-        if session.latest < self.reached || session.era.number != self.era {
+        if session.latest < self.reached || session.history.number != self.history {
             return Err(session.restored());
         }
         self.reached = session.latest;

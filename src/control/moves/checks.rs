@@ -2,8 +2,8 @@
 
 use crate::backend::{Expect, KeyRange, Read, Revision};
 use crate::control::Access;
-use crate::control::displacement::stored_objects;
 use crate::control::placement::{Atlas, Fence, Location, Party, Seen, Spot, taken};
+use crate::control::reload_checks::stored_objects;
 use crate::object::{Reason, Status};
 
 const PAGE: usize = 5000;

@@ -11,7 +11,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::changes::Changes;
-use crate::backend::{Entry, Error, Guard, KeyRange, Load, Parcel, Read};
+use crate::backend::{BatchWrite, Entry, Error, Guard, KeyRange, Read, ValueWithTtl};
 use crate::control::placement::Spot;
 use crate::object::{Reason, Status};
 use crate::store::{Transfer, backend_status};
@@ -28,7 +28,7 @@ const CHANGED_AT_ONCE: usize = 256;
 /// Decoding so many takes about as long as a call, which should not wait longer for the thread.
 const YIELD_EVERY: usize = 16;
 
-type Change = (Bytes, Option<Parcel>);
+type Change = (Bytes, Option<ValueWithTtl>);
 
 /// A key with its value and the time that it has left.
 struct Held {
@@ -130,7 +130,7 @@ impl Copier<'_> {
         let carried = self.transfer.carry(&original.entry).await?;
         self.outdated.fetch_add((pass == Pass::Copy && carried.is_outdated).into(), Relaxed);
         let is_same = copy.is_some_and(|copy| self.transfer.holds(&copy.entry, &carried.value));
-        Ok((!is_same).then(|| (key.clone(), Some(Parcel { value: carried.value, ttl: original.ttl }))))
+        Ok((!is_same).then(|| (key.clone(), Some(ValueWithTtl { value: carried.value, ttl: original.ttl }))))
     }
 
     async fn settle(&self, pass: Pass, differing: Vec<Change>) -> Result<(), Status> {
@@ -158,7 +158,7 @@ impl Copier<'_> {
 
     async fn fetch(&self, key: &Bytes) -> Result<Change, Status> {
         let parcel = match read(self.source, KeyRange::single(key), 1).await?.0.pop() {
-            Some(Held { entry, ttl }) => Some(Parcel { value: self.transfer.carry(&entry).await?.value, ttl }),
+            Some(Held { entry, ttl }) => Some(ValueWithTtl { value: self.transfer.carry(&entry).await?.value, ttl }),
             None => None,
         };
         self.note_ttl(key, parcel.as_ref().and_then(|it| it.ttl));
@@ -194,19 +194,19 @@ async fn read(spot: &Spot, range: KeyRange, limit: usize) -> Result<(Vec<Held>, 
 
 /// After an error nothing more may be written under this guard, since a load in doubt could still land on top.
 pub async fn load(spot: &Spot, guard: &Guard, changes: Vec<Change>) -> Result<(), Status> {
-    let (mut loads, mut bytes) = (Vec::<Load>::new(), 0);
+    let (mut loads, mut bytes) = (Vec::<BatchWrite>::new(), 0);
     for change in changes {
         let size = change.0.len() + change.1.as_ref().map_or(0, |parcel| parcel.value.len());
         bytes += size;
-        match loads.last_mut().filter(|load| load.changes.len() < Load::MAX_CHANGES && bytes <= LOAD_BYTES) {
+        match loads.last_mut().filter(|load| load.changes.len() < BatchWrite::MAX_CHANGES && bytes <= LOAD_BYTES) {
             Some(load) => load.changes.push(change),
             None => {
-                loads.push(Load { changes: vec![change], guard: guard.clone() });
+                loads.push(BatchWrite { changes: vec![change], guard: guard.clone() });
                 bytes = size;
             }
         }
     }
-    let write = async |load: Load| {
+    let write = async |load: BatchWrite| {
         let largest = load.changes.iter().max_by_key(|(_, parcel)| parcel.as_ref().map(|it| it.value.len()));
         let key = largest.map(|(key, _)| key.clone()).unwrap_or_default();
         spot.shelf.backend.load(load).await.map_err(|error| match error {

@@ -18,8 +18,8 @@ pub use self::checks::Consent;
 use self::checks::Work;
 use self::turn::Turn;
 use super::Control;
-use super::displacement::stored_objects;
 use super::placement::{Atlas, Found, Heir, Location, Party, Spot};
+use super::reload_checks::stored_objects;
 use crate::object::{GroupResource, Reason, Status};
 
 const ATTEMPTS: usize = 3;

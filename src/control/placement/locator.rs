@@ -138,8 +138,7 @@ impl PartyLocator {
 
     fn describe(&self, atlas: &Atlas, found: Found, admits: Intent) -> Berth {
         let route = atlas.route_at(&self.party, found.spot());
-        let (backend, allowance) =
-            (found.spot().shelf.backend.clone(), atlas.control.clusters.allowance(&route.cluster.value));
+        let (backend, quota) = (found.spot().shelf.backend.clone(), atlas.control.clusters.quota(&route.cluster.value));
         let unrecorded = Guard { key: atlas.directory.key(self.party.anchor()).into(), expect: Expect::Absent };
         let (offset, since, guard, unclaimed) = match found {
             Found::Placed(Post { home, guard, .. }) => (home.offset, home.since, guard, None),
@@ -160,6 +159,6 @@ impl PartyLocator {
         let clusters = &atlas.control.clusters;
         let kube_apiserver = (clusters.access == Access::SharedWithKubeApiserver)
             .then(|| clusters.kube_apiservers.using(route.cluster.value.clone(), route.directory()));
-        Berth { kube_apiserver, route, backend, allowance, offset, since, guard, unclaimed, admits }
+        Berth { kube_apiserver, route, backend, quota, offset, since, guard, unclaimed, admits }
     }
 }

@@ -142,7 +142,7 @@ impl Control {
 
     fn note_new_placement(&self, name: &GroupResource) {
         // A cohabitant may have come apart from the others, or have joined them.
-        self.published.load().registries.write().remove(&name.to_string());
+        self.active.load().registries.write().remove(&name.to_string());
         for seat in self.placements.seats.lock().get(name).into_iter().flatten().filter_map(Weak::upgrade) {
             tokio::spawn(async move { seat.check().await });
         }

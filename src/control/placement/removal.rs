@@ -9,7 +9,7 @@ use super::records::{Fence, Home, Placement};
 use super::shelf::Seen;
 use crate::config::Snapshot;
 use crate::control::Control;
-use crate::control::displacement;
+use crate::control::reload_checks;
 use crate::object::{GroupResource, Status};
 use crate::routing::Cluster;
 
@@ -24,7 +24,7 @@ impl Control {
         if read().await.is_none() {
             return Ok(());
         }
-        let Ok(inherited) = timeout(displacement::PATIENCE, atlas.inherit()).await else { return Ok(()) };
+        let Ok(inherited) = timeout(reload_checks::PATIENCE, atlas.inherit()).await else { return Ok(()) };
         if let Err(error) = inherited {
             tracing::warn!("resources are unavailable for now: {error}");
             return Ok(());
@@ -40,7 +40,7 @@ impl Control {
                     false => atlas.reach(home).await.ok()?.is_none().then(|| home.clone()),
                 }
             };
-            let lost = timeout(displacement::PATIENCE, lost).await.ok().flatten();
+            let lost = timeout(reload_checks::PATIENCE, lost).await.ok().flatten();
             let (is_lost, home) = (lost.is_some(), lost.as_ref().unwrap_or(home));
             let is_named = abandoned.contains(&name.to_string());
             if !is_lost && !is_named {
@@ -100,7 +100,7 @@ impl Control {
         let unknown = |why: &dyn std::fmt::Display| {
             format!("cluster {} would be removed, and may have objects: {why}", removed.name)
         };
-        match timeout(displacement::PATIENCE, check).await {
+        match timeout(reload_checks::PATIENCE, check).await {
             Ok(outcome) => outcome.map_err(|error| unknown(&error))?,
             Err(_) => Err(unknown(&"a cluster does not answer")),
         }
@@ -111,7 +111,7 @@ fn still_holds(cluster: &Cluster, name: &GroupResource, count: u64) -> String {
     format!(
         "cluster {} would be removed, but {name} has {} there: keep it under `clusters` until `stowage move {name}` is done",
         cluster.name,
-        displacement::stored_objects(count)
+        reload_checks::stored_objects(count)
     )
 }
 

@@ -26,7 +26,7 @@ use requests::Requests;
 use traces::Traces;
 
 /// Outlasts the calls, so that probes and scrapes are answered during a drain. Dropping it stops it, without waiting.
-pub struct Observatory {
+pub struct Telemetry {
     pub health: Arc<Health>,
     control: Arc<Control>,
     requests: Arc<Requests>,
@@ -35,7 +35,7 @@ pub struct Observatory {
     stop: DropGuard,
 }
 
-impl Observatory {
+impl Telemetry {
     /// Calls are measured only if there will be someone to read the metrics.
     pub fn start(control: &Arc<Control>, is_scraped: bool) -> Result<Self, String> {
         let traces = Traces::start(&control.snapshot().server.operations.tracing)?;

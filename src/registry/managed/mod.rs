@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 pub(super) use scale::{lend_to_scale, take_from_scale};
 
-use super::Endpoint;
+use super::ResourceHandler;
 use super::subresource::Facet;
 use crate::object::json::{self, Map, Value};
 use crate::object::{Status, meta};
@@ -22,7 +22,7 @@ use entries::{Entries, Entry, MANAGED_FIELDS, Operation};
 
 /// One manager's write, through one facet.
 pub(super) struct Writer<'a> {
-    pub endpoint: &'a Endpoint,
+    pub endpoint: &'a ResourceHandler,
     pub facet: Facet<'a>,
     pub manager: &'a str,
     pub now: Timestamp,

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::entries::{self, Entries, Entry, FIELDS, Identity};
 use crate::object::json::{self, Map, Value};
-use crate::registry::Endpoint;
+use crate::registry::ResourceHandler;
 use crate::schema::fields::FieldSet;
 
 pub const API_VERSION: &str = "autoscaling/v1";
@@ -19,7 +19,7 @@ pub fn replicas_only(scale: &Map) -> Map {
 }
 
 /// Gives the Scale an entry for each manager that owns the replicas of `parent`, at its own version's path.
-pub fn lend_to_scale(endpoint: &Endpoint, parent: &Map, scale: &mut Map) {
+pub fn lend_to_scale(endpoint: &ResourceHandler, parent: &Map, scale: &mut Map) {
     let lend = |entry: &Map| {
         let form = endpoint.form_of(json::text(entry, "apiVersion"))?;
         FieldSet::holds(entry.get(FIELDS)?.as_object()?, &form.version().scale.as_ref()?.spec_replicas).then(|| {
@@ -41,7 +41,7 @@ pub fn lend_to_scale(endpoint: &Endpoint, parent: &Map, scale: &mut Map) {
 }
 
 /// Makes the owners of the Scale's replicas those of the replicas of `parent`.
-pub fn take_from_scale(endpoint: &Endpoint, scale: &Map, parent: &mut Map) {
+pub fn take_from_scale(endpoint: &ResourceHandler, scale: &Map, parent: &mut Map) {
     let form = endpoint.form();
     let Some(paths) = &form.version().scale else { return };
     let returned = Entries::read(entries::of(scale).cloned()).unwrap_or_default();

@@ -6,7 +6,7 @@ use super::View;
 use super::cell::ColumnType;
 use crate::catalog;
 use crate::object::json;
-use crate::registry::Endpoint;
+use crate::registry::ResourceHandler;
 use crate::schema::jsonpath::JsonPath;
 
 pub struct Column {
@@ -36,7 +36,7 @@ impl Column {
     }
 }
 
-impl Endpoint {
+impl ResourceHandler {
     /// None unless the view is a table.
     pub fn columns(&self, view: View, subresource: &str) -> Vec<Column> {
         let age =

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 pub use column::Column;
 pub use table::{Heading, Position, RowObject, Table};
 
-use super::Endpoint;
+use super::ResourceHandler;
 
 use crate::object::Object;
 use crate::object::json::scan;
@@ -58,7 +58,7 @@ impl View {
     }
 }
 
-impl Endpoint {
+impl ResourceHandler {
     /// The API version and the kind of a list.
     pub fn list_type(&self, view: View) -> (&str, &str) {
         match view {

@@ -9,11 +9,11 @@ use futures::future::BoxFuture;
 use tokio::time::timeout;
 
 use super::Cache;
-use super::live::Live;
+use super::state::CacheState;
 use super::watchers::{End, Inbox};
 use crate::backend::{KeyRange, Revision};
 use crate::object::Status;
-use crate::store::interest::Interest;
+use crate::store::filter_hint::FilterHint;
 use crate::store::reader::{Feed, Reader, Step};
 
 /// How often a watcher on the backend looks whether it can join the cache.
@@ -22,7 +22,7 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 pub struct CacheFeed {
     pub cache: Arc<Cache>,
     pub range: KeyRange,
-    pub interest: Interest,
+    pub hint: FilterHint,
     /// Everything up to here has been handed out.
     pub position: Revision,
     pub source: Source,
@@ -36,13 +36,13 @@ pub enum Source {
 }
 
 pub struct Subscription {
-    live: Arc<Live>,
+    live: Arc<CacheState>,
     inbox: Arc<Inbox>,
 }
 
 impl Subscription {
-    pub fn to(live: Arc<Live>, range: &KeyRange, interest: &Interest, after: Revision) -> Option<Self> {
-        Some(Self { inbox: live.subscribe(range, interest, after)?, live })
+    pub fn to(live: Arc<CacheState>, range: &KeyRange, hint: &FilterHint, after: Revision) -> Option<Self> {
+        Some(Self { inbox: live.subscribe(range, hint, after)?, live })
     }
 
     async fn next(&self) -> Result<Step, End> {
@@ -72,7 +72,7 @@ impl Feed for CacheFeed {
                     Err(End::Detached) => {
                         self.position = self.position.max(subscription.live.through());
                         let (direct, range, after) = (self.cache.direct(), self.range.clone(), Some(self.position));
-                        let follow = async move { Ok(direct.follow(range, after, &Interest::default()).await?.1) };
+                        let follow = async move { Ok(direct.follow(range, after, &FilterHint::default()).await?.1) };
                         self.source = Source::Detached(follow.boxed());
                     }
                 },
@@ -85,8 +85,7 @@ impl Feed for CacheFeed {
                     if let Some(live) = self.cache.live() {
                         if live.through() < self.position {
                             live.progress_wanted.notify_one();
-                        } else if let Some(joined) = Subscription::to(live, &self.range, &self.interest, self.position)
-                        {
+                        } else if let Some(joined) = Subscription::to(live, &self.range, &self.hint, self.position) {
                             self.source = Source::Cache(joined);
                             continue;
                         }

@@ -2,10 +2,10 @@
 
 mod budget;
 mod feed;
-mod keeper;
-mod live;
+mod freshness;
 mod objects;
-mod proof;
+mod reflector;
+mod state;
 mod watchers;
 
 use std::sync::Arc;
@@ -21,13 +21,13 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::direct::Direct;
-use super::interest::Interest;
+use super::filter_hint::FilterHint;
 use super::place::Place;
 use super::reader::{Feed, Held, Reader, Scan};
 use crate::backend::{KeyRange, Revision};
 use crate::object::{Freshness, Status};
 use feed::{CacheFeed, Source, Subscription};
-use live::Live;
+use state::CacheState;
 
 /// How long a whole list or a watch waits for the cache to fill, before it goes to the backend by itself.
 const FILL_PATIENCE: Duration = Duration::from_secs(5);
@@ -48,7 +48,7 @@ enum Phase {
         until: Instant,
     },
     Filling,
-    Live(Arc<Live>),
+    CacheState(Arc<CacheState>),
 }
 
 impl Cache {
@@ -68,10 +68,10 @@ impl Cache {
     }
 
     /// Starts the cache if it is time to, but does not wait for it.
-    fn live(&self) -> Option<Arc<Live>> {
+    fn live(&self) -> Option<Arc<CacheState>> {
         let is_due = |phase: &Phase| matches!(phase, Phase::Cold { until } if *until <= Instant::now());
         match &*self.phase.borrow() {
-            Phase::Live(live) => return Some(live.clone()),
+            Phase::CacheState(live) => return Some(live.clone()),
             phase if !is_due(phase) => return None,
             _ => {}
         }
@@ -79,13 +79,13 @@ impl Cache {
         if self.phase.send_if_modified(start) {
             // An earlier write may be of a state that the backend has lost, and the new list has all that it has not.
             self.last_written.store(0, Relaxed);
-            let keeper = keeper::keep(self.place.clone(), self.budget.clone(), self.phase.clone());
+            let keeper = reflector::keep(self.place.clone(), self.budget.clone(), self.phase.clone());
             tokio::spawn(self.stop.token().clone().run_until_cancelled_owned(keeper));
         }
         None
     }
 
-    async fn filled(&self) -> Option<Arc<Live>> {
+    async fn filled(&self) -> Option<Arc<CacheState>> {
         if let Some(live) = self.live() {
             return Some(live);
         }
@@ -95,7 +95,7 @@ impl Cache {
     }
 
     /// Where a watch starts, if that is a revision which the backend has reached and not compacted.
-    async fn start_of_watch(&self, live: &Live, after: Option<Revision>) -> Result<Option<Revision>, Status> {
+    async fn start_of_watch(&self, live: &CacheState, after: Option<Revision>) -> Result<Option<Revision>, Status> {
         Ok(match after {
             None => Some(self.place.latest().await?),
             Some(after) if after == live.through() || self.is_kept(after).await => Some(after),
@@ -120,41 +120,39 @@ impl Reader for Arc<Cache> {
         range: KeyRange,
         freshness: Freshness,
         expected: Option<usize>,
-        interest: &Interest,
+        hint: &FilterHint,
     ) -> Result<Box<dyn Scan>, Status> {
         let live = if expected.is_some() { self.live() } else { self.filled().await };
         if let Some(live) = live
-            && let Some((objects, revision)) = self.proven_snapshot(&live, &range, freshness, interest.is_paged).await?
+            && let Some((objects, revision)) = self.proven_snapshot(&live, &range, freshness, hint.is_paged).await?
         {
-            return Ok(objects.scan(&range, revision, interest.labels, expected));
+            return Ok(objects.scan(&range, revision, hint.labels, expected));
         }
-        self.direct().scan(range, freshness, expected, interest).await
+        self.direct().scan(range, freshness, expected, hint).await
     }
 
     async fn follow(
         &self,
         range: KeyRange,
         after: Option<Revision>,
-        interest: &Interest,
+        hint: &FilterHint,
     ) -> Result<(Revision, Box<dyn Feed>), Status> {
         let mut joined = None;
         if let Some(live) = self.filled().await
             && let Some(start) = self.start_of_watch(&live, after).await?
         {
-            joined = Subscription::to(live, &range, interest, start).map(|joined| (start, Source::Cache(joined)));
+            joined = Subscription::to(live, &range, hint, start).map(|joined| (start, Source::Cache(joined)));
         } else if self.live().is_some() {
             // The backend is about to refuse it, and the cache must not step in.
-            return self.direct().follow(range, after, interest).await;
+            return self.direct().follow(range, after, hint).await;
         }
         let (position, source) = match joined {
             Some(joined) => joined,
-            None => self
-                .direct()
-                .follow(range.clone(), after, interest)
-                .await
-                .map(|(at, feed)| (at, Source::Backend(feed)))?,
+            None => {
+                self.direct().follow(range.clone(), after, hint).await.map(|(at, feed)| (at, Source::Backend(feed)))?
+            }
         };
-        Ok((position, Box::new(CacheFeed { cache: self.clone(), range, interest: interest.clone(), position, source })))
+        Ok((position, Box::new(CacheFeed { cache: self.clone(), range, hint: hint.clone(), position, source })))
     }
 
     fn guess(&self, key: &Bytes) -> Option<Option<Held>> {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use crate::backend::{KeyRange, Revision};
 use crate::object::Status;
-use crate::store::interest::LabelBits;
+use crate::store::filter_hint::LabelBits;
 use crate::store::reader::{Held, Scan};
 
 const CHUNK: usize = 256;

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use crate::backend::Revision;
 use crate::object::{Reason, Status};
-use crate::store::interest::Probe;
+use crate::store::filter_hint::Probe;
 use crate::store::reader::{Step, Transition};
 
 /// How far a watcher may fall behind. Watchers share what they wait for, so this is also what they can all hold back.

@@ -6,12 +6,12 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 /// Only its owner can read it. Dropping it removes what has not been put in place.
-pub struct Staged {
+pub struct AtomicFile {
     path: PathBuf,
     target: PathBuf,
 }
 
-impl Staged {
+impl AtomicFile {
     pub fn beside(target: &Path) -> io::Result<(Self, File)> {
         Self::with_suffix(target, &format!("{:08x}.partial", rand::random::<u32>()))
     }
@@ -60,7 +60,7 @@ impl Staged {
     }
 }
 
-impl Drop for Staged {
+impl Drop for AtomicFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use super::objects::{self, Objects};
 use super::watchers::{End, Inbox, Watchers};
 use crate::backend::{Change, Entry, KeyRange, Revision};
-use crate::store::interest::Interest;
+use crate::store::filter_hint::FilterHint;
 use crate::store::place::Place;
 use crate::store::reader::{Held, Transition};
 
@@ -22,7 +22,7 @@ const RECORD_BYTES: usize = 400;
 const MAX_ANNOUNCED: usize = 256;
 const MAX_ANNOUNCED_BYTES: usize = 64 << 10;
 
-pub struct Live {
+pub struct CacheState {
     state: Mutex<State>,
     /// Every change up to here has been applied, and is in the inboxes.
     through: AtomicI64,
@@ -62,7 +62,7 @@ impl Record {
 /// The watch has skipped something, as old releases of etcd can.
 pub struct Gap;
 
-impl Live {
+impl CacheState {
     pub fn new(objects: Objects, at: Revision) -> Self {
         let state = State {
             objects,
@@ -154,10 +154,10 @@ impl Live {
     }
 
     /// `None` if the history does not go back that far.
-    pub fn subscribe(&self, range: &KeyRange, interest: &Interest, after: Revision) -> Option<Arc<Inbox>> {
+    pub fn subscribe(&self, range: &KeyRange, hint: &FilterHint, after: Revision) -> Option<Arc<Inbox>> {
         let state = &mut *self.state.lock();
         let watchers = state.watchers.as_mut().filter(|_| after >= state.history_after)?;
-        let inbox = Inbox::new(range.start.clone(), interest.required.clone(), after);
+        let inbox = Inbox::new(range.start.clone(), hint.required.clone(), after);
         let seen = state.history.partition_point(|record| record.transition.revision <= after);
         for record in state.history.range(seen..).filter(|record| range.contains(&record.key)) {
             inbox.push(&record.transition, self.through());

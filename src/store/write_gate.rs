@@ -11,7 +11,7 @@ use crate::object::Status;
 
 /// Shared by the stores that follow one another in one place.
 #[derive(Clone, Default)]
-pub struct Tenure {
+pub struct WriteGate {
     gate: Arc<RwLock<()>>,
     is_vacated: Arc<AtomicBool>,
     /// One more at each renewal.
@@ -24,13 +24,13 @@ pub struct Tenure {
 }
 
 /// While it lives, no write of this process is under way in the place.
-pub struct Hold {
+pub struct WritePause {
     _gate: OwnedRwLockWriteGuard<()>,
 }
 
-impl Tenure {
-    pub async fn hold_writes(&self) -> Hold {
-        Hold { _gate: self.gate.clone().write_owned().await }
+impl WriteGate {
+    pub async fn hold_writes(&self) -> WritePause {
+        WritePause { _gate: self.gate.clone().write_owned().await }
     }
 
     /// The resource has left this place: watches end, and a request that was on its way writes nothing.

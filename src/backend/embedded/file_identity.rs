@@ -7,10 +7,10 @@ use std::path::Path;
 
 use parking_lot::Mutex;
 
-use super::staged::Staged;
+use super::atomic_file::AtomicFile;
 use crate::backend::Error;
 
-pub struct Anchor(Mutex<State>);
+pub struct FileIdentity(Mutex<State>);
 
 struct State {
     /// Its device and inode, which no other file can get while it is open.
@@ -22,7 +22,7 @@ fn identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
-impl Anchor {
+impl FileIdentity {
     pub fn at(path: &Path) -> io::Result<Self> {
         Ok(Self(Mutex::new(State { file: identity(&path.metadata()?), is_adrift: false })))
     }
@@ -54,7 +54,7 @@ impl Anchor {
     }
 
     /// Renames the copy over the file. No check comes between that and the change of identity.
-    pub fn pass_to(&self, copy: &Staged) -> io::Result<()> {
+    pub fn pass_to(&self, copy: &AtomicFile) -> io::Result<()> {
         let (file, mut state) = (identity(&copy.metadata()?), self.0.lock());
         copy.rename()?;
         state.file = file;

@@ -17,21 +17,21 @@ const MAX_READS: usize = 64;
 
 type Answer = oneshot::Sender<Result<Page, Error>>;
 
-pub struct Glances {
+pub struct ReadBatcher {
     cluster: Arc<Cluster>,
     /// `None` while no task is sending.
     waiting: Mutex<Option<Vec<(Read, Answer)>>>,
 }
 
 /// Whether a read is of one key as it is now, without its value.
-pub fn is_glance(read: &Read) -> bool {
+pub fn is_batchable(read: &Read) -> bool {
     (read.keys_only || read.limit == Some(0))
         && read.at.is_none()
         && !read.with_ttls
         && kv::bounds(&read.range).1.is_empty()
 }
 
-impl Glances {
+impl ReadBatcher {
     pub fn new(cluster: Arc<Cluster>) -> Arc<Self> {
         Arc::new(Self { cluster, waiting: Mutex::default() })
     }

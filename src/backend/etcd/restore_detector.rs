@@ -9,7 +9,7 @@ use crate::backend::Revision;
 
 /// What a member said in three calls: a linearizable read, its status, and another such read.
 #[derive(Clone, Copy)]
-pub struct Sighting {
+pub struct Sample {
     pub cluster_id: u64,
     pub before: Revision,
     /// `None` if the member does not tell.
@@ -19,7 +19,7 @@ pub struct Sighting {
 
 /// One unbroken history, as far as it is known.
 #[derive(Clone, Copy, Default)]
-pub struct Era {
+pub struct History {
     /// How many restores have been noticed.
     pub number: u64,
     /// The revision at which the last one was noticed. Earlier ones may be of another history.
@@ -30,29 +30,29 @@ pub struct Era {
 }
 
 #[derive(Default)]
-pub struct Lineage(Mutex<Era>);
+pub struct RestoreDetector(Mutex<History>);
 
-impl Lineage {
-    pub fn era(&self) -> Era {
+impl RestoreDetector {
+    pub fn history(&self) -> History {
         *self.0.lock()
     }
 
     /// `known` is the era from before the first of the calls: what others have learnt since may be newer than they are.
-    pub fn observe(&self, known: Era, seen: Sighting) -> Era {
+    pub fn observe(&self, known: History, seen: Sample) -> History {
         let lead_over = |revision: Revision| seen.raft_index.map(|index| index.saturating_sub(revision.0));
         let is_restored = known.cluster_id.is_some_and(|id| id != seen.cluster_id)
             || seen.before.0 < known.reached
             || lead_over(seen.before).is_some_and(|most| Some(most) < known.least_lead);
-        let mut era = self.0.lock();
-        if era.number != known.number {
-            return *era;
+        let mut history = self.0.lock();
+        if history.number != known.number {
+            return *history;
         }
         if is_restored {
-            *era = Era { number: era.number + 1, floor: seen.before.0, ..Era::default() };
+            *history = History { number: history.number + 1, floor: seen.before.0, ..History::default() };
         }
-        era.cluster_id = Some(seen.cluster_id);
-        era.reached = era.reached.max(seen.after.0);
-        era.least_lead = era.least_lead.max(lead_over(seen.after));
-        *era
+        history.cluster_id = Some(seen.cluster_id);
+        history.reached = history.reached.max(seen.after.0);
+        history.least_lead = history.least_lead.max(lead_over(seen.after));
+        *history
     }
 }

@@ -9,7 +9,7 @@ use super::place::Place;
 use super::queue::Queues;
 use super::reader::Reader;
 use super::seat::Berth;
-use super::{Allowance, Budget, Extent, ObjectName, Stats, Tenure};
+use super::{Budget, ClusterQuota, KeyScope, ObjectName, Stats, WriteGate};
 use crate::backend::Read;
 use crate::codec::Form;
 use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
@@ -17,23 +17,23 @@ use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
 /// How many values the average size is estimated from.
 const SIZE_SAMPLE: usize = 64;
 
-pub struct Site {
-    pub(super) allowance: Arc<Allowance>,
+pub struct BoundStore {
+    pub(super) quota: Arc<ClusterQuota>,
     pub(super) place: Arc<Place>,
     pub(super) reader: Box<dyn Reader>,
     pub(super) ttl: Option<Duration>,
-    pub(super) tenure: Tenure,
+    pub(super) write_gate: WriteGate,
     pub(super) queues: Queues,
 }
 
-impl Site {
-    pub fn open(place: Arc<Place>, berth: &Berth, tenure: Tenure, budget: Option<Arc<Budget>>) -> Self {
+impl BoundStore {
+    pub fn open(place: Arc<Place>, berth: &Berth, write_gate: WriteGate, budget: Option<Arc<Budget>>) -> Self {
         let reader: Box<dyn Reader> = match budget {
             Some(budget) => Box::new(Cache::new(place.clone(), budget)),
             None => Box::new(Direct(place.clone())),
         };
-        let (allowance, ttl) = (berth.allowance.clone(), berth.route.ttl.value);
-        Self { allowance, reader, queues: Queues::default(), place, ttl, tenure }
+        let (quota, ttl) = (berth.quota.clone(), berth.route.ttl.value);
+        Self { quota, reader, queues: Queues::default(), place, ttl, write_gate }
     }
 
     /// Whether a call failed only because the objects are elsewhere now. It has then written nothing.
@@ -49,12 +49,13 @@ impl Site {
     }
 
     pub async fn count(&self) -> Result<u64, Status> {
-        Ok(self.place.read(Read { limit: Some(0), ..Read::of(self.place.keys.range(&Extent::All)) }).await?.count)
+        Ok(self.place.read(Read { limit: Some(0), ..Read::of(self.place.keys.range(&KeyScope::All)) }).await?.count)
     }
 
     pub async fn stats(&self) -> Result<Stats, Status> {
         let place = &self.place;
-        let sample = place.read(Read { limit: Some(SIZE_SAMPLE), ..Read::of(place.keys.range(&Extent::All)) }).await?;
+        let sample =
+            place.read(Read { limit: Some(SIZE_SAMPLE), ..Read::of(place.keys.range(&KeyScope::All)) }).await?;
         let compacted = place.backend.compacted().await.map_err(|error| place.status(error))?;
         let sampled_bytes: usize = sample.entries.iter().map(|entry| entry.value.len()).sum();
         let arrival = Some(place.since).filter(|since| since.0 > 0);

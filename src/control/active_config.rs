@@ -6,17 +6,17 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 
 use super::clusters::is_same_backend;
-use super::displacement::{can_stay, keeps_store};
 use super::placement::Party;
 use super::records::Home;
+use super::reload_checks::{can_stay, keeps_store};
 use super::{Control, stored};
 use crate::config::Snapshot;
 use crate::object::{GroupResource, Status};
 use crate::registry::Registry;
 use crate::routing::Route;
-use crate::store::{Store, Tenure};
+use crate::store::{Store, WriteGate};
 
-pub struct Published {
+pub struct ActiveConfig {
     pub snapshot: Arc<Snapshot>,
     /// Stored CRDs that are not in the catalog, and why.
     pub unusable: Vec<(GroupResource, String)>,
@@ -36,21 +36,21 @@ pub struct Opened {
 }
 
 impl Opened {
-    fn new(party: &Party, control: &Control, tenure: Tenure) -> Result<Self, Status> {
+    fn new(party: &Party, control: &Control, write_gate: WriteGate) -> Result<Self, Status> {
         let (route, clusters) = (party.route.clone(), &control.clusters);
         // The catalog has what matters of each CRD, and their text is large.
         let budget = clusters.budget.clone().filter(|_| !route.stored_as.value.name.is_crds());
-        let allowance = clusters.allowance(&route.cluster.value);
-        let store = Store::open(route.clone(), control.seat_for(party), tenure, budget, allowance)?;
+        let quota = clusters.quota(&route.cluster.value);
+        let store = Store::open(route.clone(), control.seat_for(party), write_gate, budget, quota)?;
         Ok(Self { store: Arc::new(store), route })
     }
 
     /// `None` if the next store has nothing to take over.
     fn successor(self, name: &GroupResource, [now, next]: [&Snapshot; 2], control: &Control) -> Option<Self> {
-        let tenure = self.store.tenure();
+        let write_gate = self.store.write_gate();
         let route = next.catalog.get(name).and_then(|_| next.route(name).ok());
         let Some(route) = route.filter(|route| route.requested.scope == self.route.requested.scope) else {
-            tenure.vacate();
+            write_gate.vacate();
             return None;
         };
         let actual = self.store.actual_route().unwrap_or_else(|| self.route.clone());
@@ -64,22 +64,22 @@ impl Opened {
             || *stored != self.route.stored_as.value.name
             || (is_rerouted && !can_stay([now, next], &self.route, &route))
         {
-            tenure.renewed();
+            write_gate.renewed();
             return None;
         }
-        let tenure = if !reads_alike {
-            tenure.renewed()
+        let write_gate = if !reads_alike {
+            write_gate.renewed()
         } else if is_rerouted || !route.writes_as(&self.route) {
-            tenure.clone()
+            write_gate.clone()
         } else {
             return Some(self);
         };
         let party = if stored == name { Party::of(route) } else { Party::alone(route) };
-        Self::new(&party, control, tenure).ok()
+        Self::new(&party, control, write_gate).ok()
     }
 }
 
-impl Published {
+impl ActiveConfig {
     pub fn new(snapshot: Snapshot, unusable: Vec<(GroupResource, String)>) -> Self {
         let stores = Mutex::new(Some(HashMap::new()));
         Self {
@@ -97,7 +97,7 @@ impl Published {
         let Some(stores) = stores.as_mut() else { return Ok(None) };
         let name = party.name();
         if !stores.contains_key(name) {
-            stores.insert(name.clone(), Opened::new(&party, control, Tenure::default())?);
+            stores.insert(name.clone(), Opened::new(&party, control, WriteGate::default())?);
         }
         Ok(stores.get(name).cloned())
     }
@@ -112,10 +112,10 @@ impl Published {
         let mut stores = self.stores.lock();
         let inherited = stores.take().into_iter().flatten().filter_map(|(name, opened)| {
             if stored::is_outdated(&opened.route, &next) {
-                opened.store.tenure().end_writes();
+                opened.store.write_gate().end_writes();
             }
             if stored::in_the_way(&next, &opened.route).is_some() {
-                opened.store.tenure().renewed();
+                opened.store.write_gate().renewed();
                 return None;
             }
             let successor = opened.successor(&name, [&self.snapshot, &next.snapshot], control)?;

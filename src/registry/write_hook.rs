@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::Endpoint;
+use super::ResourceHandler;
 use crate::object::json::Map;
 use crate::object::{Object, Status, meta};
 use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, Start};
@@ -11,7 +11,7 @@ use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, Start
 pub type Permit = Box<dyn Send + Sync>;
 
 #[async_trait]
-pub trait Warden: Send + Sync {
+pub trait WriteHook: Send + Sync {
     /// Completes an object that is about to be written, or refuses it.
     async fn admit(&self, new: &mut Map, old: Option<&Object>) -> Result<Option<Permit>, Status>;
 
@@ -22,7 +22,7 @@ pub trait Warden: Send + Sync {
     async fn settle(&self, written: &Object);
 }
 
-impl Endpoint {
+impl ResourceHandler {
     /// The way of every verb into the store's loop.
     pub(super) async fn commit(
         &self,
@@ -30,11 +30,11 @@ impl Endpoint {
         dry_run: bool,
         decider: &mut impl Decider,
     ) -> Result<Outcome, Status> {
-        let mut watched = Watched { inner: decider, warden: self.warden.as_deref(), dry_run, permit: None };
+        let mut watched = Watched { inner: decider, write_hook: self.write_hook.as_deref(), dry_run, permit: None };
         let outcome = self.store.update(name, &self.form, dry_run, &mut watched).await?;
-        if let Some(warden) = watched.warden.filter(|_| !dry_run) {
+        if let Some(write_hook) = watched.write_hook.filter(|_| !dry_run) {
             let (Outcome::Created(object) | Outcome::Updated(object) | Outcome::Removed(object)) = &outcome;
-            warden.settle(object).await;
+            write_hook.settle(object).await;
         }
         Ok(outcome)
     }
@@ -42,7 +42,7 @@ impl Endpoint {
 
 struct Watched<'a, D> {
     inner: &'a mut D,
-    warden: Option<&'a dyn Warden>,
+    write_hook: Option<&'a dyn WriteHook>,
     dry_run: bool,
     permit: Option<Permit>,
 }
@@ -52,15 +52,17 @@ impl<D: Decider> Decider for Watched<'_, D> {
         // The inner decider may wait for a stream's caller, so nothing is held meanwhile.
         self.permit = None;
         let mut action = self.inner.decide(current).await?;
-        let (Some(warden), old) = (self.warden, current.map(|current| current.object)) else { return Ok(action) };
+        let (Some(write_hook), old) = (self.write_hook, current.map(|current| current.object)) else {
+            return Ok(action);
+        };
         match (&mut action, old) {
-            (Action::Remove, Some(old)) => self.permit = warden.release(old, !self.dry_run).await?,
+            (Action::Remove, Some(old)) => self.permit = write_hook.release(old, !self.dry_run).await?,
             (Action::Put(Content::Tree(new), _), Some(old))
                 if meta::is_terminating(new) && !meta::is_terminating(&old.tree()?) =>
             {
-                warden.release(old, false).await?;
+                write_hook.release(old, false).await?;
             }
-            (Action::Put(Content::Tree(new), _), old) => self.permit = warden.admit(new, old).await?,
+            (Action::Put(Content::Tree(new), _), old) => self.permit = write_hook.admit(new, old).await?,
             _ => {}
         }
         Ok(action)

@@ -61,14 +61,14 @@ impl Drop for Share {
 }
 
 /// What the callers of one cluster share. The server's own work takes nothing from it.
-pub struct Allowance {
+pub struct ClusterQuota {
     pub limits: Limits,
     pub requests: Arc<Pool>,
     pub watchers: Arc<Pool>,
     pub list_streams: Arc<Pool>,
 }
 
-impl Allowance {
+impl ClusterQuota {
     pub fn new(cluster: &str, limits: Limits) -> Arc<Self> {
         let pool = |what, setting, size| Pool::new(format!("cluster {cluster} has too many {what}"), setting, size);
         Arc::new(Self {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{ObjectName, Site};
+use super::{BoundStore, ObjectName};
 use crate::backend::{Expect, Mutation, Swap};
 use crate::object::status::CauseReason;
 use crate::object::{Cause, Freshness, Reason, ResourceVersion, Status};
@@ -65,7 +65,7 @@ pub enum Purge {
     OtherVersion(ResourceVersion),
 }
 
-impl Site {
+impl BoundStore {
     /// Converts nothing, so an object whose webhook is down counts as readable.
     pub async fn purge(
         &self,

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::Cache;
-use super::live::Live;
 use super::objects::Objects;
+use super::state::CacheState;
 use crate::backend::{KeyRange, Read, Revision};
 use crate::object::{Freshness, Status};
 use crate::store::reader::Held;
@@ -24,7 +24,12 @@ const REST_WITHOUT_PROGRESS: Duration = Duration::from_secs(10);
 type Proven<T> = Result<Option<T>, Status>;
 
 impl Cache {
-    pub(super) async fn proven_get(&self, live: &Live, key: &Bytes, freshness: Freshness) -> Proven<Option<Held>> {
+    pub(super) async fn proven_get(
+        &self,
+        live: &CacheState,
+        key: &Bytes,
+        freshness: Freshness,
+    ) -> Proven<Option<Held>> {
         match freshness {
             Freshness::Latest => {}
             Freshness::Exactly(_) => return Ok(None),
@@ -46,7 +51,7 @@ impl Cache {
     /// The objects in `range` as they are at the revision given with them.
     pub(super) async fn proven_snapshot(
         &self,
-        live: &Live,
+        live: &CacheState,
         range: &KeyRange,
         freshness: Freshness,
         is_paged: bool,
@@ -84,7 +89,7 @@ impl Cache {
 
     async fn proven_at(
         &self,
-        live: &Live,
+        live: &CacheState,
         range: &KeyRange,
         at: Revision,
         is_paged: bool,
@@ -100,7 +105,7 @@ impl Cache {
         self.place.latest_beside(Some(at)).await.is_ok()
     }
 
-    async fn progresses_to(&self, live: &Live, wanted: Revision) -> bool {
+    async fn progresses_to(&self, live: &CacheState, wanted: Revision) -> bool {
         if live.through() >= wanted {
             return true;
         }
@@ -128,7 +133,7 @@ impl Cache {
     /// for a watch, since a key may have come and gone, so the cache itself does not advance.
     async fn unchanged_until(
         &self,
-        live: &Live,
+        live: &CacheState,
         range: &KeyRange,
         at: Revision,
         is_paged: bool,
@@ -155,7 +160,7 @@ impl Cache {
 }
 
 /// `through` is from before the backend was asked.
-fn is_plausible(live: &Live, through: Revision, latest: Revision) -> bool {
+fn is_plausible(live: &CacheState, through: Revision, latest: Revision) -> bool {
     if latest < through {
         live.refuted.notify_one();
     }

@@ -8,14 +8,14 @@ use tokio::time::Instant;
 
 use super::Phase;
 use super::budget::{Budget, Share};
-use super::live::{Gap, Live};
 use super::objects::{self, Objects};
+use super::state::{CacheState, Gap};
 use super::watchers::End;
 use crate::backend::{Entry, KeyRange, Read, Revision, Update, Watch};
 use crate::object::{Freshness, Reason, Status};
-use crate::store::Extent;
+use crate::store::KeyScope;
 use crate::store::direct::Direct;
-use crate::store::interest::Interest;
+use crate::store::filter_hint::FilterHint;
 use crate::store::place::Place;
 use crate::store::reader::Reader;
 
@@ -28,12 +28,12 @@ pub async fn keep(place: Arc<Place>, budget: Arc<Budget>, phase: tokio::sync::wa
     let (live, end) = match fill(&place, &mut share).await {
         Err(end) => (None, end),
         Ok((live, watch)) => {
-            phase.send_replace(Phase::Live(live.clone()));
+            phase.send_replace(Phase::CacheState(live.clone()));
             let end = follow(&place, &live, watch, &mut share).await;
             (Some(live), end)
         }
     };
-    let directory = place.keys.directory(&Extent::All);
+    let directory = place.keys.directory(&KeyScope::All);
     let rest = match &end {
         End::Detached => {
             tracing::warn!("{directory} does not fit the watch cache, and is served from its cluster");
@@ -48,9 +48,9 @@ pub async fn keep(place: Arc<Place>, budget: Arc<Budget>, phase: tokio::sync::wa
     live.inspect(|live| live.end(&end));
 }
 
-async fn fill(place: &Arc<Place>, share: &mut Share) -> Result<(Arc<Live>, Box<dyn Watch>), End> {
-    let range = place.keys.range(&Extent::All);
-    let scan = Direct(place.clone()).scan(range.clone(), Freshness::Latest, None, &Interest::default()).await;
+async fn fill(place: &Arc<Place>, share: &mut Share) -> Result<(Arc<CacheState>, Box<dyn Watch>), End> {
+    let range = place.keys.range(&KeyScope::All);
+    let scan = Direct(place.clone()).scan(range.clone(), Freshness::Latest, None, &FilterHint::default()).await;
     let mut scan = scan.map_err(End::Failed)?;
     let (mut objects, all) = (Objects::default(), scan.remaining() as usize);
     while scan.remaining() > 0 {
@@ -64,12 +64,12 @@ async fn fill(place: &Arc<Place>, share: &mut Share) -> Result<(Arc<Live>, Box<d
         }
     }
     let watch = place.watch(range, scan.revision()).await.map_err(End::Failed)?;
-    let live = Arc::new(Live::new(objects, scan.revision()));
+    let live = Arc::new(CacheState::new(objects, scan.revision()));
     live.has_progress.store(watch.request_progress(), Relaxed);
     Ok((live, watch))
 }
 
-async fn follow(place: &Place, live: &Live, mut watch: Box<dyn Watch>, share: &mut Share) -> End {
+async fn follow(place: &Place, live: &CacheState, mut watch: Box<dyn Watch>, share: &mut Share) -> End {
     let relist =
         |why| End::Failed(Status::new(Reason::Expired, format_args!("cluster {} {why}; list again", place.cluster)));
     loop {
@@ -99,8 +99,8 @@ async fn follow(place: &Place, live: &Live, mut watch: Box<dyn Watch>, share: &m
 }
 
 /// Whether the cluster has had the cache's state. One that was restored may since have passed the cache's revision.
-async fn is_in_history(place: &Place, live: &Live) -> bool {
-    let ((objects, at), mut rest) = (live.snapshot(), place.keys.range(&Extent::All));
+async fn is_in_history(place: &Place, live: &CacheState) -> bool {
+    let ((objects, at), mut rest) = (live.snapshot(), place.keys.range(&KeyScope::All));
     loop {
         let read = Read { at: Some(at), limit: Some(AUDIT_PAGE), keys_only: true, ..Read::of(rest.clone()) };
         let Ok(page) = place.read(read).await else { return false };

@@ -7,9 +7,9 @@ use futures::{StreamExt, stream};
 use tokio::time::timeout;
 
 use super::Control;
+use super::active_config::ActiveConfig;
 use super::clusters::is_same_backend;
 use super::placement::{Found, Party};
-use super::published::Published;
 use super::records::Home;
 use super::stored_crds::StoredCrds;
 use super::unserved::{self, Outlines};
@@ -18,27 +18,27 @@ use crate::catalog::Scope;
 use crate::config::Snapshot;
 use crate::object::Status;
 use crate::routing::Route;
-use crate::store::{Hold, Tenure};
+use crate::store::{WriteGate, WritePause};
 
 pub const PATIENCE: Duration = Duration::from_secs(5);
 const CONCURRENT_CHECKS: usize = 64;
 const MAX_NAMED: usize = 10;
 
 /// An empty place that a resource is about to leave. It stays empty while this lives.
-pub struct Vacancy {
-    pub tenure: Tenure,
-    pub hold: Hold,
+pub struct EmptyGuard {
+    pub write_gate: WriteGate,
+    pub hold: WritePause,
 }
 
-impl Vacancy {
+impl EmptyGuard {
     pub fn vacate(self) {
-        self.tenure.vacate();
+        self.write_gate.vacate();
     }
 }
 
 impl Control {
     /// Fails, naming each, if `next` would lose sight of any resource's objects.
-    pub(super) async fn clear_the_way(&self, now: &Published, next: &Snapshot) -> Result<Vec<Vacancy>, String> {
+    pub(super) async fn clear_the_way(&self, now: &ActiveConfig, next: &Snapshot) -> Result<Vec<EmptyGuard>, String> {
         let mut seen = HashSet::new();
         let mut displaced = Vec::new();
         for name in now.snapshot.catalog.iter().map(|resource| &resource.name) {
@@ -53,25 +53,25 @@ impl Control {
         let checks: Vec<_> =
             displaced.iter().map(|(from, to)| self.check_displaced(now, next, from, to.as_ref())).collect();
         let mut checks = stream::iter(checks).buffered(CONCURRENT_CHECKS);
-        let (mut vacancies, mut faults) = (Vec::new(), Vec::new());
+        let (mut empty_guards, mut faults) = (Vec::new(), Vec::new());
         while faults.len() < MAX_NAMED
             && let Some(result) = checks.next().await
         {
             match result {
-                Ok(vacancy) => vacancies.extend(vacancy),
+                Ok(empty_guard) => empty_guards.extend(empty_guard),
                 Err(fault) => faults.push(fault),
             }
         }
-        if faults.is_empty() { Ok(vacancies) } else { Err(faults.join("; ")) }
+        if faults.is_empty() { Ok(empty_guards) } else { Err(faults.join("; ")) }
     }
 
     async fn check_displaced(
         &self,
-        now: &Published,
+        now: &ActiveConfig,
         next: &Snapshot,
         from: &Route,
         to: Option<&Route>,
-    ) -> Result<Option<Vacancy>, String> {
+    ) -> Result<Option<EmptyGuard>, String> {
         let unknown = |why| format!("{}, and may have objects: {why}", describe(from, to));
         if let Some(to) = to.filter(|to| can_stay([&now.snapshot, next], from, to)) {
             let joined = now.snapshot.route(&to.stored_as.value.name).ok();
@@ -80,19 +80,19 @@ impl Control {
             }
             return Ok(None);
         }
-        let (count, vacancy) = self.hold_and_count(now, from).await.map_err(unknown)?;
+        let (count, empty_guard) = self.hold_and_count(now, from).await.map_err(unknown)?;
         if count == 0 {
             // A cohabitant that stays goes on writing there.
             let stored = next.route(&from.stored_as.value.name);
             let goes_on = |stored: Route| keeps_store(from, &stored) || can_stay([&now.snapshot, next], from, &stored);
-            return Ok(Some(vacancy).filter(|_| !stored.is_ok_and(goes_on)));
+            return Ok(Some(empty_guard).filter(|_| !stored.is_ok_and(goes_on)));
         }
         self.check_left_behind(from, to, count).await.map(|()| None)
     }
 
     /// Records where a resource is while the configuration still tells. An empty one too if its versions have been
     /// seen, so that they do not go backwards.
-    async fn pin(&self, now: &Published, route: &Route) -> Result<(), String> {
+    async fn pin(&self, now: &ActiveConfig, route: &Route) -> Result<(), String> {
         let party = Party::of(route.clone());
         if self.placements.is_recorded(party.name()) {
             return Ok(());
@@ -113,7 +113,7 @@ impl Control {
     /// As `clear_the_way`, for the stored CRDs that cannot be used now. They may have objects all the same.
     pub(super) async fn check_unusable(
         &self,
-        now: &Published,
+        now: &ActiveConfig,
         next: &Snapshot,
         stored: &StoredCrds,
     ) -> Result<(), String> {
@@ -141,13 +141,14 @@ impl Control {
         }
     }
 
-    pub(super) async fn hold_and_count(&self, now: &Published, route: &Route) -> Result<(u64, Vacancy), String> {
+    pub(super) async fn hold_and_count(&self, now: &ActiveConfig, route: &Route) -> Result<(u64, EmptyGuard), String> {
         let count = async {
             let party = self.party(route).await.map_err(|error| error.to_string())?;
             let opened = now.open(party, self).map_err(|error| error.to_string())?;
             let store = opened.ok_or("the configuration has just changed")?.store;
-            let vacancy = Vacancy { tenure: store.tenure().clone(), hold: store.tenure().hold_writes().await };
-            Ok((store.count().await.map_err(|error| error.to_string())?, vacancy))
+            let empty_guard =
+                EmptyGuard { write_gate: store.write_gate().clone(), hold: store.write_gate().hold_writes().await };
+            Ok((store.count().await.map_err(|error| error.to_string())?, empty_guard))
         };
         timeout(PATIENCE, count).await.map_err(|_| silent(route))?
     }

@@ -9,7 +9,7 @@ use crate::object::Object;
 use crate::object::selector::Field;
 
 #[derive(Clone, Default)]
-pub struct Interest {
+pub struct FilterHint {
     /// The caller may come back for more of the same snapshot.
     pub is_paged: bool,
     pub labels: LabelBits,
@@ -31,7 +31,7 @@ pub enum Probe {
     },
 }
 
-impl Interest {
+impl FilterHint {
     pub fn of(query: &Query, codec: &Codec) -> Self {
         // A webhook may change labels.
         let labels = || query.selector.required_labels().filter(|_| !codec.has_webhook());
