@@ -1,17 +1,17 @@
 //! A CustomResourceDefinition to a resource, with kube-apiserver's checks of names, versions and subresources.
 
-use super::fields::{self, Field, Findings};
+use super::config_reader::{self, Field, Findings};
 use super::resource::SharedSchema;
 use super::schemas::Schemas;
 use super::{
-    Resource, ScalePaths, Scope, SelectorForm, Version, builtin, conversion, digest, lifecycle, priority, reading,
+    Resource, ScalePaths, Scope, SelectorForm, Version, builtin, digest, lifecycle, priority, reading, webhook,
 };
 use crate::object::json::Value;
 use crate::object::{GroupResource, name};
 
 /// There is a resource exactly if there is no fault. `origin` says where the CRD is, for people.
 pub fn read(crd: &Value, origin: &str) -> (Option<Resource>, Findings) {
-    let (resource, findings) = fields::read(crd, |root| resource(root, origin));
+    let (resource, findings) = config_reader::read(crd, |root| resource(root, origin));
     (resource.filter(|_| findings.faults.is_empty()), findings)
 }
 
@@ -37,7 +37,7 @@ fn resource(root: &Field, origin: &str) -> Option<Resource> {
     let mut schemas = Schemas::default();
     let versions = versions(&spec.get("versions"), group.unwrap_or_default(), &mut schemas);
     let lifecycle = lifecycle::read(&metadata.get("annotations"), versions.as_ref().map_or(&[], |(all, _)| all));
-    let webhook = conversion::read(&spec.get("conversion"));
+    let webhook = webhook::read(&spec.get("conversion"));
     let preserve = spec.get("preserveUnknownFields");
     if preserve.flag() {
         preserve.fault_with("cannot be true", "set x-kubernetes-preserve-unknown-fields in the schema instead");
@@ -103,7 +103,10 @@ fn scope(field: &Field) -> Option<Scope> {
         "Namespaced" => Some(Scope::Namespaced),
         "Cluster" => Some(Scope::Cluster),
         other => {
-            field.fault_with(format!("{other:?} is not a scope"), fields::suggest(other, &["Namespaced", "Cluster"]));
+            field.fault_with(
+                format!("{other:?} is not a scope"),
+                config_reader::suggest(other, &["Namespaced", "Cluster"]),
+            );
             None
         }
     }

@@ -1,7 +1,7 @@
 //! The annotations by which a CRD picks what the verbs mean.
 
 use super::Version;
-use super::fields::{self, Field};
+use super::config_reader::{self, Field};
 use crate::object::json::{self, Map};
 use crate::object::name;
 
@@ -29,7 +29,7 @@ pub fn read(annotations: &Field, versions: &[Version]) -> Lifecycle {
             return Lifecycle::Terminating { finalizer: finalizer.name(name::check_qualified_name).map(str::to_owned) };
         }
         Some(other) => {
-            let suggestion = fields::suggest(other, &["Standard", "Terminating", "Passthrough"]);
+            let suggestion = config_reader::suggest(other, &["Standard", "Terminating", "Passthrough"]);
             choice.fault_with(format!("{other:?} is not a lifecycle"), suggestion);
             return Lifecycle::Standard;
         }

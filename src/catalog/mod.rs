@@ -1,17 +1,16 @@
 //! Which resources exist.
 
 pub mod builtin;
-mod conversion;
+pub mod config_reader;
+pub mod conversions;
 pub mod crd;
 mod digest;
-pub mod fields;
 mod index;
 mod kept_fields;
 pub mod key_prefix;
 mod lifecycle;
 pub mod mappings;
 mod media_type;
-pub mod moves;
 pub mod openapi;
 mod priority;
 mod providers;
@@ -23,8 +22,8 @@ mod schemas;
 mod tests;
 pub mod unknown_fields;
 pub mod verbs;
+mod webhook;
 
-pub use conversion::Webhook;
 pub use index::Catalog;
 pub use kept_fields::KeptFields;
 pub use lifecycle::Lifecycle;
@@ -34,3 +33,4 @@ pub use providers::{Algorithm, Key, Provider, Providers};
 pub use reading::Column;
 pub use registration::Registration;
 pub use resource::{BuiltIn, Resource, ScalePaths, Scope, SelectorForm, Version};
+pub use webhook::Webhook;

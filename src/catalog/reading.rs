@@ -1,6 +1,6 @@
 //! What a CRD's version offers to readers: printer columns, selectable fields, and a warning if it is deprecated.
 
-use super::fields::{self, Field};
+use super::config_reader::{self, Field};
 use super::{Version, priority};
 use crate::schema::jsonpath::JsonPath;
 use crate::schema::{Schema, Type};
@@ -45,7 +45,7 @@ fn column(item: &Field) -> Option<Column> {
 fn one_of(field: &Field, choices: &[&str]) -> Option<String> {
     let given = field.text()?;
     if !choices.contains(&given) {
-        field.fault_with(format!("{given:?} is not supported"), fields::suggest(given, choices));
+        field.fault_with(format!("{given:?} is not supported"), config_reader::suggest(given, choices));
     }
     Some(given.to_owned())
 }

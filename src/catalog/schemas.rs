@@ -5,8 +5,8 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use super::config_reader::Field;
 use super::digest::{self, Digest};
-use super::fields::Field;
 use super::resource::SharedSchema;
 
 use crate::schema::Schema;

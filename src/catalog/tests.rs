@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::conversion::WebhookAddress;
+use super::webhook::WebhookAddress;
 use super::*;
 
 fn definition(plural: &str, kind: &str, group: &str) -> Value {

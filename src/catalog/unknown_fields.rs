@@ -1,6 +1,6 @@
 //! The fields that a CustomResourceDefinition can have, and a search for any other. `metadata` is checked elsewhere.
 
-use super::fields::{Fault, near_miss};
+use super::config_reader::{Fault, near_miss};
 use crate::object::json::{Map, Value};
 use crate::schema::{KEYWORDS, UNSUPPORTED_KEYWORDS};
 

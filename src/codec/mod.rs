@@ -18,7 +18,7 @@ pub use draft::{Content, Draft};
 pub use form::Form;
 pub use undecodable::Undecodable;
 
-use crate::catalog::moves::Conversion;
+use crate::catalog::conversions::Conversion;
 use crate::catalog::{Lifecycle, MediaType, Resource};
 use crate::object::{Object, Status};
 use encryption::Cipher;

@@ -7,8 +7,8 @@ use super::diagnostic::{Place, Report};
 use super::document::Document;
 use super::handlers::Handler;
 use super::{Draft, from_cluster, view};
-use crate::catalog::fields::{self, Fault, Findings, suggest};
-use crate::catalog::moves::{Conversion, End};
+use crate::catalog::config_reader::{self, Fault, Findings, suggest};
+use crate::catalog::conversions::{Conversion, End};
 use crate::catalog::{Catalog, Lifecycle, Version};
 use crate::object::name;
 use crate::routing::Rules;
@@ -34,7 +34,7 @@ struct Declaration {
 }
 
 fn read(document: &Document, draft: &mut Draft) -> Findings {
-    let ((), findings) = fields::read(document.value, |root| {
+    let ((), findings) = config_reader::read(document.value, |root| {
         let field = root.get("metadata").get("name");
         let name = field.required().name(name::check_dns_subdomain);
         let conversion = Conversion::read(root);

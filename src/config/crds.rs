@@ -8,7 +8,7 @@ use super::document::{self, Document};
 use super::files::{self, File};
 use super::handlers::Handler;
 use super::{Draft, FromCluster, Inputs, from_cluster, view};
-use crate::catalog::fields::{Fault, Findings};
+use crate::catalog::config_reader::{Fault, Findings};
 use crate::catalog::{Catalog, Resource, builtin, crd, unknown_fields};
 use crate::object::json::Value;
 use crate::object::meta;

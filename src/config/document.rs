@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::diagnostic::{Diagnostic, Located, Place, Report};
 use super::files::File;
 use super::pieces::{self, Piece};
-use crate::catalog::fields::{self, Fault, Field};
+use crate::catalog::config_reader::{self, Fault, Field};
 use crate::object::json::Value;
 use crate::object::yaml;
 
@@ -58,7 +58,7 @@ impl<'a> Document<'a> {
         if !self.value.is_object() {
             return report.error(self.place("").says("a document must be a mapping with an apiVersion and a kind"));
         }
-        let ((), findings) = fields::read(self.value, |root| {
+        let ((), findings) = config_reader::read(self.value, |root| {
             for (name, slot) in [("apiVersion", &mut self.api_version), ("kind", &mut self.kind)] {
                 let field = root.get(name);
                 if field.text().is_some() {

@@ -13,7 +13,7 @@ use super::document::Document;
 use super::handlers::Handler;
 use super::view::View;
 use super::{Draft, encryption_names};
-use crate::catalog::fields::{self, Field, Findings, near_miss};
+use crate::catalog::config_reader::{self, Field, Findings, near_miss};
 use crate::catalog::{Algorithm, Catalog, Key, Provider, Providers};
 use crate::object::GroupResource;
 use crate::object::json::Value;
@@ -54,7 +54,7 @@ struct Rule {
 }
 
 fn read_document(document: &Document, draft: &mut Draft) -> Findings {
-    let (rules, findings) = fields::read(document.value, |root| {
+    let (rules, findings) = config_reader::read(document.value, |root| {
         if let Some(Declared { place, .. }) = &draft.encryption {
             let message = format!("there is already an EncryptionConfiguration at {place}");
             root.get("kind").fault_with(message, "merge the two");

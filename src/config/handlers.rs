@@ -4,7 +4,7 @@ use super::diagnostic::Report;
 use super::document::Document;
 use super::view::View;
 use super::{Draft, conversions, crds, encryption, kubeadm, mappings, server, storage};
-use crate::catalog::fields::{Findings, near_miss, suggest};
+use crate::catalog::config_reader::{Findings, near_miss, suggest};
 use crate::object::json::Value;
 use crate::object::name::split_api_version;
 

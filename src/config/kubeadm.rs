@@ -7,7 +7,7 @@ use super::diagnostic::{Located, Place};
 use super::document::Document;
 use super::flags::{Argument, Flag};
 use super::handlers::Handler;
-use crate::catalog::fields::{self, Field, Findings};
+use crate::catalog::config_reader::{self, Field, Findings};
 
 pub const HANDLER: Handler = Handler {
     group: "kubeadm.k8s.io",
@@ -86,7 +86,7 @@ fn argument(flag: Flag, Located { value, place }: Located<String>) -> Argument {
 }
 
 fn read_document(document: &Document, draft: &mut Draft) -> Findings {
-    let (arguments, findings) = fields::read(document.value, |root| {
+    let (arguments, findings) = config_reader::read(document.value, |root| {
         if let Some(earlier) = &draft.kubeadm.place {
             root.get("kind").fault_with(format!("there is already a ClusterConfiguration at {earlier}"), "keep one");
         }

@@ -5,7 +5,7 @@ use super::document::Document;
 use super::handlers::Handler;
 use super::{Draft, from_cluster, view};
 use crate::catalog::Catalog;
-use crate::catalog::fields::Findings;
+use crate::catalog::config_reader::Findings;
 use crate::catalog::mappings::{self, Mappings, Merger};
 
 pub const HANDLER: Handler = Handler {

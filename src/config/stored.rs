@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::{Snapshot, crds};
-use crate::catalog::moves::{Conversion, End};
+use crate::catalog::conversions::{Conversion, End};
 use crate::catalog::{KeptFields, Lifecycle, Resource, Version};
 use crate::object::GroupResource;
 use crate::routing::{Route, Target};

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::reload_checks::{EmptyGuard, PATIENCE, silent, stored_objects};
 use super::unserved::{self, Outlines};
 use super::{Control, stored_crds};
-use crate::catalog::fields::Fault;
+use crate::catalog::config_reader::Fault;
 use crate::catalog::{Resource, Scope, unknown_fields};
 use crate::object::json::{self, Map, Value};
 use crate::object::{Cause, CauseReason, GroupResource, Object, Status, meta};

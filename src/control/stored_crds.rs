@@ -8,7 +8,7 @@ use futures::FutureExt;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::{Backoff, Control, LOAD_PATIENCE};
-use crate::catalog::fields::Fault;
+use crate::catalog::config_reader::Fault;
 use crate::catalog::{KeptFields, Resource, Scope, crd};
 use crate::codec::Form;
 use crate::config::Snapshot;

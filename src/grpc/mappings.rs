@@ -9,7 +9,7 @@ use super::api::{
     ResolveResourceConfigResponse,
 };
 use super::documents::{self, Encoding};
-use crate::catalog::fields::near_miss;
+use crate::catalog::config_reader::near_miss;
 use crate::catalog::mappings::{Config, KindConfigs, Mapping, Mappings};
 use crate::object::json::{self, Value};
 use crate::object::name::split_api_version;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Cluster;
+use crate::catalog::conversions::Conversion;
 use crate::catalog::mappings::KindConfigs;
-use crate::catalog::moves::Conversion;
 use crate::catalog::{MediaType, Providers, Resource};
 use crate::object::GroupResource;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Cluster, Encryption, Route, Setting, UnknownResource};
-use crate::catalog::moves::Conversion;
+use crate::catalog::conversions::Conversion;
 use crate::catalog::{Catalog, Lifecycle, MediaType, Providers, Resource};
 use crate::object::GroupResource;
 

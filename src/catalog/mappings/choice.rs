@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Config;
-use crate::catalog::fields::suggest;
+use crate::catalog::config_reader::suggest;
 use crate::object::Cause;
 use crate::object::json::{self, Map, Value};
 

@@ -2,7 +2,7 @@
 
 use Shape::{Any, Count, Flag, Labels, List, Record, Text};
 
-use crate::catalog::fields::{Field, suggest};
+use crate::catalog::config_reader::{Field, suggest};
 use crate::object::json::{Map, Value};
 
 type Members = &'static [(&'static str, Shape)];

@@ -2,8 +2,8 @@
 
 use super::format::{SERVICE_MAPPING, member};
 use super::{Config, Locationality};
+use crate::catalog::config_reader::{self, Field, Findings};
 use crate::catalog::crd::{check_group, check_kind, check_label};
-use crate::catalog::fields::{self, Field, Findings};
 use crate::object::json::Value;
 
 /// `P` says where something was declared.
@@ -15,7 +15,7 @@ pub struct Declared<P> {
 
 /// `locate` takes the path of a field.
 pub fn read<P>(document: &Value, locate: impl Fn(&str) -> P) -> (Option<Declared<P>>, Findings) {
-    let (declared, mut findings) = fields::read(document, |root| {
+    let (declared, mut findings) = config_reader::read(document, |root| {
         let mut head = SERVICE_MAPPING.conform(root);
         let group = member(&member(root, "metadata"), "name").required().name(check_group);
         let spec = member(root, "spec");

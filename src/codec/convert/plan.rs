@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::catalog::Resource;
-use crate::catalog::moves::{Conversion, End};
+use crate::catalog::conversions::{Conversion, End};
 use crate::codec::Form;
 use crate::codec::webhook::Caller;
 

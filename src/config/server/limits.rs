@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::catalog::fields::Field;
+use crate::catalog::config_reader::Field;
 use crate::config::storage::values;
 use crate::object::Limits;
 use crate::object::json::{MAX_DEPTH, Value};

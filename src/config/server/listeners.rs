@@ -8,7 +8,7 @@ use std::str::FromStr;
 use serde_json::json;
 
 use super::identities::{Identity, IdentityPattern};
-use crate::catalog::fields::{Field, suggest};
+use crate::catalog::config_reader::{Field, suggest};
 use crate::object::json::Value;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7379";

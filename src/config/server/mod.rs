@@ -23,7 +23,7 @@ use super::document::Document;
 use super::handlers::Handler;
 use super::view::{self, View};
 use crate::catalog::Catalog;
-use crate::catalog::fields::{self, Field, Findings};
+use crate::catalog::config_reader::{self, Field, Findings};
 use crate::object::Limits;
 use crate::object::json::Value;
 
@@ -90,7 +90,7 @@ impl ServerConfiguration {
 
 impl Default for ServerConfiguration {
     fn default() -> Self {
-        fields::read(&Value::Null, |root| Self::read(root, &|path| Ok(path.into()))).0
+        config_reader::read(&Value::Null, |root| Self::read(root, &|path| Ok(path.into()))).0
     }
 }
 
@@ -117,7 +117,7 @@ impl Declared {
 
 fn read(document: &Document, draft: &mut Draft) -> Findings {
     let Declared { configuration, off_loopback, policies } = &mut draft.server;
-    let ((), findings) = fields::read(document.value, |root| {
+    let ((), findings) = config_reader::read(document.value, |root| {
         if document.kind == policy::KIND {
             return policies.read(document, root);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{HANDLER, KIND};
-use crate::catalog::fields::Field;
+use crate::catalog::config_reader::Field;
 use crate::config::diagnostic::Report;
 use crate::config::storage::values;
 use crate::config::{Inputs, document, files};

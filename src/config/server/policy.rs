@@ -4,7 +4,7 @@ use super::identities::{Identity, IdentityPattern};
 use super::slips;
 use super::verbs::{Reach, Verb};
 use crate::catalog::Catalog;
-use crate::catalog::fields::{Field, suggest};
+use crate::catalog::config_reader::{Field, suggest};
 use crate::config::diagnostic::{Place, Report};
 use crate::config::document::Document;
 use crate::object::name;

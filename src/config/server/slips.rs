@@ -3,7 +3,7 @@
 //! A resource that is merely not in the catalog is no slip: most policies name CRDs that are stored later.
 
 use super::policy::{ANY, ResourcePattern, Rule};
-use crate::catalog::fields::{near_miss, suggest};
+use crate::catalog::config_reader::{near_miss, suggest};
 use crate::catalog::{Catalog, Resource, Scope, verbs};
 use crate::config::diagnostic::{Place, Report};
 use crate::object::{GroupResource, name};

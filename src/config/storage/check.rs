@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Declared, DeclaredOverride};
-use crate::catalog::fields::{near_miss, suggest};
+use crate::catalog::config_reader::{near_miss, suggest};
 use crate::catalog::{Catalog, Resource};
 use crate::config::diagnostic::{Diagnostic, Place, Report};
 use crate::routing::{Route, Rules, Target};

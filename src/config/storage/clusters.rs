@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::credentials::{Credentials, Shared};
 use super::values::{Endpoint, Scheme};
 use super::{BUILT_IN, source};
-use crate::catalog::fields::suggest;
+use crate::catalog::config_reader::suggest;
 use crate::config::diagnostic::{Located, Place, Report};
 use crate::config::flags::{Given, Settings};
 use crate::config::{Inputs, files};

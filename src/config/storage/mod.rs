@@ -16,7 +16,7 @@ use super::document::Document;
 use super::flags::{Given, Settings};
 use super::handlers::Handler;
 use super::{Draft, Inputs, from_cluster};
-use crate::catalog::fields::{self, Findings};
+use crate::catalog::config_reader::{self, Findings};
 use crate::catalog::{Catalog, MediaType, builtin};
 use crate::object::GroupResource;
 use crate::routing::{Defaults, DisabledStorage, Encryption, Override, Rules, Setting, Target};
@@ -60,7 +60,7 @@ struct DeclaredOverride {
 
 fn read_document(document: &Document, draft: &mut Draft) -> Findings {
     let earlier = draft.storage.as_ref().and_then(|declared| declared.place.as_ref());
-    let (declared, findings) = fields::read(document.value, |root| {
+    let (declared, findings) = config_reader::read(document.value, |root| {
         if let Some(earlier) = earlier {
             root.get("kind")
                 .fault_with(format!("there is already a StorageConfiguration at {earlier}"), "merge the two");

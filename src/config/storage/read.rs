@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::clusters::{DEFAULT_COMPACTION_INTERVAL, DeclaredCluster, DeclaredKind};
 use super::values::{self, Endpoint};
 use super::{Declared, DeclaredOverride, override_rule, source};
-use crate::catalog::fields::Field;
+use crate::catalog::config_reader::Field;
 use crate::config::diagnostic::{Located, Place};
 use crate::config::document::Document;
 use crate::object::{GroupResource, name};

@@ -1,7 +1,7 @@
 //! Reads a Conversion document, and refuses moves that could not be undone.
 
 use super::{Conversion, EACH_ITEM, End, Move};
-use crate::catalog::fields::Field;
+use crate::catalog::config_reader::Field;
 use crate::object::{GroupResource, name};
 
 const MAX_STEPS: usize = 32;

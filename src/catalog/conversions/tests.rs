@@ -3,18 +3,18 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
-use crate::catalog::{crd, fields};
+use crate::catalog::{config_reader, crd};
 
 /// `moves` are written as `a>b c>d`.
 fn read(moves: &str) -> Result<Conversion, String> {
     let moves = moves.split(' ').filter_map(|it| it.split_once('>')).map(|(from, to)| json!({"from": from, "to": to}));
     let end = |version| json!({"resource": "ws.a.io", "version": version});
     let document = json!({"from": end("v1"), "to": end("v2"), "moves": moves.collect::<Value>()});
-    let (conversion, findings) = fields::read(&document, Conversion::read);
+    let (conversion, findings) = config_reader::read(&document, Conversion::read);
     conversion.ok_or_else(|| said(&findings.faults))
 }
 
-fn said(faults: &[fields::Fault]) -> String {
+fn said(faults: &[config_reader::Fault]) -> String {
     faults.iter().map(|fault| format!("{}: {} {:?}\n", fault.field, fault.message, fault.suggestion)).collect()
 }
 

@@ -6,7 +6,7 @@ use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::fields::{self, Field};
+use super::config_reader::{self, Field};
 use crate::object::name;
 
 const REVIEW_VERSIONS: [&str; 2] = ["v1", "v1beta1"];
@@ -43,7 +43,10 @@ pub fn read(conversion: &Field) -> Option<Webhook> {
         Some("None") | None if webhook.is_given() => webhook.fault("is allowed only with the strategy \"Webhook\""),
         Some("Webhook" | "None") | None => {}
         Some(other) => {
-            strategy.fault_with(format!("{other:?} is not a strategy"), fields::suggest(other, &["None", "Webhook"]));
+            strategy.fault_with(
+                format!("{other:?} is not a strategy"),
+                config_reader::suggest(other, &["None", "Webhook"]),
+            );
         }
     }
     None

@@ -2,7 +2,7 @@
 
 use super::{Conversion, EACH_ITEM, Move};
 use crate::catalog::Version;
-use crate::catalog::fields::{Fault, near_miss};
+use crate::catalog::config_reader::{Fault, near_miss};
 use crate::schema::{Additional, Schema, Type};
 
 /// What a schema says of a path.
