@@ -29,13 +29,13 @@ struct Slot {
     /// `None` inside if the message is compressed or malformed.
     target: OnceLock<Option<Target>>,
     /// The message of a Create that leaves its namespace or its name to its object, and its length.
-    unplaced: OnceLock<(Chunks, u32)>,
-    place: OnceLock<Option<Place>>,
+    unnamed: OnceLock<(Chunks, u32)>,
+    object_name: OnceLock<Option<ObjectName>>,
 }
 
 /// Where an object is, or says that it belongs.
 #[derive(Clone)]
-pub struct Place {
+pub struct ObjectName {
     pub namespace: String,
     pub name: String,
 }
@@ -47,11 +47,15 @@ impl Call {
             return Some(call.clone());
         }
         let method = Method::at(request.uri().path())?;
-        let call =
-            Self(Arc::new(Slot { method, target: OnceLock::new(), unplaced: OnceLock::new(), place: OnceLock::new() }));
+        let call = Self(Arc::new(Slot {
+            method,
+            target: OnceLock::new(),
+            unnamed: OnceLock::new(),
+            object_name: OnceLock::new(),
+        }));
         request.extensions_mut().insert(call.clone());
         let body = std::mem::take(request.body_mut());
-        *request.body_mut() = Body::new(Tap { body, call: call.clone(), seen: Chunks::default(), length: None });
+        *request.body_mut() = Body::new(PeekBody { body, call: call.clone(), seen: Chunks::default(), length: None });
         Some(call)
     }
 
@@ -70,24 +74,24 @@ impl Call {
     }
 
     /// For a Create that leaves a part of it out. Costly: this decodes the object, just as the handler does.
-    pub fn place_in_object(&self) -> Option<&Place> {
-        self.0.place.get_or_init(|| self.decode_place()).as_ref()
+    pub fn name_in_object(&self) -> Option<&ObjectName> {
+        self.0.object_name.get_or_init(|| self.decode_name()).as_ref()
     }
 
-    /// `place_in_object`, if some layer has paid for it.
-    pub fn known_place(&self) -> Option<&Place> {
-        self.0.place.get()?.as_ref()
+    /// `name_in_object`, if some layer has paid for it.
+    pub fn known_name(&self) -> Option<&ObjectName> {
+        self.0.object_name.get()?.as_ref()
     }
 
-    fn decode_place(&self) -> Option<Place> {
-        let (chunks, length) = self.0.unplaced.get()?;
+    fn decode_name(&self) -> Option<ObjectName> {
+        let (chunks, length) = self.0.unnamed.get()?;
         let request = CreateRequest::decode(chunks.clone().take(*length as usize)).ok()?;
         let object = documents::read(request.object, "object").ok()?.value;
         let part = |given: String, name: &str| match object["metadata"][name].as_str() {
             Some(own) if given.is_empty() => own.to_owned(),
             _ => given,
         };
-        Some(Place { namespace: part(request.namespace, "namespace"), name: part(request.name, "name") })
+        Some(ObjectName { namespace: part(request.namespace, "namespace"), name: part(request.name, "name") })
     }
 
     /// The method's, but `patch` for an update that patches or applies.
@@ -100,14 +104,14 @@ impl Call {
 }
 
 /// Hands a body on unchanged, and shares the chunks of its first message until that is whole.
-struct Tap {
+struct PeekBody {
     body: Body,
     call: Call,
     seen: Chunks,
     length: Option<u32>,
 }
 
-impl Tap {
+impl PeekBody {
     fn see(&mut self, chunk: &Bytes) {
         self.seen.push(chunk);
         if self.length.is_none() && self.seen.remaining() >= HEADER_BYTES {
@@ -121,7 +125,7 @@ impl Tap {
                 (Target::default(), (self.call.method().verb == Verb::Create).then(|| self.seen.clone()));
             let read = self.call.method().layout.read(&mut self.seen, length.into(), &mut target);
             if let Some(whole) = whole.filter(|_| target.namespace.is_empty() || target.name.is_empty()) {
-                let _ = self.call.0.unplaced.set((whole, length));
+                let _ = self.call.0.unnamed.set((whole, length));
             }
             self.fill(read.map(|()| target));
         }
@@ -133,7 +137,7 @@ impl Tap {
     }
 }
 
-impl http_body::Body for Tap {
+impl http_body::Body for PeekBody {
     type Data = Bytes;
     type Error = tonic::Status;
 

@@ -3,8 +3,8 @@
 mod access;
 mod admin;
 pub mod api;
-mod arrival;
 mod backup;
+mod body_limits;
 mod call;
 mod catalog;
 mod deadline;
@@ -85,11 +85,11 @@ pub fn stack(control: &Arc<Control>, telemetry: &Telemetry, stopping: &Cancellat
         .add_service(reflection_v1.max_decoding_message_size(public::MESSAGE_BYTES))
         .add_service(reflection_v1alpha.max_decoding_message_size(public::MESSAGE_BYTES))
         .prepare();
-    let arrivals = arrival::Arrivals::new(control.limits());
+    let body_limits = body_limits::BodyLimits::new(control.limits());
     let service = BoxCloneSyncService::new(
         ServiceBuilder::new()
             // Outermost, because other layers wait for the body too.
-            .map_request(move |request: http::Request<hyper::body::Incoming>| arrivals.bound(request))
+            .map_request(move |request: http::Request<hyper::body::Incoming>| body_limits.bound(request))
             .map_request(|request: http::Request<_>| request.map(tonic::body::Body::new))
             .layer(telemetry.layer())
             // Before access, which takes the peer out of the request.

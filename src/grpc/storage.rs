@@ -7,10 +7,10 @@ use prost::Message;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Streaming};
 
-use super::access::Visit;
+use super::access::CallContext;
 use super::api::storage_server::Storage;
 use super::api::{self, StatsRequest, StatsResponse};
-use super::call::Place;
+use super::call::ObjectName;
 use super::deadline::Deadline;
 use super::documents::{self, Encoding};
 use super::encoded::Encoded;
@@ -96,8 +96,8 @@ impl Storage for StorageService {
         request: Request<api::DeleteCollectionRequest>,
     ) -> Reply<api::DeleteCollectionResponse> {
         self.control.check_writable()?;
-        let (deadline, visit) = (Deadline::of(&request), Visit::of(&request));
-        Ok(deadline.write(delete_collection(&self.control, request.into_inner(), visit)).await?.into())
+        let (deadline, context) = (Deadline::of(&request), CallContext::of(&request));
+        Ok(deadline.write(delete_collection(&self.control, request.into_inner(), context)).await?.into())
     }
 
     async fn stats(&self, request: Request<StatsRequest>) -> Reply<StatsResponse> {
@@ -118,9 +118,9 @@ async fn create(control: &Control, request: api::CreateRequest) -> Result<Respon
     });
     // A Passthrough object may say anything of itself, and the request has the last word.
     let part = |given: String, own: &str| if given.is_empty() { own.to_owned() } else { given };
-    let place =
-        Place { namespace: part(request.namespace, object.namespace()), name: part(request.name, object.name()) };
-    response.extensions_mut().insert(place);
+    let name =
+        ObjectName { namespace: part(request.namespace, object.namespace()), name: part(request.name, object.name()) };
+    response.extensions_mut().insert(name);
     Ok(response)
 }
 
@@ -155,7 +155,7 @@ async fn delete(control: &Control, request: api::DeleteRequest) -> Result<api::D
 async fn delete_collection(
     control: &Control,
     request: api::DeleteCollectionRequest,
-    visit: Option<Arc<Visit>>,
+    context: Option<Arc<CallContext>>,
 ) -> Result<api::DeleteCollectionResponse, Status> {
     let (registry, _in_flight) = admit(control, &request.resource).await?;
     let endpoint = registry.endpoint(&request.version, None)?;
@@ -173,8 +173,8 @@ async fn delete_collection(
     let (mut response, mut bytes) = (api::DeleteCollectionResponse::default(), 0);
     let report = |Deleted { object, is_gone }| {
         *(if is_gone { &mut response.deleted } else { &mut response.terminating }) += 1;
-        if let Some(visit) = &visit {
-            visit.count_deletion(is_gone);
+        if let Some(context) = &context {
+            context.count_deletion(is_gone);
         }
         // Past the limit it goes on deleting, and its counts stay whole.
         if request.return_items && bytes < control.limits().unpaged_list_bytes {

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Streaming};
 
-use super::access::Visit;
+use super::access::CallContext;
 use super::api::guaranteed_update_request::Change as WireChange;
 use super::api::guaranteed_update_stream_request::{Step as Said, Verdict};
 use super::api::guaranteed_update_stream_response::{Current, Review as WireReview, Step as Answer};
@@ -81,7 +81,7 @@ pub type Answers = BoxStream<'static, Result<GuaranteedUpdateStreamResponse, ton
 pub struct Conversation {
     incoming: Streaming<GuaranteedUpdateStreamRequest>,
     outgoing: mpsc::Sender<Result<Answer, Status>>,
-    visit: Option<Arc<Visit>>,
+    context: Option<Arc<CallContext>>,
     encoding: Encoding,
     wants_review: bool,
     /// Given back while it waits for its caller, so that slow callers cannot fill a cluster's allowance.
@@ -99,12 +99,12 @@ pub fn converse(
     pools: &Pools,
     request: Request<Streaming<GuaranteedUpdateStreamRequest>>,
 ) -> Answers {
-    let (deadline, visit) = (Deadline::of(&request), Visit::of(&request));
+    let (deadline, context) = (Deadline::of(&request), CallContext::of(&request));
     let (outgoing, answers) = mpsc::channel(1);
     let mut conversation = Conversation {
         incoming: request.into_inner(),
         outgoing,
-        visit,
+        context,
         encoding: Encoding::Json,
         wants_review: false,
         in_flight: None,
@@ -170,8 +170,8 @@ impl Caller for Conversation {
         match self.exchange(Some(Answer::Current(Current { object })), held_bytes).await? {
             Said::Proposal(proposal) => {
                 let ttl = options::ttl(proposal.ttl)?;
-                if let (Some(Ttl::After(lifetime)), Some(visit)) = (ttl, &self.visit) {
-                    visit.allow_lifetime(lifetime)?;
+                if let (Some(Ttl::After(lifetime)), Some(context)) = (ttl, &self.context) {
+                    context.allow_lifetime(lifetime)?;
                 }
                 Ok((documents::read(proposal.object, "proposal.object")?, ttl))
             }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 
-use super::{Peer, Visit};
+use super::{CallContext, Peer};
 use crate::config::server::{Identity, Verb};
 use crate::grpc::api::ApiStatus;
-use crate::grpc::call::Place;
+use crate::grpc::call::ObjectName;
 use crate::grpc::target::Target;
 
 const MAX_FIELD_BYTES: usize = 512;
@@ -21,18 +21,18 @@ pub struct Deletions {
 
 /// A line is written when this is dropped, so that a call that is cancelled has one too.
 pub struct Entry {
-    visit: Arc<Visit>,
+    context: Arc<CallContext>,
     /// Otherwise only a denial is logged.
     is_audited: bool,
     outcome: Option<String>,
     /// Whether a write may have been applied, though the call did not succeed.
     pub is_uncertain: bool,
-    pub place: Option<Place>,
+    pub object_name: Option<ObjectName>,
 }
 
 impl Entry {
-    pub fn new(visit: Arc<Visit>, is_audited: bool) -> Self {
-        Self { visit, is_audited, outcome: None, is_uncertain: false, place: None }
+    pub fn new(context: Arc<CallContext>, is_audited: bool) -> Self {
+        Self { context, is_audited, outcome: None, is_uncertain: false, object_name: None }
     }
 
     /// `headers` have no status if a call with one answer has succeeded.
@@ -48,7 +48,7 @@ impl Entry {
                 self.is_uncertain = detail.outcome_unknown;
                 // A refusal for load has to stay cheap.
                 if !matches!(detail.http_code, 413 | 429) {
-                    self.place = self.visit.call.place_in_object().cloned();
+                    self.object_name = self.context.call.name_in_object().cloned();
                 }
                 detail.reason
             }
@@ -58,37 +58,37 @@ impl Entry {
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        let Visit { call, identity, peer, denial, .. } = &*self.visit;
+        let CallContext { call, identity, peer, denial, .. } = &*self.context;
         let (outcome, is_uncertain) = match (denial.get(), self.outcome.take()) {
             (Some(denial), _) => (format!("{:?}", denial.reason), self.is_uncertain),
             (None, _) if !self.is_audited => return,
             (None, Some(outcome)) => (outcome, self.is_uncertain),
             (None, None) => {
-                self.place = call.place_in_object().cloned();
+                self.object_name = call.name_in_object().cloned();
                 ("Cancelled".to_owned(), true)
             }
         };
         let unread = Target::default();
         let target = call.target().unwrap_or(&unread);
         let (namespace, name) = self
-            .place
+            .object_name
             .as_ref()
-            .or(call.known_place())
+            .or(call.known_name())
             .map_or((&target.namespace, &target.name), |it| (&it.namespace, &it.name));
         let deletions =
-            (call.verb() == Verb::DeleteCollection && denial.get().is_none()).then(|| *self.visit.deletions.lock());
+            (call.verb() == Verb::DeleteCollection && denial.get().is_none()).then(|| *self.context.deletions.lock());
         tracing::info!(
             target: "audit",
             identity = field(identity.name()).as_deref(),
             peer = peer.address.as_str(),
             method = call.method().name,
             verb = call.verb().as_str(),
-            cluster = cluster(&self.visit).as_deref(),
+            cluster = cluster(&self.context).as_deref(),
             resource = field(&target.resource).as_deref(),
             subresource = field(&target.subresource).as_deref(),
             namespace = field(namespace).as_deref(),
             name = field(name).as_deref(),
-            ttl = self.visit.lifetime().map(|it| format!("{}s", it.as_secs_f64())).as_deref(),
+            ttl = self.context.lifetime().map(|it| format!("{}s", it.as_secs_f64())).as_deref(),
             dry_run = target.dry_run.then_some(true),
             remove_unreadable = target.remove_unreadable.then_some(true),
             deleted = deletions.map(|it| it.deleted),
@@ -101,9 +101,9 @@ impl Drop for Entry {
 }
 
 /// That of a Backup, which may leave it to the default.
-fn cluster(visit: &Visit) -> Option<String> {
-    let target = visit.call.target().filter(|_| visit.call.verb() == Verb::Backup)?;
-    field(&target.cluster).or_else(|| field(&visit.control.snapshot().rules.default.cluster.value.name))
+fn cluster(context: &CallContext) -> Option<String> {
+    let target = context.call.target().filter(|_| context.call.verb() == Verb::Backup)?;
+    field(&target.cluster).or_else(|| field(&context.control.snapshot().rules.default.cluster.value.name))
 }
 
 pub fn unknown_method(path: &str, identity: &Identity, peer: &Peer) {

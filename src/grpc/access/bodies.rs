@@ -11,7 +11,7 @@ use http::HeaderMap;
 use http_body::{Body as _, Frame};
 use tonic::body::Body;
 
-use super::Visit;
+use super::CallContext;
 use super::audit::Entry;
 
 const GLIMPSE_BYTES: usize = 64 << 10;
@@ -20,10 +20,10 @@ const GLIMPSE_TIME: Duration = Duration::from_secs(1);
 type Polled = Poll<Option<Result<Frame<Bytes>, tonic::Status>>>;
 
 /// Reads a little of a call that will be denied, so that the denial can name what was asked for.
-pub async fn glimpse(mut body: Body, visit: &Visit) {
+pub async fn glimpse(mut body: Body, context: &CallContext) {
     let read = async {
         let mut bytes = 0;
-        while !visit.call.has_arrived() && bytes < GLIMPSE_BYTES {
+        while !context.call.has_arrived() && bytes < GLIMPSE_BYTES {
             let Some(Ok(frame)) = std::future::poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await else { return };
             bytes += frame.data_ref().map_or(0, Bytes::len);
         }
@@ -32,13 +32,13 @@ pub async fn glimpse(mut body: Body, visit: &Visit) {
 }
 
 /// Withholds the end of the first message unless the call is allowed, so that no handler can read it.
-pub fn gate(body: Body, visit: Arc<Visit>) -> Body {
-    Body::new(Gate { body, visit, is_open: false })
+pub fn gate(body: Body, context: Arc<CallContext>) -> Body {
+    Body::new(Gate { body, context, is_open: false })
 }
 
 struct Gate {
     body: Body,
-    visit: Arc<Visit>,
+    context: Arc<CallContext>,
     is_open: bool,
 }
 
@@ -48,8 +48,8 @@ impl http_body::Body for Gate {
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        if !self.is_open && self.visit.call.has_arrived() {
-            if let Some(denial) = self.visit.judge() {
+        if !self.is_open && self.context.call.has_arrived() {
+            if let Some(denial) = self.context.authorize() {
                 return Poll::Ready(Some(Err(denial.clone().into())));
             }
             self.is_open = true;
@@ -59,11 +59,11 @@ impl http_body::Body for Gate {
 }
 
 /// Ends a stream as soon as the policy denies it.
-pub fn supervise(body: Body, visit: Arc<Visit>, entry: Entry) -> Body {
-    let (mut changes, watched) = (visit.control.changes(), visit.clone());
-    // The visit holds the sender, so waiting cannot fail.
-    let rejudge = async move { while watched.judge().is_none() && changes.changed().await.is_ok() {} };
-    Body::new(Supervised(Some(Open { body, visit, entry, rejudge: rejudge.fuse().boxed() })))
+pub fn supervise(body: Body, context: Arc<CallContext>, entry: Entry) -> Body {
+    let (mut changes, watched) = (context.control.changes(), context.clone());
+    // The context holds the sender, so waiting cannot fail.
+    let reauthorize = async move { while watched.authorize().is_none() && changes.changed().await.is_ok() {} };
+    Body::new(Supervised(Some(Open { body, context, entry, reauthorize: reauthorize.fuse().boxed() })))
 }
 
 /// `None` once the trailers are out.
@@ -71,18 +71,18 @@ struct Supervised(Option<Open>);
 
 struct Open {
     body: Body,
-    visit: Arc<Visit>,
+    context: Arc<CallContext>,
     entry: Entry,
-    rejudge: BoxFuture<'static, ()>,
+    reauthorize: BoxFuture<'static, ()>,
 }
 
 impl Open {
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled {
-        let is_revoked = self.rejudge.poll_unpin(cx).is_ready();
+        let is_revoked = self.reauthorize.poll_unpin(cx).is_ready();
         let frame = if is_revoked { None } else { ready!(Pin::new(&mut self.body).poll_frame(cx)) };
-        let Some(denial) = self.visit.denial.get() else { return Poll::Ready(frame) };
+        let Some(denial) = self.context.denial.get() else { return Poll::Ready(frame) };
         // A write may have been on its way to the backend.
-        self.entry.is_uncertain = is_revoked && self.visit.call.method().is_audited;
+        self.entry.is_uncertain = is_revoked && self.context.call.method().is_audited;
         let denial = denial.clone().with(|it| it.outcome_unknown = self.entry.is_uncertain);
         let mut trailers = HeaderMap::new();
         Poll::Ready(Some(tonic::Status::from(denial).add_header(&mut trailers).map(|()| Frame::trailers(trailers))))

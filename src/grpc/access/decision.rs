@@ -5,14 +5,14 @@ use std::fmt::Display;
 use crate::catalog::Scope;
 use crate::config::server::{Identity, Permission, Policy, Reach, Verb};
 use crate::config::{CONFIG_MAPS, Snapshot};
-use crate::grpc::call::{Call, Place};
+use crate::grpc::call::{Call, ObjectName};
 use crate::grpc::target::{Change, Target};
 use crate::object::status::excerpt;
 use crate::object::{GroupResource, Reason, Status};
 
 const MAX_SHOWN_BYTES: usize = 253;
 
-pub struct Judge<'a> {
+pub struct Authorizer<'a> {
     pub snapshot: &'a Snapshot,
     pub policy: &'a Policy,
     pub identity: &'a Identity,
@@ -27,7 +27,7 @@ pub fn denial(identity: &Identity, what: impl Display) -> Status {
     }
 }
 
-impl Judge<'_> {
+impl Authorizer<'_> {
     pub fn check_server(&self, verb: Verb) -> Result<(), Status> {
         let wanted = Permission { verb, group: "", plural: "", subresource: "", namespace: "" };
         match self.policy.allows(self.identity, &wanted) {
@@ -58,7 +58,7 @@ impl Judge<'_> {
             return None;
         }
         let scope = self.snapshot.catalog.get(&GroupResource::parse(&target.resource))?.scope;
-        let Place { namespace, name } = (scope == Scope::Namespaced).then(|| call.place_in_object())??.clone();
+        let ObjectName { namespace, name } = (scope == Scope::Namespaced).then(|| call.name_in_object())??.clone();
         Some(Target { namespace, name, ..target.clone() })
     }
 

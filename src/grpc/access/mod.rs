@@ -76,39 +76,39 @@ where
             audit::unknown_method(request.uri().path(), &identity, &peer);
             return refuse(decision::denial(&identity, "call a method that has no verb in this release"));
         };
-        let visit = Arc::new(Visit::new(self.control.clone(), call, identity, peer));
-        let mut entry = Entry::new(visit.clone(), is_audited);
-        if let Some(denial) = visit.judge_by(&snapshot) {
+        let context = Arc::new(CallContext::new(self.control.clone(), call, identity, peer));
+        let mut entry = Entry::new(context.clone(), is_audited);
+        if let Some(denial) = context.authorize_by(&snapshot) {
             return refuse(denial.clone());
         }
         // No handler runs for it, so that it takes no part of what is kept for those who have rights.
-        if snapshot.policy.as_deref().is_some_and(|policy| visit.is_hopeless(policy)) {
+        if snapshot.policy.as_deref().is_some_and(|policy| context.is_hopeless(policy)) {
             let denied = async move {
                 let _entry = entry;
-                bodies::glimpse(request.into_body(), &visit).await;
-                Ok(tonic::Status::from(visit.deny(&snapshot).clone()).into_http())
+                bodies::glimpse(request.into_body(), &context).await;
+                Ok(tonic::Status::from(context.deny(&snapshot).clone()).into_http())
             };
             return Either::Right(denied.boxed());
         }
-        if visit.call.method().is_audited {
-            request.extensions_mut().insert(visit.clone());
+        if context.call.method().is_audited {
+            request.extensions_mut().insert(context.clone());
         }
-        let answer = self.inner.call(request.map(|body| bodies::gate(body, visit.clone())));
-        let judged = async move {
+        let answer = self.inner.call(request.map(|body| bodies::gate(body, context.clone())));
+        let authorized = async move {
             let mut response = answer.await?;
-            if let Some(denial) = visit.denial.get() {
+            if let Some(denial) = context.denial.get() {
                 return Ok(tonic::Status::from(denial.clone()).into_http());
             }
             // An error that comes before any message is in the headers.
             if is_stream && !response.headers().contains_key("grpc-status") {
-                return Ok(response.map(|body| bodies::supervise(body, visit, entry)));
+                return Ok(response.map(|body| bodies::supervise(body, context, entry)));
             }
             // Create says where it has put its object, since the request need not have.
-            entry.place = response.extensions_mut().remove();
+            entry.object_name = response.extensions_mut().remove();
             entry.end_with(response.headers());
             Ok(response)
         };
-        Either::Right(judged.boxed())
+        Either::Right(authorized.boxed())
     }
 }
 
@@ -146,7 +146,7 @@ fn refuse<F>(denial: Status) -> Either<F, BoxFuture<'static, Result<Response<Bod
 }
 
 /// One call by one caller. The handler of a write finds it in the request's extensions, and tells it what only it learns.
-pub struct Visit {
+pub struct CallContext {
     control: Arc<Control>,
     call: Call,
     identity: Arc<Identity>,
@@ -157,7 +157,7 @@ pub struct Visit {
     deletions: Mutex<Deletions>,
 }
 
-impl Visit {
+impl CallContext {
     fn new(control: Arc<Control>, call: Call, identity: Arc<Identity>, peer: Arc<Peer>) -> Self {
         Self {
             control,
@@ -170,7 +170,7 @@ impl Visit {
         }
     }
 
-    /// `None` if the call is neither judged nor audited.
+    /// `None` if the call is neither authorized nor audited.
     pub fn of<T>(request: &tonic::Request<T>) -> Option<Arc<Self>> {
         request.extensions().get().cloned()
     }
@@ -178,7 +178,7 @@ impl Visit {
     /// A proposal's TTL comes after the first message, which is all that the gate sees.
     pub fn allow_lifetime(&self, lifetime: Duration) -> Result<(), Status> {
         *self.proposed_lifetime.lock() = Some(lifetime);
-        self.judge().cloned().map_or(Ok(()), Err)
+        self.authorize().cloned().map_or(Ok(()), Err)
     }
 
     pub fn count_deletion(&self, is_gone: bool) {
@@ -201,15 +201,15 @@ impl Visit {
 
     fn deny(&self, snapshot: &Snapshot) -> &Status {
         let unread = || decision::denial(&self.identity, format_args!("{} anything", self.call.verb().as_str()));
-        self.judge_by(snapshot).unwrap_or_else(|| self.denial.get_or_init(unread))
+        self.authorize_by(snapshot).unwrap_or_else(|| self.denial.get_or_init(unread))
     }
 
     /// Holds as much of the call as has arrived against the policy of this moment.
-    fn judge(&self) -> Option<&Status> {
-        self.judge_by(&self.control.snapshot())
+    fn authorize(&self) -> Option<&Status> {
+        self.authorize_by(&self.control.snapshot())
     }
 
-    fn judge_by(&self, snapshot: &Snapshot) -> Option<&Status> {
+    fn authorize_by(&self, snapshot: &Snapshot) -> Option<&Status> {
         if let Err(denial) = self.check(snapshot) {
             let _ = self.denial.set(denial);
         }
@@ -225,14 +225,16 @@ impl Visit {
         let Some(policy) = &snapshot.policy else {
             return check_without_policy(&self.control, peer, Some(call.verb()));
         };
-        let judge = decision::Judge { snapshot, policy, identity, sets_ttl: self.lifetime().is_some() };
+        let authorizer = decision::Authorizer { snapshot, policy, identity, sets_ttl: self.lifetime().is_some() };
         match call.target() {
             _ if identity.is_anonymous() && !policy.knows(identity) => Err(decision::denial(identity, "do anything")),
-            _ if call.verb().reach() == Reach::Server => judge.check_server(call.verb()),
-            Some(target) => judge.check(call.verb(), target).or_else(|denial| match judge.settled(call, target) {
-                Some(settled) => judge.check(call.verb(), &settled),
-                None => Err(denial),
-            }),
+            _ if call.verb().reach() == Reach::Server => authorizer.check_server(call.verb()),
+            Some(target) => {
+                authorizer.check(call.verb(), target).or_else(|denial| match authorizer.settled(call, target) {
+                    Some(settled) => authorizer.check(call.verb(), &settled),
+                    None => Err(denial),
+                })
+            }
             None if call.has_arrived() => {
                 Err(Status::bad_request("the request cannot be authorized, since it is compressed or malformed"))
             }

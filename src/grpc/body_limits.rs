@@ -21,30 +21,30 @@ const FREE_BYTES: usize = 64 << 10;
 const CONVERSATIONS: [&str; 2] = ["/GuaranteedUpdateStream", "/ServerReflectionInfo"];
 
 #[derive(Clone)]
-pub struct Arrivals {
+pub struct BodyLimits {
     bytes: Arc<Pool>,
     timeout: Duration,
 }
 
-impl Arrivals {
+impl BodyLimits {
     pub fn new(limits: &Limits) -> Self {
         let complaint = "the requests that are still arriving hold too many bytes";
         let bytes = Pool::new(complaint, "requestBufferBytes", limits.request_buffer_bytes);
         Self { bytes, timeout: limits.request_body_timeout }
     }
 
-    pub fn bound<B>(&self, request: http::Request<B>) -> http::Request<Arriving<B>> {
+    pub fn bound<B>(&self, request: http::Request<B>) -> http::Request<LimitedBody<B>> {
         let path = request.uri().path();
         let is_conversation = CONVERSATIONS.iter().any(|method| path.ends_with(method));
         // The messages of a public call are small, and its caller must not be able to fill the pool of the others.
         let share = (!Method::is_public(path)).then(|| self.bytes.empty_share());
         let wait = Wait { share, timeout: (!is_conversation).then_some(self.timeout), timer: None };
         let held = if is_conversation { Held::Messages(Messages::default()) } else { Held::Body(0) };
-        request.map(|inner| Arriving { inner, held, wait })
+        request.map(|inner| LimitedBody { inner, held, wait })
     }
 }
 
-pub struct Arriving<B> {
+pub struct LimitedBody<B> {
     inner: B,
     held: Held,
     wait: Wait,
@@ -122,7 +122,7 @@ impl Wait {
     }
 }
 
-impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for Arriving<B> {
+impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for LimitedBody<B> {
     type Data = Bytes;
     type Error = BoxError;
 
