@@ -12,8 +12,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("stowage.binpb"), descriptors.encode_to_vec())?;
 
     let mut config = prost_build::Config::new();
-    // These hold shared bytes, so that an answer is not copied on its way out. See grpc/wire.
-    config.extern_path(".stowage.v1.Document", "crate::grpc::wire::Document");
+    // These hold shared bytes, so that an answer is not copied on its way out. See api/objects/wire.rs.
+    config.extern_path(".stowage.v1.Document", "crate::api::objects::wire::Document");
+    // The layers refuse calls with it, whichever API they serve.
+    config.extern_path(".stowage.v1.ApiStatus", "crate::server::errors::ApiStatus");
     tonic_prost_build::configure().compile_fds_with_config(descriptors, config)?;
     Ok(())
 }

@@ -5,21 +5,25 @@
 // A fuzz build exports nothing but its targets, so that the server is not compiled into them.
 #![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
 
+#[cfg(fuzzing)]
+mod api;
+#[cfg(not(fuzzing))]
+pub mod api;
 mod backend;
 mod catalog;
 mod cli;
-mod coalesce;
 mod codec;
 mod config;
 mod control;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
-mod grpc;
 mod log_queue;
+mod net;
 mod object;
 mod registry;
 mod routing;
 mod schema;
+mod server;
 mod store;
 
 #[doc(hidden)]
@@ -27,5 +31,4 @@ mod store;
 pub use cli::main;
 #[cfg(not(fuzzing))]
 pub use cli::{Error, Server};
-#[cfg(not(fuzzing))]
-pub use grpc::api;
+use net::coalesce;

@@ -14,8 +14,8 @@ use super::output::{self, Failures, inline};
 use super::progress::Progress;
 use super::selection::DryRunArgs;
 use super::{Error, print};
-use crate::grpc::api::guaranteed_update_request::Change;
-use crate::grpc::api::{Document, Format, GetRequest, GuaranteedUpdateRequest, GuaranteedUpdateResponse, WriteOptions};
+use crate::api::guaranteed_update_request::Change;
+use crate::api::{Document, Format, GetRequest, GuaranteedUpdateRequest, GuaranteedUpdateResponse, WriteOptions};
 use crate::object::json::{self, Value, scan};
 use crate::object::name::split_api_version;
 

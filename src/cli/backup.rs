@@ -10,8 +10,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::client::{ClientArgs, refused};
 use super::progress::Progress;
 use super::{Error, print};
+use crate::api::BackupRequest;
 use crate::backend::{AtomicFile, BackupHeader, check_succession, looks_like_backup, salvage, verify_backup};
-use crate::grpc::api::BackupRequest;
 
 #[derive(clap::Args)]
 pub struct BackupArgs {

@@ -7,7 +7,7 @@ use super::names::Names;
 use super::printer::Form;
 use super::table::Table;
 use super::{Error, output, print};
-use crate::grpc::api::{Backend, ListBackendsRequest, Resource};
+use crate::api::{Backend, ListBackendsRequest, Resource};
 use crate::object::json::Value;
 use crate::object::name::api_version;
 use crate::object::yaml;

@@ -9,14 +9,14 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity
 use tonic::{Code, Response, Status};
 
 use super::{Error, output};
+use crate::api::ApiStatus;
+use crate::api::admin_client::AdminClient;
+use crate::api::catalog_client::CatalogClient;
+use crate::api::storage_client::StorageClient;
 use crate::config::server::DEFAULT_ADDRESS;
-use crate::grpc::api::ApiStatus;
-use crate::grpc::api::admin_client::AdminClient;
-use crate::grpc::api::catalog_client::CatalogClient;
-use crate::grpc::api::storage_client::StorageClient;
-use crate::grpc::{ListenAddress, tls_faults};
 use crate::object::json::{self, Value};
 use crate::schema::formats::go_duration;
+use crate::server::{ListenAddress, tls_faults};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const SERVER_VARIABLE: &str = "STOWAGE_SERVER";

@@ -4,7 +4,7 @@ use super::configuration::ConfigurationArgs;
 use super::output::warn;
 use super::{Error, print};
 use crate::config::{self, ViewOptions};
-use crate::grpc::Listener;
+use crate::server::Listener;
 
 #[derive(clap::Subcommand)]
 pub enum ConfigCommand {

@@ -13,7 +13,7 @@ use super::output::{self, Failures, inline};
 use super::progress::Progress;
 use super::selection::{DryRunArgs, SelectionArgs, Wanted};
 use super::{Error, print};
-use crate::grpc::api::{DeleteOptions, DeleteRequest, DeleteResponse, Format, Preconditions, Propagation, View};
+use crate::api::{DeleteOptions, DeleteRequest, DeleteResponse, Format, Preconditions, Propagation, View};
 use crate::object::json::scan;
 
 /// Of one collection, whose objects do not depend on each other.

@@ -6,9 +6,10 @@ use super::client::{self, ConnectionArgs, refused};
 use super::configuration::ConfigurationArgs;
 use super::output::inline;
 use super::{Error, names, print};
+use crate::api::{self, objects};
 use crate::config;
-use crate::grpc::{self, ListenAddress, api};
 use crate::object::GroupResource;
+use crate::server::ListenAddress;
 
 #[derive(clap::Args)]
 pub struct ExplainArgs {
@@ -72,7 +73,7 @@ fn offline(configuration: &ConfigurationArgs, request: api::ExplainRequest) -> R
         [only] if catalog.get(&GroupResource::parse(&request.resource)).is_none() => only.name.to_string(),
         _ => request.resource,
     };
-    grpc::explain(&loaded.snapshot, &api::ExplainRequest { resource, ..request }).map_err(Error::new)
+    objects::explain(&loaded.snapshot, &api::ExplainRequest { resource, ..request }).map_err(Error::new)
 }
 
 /// Each with its field and its label.

@@ -15,7 +15,7 @@ use super::printer::{Layout, PrintArgs, Printer};
 use super::progress::Progress;
 use super::selection::SelectionArgs;
 use super::{Error, Exit, watch};
-use crate::grpc::api::{Format, GetRequest, View};
+use crate::api::{Format, GetRequest, View};
 
 #[derive(clap::Args)]
 pub struct GetArgs {

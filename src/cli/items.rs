@@ -4,7 +4,7 @@ use tonic::{Status, Streaming};
 
 use super::client::Client;
 use super::{Error, output};
-use crate::grpc::api::{Document, ListRequest, StreamListRequest, StreamListResponse, UnreadableValue, View};
+use crate::api::{Document, ListRequest, StreamListRequest, StreamListResponse, UnreadableValue, View};
 use crate::object::json::{self, Value, scan};
 
 /// A value under a key that this server lacks is intact.

@@ -8,15 +8,16 @@ use super::client::{Client, ConnectionArgs, refused};
 use super::configuration::ConfigurationArgs;
 use super::output::inline;
 use super::{Error, print};
+use crate::api::list_service_mappings_request::Filter;
+use crate::api::objects;
+use crate::api::objects::wire::Body;
+use crate::api::resolve_resource_config_request::By;
+use crate::api::{Document, Format, ListServiceMappingsRequest, ResolveResourceConfigRequest};
 use crate::catalog::mappings::Mappings;
 use crate::config;
-use crate::grpc::api::list_service_mappings_request::Filter;
-use crate::grpc::api::resolve_resource_config_request::By;
-use crate::grpc::api::{Document, Format, ListServiceMappingsRequest, ResolveResourceConfigRequest};
-use crate::grpc::wire::Body;
-use crate::grpc::{self, ListenAddress};
 use crate::object::json::{self, Value};
 use crate::object::yaml;
+use crate::server::ListenAddress;
 
 #[derive(clap::Subcommand)]
 pub enum MappingsCommand {
@@ -118,7 +119,7 @@ async fn list(args: ListArgs) -> Result<(), Error> {
     let filter = filter.or(Some(Filter::GeneratedOnly(args.generated_only)));
     let request = ListServiceMappingsRequest { filter, format: Format::Json.into() };
     let response = match args.common.source().await? {
-        Source::Files(mappings) => grpc::mappings::list(&mappings, request).map_err(Error::new)?,
+        Source::Files(mappings) => objects::mappings::list(&mappings, request).map_err(Error::new)?,
         Source::Server(client) => {
             client.call(client.catalog().list_service_mappings(request)).await.map_err(refused)?
         }
@@ -136,7 +137,7 @@ async fn resolve(args: ResolveArgs) -> Result<(), Error> {
         let group = args.group.clone().unwrap_or_default();
         let request = ResolveResourceConfigRequest { group, by: Some(by), format: Format::Json.into() };
         let response = match &source {
-            Source::Files(mappings) => grpc::mappings::resolve(mappings, request).map_err(Error::new)?,
+            Source::Files(mappings) => objects::mappings::resolve(mappings, request).map_err(Error::new)?,
             Source::Server(client) => {
                 client.call(client.catalog().resolve_resource_config(request)).await.map_err(refused)?
             }

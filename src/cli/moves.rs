@@ -4,7 +4,7 @@ use super::client::{ClientArgs, refused};
 use super::output::{self, inline};
 use super::progress::Progress;
 use super::{Error, names, print};
-use crate::grpc::api::{MoveRequest, MoveResponse, MoveStep, Place};
+use crate::api::{MoveRequest, MoveResponse, MoveStep, Place};
 
 #[derive(clap::Args)]
 pub struct MoveArgs {

@@ -2,7 +2,7 @@
 
 use super::Error;
 use super::client::{Client, refused};
-use crate::grpc::api::{ListResourcesRequest, Resource};
+use crate::api::{ListResourcesRequest, Resource};
 use crate::object::name::{api_version, split_api_version};
 
 /// A resource, at the version to speak.

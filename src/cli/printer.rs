@@ -6,7 +6,7 @@ use super::items::Item;
 use super::names::Type;
 use super::table::Table;
 use super::{Error, json_text, output};
-use crate::grpc::api::View;
+use crate::api::View;
 use crate::object::json::{self, Value, scan};
 use crate::object::yaml;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::client::{ClientArgs, refused};
 use super::progress::Progress;
 use super::{Error, names, output, print};
-use crate::grpc::api::{RewriteRequest, RewriteResponse};
+use crate::api::{RewriteRequest, RewriteResponse};
 
 #[derive(clap::Args)]
 pub struct RewriteArgs {

@@ -4,7 +4,7 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::Error;
 use super::names::{Names, Type};
-use crate::grpc::api::{Format, ListRequest, View};
+use crate::api::{Format, ListRequest, View};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 

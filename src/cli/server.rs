@@ -13,10 +13,11 @@ use super::Error;
 use super::configuration::ConfigurationArgs;
 use super::listeners::ListenerArgs;
 use super::shutdown::{ShutdownArgs, StopSignals};
+use crate::api::objects;
 use crate::config::server::{LogFormat, Shutdown};
 use crate::control::{Access, ConfigMapMode, Control, Options};
-use crate::grpc::{self, ListenAddress, Listener, Telemetry};
 use crate::object::quantity::Quantity;
+use crate::server::{ListenAddress, Listener, Telemetry};
 
 #[derive(Parser)]
 pub struct ServeArgs {
@@ -136,7 +137,7 @@ impl Server {
         let configured = control.snapshot().server.clone();
         let admin_address = args.admin_listen.as_ref().or(configured.admin_address.as_ref());
         let stop = stopping.clone().drop_guard();
-        let telemetry = match Telemetry::start(&control, admin_address.is_some()) {
+        let telemetry = match Telemetry::start(&control, &objects::API, admin_address.is_some()) {
             Ok(telemetry) => telemetry,
             Err(why) => {
                 drop(stop);
@@ -144,7 +145,7 @@ impl Server {
                 return Err(Error::new(why));
             }
         };
-        let stack = grpc::stack(&control, &telemetry, &stopping);
+        let stack = objects::stack(&control, &telemetry, &stopping);
         let shutdown = args.shutdown.over(configured.operations.shutdown);
         let mut server = Self {
             control,

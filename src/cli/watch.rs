@@ -13,7 +13,7 @@ use super::names::{Names, Type};
 use super::printer::{Layout, PrintArgs, Printer};
 use super::selection::SelectionArgs;
 use super::{Error, output};
-use crate::grpc::api::{EventType, ListRequest, ResourceVersionMatch, WatchRequest};
+use crate::api::{EventType, ListRequest, ResourceVersionMatch, WatchRequest};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);

@@ -1,0 +1,7 @@
+//! The messages and clients of `proto/stowage/v1`.
+//!
+//! Later releases add fields, so build a message with `..Default::default()`.
+
+pub(crate) mod objects;
+
+pub use objects::proto::*;

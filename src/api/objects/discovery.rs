@@ -1,0 +1,109 @@
+//! What a frontend answers API discovery with: resources, OpenAPI documents, and word of changes to either.
+
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream, StreamExt};
+use tokio_util::sync::CancellationToken;
+
+use super::proto::{self, GetOpenApiRequest, GetOpenApiResponse, WatchResourcesResponse};
+use crate::catalog::{Catalog, Lifecycle, Resource, Scope, compare_versions, openapi, verbs};
+use crate::control::Control;
+use crate::object::Status;
+use crate::server::deadline::Deadline;
+
+pub type Changes = BoxStream<'static, Result<WatchResourcesResponse, tonic::Status>>;
+
+pub fn describe(resource: &Resource, is_writable: bool) -> proto::Resource {
+    let texts = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect();
+    let versions = resource.served_versions().map(|version| {
+        let has_finalize = matches!(resource.lifecycle, Lifecycle::Terminating { .. });
+        let declared = [("finalize", has_finalize), ("scale", version.scale.is_some()), ("status", version.has_status)];
+        let declared = declared.into_iter().filter(|(_, present)| *present).map(|(name, _)| name.to_owned());
+        let served =
+            verbs::subresources(resource, version, is_writable).into_iter().map(|it| proto::resource::Subresource {
+                name: it.name.into(),
+                group: it.group.into(),
+                version: it.version.into(),
+                kind: it.kind.into(),
+                verbs: texts(it.verbs),
+            });
+        proto::resource::Version {
+            name: version.name.clone(),
+            subresources: declared.collect(),
+            served_subresources: served.collect(),
+            deprecation_warning: version.deprecation.clone().unwrap_or_default(),
+        }
+    });
+    proto::Resource {
+        resource: resource.name.to_string(),
+        group: resource.name.group.clone(),
+        plural: resource.name.plural.clone(),
+        singular: resource.singular.clone(),
+        kind: resource.kind.clone(),
+        namespaced: resource.scope == Scope::Namespaced,
+        short_names: resource.short_names.clone(),
+        categories: resource.categories.clone(),
+        versions: versions.collect(),
+        verbs: texts(verbs::of_resource(is_writable)),
+        list_kind: resource.list_kind.clone(),
+        passthrough: resource.lifecycle == Lifecycle::Passthrough,
+    }
+}
+
+/// By group, and in each the preferred version first.
+fn index(catalog: &Catalog, is_writable: bool) -> Vec<proto::GroupVersion> {
+    let all = openapi::group_versions(catalog, is_writable).into_iter();
+    let all = all.map(|((group, version), members)| proto::GroupVersion {
+        group: group.into(),
+        version: version.into(),
+        path: openapi::path(group, version),
+        hash: members.hash(),
+    });
+    let mut all: Vec<_> = all.collect();
+    all.sort_by(|a, b| a.group.cmp(&b.group).then_with(|| compare_versions(&a.version, &b.version)));
+    all
+}
+
+pub async fn open_api(control: &Control, request: GetOpenApiRequest) -> Result<GetOpenApiResponse, Status> {
+    let GetOpenApiRequest { group, version } = request;
+    if !version.is_empty() {
+        let document = control.open_api(&group, &version).await?;
+        let (incomplete, hash) = (document.hash.is_none(), document.hash.unwrap_or_default());
+        return Ok(GetOpenApiResponse { json: document.json, hash, incomplete, group_versions: Vec::new() });
+    }
+    if !group.is_empty() {
+        return Err(Status::bad_request("give a version with the group, or neither for the index"));
+    }
+    let incomplete = control.whole_snapshot().await.is_err();
+    let group_versions = index(&control.snapshot().catalog, control.check_writable().is_ok());
+    Ok(GetOpenApiResponse { group_versions, incomplete, ..Default::default() })
+}
+
+fn state(control: &Control) -> WatchResourcesResponse {
+    // In this order, or CRDs that load in between would be reported as gone.
+    let incomplete = !control.has_all_crds();
+    let (snapshot, is_writable) = (control.snapshot(), control.check_writable().is_ok());
+    WatchResourcesResponse {
+        resources: snapshot.catalog.iter().map(|resource| describe(resource, is_writable)).collect(),
+        group_versions: index(&snapshot.catalog, is_writable),
+        incomplete,
+    }
+}
+
+/// A response is made when the caller has room for it, so a slow one skips states and nothing queues up.
+pub async fn watch(control: Arc<Control>, deadline: Deadline, stopping: &CancellationToken) -> Changes {
+    let _ = control.whole_snapshot().await;
+    let start = (control.changes(), control, None);
+    let states = stream::try_unfold(start, move |(mut changes, control, last)| async move {
+        loop {
+            let now = state(&control);
+            if last.as_ref() != Some(&now) {
+                return Ok(Some((now.clone(), (changes, control, Some(now)))));
+            }
+            deadline.read(async { changes.changed().await.map_err(Status::internal) }).await?;
+        }
+    });
+    let stopped = || Err(Status::unavailable("the server is stopping; watch again"));
+    let states = states.take_until(stopping.clone().cancelled_owned()).chain(stream::repeat_with(stopped).take(1));
+    states.map(|state| state.map_err(Status::into)).boxed()
+}

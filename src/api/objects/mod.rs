@@ -1,0 +1,24 @@
+//! The services of `stowage.v1`: protobuf types to domain types and back.
+
+mod admin;
+mod backup;
+mod catalog;
+mod discovery;
+mod documents;
+mod encoded;
+mod lists;
+pub mod mappings;
+mod methods;
+mod moves;
+mod options;
+pub mod proto;
+mod registrations;
+mod services;
+mod storage;
+mod updates;
+mod watches;
+pub mod wire;
+
+pub use catalog::explain;
+pub use methods::API;
+pub use services::stack;

@@ -1,0 +1,29 @@
+//! Puts the three services together.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use super::admin::AdminService;
+use super::catalog::CatalogService;
+use super::methods::API;
+use super::proto::admin_server::AdminServer;
+use super::proto::catalog_server::CatalogServer;
+use super::proto::storage_server::StorageServer;
+use super::storage::StorageService;
+use crate::control::Control;
+use crate::server::{self, Stack, Telemetry, limits};
+
+/// Every service, behind every layer.
+pub fn stack(control: &Arc<Control>, telemetry: &Telemetry, stopping: &CancellationToken) -> Stack {
+    let (pools, request_bytes) = (limits::Pools::new(control.limits()), control.limits().request_bytes);
+    let storage =
+        StorageService { control: control.clone(), stopping: stopping.clone(), encoded: Arc::default(), pools };
+    let catalog = CatalogService::new(control.clone(), stopping.clone());
+    let admin = AdminService { control: control.clone(), stopping: stopping.clone() };
+    let routes = Routes::new(StorageServer::new(storage).max_decoding_message_size(request_bytes))
+        .add_service(CatalogServer::new(catalog).max_decoding_message_size(request_bytes))
+        .add_service(AdminServer::new(admin).max_decoding_message_size(request_bytes));
+    server::stack(&API, routes, control, telemetry, stopping)
+}

@@ -1,0 +1,211 @@
+//! GuaranteedUpdate, and the conversation of GuaranteedUpdateStream.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::{self, BoxStream, StreamExt};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Streaming};
+
+use super::documents::{self, Encoding};
+use super::options;
+use super::proto::guaranteed_update_request::Change as WireChange;
+use super::proto::guaranteed_update_stream_request::{Step as Said, Verdict};
+use super::proto::guaranteed_update_stream_response::{Current, Review as WireReview, Step as Answer};
+use super::proto::{
+    GuaranteedUpdateRequest, GuaranteedUpdateResponse, GuaranteedUpdateStreamRequest, GuaranteedUpdateStreamResponse,
+};
+use crate::control::Control;
+use crate::object::{Limits, Object, Reason, Status};
+use crate::registry::{Address, Caller, Change, Input, Review};
+use crate::server::access::CallContext;
+use crate::server::deadline::Deadline;
+use crate::server::limits::{self, Pools};
+use crate::server::{errors, target};
+use crate::store::{Pool, Share, Ttl};
+
+/// Not counted, so that streams on large objects cannot crowd out the usual ones.
+const FREE_BYTES: usize = 64 << 10;
+
+pub async fn update(
+    control: &Control,
+    mut request: GuaranteedUpdateRequest,
+    mut conversation: Option<&mut Conversation>,
+) -> Result<GuaranteedUpdateResponse, Status> {
+    let (registry, in_flight) = limits::admit(control, &request.resource).await?;
+    let _in_flight = match &mut conversation {
+        Some(conversation) => conversation.in_flight.replace(in_flight),
+        None => Some(in_flight),
+    };
+    let options = options::update(&mut request)?;
+    if request.review && conversation.is_none() {
+        return Err(Status::bad_request("`review` needs GuaranteedUpdateStream; nothing was written"));
+    }
+    let (sent, field, wrap): (_, _, fn(Input) -> Change) = match request.change {
+        None => (None, "", Change::Replace),
+        Some(WireChange::Replace(document)) => (Some(document), "replace", Change::Replace),
+        Some(WireChange::MergePatch(document)) => (Some(document), "merge_patch", Change::MergePatch),
+        Some(WireChange::JsonPatch(document)) => (Some(document), "json_patch", Change::JsonPatch),
+        Some(WireChange::Apply(document)) => (Some(document), "apply", Change::Apply),
+    };
+    let encoding = Encoding::of(request.format, sent.as_ref(), &registry.resource)?;
+    let change = sent.map(|sent| documents::read(Some(sent), field).map(wrap)).transpose()?;
+    if let Some(Change::JsonPatch(patch)) = &change {
+        limits::check_patch(control.limits(), patch)?;
+    }
+    let whole = match &change {
+        Some(Change::Replace(input) | Change::Apply(input)) => Some(input),
+        None if conversation.is_none() => {
+            return Err(Status::bad_request("give one of `replace`, `merge_patch`, `json_patch` and `apply`"));
+        }
+        _ => None,
+    };
+    let endpoint = registry.endpoint(&request.version, whole)?;
+    let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
+    let caller = conversation.as_mut().map(|conversation| {
+        (conversation.encoding, conversation.wants_review) = (encoding, request.review);
+        conversation.change_bytes = change.as_ref().map_or(0, |change| change.input().footprint());
+        &mut **conversation as &mut dyn Caller
+    });
+    let written = endpoint.update(address, change, caller, &options).await?;
+    Ok(GuaranteedUpdateResponse {
+        object: Some(encoding.render_written(&written.object)),
+        created: written.created,
+        deleted: written.deleted,
+        warnings: written.warnings,
+    })
+}
+
+pub type Answers = BoxStream<'static, Result<GuaranteedUpdateStreamResponse, tonic::Status>>;
+
+pub struct Conversation {
+    incoming: Streaming<GuaranteedUpdateStreamRequest>,
+    outgoing: mpsc::Sender<Result<Answer, Status>>,
+    context: Option<Arc<CallContext>>,
+    encoding: Encoding,
+    wants_review: bool,
+    /// Given back while it waits for its caller, so that slow callers cannot fill a cluster's allowance.
+    in_flight: Option<Share>,
+    idle_streams: Arc<Pool>,
+    idle_bytes: Arc<Pool>,
+    /// The memory of the change that came with `start`, which is kept for the next attempt.
+    change_bytes: usize,
+    limits: Limits,
+}
+
+/// The update runs inside the response stream, so that a cancelled call drops it.
+pub fn converse(
+    control: Arc<Control>,
+    pools: &Pools,
+    request: Request<Streaming<GuaranteedUpdateStreamRequest>>,
+) -> Answers {
+    let (deadline, context) = (Deadline::of(&request), CallContext::of(&request));
+    let (outgoing, answers) = mpsc::channel(1);
+    let mut conversation = Conversation {
+        incoming: request.into_inner(),
+        outgoing,
+        context,
+        encoding: Encoding::Json,
+        wants_review: false,
+        in_flight: None,
+        idle_streams: pools.idle_streams.clone(),
+        idle_bytes: pools.update_bytes.clone(),
+        change_bytes: 0,
+        limits: *control.limits(),
+    };
+    let work = async move {
+        let result = deadline.write(conversation.run(&control)).await;
+        conversation.in_flight = None;
+        let _ = conversation.outgoing.send(result.map(Answer::Result)).await;
+        None
+    };
+    let answers = stream::select(ReceiverStream::new(answers), stream::once(work).filter_map(std::future::ready));
+    answers.map(|answer| Ok(GuaranteedUpdateStreamResponse { step: Some(answer?) })).boxed()
+}
+
+impl Conversation {
+    async fn run(&mut self, control: &Control) -> Result<GuaranteedUpdateResponse, Status> {
+        match self.exchange(None, 0).await? {
+            Said::Start(start) if start.change.is_none() || start.review => update(control, start, Some(self)).await,
+            Said::Start(_) => Err(Status::bad_request(
+                "`start` takes a change only with `review`: otherwise each proposal brings one",
+            )),
+            Said::Proposal(_) | Said::Verdict(_) => Err(Status::bad_request("the first message must be `start`")),
+        }
+    }
+
+    /// Asks, if there is a question, and waits for the caller.
+    async fn exchange(&mut self, question: Option<Answer>, held_bytes: usize) -> Result<Said, Status> {
+        let (_idle, patience) = (self.idle_streams.take(1)?, self.limits.update_stream_idle_timeout);
+        let held_bytes = held_bytes + self.change_bytes + question.as_ref().map_or(0, Answer::encoded_len);
+        // One that is larger than the whole buffer may have it to itself, or no retry could ever pass.
+        let _bytes =
+            self.idle_bytes.take(held_bytes.saturating_sub(FREE_BYTES).min(self.limits.update_buffer_bytes))?;
+        self.in_flight.iter_mut().for_each(Share::give_back);
+        let answer = async {
+            if let Some(question) = question {
+                let _ = self.outgoing.send(Ok(question)).await;
+            }
+            self.hear().await
+        };
+        let silent =
+            |_| Status::tardy("the update stream's next message did not come", "updateStreamIdleTimeout", patience);
+        let said = tokio::time::timeout(patience, answer).await.map_err(silent)??;
+        self.in_flight.iter_mut().try_for_each(|share| share.grow_to(1))?;
+        Ok(said)
+    }
+
+    async fn hear(&mut self) -> Result<Said, Status> {
+        let message = self.incoming.message().await.map_err(|error| errors::of_unread_message(&error))?;
+        let message = message
+            .ok_or_else(|| Status::bad_request("the stream ended before the update did; nothing was written"))?;
+        message.step.ok_or_else(|| Status::bad_request("a message of the stream is empty"))
+    }
+}
+
+#[async_trait]
+impl Caller for Conversation {
+    async fn propose(&mut self, current: Option<&Object>, held_bytes: usize) -> Result<(Input, Option<Ttl>), Status> {
+        let object = current.map(|current| self.encoding.render_object(current)).transpose()?;
+        match self.exchange(Some(Answer::Current(Current { object })), held_bytes).await? {
+            Said::Proposal(proposal) => {
+                let ttl = target::ttl(proposal.ttl)?;
+                if let (Some(Ttl::After(lifetime)), Some(context)) = (ttl, &self.context) {
+                    context.allow_lifetime(lifetime)?;
+                }
+                Ok((documents::read(proposal.object, "proposal.object")?, ttl))
+            }
+            Said::Start(_) | Said::Verdict(_) => {
+                Err(Status::bad_request("`current` must be answered with a `proposal`"))
+            }
+        }
+    }
+
+    fn wants_review(&self) -> bool {
+        self.wants_review
+    }
+
+    async fn review(&mut self, Review { old, new, removes }: Review, held_bytes: usize) -> Result<Vec<String>, Status> {
+        let old_object = old.map(|old| self.encoding.render_object(&old)).transpose()?;
+        let review = WireReview { old_object, object: Some(self.encoding.render(new.json())?), removes };
+        drop(new);
+        match self.exchange(Some(Answer::Review(review)), held_bytes).await? {
+            Said::Verdict(verdict) if verdict.allowed => Ok(verdict.warnings),
+            Said::Verdict(verdict) => Err(refusal(&verdict)),
+            Said::Start(_) | Said::Proposal(_) => {
+                Err(Status::bad_request("`review` must be answered with a `verdict`"))
+            }
+        }
+    }
+}
+
+fn refusal(verdict: &Verdict) -> Status {
+    let reason = match verdict.reason.as_str() {
+        "Invalid" => Reason::Invalid,
+        "BadRequest" => Reason::BadRequest,
+        "Conflict" => Reason::Conflict,
+        _ => Reason::Forbidden,
+    };
+    Status::new(reason, if verdict.message.is_empty() { "the caller refused the update" } else { &verdict.message })
+}

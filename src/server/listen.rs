@@ -1,0 +1,197 @@
+//! Accepts connections and serves HTTP/2 on them, until the server stops.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream, UnixListener};
+use tokio_util::either::Either;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower::ServiceExt;
+use tower::util::BoxCloneSyncService;
+
+use super::access::{OtherUser, Peer};
+use super::preface::Prefaced;
+use super::tls::Tls;
+use super::tls_faults;
+use crate::config::server::{Exposure, ListenAddress, ListenerSettings};
+use crate::net::coalesce::Coalesced;
+
+/// Finds the connections of clients that vanished, and with them their watches.
+const KEEP_ALIVE: Duration = Duration::from_secs(60);
+const MIN_RESETS: usize = 10_000;
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+/// What a listener serves on each connection.
+#[derive(Clone)]
+pub struct Stack {
+    pub(super) service:
+        BoxCloneSyncService<http::Request<hyper::body::Incoming>, http::Response<tonic::body::Body>, Infallible>,
+    pub(super) max_streams: Option<u32>,
+}
+
+pub struct Listener {
+    socket: Socket,
+    /// With the port that the system chose, if it was asked to.
+    pub address: ListenAddress,
+    settings: Arc<ListenerSettings>,
+}
+
+enum Socket {
+    Tcp(TcpListener, Option<Arc<Tls>>),
+    Unix(UnixListener),
+}
+
+impl Listener {
+    /// Refuses to be reachable from other hosts by callers who could all do everything, unless `settings` allow that.
+    pub async fn bind(settings: ListenerSettings, has_policy: bool) -> io::Result<Self> {
+        let (address, socket) = match &settings.address {
+            ListenAddress::Tcp(address) => {
+                let tls = settings.tls.as_ref().map(Tls::load).transpose().map_err(io::Error::other)?;
+                let resolved: Vec<_> = tokio::net::lookup_host(address).await?.collect();
+                if let Some(Exposure { cause, remedy }) = settings.exposure(has_policy)
+                    && resolved.iter().any(|it| !it.ip().to_canonical().is_loopback())
+                {
+                    return Err(io::Error::other(format!("it is not on loopback, and {cause}; {remedy}")));
+                }
+                let socket = TcpListener::bind(&resolved[..]).await?;
+                (ListenAddress::Tcp(socket.local_addr()?.to_string()), Socket::Tcp(socket, tls.map(Arc::new)))
+            }
+            ListenAddress::Unix(path) => (settings.address.clone(), Socket::Unix(bind_unix(path, settings.mode)?)),
+        };
+        Ok(Self { socket, address, settings: settings.into() })
+    }
+
+    /// Whether its TLS files would let it start.
+    pub fn check(settings: &ListenerSettings) -> Result<(), String> {
+        settings.tls.as_ref().map(Tls::load).transpose().map(drop)
+    }
+
+    /// For the admin endpoints, which probes reach from anywhere.
+    pub async fn bind_open(address: &ListenAddress) -> io::Result<Self> {
+        Self::bind(ListenerSettings { allows_unauthenticated: true, ..ListenerSettings::at(address.clone()) }, false)
+            .await
+    }
+
+    pub async fn serve(self, stack: Stack, tasks: TaskTracker, stopping: CancellationToken) {
+        if let Socket::Tcp(_, Some(tls)) = &self.socket {
+            tasks.spawn(stopping.clone().run_until_cancelled_owned(tls.clone().follow()));
+        }
+        while let Some(accepted) = stopping.run_until_cancelled(self.accept(&stack, &tasks, &stopping)).await {
+            if let Err(error) = accepted {
+                tracing::warn!("cannot accept a connection on {}: {error}", self.address);
+                tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+            }
+        }
+        self.remove_socket_file();
+    }
+
+    pub(super) fn remove_socket_file(&self) {
+        if let ListenAddress::Unix(path) = &self.address {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+
+    /// For a caller that speaks another protocol.
+    pub(super) async fn next_stream(&self) -> io::Result<Either<TcpStream, tokio::net::UnixStream>> {
+        Ok(match &self.socket {
+            Socket::Tcp(listener, _) => Either::Left(listener.accept().await?.0),
+            Socket::Unix(listener) => Either::Right(listener.accept().await?.0),
+        })
+    }
+
+    async fn accept(&self, stack: &Stack, tasks: &TaskTracker, stopping: &CancellationToken) -> io::Result<()> {
+        match &self.socket {
+            Socket::Tcp(listener, tls) => {
+                let (stream, from) = listener.accept().await?;
+                stream.set_nodelay(true)?;
+                let (settings, stack, stopping) = (self.settings.clone(), stack.clone(), stopping.child_token());
+                tasks.spawn(greet(stream, from, tls.clone(), settings, stack, stopping));
+            }
+            Socket::Unix(listener) => {
+                let (stream, _) = listener.accept().await?;
+                let peer = Peer::of_socket(&self.settings, stream.peer_cred()?);
+                tasks.spawn(converse(stream, peer, stack.clone(), stopping.child_token()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Takes over the socket of a server that has died, and lets in only those whom `mode` allows to write.
+fn bind_unix(path: &Path, mode: u32) -> io::Result<UnixListener> {
+    let is_socket = path.symlink_metadata().is_ok_and(|metadata| metadata.file_type().is_socket());
+    if is_socket
+        && std::os::unix::net::UnixStream::connect(path).is_err_and(|e| e.kind() == io::ErrorKind::ConnectionRefused)
+    {
+        std::fs::remove_file(path)?;
+    }
+    let socket = tokio::net::UnixSocket::new_stream()?;
+    socket.bind(path)?;
+    // Before it listens, so that nobody gets in between.
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(mode))?;
+    socket.listen(1024)
+}
+
+/// Learns who is at the other end, and serves them.
+async fn greet(
+    stream: TcpStream,
+    from: SocketAddr,
+    tls: Option<Arc<Tls>>,
+    settings: Arc<ListenerSettings>,
+    stack: Stack,
+    stopping: CancellationToken,
+) {
+    let other_user = OtherUser::behind(&settings, &stream).await;
+    let Some(tls) = tls else {
+        return converse(stream, Peer::of_tcp(&settings, from, None, other_user), stack, stopping).await;
+    };
+    match stopping.run_until_cancelled(Box::pin(tls.accept(stream))).await {
+        Some(Ok(stream)) => {
+            let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+            let peer = Peer::of_tcp(&settings, from, certificate, other_user);
+            // Boxed, so that a plain connection does not carry the room for TLS.
+            Box::pin(converse(stream, peer, stack, stopping)).await;
+        }
+        // A probe of the port hangs up at once.
+        Some(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => {
+            tracing::info!("no TLS handshake with {from}: {}", tls_faults::describe(&error));
+        }
+        Some(Err(_)) | None => {}
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
+    stack: Stack,
+    stopping: CancellationToken,
+) {
+    let mut http = http2::Builder::new(TokioExecutor::new());
+    http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).auto_date_header(false);
+    http.max_concurrent_streams(stack.max_streams);
+    // h2 would end the connection at 20 calls that were cancelled before it was read, as in any pause of ours, or at
+    // 1,024 late frames in all its life. A reset stream costs no more than the open one that a client may have instead.
+    let resets = stack.max_streams.map_or(usize::MAX, |streams| streams as usize).max(MIN_RESETS);
+    http.max_pending_accept_reset_streams(resets).max_local_error_reset_streams(resets);
+    let peer = Arc::new(peer);
+    let service = stack.service.map_request(move |mut request: http::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(peer.clone());
+        request
+    });
+    let stream = TokioIo::new(Coalesced::server(Prefaced::new(stream, stopping.clone())));
+    let mut connection = std::pin::pin!(http.serve_connection(stream, TowerToHyperService::new(service)));
+    if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}

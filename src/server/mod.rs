@@ -1,0 +1,25 @@
+//! What any gRPC API needs: listeners, TLS, and the layers that every call passes.
+
+pub mod access;
+mod body_limits;
+mod call;
+pub mod deadline;
+pub mod errors;
+pub mod frames;
+pub mod limits;
+mod listen;
+mod methods;
+mod observe;
+mod preface;
+mod public;
+mod stack;
+pub mod target;
+mod tls;
+pub mod tls_faults;
+
+pub use listen::{Listener, Stack};
+pub use methods::{Api, Method};
+pub use observe::Telemetry;
+pub use stack::stack;
+
+pub use crate::config::server::ListenAddress;

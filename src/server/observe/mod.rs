@@ -1,0 +1,77 @@
+//! What an operator sees of a server: health, metrics and traces.
+
+mod collector;
+mod endpoints;
+mod health;
+mod layer;
+mod metrics;
+mod probes;
+mod process;
+mod requests;
+mod traces;
+mod waiting;
+
+use std::sync::Arc;
+
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+use tonic_health::pb::health_server::HealthServer;
+
+use super::Listener;
+use super::methods::Api;
+use crate::control::{Control, Health};
+use endpoints::Endpoints;
+use health::HealthService;
+use layer::Observer;
+use requests::Requests;
+use traces::Traces;
+
+/// Outlasts the calls, so that probes and scrapes are answered during a drain. Dropping it stops it, without waiting.
+pub struct Telemetry {
+    pub health: Arc<Health>,
+    control: Arc<Control>,
+    requests: Arc<Requests>,
+    layer: Observer,
+    tasks: TaskTracker,
+    stop: DropGuard,
+}
+
+impl Telemetry {
+    /// Calls are measured only if there will be someone to read the metrics.
+    pub fn start(control: &Arc<Control>, api: &'static Api, is_scraped: bool) -> Result<Self, String> {
+        let traces = Traces::start(&control.snapshot().server.operations.tracing)?;
+        let (health, requests) = (Health::new(control.clone()), Requests::new(control.clone(), api));
+        let (tasks, stopped) = (TaskTracker::new(), CancellationToken::new());
+        tasks.spawn(stopped.clone().run_until_cancelled_owned(health.clone().follow()));
+        if let Some(traces) = traces.clone() {
+            tasks.spawn(traces.flush_after(stopped.clone()));
+        }
+        let layer = Observer::new(requests.clone(), is_scraped, traces);
+        Ok(Self { health, control: control.clone(), requests, layer, tasks, stop: stopped.drop_guard() })
+    }
+
+    pub fn serve_endpoints(&self, listener: Listener) {
+        let endpoints =
+            Endpoints { control: self.control.clone(), health: self.health.clone(), requests: self.requests.clone() };
+        self.tasks.spawn(endpoints.serve(listener, self.stop.token().clone()));
+    }
+
+    pub(super) fn layer(&self) -> Observer {
+        self.layer.clone()
+    }
+
+    pub(super) fn health_service(&self, stopping: &CancellationToken) -> HealthServer<HealthService> {
+        HealthServer::new(HealthService {
+            api: self.requests.api,
+            health: self.health.clone(),
+            stopping: stopping.clone(),
+        })
+    }
+
+    /// Returns once the last spans are sent.
+    pub async fn close(self) {
+        drop(self.stop);
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}

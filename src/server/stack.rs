@@ -1,0 +1,56 @@
+//! Puts an API's services behind the layers, with health and reflection beside them.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tower::ServiceBuilder;
+use tower::util::BoxCloneSyncService;
+
+use super::body_limits::BodyLimits;
+use super::listen::Stack;
+use super::methods::Api;
+use super::observe::Telemetry;
+use super::{access, errors, frames, limits, public};
+use crate::control::Control;
+
+/// `routes` has the services that `api` describes.
+pub fn stack(
+    api: &'static Api,
+    routes: Routes,
+    control: &Arc<Control>,
+    telemetry: &Telemetry,
+    stopping: &CancellationToken,
+) -> Stack {
+    // grpcurl needs google.rpc's types to print the details of an error.
+    let reflection = || {
+        [api.descriptors, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET]
+            .into_iter()
+            .fold(tonic_reflection::server::Builder::configure(), |all, set| {
+                all.register_encoded_file_descriptor_set(set)
+            })
+    };
+    let reflection_v1 = reflection().build_v1().expect("the descriptors are built in");
+    let reflection_v1alpha = reflection().build_v1alpha().expect("the descriptors are built in");
+    let routes = routes
+        .add_service(telemetry.health_service(stopping).max_decoding_message_size(public::MESSAGE_BYTES))
+        .add_service(reflection_v1.max_decoding_message_size(public::MESSAGE_BYTES))
+        .add_service(reflection_v1alpha.max_decoding_message_size(public::MESSAGE_BYTES))
+        .prepare();
+    let body_limits = BodyLimits::new(api, control.limits());
+    let service = BoxCloneSyncService::new(
+        ServiceBuilder::new()
+            // Outermost, because other layers wait for the body too.
+            .map_request(move |request: http::Request<hyper::body::Incoming>| body_limits.bound(request))
+            .map_request(|request: http::Request<_>| request.map(tonic::body::Body::new))
+            .layer(telemetry.layer())
+            // Before access, which takes the peer out of the request.
+            .layer(public::PublicLayer::new(control.limits()))
+            .layer(access::AccessLayer { api, control: control.clone() })
+            .map_response(limits::hold_until_sent)
+            .map_response(errors::complete)
+            .map_response(frames::install)
+            .service(routes),
+    );
+    Stack { service, max_streams: control.limits().streams_per_connection.try_into().ok() }
+}
