@@ -7,6 +7,7 @@ mod client;
 mod config;
 mod configuration;
 mod delete;
+mod error;
 mod explain;
 mod forget_policy;
 mod get;
@@ -30,19 +31,21 @@ mod shutdown;
 mod table;
 mod watch;
 
-use std::fmt::Display;
+pub use error::Error;
+pub use server::Server;
+
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::thread;
 
 use clap::{CommandFactory, Parser};
-use output::print;
-pub use server::Server;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::server::LogFormat;
 use crate::log_queue;
+use error::Exit;
+use output::print;
 
 /// Trees are walked by recursion, to a bounded depth. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 16 << 20;
@@ -87,38 +90,6 @@ enum Command {
     Backends(catalog::CommonArgs),
     /// Print a script that completes commands and flags in a shell
     Completion { shell: clap_complete::Shell },
-}
-
-/// Why a server could not start, or a command failed.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
-    message: String,
-    exit: Exit,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Failure,
-    Usage,
-    /// A failure whose messages are out already.
-    Reported,
-    /// Nobody reads the output any more, which is no failure.
-    Unread,
-}
-
-impl Error {
-    fn new(why: impl Display) -> Self {
-        Self { message: why.to_string(), exit: Exit::Failure }
-    }
-
-    fn usage(why: impl Display) -> Self {
-        Self { message: why.to_string(), exit: Exit::Usage }
-    }
-
-    fn silent(exit: Exit) -> Self {
-        Self { message: String::new(), exit }
-    }
 }
 
 /// Runs the `stowage` command with the arguments of this process.
