@@ -2,22 +2,12 @@
 
 use super::Version;
 use super::config_reader::{self, Field};
+use super::resource::Lifecycle;
 use crate::object::json::{self, Map};
 use crate::object::name;
 
 const LIFECYCLE_ANNOTATION: &str = "stowage.dev/lifecycle";
 const FINALIZER_ANNOTATION: &str = "stowage.dev/finalizer";
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Lifecycle {
-    Standard,
-    /// Deleted in two phases. Create adds the finalizer.
-    Terminating {
-        finalizer: Option<String>,
-    },
-    /// Stored as given.
-    Passthrough,
-}
 
 pub fn read(annotations: &Field, versions: &[Version]) -> Lifecycle {
     let (choice, finalizer) = (annotations.get(LIFECYCLE_ANNOTATION), annotations.get(FINALIZER_ANNOTATION));

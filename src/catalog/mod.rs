@@ -26,11 +26,8 @@ mod webhook;
 
 pub use index::Catalog;
 pub use kept_fields::KeptFields;
-pub use lifecycle::Lifecycle;
 pub use media_type::MediaType;
 pub use priority::compare as compare_versions;
 pub use providers::{Algorithm, Key, Provider, Providers};
-pub use reading::Column;
-pub use registration::Registration;
-pub use resource::{BuiltIn, Resource, ScalePaths, Scope, SelectorForm, Version};
+pub use resource::{BuiltIn, Column, Lifecycle, Registration, Resource, ScalePaths, Scope, SelectorForm, Version};
 pub use webhook::Webhook;

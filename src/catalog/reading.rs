@@ -1,6 +1,7 @@
 //! What a CRD's version offers to readers: printer columns, selectable fields, and a warning if it is deprecated.
 
 use super::config_reader::{self, Field};
+use super::resource::Column;
 use super::{Version, priority};
 use crate::schema::jsonpath::JsonPath;
 use crate::schema::{Schema, Type};
@@ -9,18 +10,6 @@ const COLUMN_TYPES: [&str; 5] = ["integer", "number", "string", "boolean", "date
 const COLUMN_FORMATS: [&str; 8] = ["int32", "int64", "float", "double", "byte", "date", "date-time", "password"];
 const MAX_SELECTABLE_FIELDS: usize = 8;
 const MAX_WARNING_BYTES: usize = 256;
-
-/// One of `additionalPrinterColumns`, as declared.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Column {
-    pub name: String,
-    /// Its `type`.
-    pub kind: String,
-    pub format: String,
-    pub description: String,
-    pub priority: i32,
-    pub json_path: String,
-}
 
 pub fn columns(list: &Field) -> Vec<Column> {
     list.items().iter().filter_map(column).collect()

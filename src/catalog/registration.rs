@@ -2,29 +2,13 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use serde::{Deserialize, Serialize};
-
 use super::crd::{check_kind, check_label};
-use super::{Lifecycle, Resource, Scope, Version, key_prefix};
+use super::resource::Registration;
+use super::{Lifecycle, Resource, Version, key_prefix};
 use crate::object::status::excerpt;
 use crate::object::{GroupResource, name};
 
 const MAX_PREFIX_BYTES: usize = 512;
-
-/// Its members are those of the stored record.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Registration {
-    pub kind: String,
-    pub version: String,
-    pub scope: Scope,
-    /// `None` is the default prefix.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub prefix: Option<String>,
-    /// `None` is `<group>/<plural>`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub resource_prefix: Option<String>,
-}
 
 impl Registration {
     pub fn parse_name(text: &str) -> Result<GroupResource, String> {

@@ -1,11 +1,10 @@
 //! What the catalog knows of one resource.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::builtin::LazySchema;
-use super::{Column, Lifecycle, Registration, Webhook};
+use super::Webhook;
 use crate::object::GroupResource;
 use crate::object::name::{api_version, split_api_version};
 use crate::object::selector::Derived;
@@ -83,6 +82,29 @@ pub(super) enum SharedSchema {
     /// With the hash of its text, which is not kept.
     Compiled(Arc<Schema>, u64),
     Lazy(Arc<LazySchema>),
+}
+
+/// Built at its first use, since a server uses few of the built-in kinds.
+pub(super) struct LazySchema {
+    kind: &'static str,
+    build: Box<dyn Fn() -> Option<Arc<Schema>> + Send + Sync>,
+    built: OnceLock<Option<Arc<Schema>>>,
+}
+
+impl LazySchema {
+    pub fn new(kind: &'static str, build: impl Fn() -> Option<Arc<Schema>> + Send + Sync + 'static) -> Self {
+        Self { kind, build: Box::new(build), built: OnceLock::new() }
+    }
+
+    fn get(&self) -> Option<&Schema> {
+        self.built.get_or_init(&self.build).as_deref()
+    }
+}
+
+impl std::fmt::Debug for LazySchema {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the schema of {}", self.kind)
+    }
 }
 
 impl SharedSchema {
@@ -184,4 +206,42 @@ impl Version {
     pub fn has_schema_of(&self, other: &Self) -> bool {
         self.schema == other.schema
     }
+}
+
+/// One of `additionalPrinterColumns`, as declared.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    pub name: String,
+    /// Its `type`.
+    pub kind: String,
+    pub format: String,
+    pub description: String,
+    pub priority: i32,
+    pub json_path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lifecycle {
+    Standard,
+    /// Deleted in two phases. Create adds the finalizer.
+    Terminating {
+        finalizer: Option<String>,
+    },
+    /// Stored as given.
+    Passthrough,
+}
+
+/// Its members are those of the stored record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Registration {
+    pub kind: String,
+    pub version: String,
+    pub scope: Scope,
+    /// `None` is the default prefix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<String>,
+    /// `None` is `<group>/<plural>`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource_prefix: Option<String>,
 }

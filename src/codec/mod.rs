@@ -4,6 +4,7 @@ mod compression;
 mod convert;
 mod decode;
 mod draft;
+mod encode;
 pub mod encryption;
 mod form;
 pub mod protobuf;
@@ -11,12 +12,13 @@ mod serializer;
 mod undecodable;
 mod webhook;
 
-use std::sync::Arc;
-
 pub use decode::{Decoded, Staleness};
-pub use draft::{Content, Draft};
+pub use draft::Draft;
+pub use encode::Content;
 pub use form::Form;
 pub use undecodable::Undecodable;
+
+use std::sync::Arc;
 
 use crate::catalog::conversions::Conversion;
 use crate::catalog::{Lifecycle, MediaType, Resource};

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::config_maps;
 use super::diagnostic::{Place, Report};
 use super::document::Document;
-use super::handlers::Handler;
-use super::{Draft, from_cluster, view};
+use super::handler::{self, Handler};
 use crate::catalog::config_reader::{self, Fault, Findings, suggest};
 use crate::catalog::conversions::{Conversion, End};
 use crate::catalog::{Catalog, Lifecycle, Version};
@@ -17,9 +17,8 @@ pub const HANDLER: Handler = Handler {
     group: "catalog.stowage.dev",
     versions: &["v1"],
     kinds: &["Conversion"],
-    read,
-    print: view::as_given,
-    config_map: Some(from_cluster::CATALOG),
+    print: handler::as_given,
+    config_map: Some(config_maps::CATALOG),
 };
 
 #[derive(Default)]
@@ -33,12 +32,12 @@ struct Declaration {
     place: Place,
 }
 
-fn read(document: &Document, draft: &mut Draft) -> Findings {
+pub(super) fn read(document: &Document, draft: &mut Declared) -> Findings {
     let ((), findings) = config_reader::read(document.value, |root| {
         let field = root.get("metadata").get("name");
         let name = field.required().name(name::check_dns_subdomain);
         let conversion = Conversion::read(root);
-        if let Some(earlier) = draft.conversions.0.iter().find(|earlier| Some(&*earlier.name) == name) {
+        if let Some(earlier) = draft.0.iter().find(|earlier| Some(&*earlier.name) == name) {
             return field.fault(format!("a Conversion of this name is already at {}", earlier.place));
         }
         let Some((name, conversion)) = name.zip(conversion) else { return };
@@ -48,7 +47,7 @@ fn read(document: &Document, draft: &mut Draft) -> Findings {
             of_moves.chain(["resource", "version"].map(|member| root.get(end).get(member)))
         });
         let places = ends.map(|field| (field.path().to_owned(), document.place(field.path()))).collect();
-        draft.conversions.0.push(Declaration { name: name.to_owned(), conversion, places, place: document.place("") });
+        draft.0.push(Declaration { name: name.to_owned(), conversion, places, place: document.place("") });
     });
     findings
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::diagnostic::Report;
 use super::document::{self, Document};
 use super::files::{self, File};
-use super::handlers::Handler;
-use super::{Draft, FromCluster, Inputs, from_cluster, view};
+use super::handler::{self, Handler};
+use super::{FromCluster, Inputs, config_maps};
 use crate::catalog::config_reader::{Fault, Findings};
 use crate::catalog::{Catalog, Resource, builtin, crd, unknown_fields};
 use crate::object::json::Value;
@@ -17,9 +17,8 @@ pub const HANDLER: Handler = Handler {
     group: "apiextensions.k8s.io",
     versions: &["v1"],
     kinds: &["CustomResourceDefinition"],
-    read,
-    print: view::as_given,
-    config_map: Some(from_cluster::CATALOG),
+    print: handler::as_given,
+    config_map: Some(config_maps::CATALOG),
 };
 
 #[derive(Default)]
@@ -53,10 +52,10 @@ fn compile(document: &Document) -> Compiled {
     (resource, findings)
 }
 
-fn read(document: &Document, draft: &mut Draft) -> Findings {
-    let (resource, mut findings) = draft.crds.ahead.take().unwrap_or_else(|| compile(document));
+pub(super) fn read(document: &Document, draft: &mut Declared) -> Findings {
+    let (resource, mut findings) = draft.ahead.take().unwrap_or_else(|| compile(document));
     if let Some(resource) = resource {
-        let group = draft.crds.by_group.entry(resource.name.group.clone()).or_default();
+        let group = draft.by_group.entry(resource.name.group.clone()).or_default();
         match group.iter().find_map(|earlier| conflict(&resource, earlier)) {
             Some(fault) => findings.faults.push(fault),
             None => group.push(resource),

@@ -10,9 +10,8 @@ use zeroize::Zeroizing;
 
 use super::diagnostic::{Located, Place, Report};
 use super::document::Document;
-use super::handlers::Handler;
-use super::view::View;
-use super::{Draft, encryption_names};
+use super::encryption_names;
+use super::handler::{Handler, View};
 use crate::catalog::config_reader::{self, Field, Findings, near_miss};
 use crate::catalog::{Algorithm, Catalog, Key, Provider, Providers};
 use crate::object::GroupResource;
@@ -24,7 +23,6 @@ pub const HANDLER: Handler = Handler {
     group: "apiserver.config.k8s.io",
     versions: &["v1"],
     kinds: &["EncryptionConfiguration", OLD_KIND],
-    read: read_document,
     print,
     config_map: None,
 };
@@ -53,9 +51,9 @@ struct Rule {
     providers: Vec<Provider>,
 }
 
-fn read_document(document: &Document, draft: &mut Draft) -> Findings {
+pub(super) fn read_document(document: &Document, draft: &mut Option<Declared>) -> Findings {
     let (rules, findings) = config_reader::read(document.value, |root| {
-        if let Some(Declared { place, .. }) = &draft.encryption {
+        if let Some(Declared { place, .. }) = &*draft {
             let message = format!("there is already an EncryptionConfiguration at {place}");
             root.get("kind").fault_with(message, "merge the two");
         }
@@ -65,7 +63,7 @@ fn read_document(document: &Document, draft: &mut Draft) -> Findings {
         root.get("resources").required_items().iter().for_each(|entry| add_entry(document, entry, &mut rules));
         rules
     });
-    draft.encryption.get_or_insert(Declared { place: document.place(""), rules });
+    draft.get_or_insert(Declared { place: document.place(""), rules });
     // `only_members` has reported the unknown fields, without their names.
     Findings { unknown_fields: Vec::new(), ..findings }
 }

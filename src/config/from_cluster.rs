@@ -2,35 +2,18 @@
 
 use std::collections::HashSet;
 
+use super::config_maps::{FromCluster, ONLY_LOCAL, STORAGE, configuration_holders};
 use super::diagnostic::{Place, Report};
 use super::document::{self, Document};
 use super::files::File;
-use super::{Draft, handlers, storage};
+use super::handlers::{self, Draft};
+use super::storage;
 use crate::object::GroupResource;
-
-pub const STORAGE: &str = "stowage-storage";
-pub const CATALOG: &str = "stowage-catalog";
-
-/// The ConfigMaps in `kube-system` whose `config.yaml` is read.
-pub const CONFIG_MAPS: &[&str] = &[STORAGE, CATALOG];
 
 const STORAGE_KIND: &str = storage::HANDLER.kinds[0];
 /// The members of a StorageConfiguration that a ConfigMap may give.
 const SHARED_MEMBERS: [&str; 3] = ["overrides", "cohabitation", "storageDisabled"];
 const LOCAL_MEMBERS: [&str; 2] = ["clusters", "default"];
-pub const ONLY_LOCAL: &str = "from local files and flags only";
-
-/// The `config.yaml` of one ConfigMap.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FromCluster {
-    pub config_map: String,
-    pub text: String,
-}
-
-/// The resources that hold configuration, and so cannot be routed by it.
-pub fn configuration_holders() -> [GroupResource; 2] {
-    [GroupResource::new("", "configmaps"), GroupResource::new("apiextensions.k8s.io", "customresourcedefinitions")]
-}
 
 fn identity(document: &Document) -> (String, String) {
     (document.kind.to_owned(), document.value["metadata"]["name"].as_str().unwrap_or_default().to_owned())

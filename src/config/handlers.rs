@@ -2,36 +2,45 @@
 
 use super::diagnostic::Report;
 use super::document::Document;
-use super::view::View;
-use super::{Draft, conversions, crds, encryption, kubeadm, mappings, server, storage};
+use super::handler::Handler;
+use super::{conversions, crds, encryption, kubeadm, mappings, server, storage};
 use crate::catalog::config_reader::{Findings, near_miss, suggest};
 use crate::object::json::Value;
 use crate::object::name::split_api_version;
 
-pub const HANDLERS: &[Handler] = &[
-    storage::HANDLER,
-    crds::HANDLER,
-    conversions::HANDLER,
-    encryption::HANDLER,
-    mappings::HANDLER,
-    kubeadm::HANDLER,
-    server::HANDLER,
+type Read = fn(&Document, &mut Draft) -> Findings;
+
+/// Each handler, and how it reads a document into its own part of the draft.
+const HANDLERS: &[(Handler, Read)] = &[
+    (storage::HANDLER, |document, draft| storage::read_document(document, &mut draft.storage)),
+    (crds::HANDLER, |document, draft| crds::read(document, &mut draft.crds)),
+    (conversions::HANDLER, |document, draft| conversions::read(document, &mut draft.conversions)),
+    (encryption::HANDLER, |document, draft| encryption::read_document(document, &mut draft.encryption)),
+    (mappings::HANDLER, |document, draft| mappings::read(document, &mut draft.mappings)),
+    (kubeadm::HANDLER, |document, draft| kubeadm::read_document(document, &mut draft.kubeadm)),
+    (server::HANDLER, |document, draft| server::read(document, &mut draft.server)),
 ];
 
 const OUR_DOMAIN: &str = "stowage.dev";
 /// They have an AuthorizationPolicy of their own, which is no slip for ours.
 const MESH_GROUPS: [&str; 2] = ["security.istio.io", "policy.linkerd.io"];
 
-pub struct Handler {
-    pub group: &'static str,
-    pub versions: &'static [&'static str],
-    pub kinds: &'static [&'static str],
-    pub read: fn(&Document, &mut Draft) -> Findings,
-    /// Its part of the effective configuration.
-    pub print: fn(&View) -> Vec<Value>,
-    /// Where its documents may be in the cluster. `None` if they are only local.
-    pub config_map: Option<&'static str>,
+/// What the handlers have taken from the documents so far.
+#[derive(Default)]
+pub(super) struct Draft {
+    /// The documents themselves, only for a view.
+    pub(super) kept: Option<Kept>,
+    pub(super) conversions: conversions::Declared,
+    pub(super) crds: crds::Declared,
+    pub(super) kubeadm: kubeadm::Declared,
+    pub(super) mappings: mappings::Declared,
+    pub(super) server: server::Declared,
+    pub(super) storage: Option<storage::Declared>,
+    pub(super) encryption: Option<encryption::Declared>,
 }
+
+/// Each with the group of its handler.
+pub(super) type Kept = Vec<(&'static str, Value)>;
 
 /// Another project's format may have kinds and fields that we do not know; ours may not.
 fn is_ours(group: &str) -> bool {
@@ -43,7 +52,7 @@ impl Handler {
         self.versions.iter().map(|version| format!("{}/{version}", self.group)).collect::<Vec<_>>().join(" or ")
     }
 
-    fn handle(&self, document: &Document, version: &str, draft: &mut Draft, report: &mut Report) {
+    fn handle(&self, read: Read, document: &Document, version: &str, draft: &mut Draft, report: &mut Report) {
         let Document { api_version, kind, .. } = *document;
         if !self.kinds.contains(&kind) {
             if !is_ours(self.group) && near_miss(kind, self.kinds.iter().copied()).is_none() {
@@ -63,15 +72,19 @@ impl Handler {
             (value["apiVersion"], value["kind"]) = (api_version.into(), kind.into());
             kept.push((self.group, value));
         }
-        let findings = (self.read)(document, draft);
+        let findings = read(document, draft);
         findings.faults.into_iter().for_each(|fault| report.error(document.diagnose(fault)));
         let note = if is_ours(self.group) { Report::error } else { Report::warn };
         findings.unknown_fields.into_iter().for_each(|fault| note(report, document.diagnose(fault)));
     }
 }
 
+pub fn all() -> impl Iterator<Item = &'static Handler> {
+    HANDLERS.iter().map(|(handler, _)| handler)
+}
+
 pub fn of_kind(kind: &str) -> Option<&'static Handler> {
-    HANDLERS.iter().find(|handler| handler.kinds.contains(&kind))
+    all().find(|handler| handler.kinds.contains(&kind))
 }
 
 pub fn dispatch(document: &Document, draft: &mut Draft, report: &mut Report) {
@@ -81,15 +94,15 @@ pub fn dispatch(document: &Document, draft: &mut Draft, report: &mut Report) {
         _ => split_api_version(api_version),
     };
     draft.kubeadm.glance_at(document);
-    if let Some(handler) = HANDLERS.iter().find(|handler| handler.group == group) {
-        return handler.handle(document, version, draft, report);
+    if let Some((handler, read)) = HANDLERS.iter().find(|(handler, _)| handler.group == group) {
+        return handler.handle(*read, document, version, draft, report);
     }
     if MESH_GROUPS.contains(&group) {
         return skip(document, report);
     }
     // An apiVersion without a slash may be a group whose version was left out.
     let written_group = if group.is_empty() { version } else { group };
-    let meant = HANDLERS.iter().find(|handler| {
+    let meant = all().find(|handler| {
         near_miss(written_group, [handler.group]).is_some()
             || handler.kinds.iter().any(|known| known.eq_ignore_ascii_case(kind))
     });
@@ -97,7 +110,7 @@ pub fn dispatch(document: &Document, draft: &mut Draft, report: &mut Report) {
     match meant {
         Some(handler) => report.error(refusal.suggesting(format!("did you mean {}?", handler.api_versions()))),
         None if is_ours(written_group) => {
-            let known: Vec<String> = HANDLERS.iter().map(Handler::api_versions).collect();
+            let known: Vec<String> = all().map(Handler::api_versions).collect();
             report.error(refusal.suggesting(format!("this release reads {}", known.join(", "))));
         }
         None => skip(document, report),

@@ -2,18 +2,16 @@
 
 use std::net::IpAddr;
 
-use super::Draft;
 use super::diagnostic::{Located, Place};
 use super::document::Document;
 use super::flags::{Argument, Flag};
-use super::handlers::Handler;
+use super::handler::Handler;
 use crate::catalog::config_reader::{self, Field, Findings};
 
 pub const HANDLER: Handler = Handler {
     group: "kubeadm.k8s.io",
     versions: &["v1beta3", "v1beta4"],
     kinds: &["ClusterConfiguration"],
-    read: read_document,
     // What it says is in the StorageConfiguration that is printed.
     print: |_| Vec::new(),
     config_map: None,
@@ -85,9 +83,9 @@ fn argument(flag: Flag, Located { value, place }: Located<String>) -> Argument {
     Argument { flag, value, place, is_from_kubeadm: true }
 }
 
-fn read_document(document: &Document, draft: &mut Draft) -> Findings {
+pub(super) fn read_document(document: &Document, draft: &mut Declared) -> Findings {
     let (arguments, findings) = config_reader::read(document.value, |root| {
-        if let Some(earlier) = &draft.kubeadm.place {
+        if let Some(earlier) = &draft.place {
             root.get("kind").fault_with(format!("there is already a ClusterConfiguration at {earlier}"), "keep one");
         }
         root.expect_members(ROOT_MEMBERS);
@@ -104,9 +102,9 @@ fn read_document(document: &Document, draft: &mut Draft) -> Findings {
         }
         arguments
     });
-    if draft.kubeadm.place.is_none() {
-        draft.kubeadm.place = Some(document.place("etcd"));
-        draft.kubeadm.arguments = arguments;
+    if draft.place.is_none() {
+        draft.place = Some(document.place("etcd"));
+        draft.arguments = arguments;
     }
     findings
 }

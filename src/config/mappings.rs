@@ -1,9 +1,9 @@
 //! The handler of `core.cnrm.cloud.google.com`: ServiceMappings, which merge by group and declare their kinds.
 
+use super::config_maps;
 use super::diagnostic::{Diagnostic, Place, Report};
 use super::document::Document;
-use super::handlers::Handler;
-use super::{Draft, from_cluster, view};
+use super::handler::{self, Handler};
 use crate::catalog::Catalog;
 use crate::catalog::config_reader::Findings;
 use crate::catalog::mappings::{self, Mappings, Merger};
@@ -12,9 +12,8 @@ pub const HANDLER: Handler = Handler {
     group: mappings::GROUP,
     versions: &[mappings::VERSION],
     kinds: &[mappings::KIND],
-    read,
-    print: view::as_given,
-    config_map: Some(from_cluster::CATALOG),
+    print: handler::as_given,
+    config_map: Some(config_maps::CATALOG),
 };
 
 #[derive(Default)]
@@ -33,12 +32,12 @@ impl Declared {
     }
 }
 
-fn read(document: &Document, draft: &mut Draft) -> Findings {
+pub(super) fn read(document: &Document, draft: &mut Declared) -> Findings {
     let (declared, mut findings) = mappings::read(document.value, |field| document.place(field));
     // Though the format is another project's, an unknown field is an error, as it is there.
     findings.faults.append(&mut findings.unknown_fields);
     if let Some(declared) = declared {
-        let Declared { merger, conflicts } = &mut draft.mappings;
+        let Declared { merger, conflicts } = draft;
         merger.add(declared, |place, why| conflicts.push(place.says(why)));
     }
     findings

@@ -4,9 +4,10 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use super::load::Loaded;
 use super::*;
-use crate::object::{json, yaml};
-use crate::routing::{ClusterKind, Tls};
+use crate::object::{GroupResource, json, yaml};
+use crate::routing::{ClusterKind, Route, Tls};
 
 const HEAD: &str = "apiVersion: storage.stowage.dev/v1\nkind: StorageConfiguration\n";
 

@@ -5,8 +5,8 @@ use std::ops::{Deref, DerefMut};
 
 use serde_json::json;
 
+use super::GroupResource;
 use super::json::{self, Value};
-use super::{GroupResource, ResourceVersion};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
@@ -209,7 +209,7 @@ impl Status {
     }
 
     /// client-go looks for this cause, and for this wording, to know that it must list again.
-    pub fn version_too_large(asked: ResourceVersion, current: ResourceVersion) -> Self {
+    pub fn version_too_large(asked: impl Display, current: impl Display) -> Self {
         let message = format!("Timeout: Too large resource version: {asked}, current: {current}");
         Self::new(Reason::Timeout, message).with(|it| {
             it.causes = vec![Cause::new(CauseReason::ResourceVersionTooLarge, "", "Too large resource version")];

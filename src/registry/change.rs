@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::built_in::normalise;
-use super::options::FieldValidation;
 use super::secrets::merge_string_data;
 use super::warnings::Warnings;
 use crate::catalog::unknown_fields;
@@ -242,4 +241,13 @@ impl Intake<'_> {
         }
         Ok(())
     }
+}
+
+/// What a write does about unknown and duplicate fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FieldValidation {
+    #[default]
+    Warn,
+    Ignore,
+    Strict,
 }

@@ -3,8 +3,10 @@
 mod built_in;
 mod caller;
 mod change;
+mod commit;
 mod create;
 mod delete;
+mod handler;
 mod label_selector;
 mod lifecycle;
 mod managed;
@@ -23,26 +25,25 @@ pub mod view;
 mod warnings;
 mod write_hook;
 
-use std::sync::Arc;
-
 pub use caller::{Caller, Review};
-pub use change::{Change, Input};
+pub use change::{Change, FieldValidation, Input};
 pub use delete::{DeleteOptions, Deleted};
+pub use handler::{Address, ResourceHandler, Written};
 pub use lifecycle::Propagation;
-pub use options::{FieldValidation, Preconditions, UpdateOptions, WriteOptions};
+pub use options::{Preconditions, UpdateOptions, WriteOptions};
 pub use read::{ListOptions, VersionMatch, WatchOptions};
 pub use rewrite::{CrdPin, Evidence, Pruning};
 pub use write_hook::{Permit, WriteHook};
 
+use std::sync::Arc;
+
 use crate::catalog::mappings::KindConfigs;
-use crate::catalog::{self, Resource, Scope};
+use crate::catalog::{self, Resource};
 use crate::codec::Form;
-use crate::object::json::Map;
+use crate::object::Status;
 use crate::object::name::{api_version, split_api_version};
 use crate::object::status::excerpt;
-use crate::object::{Object, Status};
-use crate::store::{ObjectName, Segment, Store};
-use lifecycle::Lifecycle;
+use crate::store::Store;
 
 /// A resource as callers name it, and the store that holds it.
 pub struct Registry {
@@ -51,30 +52,6 @@ pub struct Registry {
     pub configs: Option<Arc<KindConfigs>>,
     pub store: Arc<Store>,
     pub write_hook: Option<Arc<dyn WriteHook>>,
-}
-
-/// A resource in the version that one request speaks. The verbs are its methods.
-#[derive(Clone)]
-pub struct ResourceHandler {
-    store: Arc<Store>,
-    write_hook: Option<Arc<dyn WriteHook>>,
-    form: Form,
-    configs: Option<Arc<KindConfigs>>,
-}
-
-/// What a request is about. An empty part was not given.
-#[derive(Clone, Copy)]
-pub struct Address<'a> {
-    pub namespace: &'a str,
-    pub name: &'a str,
-    pub subresource: &'a str,
-}
-
-pub struct Written {
-    pub object: Object,
-    pub created: bool,
-    pub deleted: bool,
-    pub warnings: Vec<String>,
 }
 
 impl Registry {
@@ -113,62 +90,5 @@ impl Registry {
                 resource.served_versions().map(|served| &served.name).collect::<Vec<_>>(),
             ))),
         }
-    }
-}
-
-impl ResourceHandler {
-    pub fn form(&self) -> &Form {
-        &self.form
-    }
-
-    fn resource(&self) -> &Resource {
-        self.form.resource()
-    }
-
-    fn lifecycle(&self) -> Box<dyn Lifecycle + '_> {
-        match &self.resource().lifecycle {
-            catalog::Lifecycle::Standard => Box::new(lifecycle::Standard),
-            catalog::Lifecycle::Terminating { finalizer } => {
-                Box::new(lifecycle::Terminating { finalizer: finalizer.as_deref(), is_namespace: self.is_namespaces() })
-            }
-            catalog::Lifecycle::Passthrough => Box::new(lifecycle::Passthrough),
-        }
-    }
-
-    fn is_passthrough(&self) -> bool {
-        self.resource().lifecycle == catalog::Lifecycle::Passthrough
-    }
-
-    /// Any version of this resource or of a cohabitant. `None` if it is gone.
-    fn form_of(&self, api_version: &str) -> Option<Form> {
-        self.store.codec().form_of(api_version)
-    }
-
-    async fn translate(&self, tree: Map, form: &Form) -> Result<Map, Status> {
-        self.store.codec().translate(tree, form).await
-    }
-
-    /// `None` if the text is empty. A cluster-scoped resource takes none.
-    fn namespace(&self, text: &str) -> Result<Option<Segment>, Status> {
-        match self.resource().scope {
-            _ if text.is_empty() => Ok(None),
-            Scope::Namespaced | Scope::Mixed => Segment::new("namespace", text).map(Some),
-            Scope::Cluster => Err(Status::bad_request(format_args!(
-                "{} is cluster-scoped: leave out the namespace",
-                self.resource().name
-            ))),
-        }
-    }
-
-    fn object_name(&self, namespace: &str, name: &str) -> Result<ObjectName, Status> {
-        let namespace = self.namespace(namespace)?;
-        if namespace.is_none() && self.resource().scope == Scope::Namespaced {
-            return Err(Status::bad_request(format_args!("{} is namespaced: give a namespace", self.resource().name)));
-        }
-        Ok(ObjectName { namespace, name: Segment::new("name", name)? })
-    }
-
-    fn not_found(&self, name: &str) -> Status {
-        Status::not_found(&self.resource().name, name)
     }
 }

@@ -1,6 +1,7 @@
 //! What a caller says about a write, beside the object.
 
 use super::ResourceHandler;
+use super::change::FieldValidation;
 use super::subresource::Facet;
 use crate::object::{Cause, Object, ResourceVersion, Status, meta};
 use crate::store::Ttl;
@@ -12,15 +13,6 @@ pub struct WriteOptions {
     /// Empty if none was given.
     pub manager: String,
     pub validation: FieldValidation,
-}
-
-/// What a write does about unknown and duplicate fields.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum FieldValidation {
-    #[default]
-    Warn,
-    Ignore,
-    Strict,
 }
 
 /// An empty part matches anything.

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::change::Intake;
-use super::options::FieldValidation;
+use super::change::{FieldValidation, Intake};
 use super::{ResourceHandler, managed, scale};
 use crate::catalog::{Lifecycle, ScalePaths};
 use crate::object::json::{self, Map};

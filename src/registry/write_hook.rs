@@ -2,10 +2,8 @@
 
 use async_trait::async_trait;
 
-use super::ResourceHandler;
 use crate::object::json::Map;
-use crate::object::{Object, Status, meta};
-use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, Start};
+use crate::object::{Object, Status};
 
 /// What a warden holds on to until the write has taken effect, or has failed.
 pub type Permit = Box<dyn Send + Sync>;
@@ -20,68 +18,4 @@ pub trait WriteHook: Send + Sync {
 
     /// Returns once this state, or removal, has taken effect.
     async fn settle(&self, written: &Object);
-}
-
-impl ResourceHandler {
-    /// The way of every verb into the store's loop.
-    pub(super) async fn commit(
-        &self,
-        name: &ObjectName,
-        dry_run: bool,
-        decider: &mut impl Decider,
-    ) -> Result<Outcome, Status> {
-        let mut watched = Watched { inner: decider, write_hook: self.write_hook.as_deref(), dry_run, permit: None };
-        let outcome = self.store.update(name, &self.form, dry_run, &mut watched).await?;
-        if let Some(write_hook) = watched.write_hook.filter(|_| !dry_run) {
-            let (Outcome::Created(object) | Outcome::Updated(object) | Outcome::Removed(object)) = &outcome;
-            write_hook.settle(object).await;
-        }
-        Ok(outcome)
-    }
-}
-
-struct Watched<'a, D> {
-    inner: &'a mut D,
-    write_hook: Option<&'a dyn WriteHook>,
-    dry_run: bool,
-    permit: Option<Permit>,
-}
-
-impl<D: Decider> Decider for Watched<'_, D> {
-    async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
-        // The inner decider may wait for a stream's caller, so nothing is held meanwhile.
-        self.permit = None;
-        let mut action = self.inner.decide(current).await?;
-        let (Some(write_hook), old) = (self.write_hook, current.map(|current| current.object)) else {
-            return Ok(action);
-        };
-        match (&mut action, old) {
-            (Action::Remove, Some(old)) => self.permit = write_hook.release(old, !self.dry_run).await?,
-            (Action::Put(Content::Tree(new), _), Some(old))
-                if meta::is_terminating(new) && !meta::is_terminating(&old.tree()?) =>
-            {
-                write_hook.release(old, false).await?;
-            }
-            (Action::Put(Content::Tree(new), _), old) => self.permit = write_hook.admit(new, old).await?,
-            _ => {}
-        }
-        Ok(action)
-    }
-
-    fn take_back(&mut self, unwritten: &Object) -> Result<(), Status> {
-        self.permit = None;
-        self.inner.take_back(unwritten)
-    }
-
-    fn start(&self) -> Start {
-        self.inner.start()
-    }
-
-    fn may_shed_managers(&self) -> bool {
-        self.inner.may_shed_managers()
-    }
-
-    fn is_part_of_many(&self) -> bool {
-        self.inner.is_part_of_many()
-    }
 }

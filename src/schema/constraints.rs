@@ -1,23 +1,8 @@
 //! What a schema demands of a value beyond its type. Most nodes have none of this, and few have more than one group.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use super::pattern::Pattern;
-use super::{Schema, formats};
 use crate::object::json::Value;
-
-#[derive(Debug, Default)]
-pub struct Constraints {
-    pub required: Box<[Box<str>]>,
-    /// Only a format that is validated, with its name.
-    pub format: Option<(Box<str>, formats::Test)>,
-    pub pattern: Option<Arc<Pattern>>,
-    pub choices: Option<Box<Choices>>,
-    pub sizes: Option<Box<Sizes>>,
-    pub numbers: Option<Box<Numbers>>,
-    pub junctors: Option<Box<Junctors>>,
-}
 
 #[derive(Debug, Default)]
 pub struct Sizes {
@@ -39,15 +24,6 @@ pub struct Numbers {
     pub excludes_min: bool,
     pub excludes_max: bool,
     pub multiple_of: Option<f64>,
-}
-
-/// The branches hold only constraints, and `properties` and `items` that lead to more.
-#[derive(Debug, Default)]
-pub struct Junctors {
-    pub all_of: Vec<Schema>,
-    pub any_of: Vec<Schema>,
-    pub one_of: Vec<Schema>,
-    pub not: Option<Box<Schema>>,
 }
 
 /// An `enum`.

@@ -11,7 +11,6 @@ mod loss;
 mod model;
 mod path;
 pub mod pattern;
-mod properties;
 mod prune;
 #[cfg(test)]
 mod tests;
@@ -19,6 +18,5 @@ mod validate;
 
 pub use compile::{KEYWORDS, UNSUPPORTED_KEYWORDS};
 pub use loss::first_loss;
-pub use model::{Additional, ListType, Schema, Type};
-pub use properties::Properties;
+pub use model::{Additional, ListType, Properties, Schema, Type};
 pub use validate::Part;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::constraints::Constraints;
-use super::{Properties, cel};
+use super::constraints::{Choices, Numbers, Sizes};
+use super::pattern::Pattern;
+use super::{cel, formats};
 use crate::object::json::Value;
 
 #[derive(Debug, Default)]
@@ -88,4 +89,83 @@ impl Schema {
             (property, _) => property,
         }
     }
+}
+
+#[derive(Debug, Default)]
+pub struct Properties(Box<[Member]>);
+
+/// Equal schemas are shared.
+type Member = (String, Arc<Schema>);
+
+impl Properties {
+    pub fn shared(members: impl Iterator<Item = Member>) -> Self {
+        let mut members: Box<[_]> = members.collect();
+        members.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        Self(members)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Schema> {
+        self.0.binary_search_by(|(other, _)| other.as_str().cmp(name)).ok().map(|at| &*self.0[at].1)
+    }
+
+    pub fn contains_key(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Sorted by name.
+    pub fn iter(&self) -> <&Self as IntoIterator>::IntoIter {
+        self.0.iter().map(|(name, schema)| (name, &**schema))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().map(|(name, _)| name)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Schema> {
+        self.0.iter().map(|(_, schema)| &**schema)
+    }
+
+    pub fn into_values(self) -> impl Iterator<Item = Arc<Schema>> {
+        self.0.into_iter().map(|(_, schema)| schema)
+    }
+}
+
+impl<'a> IntoIterator for &'a Properties {
+    type Item = (&'a String, &'a Schema);
+    type IntoIter = std::iter::Map<std::slice::Iter<'a, Member>, fn(&'a Member) -> Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl FromIterator<(String, Schema)> for Properties {
+    fn from_iter<I: IntoIterator<Item = (String, Schema)>>(members: I) -> Self {
+        Self::shared(members.into_iter().map(|(name, schema)| (name, Arc::new(schema))))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Constraints {
+    pub required: Box<[Box<str>]>,
+    /// Only a format that is validated, with its name.
+    pub format: Option<(Box<str>, formats::Test)>,
+    pub pattern: Option<Arc<Pattern>>,
+    pub choices: Option<Box<Choices>>,
+    pub sizes: Option<Box<Sizes>>,
+    pub numbers: Option<Box<Numbers>>,
+    pub junctors: Option<Box<Junctors>>,
+}
+
+/// The branches hold only constraints, and `properties` and `items` that lead to more.
+#[derive(Debug, Default)]
+pub struct Junctors {
+    pub all_of: Vec<Schema>,
+    pub any_of: Vec<Schema>,
+    pub one_of: Vec<Schema>,
+    pub not: Option<Box<Schema>>,
 }

@@ -12,14 +12,14 @@ mod methods;
 mod observe;
 mod preface;
 mod public;
+mod public_calls;
 mod stack;
 pub mod target;
 mod tls;
 pub mod tls_faults;
 
+pub use crate::config::server::ListenAddress;
 pub use listen::{Listener, Stack};
 pub use methods::{Api, Method};
 pub use observe::Telemetry;
 pub use stack::stack;
-
-pub use crate::config::server::ListenAddress;

@@ -9,28 +9,13 @@ use http::{Request, Response};
 use tonic::body::Body;
 
 use super::access::Peer;
-use super::limits;
-use super::methods;
+use super::public_calls::pool;
+use super::{limits, methods};
 use crate::object::{Limits, Status};
 use crate::store::{Pool, Share};
 
 /// A request holds no more than the name of a service, a symbol or a file.
 pub const MESSAGE_BYTES: usize = 4 << 10;
-/// Not counted with the others, so that no caller can shut out a probe.
-const CALLS_OF_A_CONNECTION: usize = 4;
-
-fn pool(size: usize) -> Arc<Pool> {
-    Pool::new("too many health and reflection calls are open", "publicCalls", size)
-}
-
-/// The calls that one connection may always have open.
-pub struct OwnCalls(Arc<Pool>);
-
-impl Default for OwnCalls {
-    fn default() -> Self {
-        Self(pool(CALLS_OF_A_CONNECTION))
-    }
-}
 
 #[derive(Clone)]
 pub struct PublicLayer(Arc<Pool>);

@@ -3,5 +3,4 @@
 pub mod messages;
 mod resources;
 
-pub(super) use resources::LazySchema;
 pub use resources::{cohabitation, is_own_group, resources};

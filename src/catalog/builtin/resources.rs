@@ -1,11 +1,11 @@
 //! The resources that kube-apiserver stores, from the generated table.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde_json::json;
 
 use super::messages;
-use crate::catalog::resource::SharedSchema;
+use crate::catalog::resource::{LazySchema, SharedSchema};
 use crate::catalog::{BuiltIn, Lifecycle, Resource, ScalePaths, Scope, SelectorForm, Version};
 use crate::object::selector::Derived;
 use crate::object::{GroupResource, name};
@@ -49,7 +49,7 @@ pub fn is_own_group(group: &str) -> bool {
 impl Row {
     fn resource(&'static self) -> Resource {
         let texts = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect();
-        let schema = || SharedSchema::Lazy(Arc::new(LazySchema { row: self, built: OnceLock::new() }));
+        let schema = || SharedSchema::Lazy(Arc::new(LazySchema::new(self.kind, || self.schema())));
         let of_served = schema();
         let mut versions: Vec<_> = self.versions.iter().map(|name| self.version(name, of_served.clone())).collect();
         if !self.versions.contains(&self.storage_version) {
@@ -79,6 +79,13 @@ impl Row {
         }
     }
 
+    fn schema(&self) -> Option<Arc<Schema>> {
+        match self.traits.has_protobuf {
+            true => messages::schema_of(&name::api_version(self.group, self.storage_version), self.kind),
+            false => Some(Arc::new(open_schema())),
+        }
+    }
+
     fn version(&self, name: &str, schema: SharedSchema) -> Version {
         let path = |dotted: &str| dotted.split('.').map(str::to_owned).collect();
         Version {
@@ -98,29 +105,6 @@ impl Row {
             columns: Vec::new(),
             schema: Some(schema),
         }
-    }
-}
-
-/// Built at its first use, since a server uses few of the kinds.
-pub struct LazySchema {
-    row: &'static Row,
-    built: OnceLock<Option<Arc<Schema>>>,
-}
-
-impl LazySchema {
-    pub fn get(&self) -> Option<&Schema> {
-        let Row { group, storage_version, kind, traits, .. } = self.row;
-        let build = || match traits.has_protobuf {
-            true => messages::schema_of(&name::api_version(group, storage_version), kind),
-            false => Some(Arc::new(open_schema())),
-        };
-        self.built.get_or_init(build).as_deref()
-    }
-}
-
-impl std::fmt::Debug for LazySchema {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "the schema of {}", self.row.kind)
     }
 }
 

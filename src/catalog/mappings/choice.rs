@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Config;
-use crate::catalog::config_reader::suggest;
+use super::config::Locationality;
 use crate::object::Cause;
 use crate::object::json::{self, Map, Value};
 
@@ -12,39 +12,6 @@ const PLAIN_INSTANCE: &str = "google_compute_instance";
 const TEMPLATED_INSTANCE: &str = "google_compute_instance_from_template";
 const TEMPLATE_FIELD: &str = "spec.instanceTemplateRef";
 const LOCATION_FIELD: &str = "spec.location";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Locationality {
-    Global,
-    Regional,
-    Zonal,
-}
-
-impl Locationality {
-    const ALL: [Self; 3] = [Self::Global, Self::Regional, Self::Zonal];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Global => "global",
-            Self::Regional => "regional",
-            Self::Zonal => "zonal",
-        }
-    }
-
-    pub fn named(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|known| known.name() == name);
-        found.ok_or_else(|| format!("{name:?} is not supported; {}", suggest(name, &Self::ALL.map(Self::name))))
-    }
-
-    fn of(location: &str) -> Option<Self> {
-        match location.matches('-').count() {
-            0 => (location == "global").then_some(Self::Global),
-            1 => Some(Self::Regional),
-            _ if location.ends_with(|last: char| last.is_ascii_digit()) => Some(Self::Regional),
-            _ => Some(Self::Zonal),
-        }
-    }
-}
 
 /// The configs of one kind, sorted by name.
 #[derive(Debug, PartialEq)]

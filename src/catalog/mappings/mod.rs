@@ -1,18 +1,19 @@
 //! Config Connector's service mappings: each group's resource configs, and the ways to find one.
 
 mod choice;
+mod config;
 mod format;
 mod merge;
 mod read;
 mod resources;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 pub use choice::KindConfigs;
-use choice::Locationality;
+pub use config::Config;
 pub use merge::Merger;
 pub use read::{Declared, read};
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::object::json::Value;
 
@@ -35,19 +36,6 @@ pub struct Mapping {
     /// Sorted by name.
     configs: Vec<Arc<Config>>,
     by_kind: BTreeMap<String, Arc<KindConfigs>>,
-}
-
-/// One of `spec.resources`.
-#[derive(Debug, PartialEq)]
-pub struct Config {
-    /// Its Terraform type.
-    pub name: String,
-    pub kind: String,
-    /// As declared, with each field's name in the format's own letter case.
-    pub document: Value,
-    version: Option<String>,
-    locationality: Option<Locationality>,
-    is_generated: bool,
 }
 
 impl Mappings {

@@ -1,7 +1,8 @@
 //! One ServiceMapping document, before it is merged with the others of its group.
 
+use super::Config;
+use super::config::Locationality;
 use super::format::{SERVICE_MAPPING, member};
-use super::{Config, Locationality};
 use crate::catalog::config_reader::{self, Field, Findings};
 use crate::catalog::crd::{check_group, check_kind, check_label};
 use crate::object::json::Value;

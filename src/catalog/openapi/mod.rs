@@ -6,6 +6,8 @@ mod components;
 mod declared;
 mod paths;
 
+pub use paths::path;
+
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::discriminant;
@@ -57,11 +59,6 @@ pub fn group_versions(catalog: &Catalog, is_writable: bool) -> BTreeMap<(&str, &
         }
     }
     all
-}
-
-/// The start of its URLs, without a slash at either end.
-pub fn path(group: &str, version: &str) -> String {
-    if group.is_empty() { format!("api/{version}") } else { format!("apis/{group}/{version}") }
 }
 
 impl GroupVersion<'_> {

@@ -58,7 +58,7 @@ pub fn of(
     components: &mut Components,
 ) -> Map {
     let (group, plural) = (&resource.name.group, &resource.name.plural);
-    let root = super::path(group, &version.name);
+    let root = path(group, &version.name);
     let served = |wanted: &[&'static str]| -> Vec<&str> {
         wanted.iter().copied().filter(|verb| verbs::of_resource(is_writable).contains(verb)).collect()
     };
@@ -167,4 +167,9 @@ fn camel_case(words: &str) -> String {
         word.chars().enumerate().map(|(at, letter)| if at == 0 { letter.to_ascii_uppercase() } else { letter })
     });
     capitalised.collect()
+}
+
+/// The start of its URLs, without a slash at either end.
+pub fn path(group: &str, version: &str) -> String {
+    if group.is_empty() { format!("api/{version}") } else { format!("apis/{group}/{version}") }
 }

@@ -3,12 +3,12 @@
 mod crd_versions;
 mod plan;
 
+pub use plan::Plans;
+
 use std::collections::VecDeque;
 use std::mem;
 
-pub use plan::Plans;
-
-use super::draft::round_trip;
+use super::encode::round_trip;
 use super::serializer::tree_of;
 use super::{Codec, Form};
 use crate::object::json::{self, Map, scan};

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::header::{ACCEPT, CONTENT_TYPE, HOST};
 use http::{Request, Response, Uri};
@@ -17,7 +18,6 @@ use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 
-use super::TIMEOUT;
 use crate::object::status::excerpt;
 
 const MAX_IDLE_CONNECTIONS: usize = 25;
@@ -124,3 +124,6 @@ async fn read(mut body: Incoming, limit: usize) -> Result<Vec<u8>, Failure> {
     }
     Ok(bytes)
 }
+
+/// As kube-apiserver. A caller's shorter deadline ends the call sooner.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(30);

@@ -5,16 +5,12 @@ mod review;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
 use crate::catalog::Resource;
 use crate::object::json::Map;
 use crate::object::{GroupResource, Status};
-use client::Client;
+use client::{Client, TIMEOUT};
 use review::Review;
 
-/// As kube-apiserver. A caller's shorter deadline ends the call sooner.
-const TIMEOUT: Duration = Duration::from_secs(30);
 /// An answer may be this many times as large as its request, and `SPARE_BYTES` more.
 const MAX_GROWTH: usize = 4;
 const SPARE_BYTES: usize = 8 << 20;

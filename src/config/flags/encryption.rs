@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::{Given, Settings};
 use crate::config::diagnostic::Report;
 use crate::config::files::File;
-use crate::config::{Draft, document, encryption, handlers};
+use crate::config::handlers::{self, Draft};
+use crate::config::{document, encryption};
 use crate::routing::Encryption;
 
 impl Settings {

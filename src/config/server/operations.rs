@@ -4,11 +4,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{HANDLER, KIND};
 use crate::catalog::config_reader::Field;
-use crate::config::diagnostic::Report;
 use crate::config::storage::values;
-use crate::config::{Inputs, document, files};
 use crate::object::json::Value;
 
 const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,19 +24,6 @@ impl LogFormat {
             "json" => Ok(Self::Json),
             _ => Err(format!("{text:?} is not a log format; use one of text, json")),
         }
-    }
-
-    /// Looks at nothing else, so that the errors of the rest can be logged in it. Blocks.
-    pub fn configured(inputs: &Inputs) -> Self {
-        let mut found = None;
-        for file in inputs.paths.iter().flat_map(|path| files::expand(path, &mut Report::default())) {
-            document::for_each_near(KIND, &file, |document| {
-                if document.kind == KIND && document.api_version.starts_with(HANDLER.group) {
-                    found = found.or(document.value["logging"]["format"].as_str().and_then(|it| Self::parse(it).ok()));
-                }
-            });
-        }
-        found.unwrap_or_default()
     }
 }
 

@@ -1,12 +1,8 @@
 //! AuthorizationPolicy: rules that allow verbs to identities. Rules only add, so losing one never allows more.
 
 use super::identities::{Identity, IdentityPattern};
-use super::slips;
 use super::verbs::{Reach, Verb};
-use crate::catalog::Catalog;
 use crate::catalog::config_reader::{Field, suggest};
-use crate::config::diagnostic::{Place, Report};
-use crate::config::document::Document;
 use crate::object::name;
 
 pub const KIND: &str = "AuthorizationPolicy";
@@ -14,7 +10,7 @@ pub(super) const ANY: &str = "*";
 
 /// The rules of all documents.
 #[derive(Debug, PartialEq)]
-pub struct Policy(Vec<Rule>);
+pub struct Policy(pub(super) Vec<Rule>);
 
 /// One thing that a call needs. An empty namespace is all of them, or none.
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +83,7 @@ impl Rule {
         self.namespaces.iter().any(|pattern| covers(pattern, namespace))
     }
 
-    fn read(field: &Field) -> Self {
+    pub(super) fn read(field: &Field) -> Self {
         field.expect_members(&["identities", "verbs", "resources", "namespaces"]);
         let (verbs, resources, namespaces) = (field.get("verbs"), field.get("resources"), field.get("namespaces"));
         let mut rule = Self {
@@ -156,30 +152,5 @@ impl ResourcePattern {
         }
         let subresource = subresource.unwrap_or(if plural == ANY { ANY } else { "" });
         Ok(Self { plural: plural.to_owned(), group: group.to_owned(), subresource: subresource.to_owned() })
-    }
-}
-
-#[derive(Default)]
-pub struct Declared {
-    names: Vec<(String, Place)>,
-    rules: Vec<(Rule, Place)>,
-}
-
-impl Declared {
-    pub fn read(&mut self, document: &Document, root: &Field) {
-        root.expect_members(&["apiVersion", "kind", "metadata", "rules"]);
-        let field = root.get("metadata").get("name");
-        let name = field.required().name(name::check_dns_subdomain);
-        if let Some((_, earlier)) = self.names.iter().find(|(earlier, _)| Some(&**earlier) == name) {
-            field.fault(format!("an {KIND} of this name is already at {earlier}"));
-        }
-        self.names.push((name.unwrap_or_default().to_owned(), document.place("")));
-        let items = root.get("rules").required().items();
-        self.rules.extend(items.iter().map(|item| (Rule::read(item), document.place(item.path()))));
-    }
-
-    pub fn finish(self, catalog: &Catalog, report: &mut Report) -> Option<Policy> {
-        self.rules.iter().for_each(|(rule, place)| slips::check(rule, place, catalog, report));
-        (!self.names.is_empty()).then(|| Policy(self.rules.into_iter().map(|(rule, _)| rule).collect()))
     }
 }

@@ -1,9 +1,10 @@
 //! Takes in the rules of a ConfigMap, short of those that would move the ConfigMaps or the CRDs.
 
-use super::{Declared, DeclaredOverride};
+use super::Declared;
+use super::declared::DeclaredOverride;
 use crate::catalog::builtin;
+use crate::config::config_maps::{ONLY_LOCAL, configuration_holders};
 use crate::config::diagnostic::{Place, Report};
-use crate::config::from_cluster::{ONLY_LOCAL, configuration_holders};
 use crate::object::GroupResource;
 use crate::routing::Target;
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Declared, DeclaredOverride};
+use super::Declared;
+use super::declared::DeclaredOverride;
 use crate::catalog::config_reader::{near_miss, suggest};
 use crate::catalog::{Catalog, Resource};
 use crate::config::diagnostic::{Diagnostic, Place, Report};

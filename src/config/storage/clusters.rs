@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::credentials::{Credentials, Shared};
+use super::sources::{BUILT_IN, source};
 use super::values::{Endpoint, Scheme};
-use super::{BUILT_IN, source};
 use crate::catalog::config_reader::suggest;
 use crate::config::diagnostic::{Located, Place, Report};
 use crate::config::flags::{Given, Settings};

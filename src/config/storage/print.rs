@@ -4,18 +4,17 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::HANDLER;
-use crate::config::view::View;
+use crate::config::handler::{Handler, View};
 use crate::object::json::Value;
 use crate::object::name;
 use crate::routing::{Cluster, ClusterKind, DisabledStorage, Override, Target};
 
-pub fn documents(view: &View) -> Vec<Value> {
+pub fn documents(view: &View, handler: &Handler) -> Vec<Value> {
     let rules = &view.snapshot.rules;
     let lists = rules.cohabitation.iter().map(|list| Value::from_iter(list.value.iter().map(ToString::to_string)));
     vec![json!({
-        "apiVersion": name::api_version(HANDLER.group, HANDLER.versions[0]),
-        "kind": HANDLER.kinds[0],
+        "apiVersion": name::api_version(handler.group, handler.versions[0]),
+        "kind": handler.kinds[0],
         "clusters": Value::from_iter(rules.clusters_in_use().iter().map(|it| cluster(it))),
         "default": {
             "cluster": rules.default.cluster.value.name,

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::Declared;
 use super::clusters::{DEFAULT_COMPACTION_INTERVAL, DeclaredCluster, DeclaredKind};
+use super::declared::DeclaredOverride;
+use super::sources::{override_rule, source};
 use super::values::{self, Endpoint};
-use super::{Declared, DeclaredOverride, override_rule, source};
 use crate::catalog::config_reader::Field;
 use crate::config::diagnostic::{Located, Place};
 use crate::config::document::Document;

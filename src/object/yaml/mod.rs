@@ -1,5 +1,6 @@
 //! YAML as kubectl reads it (YAML 1.1 scalars, anchors, merge keys), to and from JSON trees.
 
+mod error;
 mod node;
 mod read;
 mod scalar;
@@ -7,23 +8,11 @@ mod scalar;
 mod tests;
 mod write;
 
+pub use error::Error;
 pub use read::{Document, documents};
 pub use write::{steers_terminal, to_string};
 
 use super::json::{self, Value};
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {message}")]
-pub struct Error {
-    pub line: usize,
-    pub message: String,
-}
-
-impl Error {
-    fn new(line: usize, message: impl Into<String>) -> Self {
-        Self { line, message: message.into() }
-    }
-}
 
 /// Reads one document; none at all is null. Also gives the path of each key that appears twice. The last value wins.
 pub fn parse(text: &str) -> Result<(Value, Vec<String>), Error> {

@@ -5,7 +5,8 @@ use std::iter;
 
 use super::dialect::{Dialect, Fault};
 use super::entries::{self, Entries, Entry, MANAGED_FIELDS, Operation};
-use super::{UNOWNED, Writer, last_applied};
+use super::update::UNOWNED;
+use super::{Writer, last_applied};
 use crate::object::json::{self, Map, Value};
 use crate::object::status::excerpt;
 use crate::object::{Cause, CauseReason, Reason, Status};

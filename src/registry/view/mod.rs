@@ -2,23 +2,21 @@
 
 mod cell;
 mod column;
+mod metadata;
 mod table;
 #[cfg(test)]
 mod tests;
+
+pub use column::Column;
+pub use table::{Heading, Position, RowObject, Table};
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use column::Column;
-pub use table::{Heading, Position, RowObject, Table};
-
 use super::ResourceHandler;
-
 use crate::object::Object;
-use crate::object::json::scan;
-
-const META_API_VERSION: &str = "meta.k8s.io/v1";
+use metadata::{META_API_VERSION, partial_metadata};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum View {
@@ -69,8 +67,21 @@ impl ResourceHandler {
     }
 }
 
-/// The pieces of a PartialObjectMetadata's text.
-fn partial_metadata(object: &Object) -> [&str; 3] {
-    let metadata = scan::at(object.json(), &["metadata"]).filter(|text| text.starts_with('{')).unwrap_or("{}");
-    [r#"{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","metadata":"#, metadata, "}"]
+impl ResourceHandler {
+    /// None unless the view is a table.
+    pub fn columns(&self, view: View, subresource: &str) -> Vec<Column> {
+        let age =
+            || Column::plain("Age", "date", "How long ago the object was created.", ".metadata.creationTimestamp");
+        match &self.form.version().columns[..] {
+            _ if !matches!(view, View::Table(..)) => Vec::new(),
+            _ if subresource == "scale" => vec![
+                Column::plain("Desired", "integer", "How many replicas are wanted.", ".spec.replicas"),
+                Column::plain("Available", "integer", "How many replicas there are.", ".status.replicas"),
+                age(),
+            ],
+            [] => vec![age()],
+            // The catalog has checked each type and path.
+            declared => declared.iter().map_while(Column::new).collect(),
+        }
+    }
 }

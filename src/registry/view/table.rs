@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::{Column, cell, partial_metadata};
+use super::metadata::partial_metadata;
+use super::{Column, cell};
 use crate::object::json::{self, Map};
 use crate::object::{Object, ResourceVersion};
 

@@ -2,9 +2,9 @@
 
 use super::budget::Budget;
 use super::lexer::Literal;
-use super::library::{self, Function};
+use super::library;
 use super::parser::{self, Form, Node};
-use super::program::{Access, Comprehension, Expr, Fold};
+use super::program::{Access, Comprehension, Expr, Fold, Function};
 use super::shape;
 use super::value::Val;
 use crate::schema::{Schema, Type, pattern};
@@ -204,12 +204,13 @@ impl<'s, 'n> Binder<'s, 'n> {
 fn check_constants(function: Function, arguments: Vec<Expr>) -> Result<Expr, String> {
     let mut regex = None;
     match (function.name, &arguments[..]) {
-        (_, [_, Expr::Literal(Literal::Str(source)), ..]) if function.takes_regex() => {
+        (_, [_, Expr::Literal(Literal::Str(source)), ..]) if function.takes_regex => {
             let compiled = pattern::Pattern::shared(source);
             regex = Some(compiled.map_err(|why| format!("invalid regular expression {source:?}: {why}"))?);
         }
         ("duration" | "timestamp", [Expr::Literal(literal)]) => {
-            function.call(&[Val::from(literal)], None, &Budget::default()).map_err(|error| error.to_string())?;
+            library::call(&function, &[Val::from(literal)], None, &Budget::default())
+                .map_err(|error| error.to_string())?;
         }
         (name, [_, Expr::Literal(Literal::Str(zone))]) if name.starts_with("get") => {
             library::time_zone(zone).map_err(|error| error.to_string())?;

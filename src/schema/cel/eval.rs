@@ -5,10 +5,9 @@ use std::collections::HashMap;
 use regex::Regex;
 
 use super::budget::{Budget, Error, Result};
-use super::collections::{List, Table};
-use super::library::{self, Function};
-use super::program::{Access, Comprehension, Expr, Fold};
-use super::value::Val;
+use super::library;
+use super::program::{Access, Comprehension, Expr, Fold, Function};
+use super::value::{List, Table, Val};
 use crate::schema::pattern;
 
 const STEPS_PER_COMPILED_REGEX: usize = 20_000;
@@ -180,7 +179,7 @@ impl<'a> Machine<'a> {
         }
         let arguments = &self.arguments[base..];
         let regex = match arguments {
-            [_, Val::Str(source), ..] if constant.is_none() && function.takes_regex() => {
+            [_, Val::Str(source), ..] if constant.is_none() && function.takes_regex => {
                 if !self.regexes.contains_key(&**source) {
                     self.budget.spend(STEPS_PER_COMPILED_REGEX + source.len())?;
                     if self.regexes.len() == MAX_KEPT_REGEXES {
@@ -192,7 +191,7 @@ impl<'a> Machine<'a> {
             }
             _ => constant,
         };
-        function.call(arguments, regex, &self.budget)
+        library::call(function, arguments, regex, &self.budget)
     }
 
     fn comprehension(&mut self, whole: &'a Comprehension) -> Result<Val<'a>> {

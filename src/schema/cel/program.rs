@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::lexer::Literal;
-use super::library::Function;
 use crate::schema::pattern::Pattern;
 
 #[derive(Debug)]
@@ -36,6 +35,17 @@ pub enum Expr {
     /// The regular expression is the second argument, where that is a constant.
     Call(Function, Vec<Expr>, Option<Arc<Pattern>>),
     Comprehension(Box<Comprehension>),
+}
+
+/// What `library::find` gives, and `library::call` runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Function {
+    pub name: &'static str,
+    /// The position of its library among all of them.
+    pub library: usize,
+    pub takes_regex: bool,
+    /// Whether its work grows with each of its strings. The others charge for themselves.
+    pub reads_arguments: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::fmt::{self, Display};
 
 use super::budget::{Budget, Error, Result, STEPS_PER_OBJECT, STEPS_PER_RULE};
-use super::collections::Mapping;
 use super::eval::Machine;
 use super::program::Expr;
-use super::value::Val;
-use super::{Rule, shape};
+use super::rule::Rule;
+use super::shape;
+use super::value::{Mapping, Val};
 use crate::object::json::{Map, Value};
 use crate::object::{Cause, CauseReason};
 use crate::schema::{ListType, Schema};

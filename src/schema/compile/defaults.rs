@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Flaws, Place};
+use super::Flaws;
+use super::ancestry::Place;
 use crate::object::json::{Map, Value};
 use crate::object::meta;
 use crate::schema::model::Contents;

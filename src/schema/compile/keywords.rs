@@ -1,8 +1,10 @@
 //! Reads the keywords of one node, each on its own.
 
-use super::{Flaws, Place};
+use super::Flaws;
+use super::ancestry::Place;
 use crate::object::json::Value;
-use crate::schema::constraints::{Choices, Constraints, Junctors, Numbers, Sizes};
+use crate::schema::constraints::{Choices, Numbers, Sizes};
+use crate::schema::model::{Constraints, Junctors};
 use crate::schema::path::Path;
 use crate::schema::pattern::Pattern;
 use crate::schema::{ListType, Schema, Type, formats};

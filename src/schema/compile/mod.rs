@@ -1,9 +1,12 @@
 //! An `openAPIV3Schema` to a `Schema`. What is not structural, or cannot be enforced in full, is refused.
 
+mod ancestry;
 mod defaults;
 mod keywords;
 mod sharing;
 mod structure;
+
+pub use keywords::{KEYWORDS, UNSUPPORTED_KEYWORDS};
 
 use std::sync::Arc;
 
@@ -12,7 +15,7 @@ use super::path::Path;
 use super::prune::RESOURCE_MEMBERS;
 use super::{Additional, ListType, Properties, Schema, cel};
 use crate::object::json::Value;
-pub use keywords::{KEYWORDS, UNSUPPORTED_KEYWORDS};
+use ancestry::Place;
 use sharing::Identity;
 
 /// Levels of schemas within schemas.
@@ -31,29 +34,6 @@ impl Schema {
         let schema = flaws.node(root, Place::default(), &Path::Root);
         flaws.check_root(&schema, root);
         (schema, flaws)
-    }
-}
-
-/// What a node's ancestors mean for it.
-#[derive(Clone, Copy, Default)]
-struct Place {
-    depth: usize,
-    /// Below `allOf`, `anyOf`, `oneOf` or `not`.
-    in_branch: bool,
-    /// The node's `anyOf` may say "integer or string", the only use of `type` in a branch.
-    may_list_types: bool,
-    /// Below a list whose items have no keys, and so no old selves.
-    is_uncorrelated: bool,
-    /// Below `additionalProperties`.
-    in_map: bool,
-    /// In or below a resource's `apiVersion`, `kind` or `metadata`.
-    in_resource_member: bool,
-    forbids_defaults: bool,
-}
-
-impl Place {
-    fn below(self) -> Self {
-        Self { depth: self.depth + 1, may_list_types: false, ..self }
     }
 }
 

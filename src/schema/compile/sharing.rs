@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Weak};
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 
-use super::Place;
+use super::ancestry::Place;
 use crate::object::json::Value;
 use crate::schema::Schema;
 

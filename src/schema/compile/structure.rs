@@ -1,6 +1,7 @@
 //! The rules that make a schema structural, which tie its keywords to each other.
 
-use super::{Flaws, Place};
+use super::Flaws;
+use super::ancestry::Place;
 use crate::object::json::Value;
 use crate::schema::path::Path;
 use crate::schema::{Additional, ListType, Schema, Type};

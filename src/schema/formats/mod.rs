@@ -1,5 +1,6 @@
 //! The string formats that kube-apiserver validates, each as lax or as strict as it is there.
 
+mod digits;
 mod email;
 mod network;
 #[cfg(test)]
@@ -7,6 +8,8 @@ mod tests;
 mod time;
 
 pub use time::{go_duration, parse_date, parse_date_time, parse_duration};
+
+use digits::{is_decimal, is_hex};
 
 pub type Test = fn(&str) -> bool;
 
@@ -47,14 +50,6 @@ pub fn find(format: &str) -> Option<Test> {
         // Not `k8s-short-name` or `k8s-long-name`: kube-apiserver 1.34 knows them, but checks neither.
         _ => return None,
     })
-}
-
-fn is_hex(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-fn is_decimal(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// The digits that hold a UUID's version and variant. Each hyphen is optional.

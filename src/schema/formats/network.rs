@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{is_decimal, is_hex};
+use super::digits::{is_decimal, is_hex};
 
 fn is_padded_ipv4(text: &str) -> bool {
     text.split('.').map(|part| is_decimal(part) && part.parse::<u8>().is_ok()).eq([true; 4])

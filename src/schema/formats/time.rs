@@ -4,7 +4,7 @@ use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 
-use super::is_decimal;
+use super::digits::is_decimal;
 
 const SECOND: i64 = 1_000_000_000;
 

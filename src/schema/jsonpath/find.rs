@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::Step;
+use super::segment::Step;
 use crate::object::json::scan;
 
 /// How many times over a search may read its text.

@@ -2,40 +2,16 @@
 
 mod find;
 mod parse;
+mod segment;
 #[cfg(test)]
 mod tests;
+
+use segment::Step;
 
 /// An expression without the braces of a template: `.status.conditions[?(@.type=="Ready")].status`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JsonPath {
     steps: Vec<Step>,
-}
-
-/// Maps the values found so far to the next ones.
-#[derive(Clone, Debug, PartialEq)]
-enum Step {
-    Member(String),
-    /// `.*`
-    Children,
-    /// `..`
-    Descendants,
-    Index(i64),
-    Slice {
-        start: i64,
-        end: Option<i64>,
-        stride: i64,
-    },
-    Union(Vec<Vec<Step>>),
-    Exists(Vec<Step>),
-    Compare {
-        left: Vec<Step>,
-        operator: String,
-        right: Vec<Step>,
-    },
-    /// As JSON text.
-    Literal(String),
-    /// Kubernetes parses a bare word, and fails only when it comes to use it.
-    Word,
 }
 
 impl JsonPath {

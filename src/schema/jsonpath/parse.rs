@@ -1,6 +1,6 @@
 //! An expression to its steps. It takes what Kubernetes takes, oddities included.
 
-use super::Step;
+use super::segment::Step;
 use crate::object::json;
 
 const MAX_NESTING: usize = 8;

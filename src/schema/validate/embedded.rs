@@ -1,6 +1,7 @@
 //! An embedded resource has a sound `apiVersion`, `kind` and `metadata`. Old faults are not excused.
 
-use super::{MAX_CAUSES, described};
+use super::MAX_CAUSES;
+use super::causes::described;
 use crate::object::json::{Map, Value};
 use crate::object::{Cause, meta, name};
 use crate::schema::Schema;

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::values::Checker;
+use super::checker::Checker;
 use crate::object::json::Value;
 use crate::schema::Schema;
-use crate::schema::constraints::Constraints;
+use crate::schema::model::Constraints;
 use crate::schema::path::Path;
 
 struct Trial<'a> {

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::MAX_CAUSES;
+use super::causes::described;
 use super::scalars::shown;
-use super::{MAX_CAUSES, described};
 use crate::object::json::{self, Map, Value};
 use crate::object::{Cause, CauseReason};
 use crate::schema::path::Path;

@@ -1,5 +1,7 @@
 //! All that a schema demands of an object, with the fields and reasons that kube-apiserver gives.
 
+mod causes;
+mod checker;
 mod embedded;
 mod junctors;
 mod lists;
@@ -7,18 +9,16 @@ mod ratchet;
 mod scalars;
 mod values;
 
-use std::collections::HashSet;
-
+pub use causes::MAX_CAUSES;
 pub(super) use embedded::check_resource;
-use values::Checker;
+
+use std::collections::HashSet;
 
 use super::path::Path;
 use super::{Schema, cel};
 use crate::object::json::{Map, Value};
 use crate::object::{Cause, CauseReason};
-
-/// Past this many causes, a refusal says only that there are more.
-pub const MAX_CAUSES: usize = 1000;
+use checker::Checker;
 
 /// What a write may have changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,16 +99,4 @@ fn blocks_rules(cause: &Cause) -> bool {
         cause.reason,
         FieldValueNotSupported | FieldValueRequired | FieldValueTooLong | FieldValueTooMany | FieldValueTypeInvalid
     )
-}
-
-/// The members that a schema describes, each with its schema and its place.
-fn described<'a>(
-    schema: &'a Schema,
-    members: &'a Map,
-    path: &'a Path,
-) -> impl Iterator<Item = (&'a Schema, &'a Value, Path<'a>)> {
-    members.iter().filter_map(move |(name, value)| match schema.properties.get(name) {
-        Some(property) => Some((property, value, Path::Member(path, name))),
-        None => schema.member(name).map(|values| (values, value, Path::Key(path, name))),
-    })
 }

@@ -4,12 +4,13 @@ use std::cmp::Ordering;
 
 use serde_json::Number;
 
-use super::values::Checker;
+use super::checker::Checker;
 use crate::object::json::{self, Value};
 use crate::object::status::excerpt;
 use crate::object::{Cause, CauseReason};
 use crate::schema::Schema;
-use crate::schema::constraints::{Choices, Constraints};
+use crate::schema::constraints::Choices;
+use crate::schema::model::Constraints;
 use crate::schema::path::Path;
 use crate::schema::pattern::{self, Pattern};
 

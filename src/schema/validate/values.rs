@@ -1,26 +1,14 @@
 //! OpenAPI's validation of values: the walk, types, objects and lists.
 
+use super::checker::Checker;
 use super::ratchet::{self, OldItems};
 use super::{MAX_CAUSES, scalars};
 use crate::object::json::{self, Map, Value};
 use crate::object::{Cause, CauseReason};
-use crate::schema::constraints::{Bounds, Constraints};
+use crate::schema::constraints::Bounds;
+use crate::schema::model::Constraints;
 use crate::schema::path::Path;
 use crate::schema::{Additional, Schema, Type};
-
-#[derive(Default)]
-pub struct Checker {
-    pub failures: usize,
-    /// Empty unless it explains. Holds one more than `MAX_CAUSES` at most.
-    pub causes: Vec<Cause>,
-    pub explains: bool,
-    /// How much of a schema a value met, counted as kube-apiserver does to pick the failed branch that it reports.
-    pub score: usize,
-    /// What the searches of long texts so far could have cost.
-    pub pattern_steps: usize,
-    /// The field of the causes that kube-apiserver gives no place: the top of what is being checked.
-    top: String,
-}
 
 impl Checker {
     pub fn counting() -> Self {

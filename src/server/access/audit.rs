@@ -7,17 +7,9 @@ use http::HeaderMap;
 use super::{CallContext, Peer};
 use crate::config::server::{Identity, Verb};
 use crate::server::errors::ApiStatus;
-use crate::server::target::ObjectName;
-use crate::server::target::Target;
+use crate::server::target::{ObjectName, Target};
 
 const MAX_FIELD_BYTES: usize = 512;
-
-/// What a DeleteCollection has done so far, which counts also if it fails.
-#[derive(Clone, Copy, Default)]
-pub struct Deletions {
-    pub deleted: u64,
-    pub terminating: u64,
-}
 
 /// A line is written when this is dropped, so that a call that is cancelled has one too.
 pub struct Entry {

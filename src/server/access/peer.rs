@@ -12,7 +12,7 @@ use x509_parser::extensions::GeneralName;
 use super::forwarded;
 use crate::config::server::{Identity, ListenerSettings, Mesh};
 use crate::object::{Reason, Status};
-use crate::server::public::OwnCalls;
+use crate::server::public_calls::OwnCalls;
 
 /// In the extensions of each request of its connection.
 #[derive(Default)]

@@ -52,7 +52,7 @@ impl Endpoints {
         let plain = |status, text: &str| (status, PLAIN, format!("{text}\n"));
         let (status, content_type, body) = if uri.path() == "/metrics" {
             let mut text = String::new();
-            match prometheus_text::encode(&mut text, &metrics::gather(self)) {
+            match prometheus_text::encode(&mut text, &metrics::gather(&self.control, &self.health, &self.requests)) {
                 Ok(()) => (StatusCode::OK, prometheus_text::CONTENT_TYPE, text),
                 Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "the metrics cannot be encoded"),
             }

@@ -5,12 +5,12 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
-use super::{Endpoints, process};
-use crate::control::Verdict;
+use super::{Requests, process};
+use crate::control::{Control, Health, Verdict};
 use crate::log_queue;
 use crate::server::tls::Standing;
 
-pub fn gather(Endpoints { control, health, requests }: &Endpoints) -> Registry {
+pub fn gather(control: &Control, health: &Health, requests: &Requests) -> Registry {
     let mut all = Registry::default();
     process::register(&mut all, requests.since);
     let registry = all.sub_registry_with_prefix("stowage");

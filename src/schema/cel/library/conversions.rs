@@ -1,10 +1,8 @@
 //! Conversions between types.
 
-use super::Library;
+use super::definition::Library;
 use crate::schema::cel::budget::{Budget, Error, Result};
-use crate::schema::cel::compare::as_double;
-use crate::schema::cel::value::Text;
-use crate::schema::cel::value::Val;
+use crate::schema::cel::value::{Text, Val, as_double};
 
 pub const LIBRARY: Library = Library {
     functions: &[(1, &["bool", "bytes", "double", "dyn", "int", "string", "type", "uint"])],

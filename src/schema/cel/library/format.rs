@@ -1,18 +1,14 @@
 //! Named formats, such as `format.dns1123Label()`.
 
-use super::Library;
+use super::definition::Library;
 use crate::object::name::{self, Fault};
 use crate::schema::cel::budget::{Budget, Error, Result};
+use crate::schema::cel::types::named_format::NamedFormat;
 use crate::schema::cel::value::Val;
 use crate::schema::formats;
 
 pub const LIBRARY: Library =
     Library { functions: &[(1, &["format.named"]), (0, &NAMES)], methods: &[(2, &["validate"])], run: Some(run) };
-
-pub struct NamedFormat {
-    pub name: &'static str,
-    check: fn(&str) -> Result<(), Fault>,
-}
 
 const fn named(name: &'static str, check: fn(&str) -> Result<(), Fault>) -> NamedFormat {
     NamedFormat { name, check }
@@ -54,7 +50,7 @@ fn run<'a>(name: &str, arguments: &[Val<'a>], _: &Budget) -> Result<Val<'a>> {
     }
 }
 
-fn check(format: &str, text: &str, fault: Fault) -> Result<(), Fault> {
+pub(super) fn check(format: &str, text: &str, fault: Fault) -> Result<(), Fault> {
     if formats::check(format, text) == Some(true) { Ok(()) } else { Err(fault) }
 }
 

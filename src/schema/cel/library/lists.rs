@@ -2,12 +2,10 @@
 
 use std::cmp::Ordering;
 
-use super::Library;
-use super::operators::arithmetic;
+use super::definition::Library;
+use super::operators::{arithmetic, position};
 use crate::schema::cel::budget::{Budget, Error, Result};
-use crate::schema::cel::collections::{List, Table};
-use crate::schema::cel::compare::{equal, order};
-use crate::schema::cel::value::Val;
+use crate::schema::cel::value::{List, Table, Val, order};
 
 pub const LIBRARY: Library = Library {
     functions: &[
@@ -97,16 +95,6 @@ pub fn as_index(value: &Val) -> Result<i64> {
         Val::Double(index) if index.fract() == 0.0 => Ok(index as i64),
         _ => Err(Error::NoOverload),
     }
-}
-
-pub fn position<'a>(list: &List<'a>, item: &Val<'a>, from_end: bool, budget: &Budget) -> Result<Option<usize>> {
-    for count in 0..list.size() {
-        let index = if from_end { list.size() - 1 - count } else { count };
-        if equal(&list.get(index, budget)?, item, budget)? {
-            return Ok(Some(index));
-        }
-    }
-    Ok(None)
 }
 
 pub fn sort_by<'a>(items: &[Val<'a>], keys: &[Val<'a>], budget: &Budget) -> Result<Val<'a>> {

@@ -1,6 +1,7 @@
 //! The functions and operators that a rule may call.
 
 mod conversions;
+mod definition;
 mod format;
 mod lists;
 mod network;
@@ -14,28 +15,17 @@ mod time;
 mod url;
 
 pub use conversions::to_text;
-pub use format::NamedFormat;
 pub use lists::{as_index, sort_by};
-pub use network::Cidr;
-use regex::Regex;
-pub use semver::Semver;
 pub use time::time_zone;
-pub use url::Url;
+
+use regex::Regex;
 
 use super::budget::{Budget, Result};
+use super::program::Function;
 use super::value::Val;
+use definition::Library;
 
-type Run = for<'a> fn(&str, &[Val<'a>], &Budget) -> Result<Val<'a>>;
-
-/// Names, by the number of arguments they take. A method's receiver counts.
-struct Library {
-    functions: &'static [(usize, &'static [&'static str])],
-    methods: &'static [(usize, &'static [&'static str])],
-    /// `None` for the functions that are handed a compiled regular expression.
-    run: Option<Run>,
-}
-
-const LIBRARIES: [Library; 11] = [
+static LIBRARIES: [Library; 11] = [
     operators::LIBRARY,
     conversions::LIBRARY,
     strings::LIBRARY,
@@ -49,22 +39,14 @@ const LIBRARIES: [Library; 11] = [
     format::LIBRARY,
 ];
 
-#[derive(Clone, Copy, Debug)]
-pub struct Function {
-    pub name: &'static str,
-    run: Option<Run>,
-    /// Whether its work grows with each of its strings. The others charge for themselves.
-    reads_arguments: bool,
-}
-
 pub fn find(name: &str, is_method: bool, arguments: usize) -> Result<Function, String> {
     let mut is_known = false;
-    for library in &LIBRARIES {
+    for (index, library) in LIBRARIES.iter().enumerate() {
         for (count, names) in if is_method { library.methods } else { library.functions } {
             match names.iter().find(|known| **known == name) {
                 Some(name) if *count == arguments => {
                     let reads_arguments = !matches!(*name, "==" | "!=" | "startsWith" | "endsWith" | "type" | "dyn");
-                    return Ok(Function { name, run: library.run, reads_arguments });
+                    return Ok(Function { name, library: index, takes_regex: library.run.is_none(), reads_arguments });
                 }
                 found => is_known |= found.is_some(),
             }
@@ -76,19 +58,13 @@ pub fn find(name: &str, is_method: bool, arguments: usize) -> Result<Function, S
     })
 }
 
-impl Function {
-    pub fn takes_regex(&self) -> bool {
-        self.run.is_none()
+pub fn call<'a>(function: &Function, arguments: &[Val<'a>], regex: Option<&Regex>, budget: &Budget) -> Result<Val<'a>> {
+    budget.spend(1)?;
+    if function.reads_arguments {
+        budget.spend_on_bytes(arguments.iter().map(Val::bytes).sum())?;
     }
-
-    pub fn call<'a>(&self, arguments: &[Val<'a>], regex: Option<&Regex>, budget: &Budget) -> Result<Val<'a>> {
-        budget.spend(1)?;
-        if self.reads_arguments {
-            budget.spend_on_bytes(arguments.iter().map(Val::bytes).sum())?;
-        }
-        match self.run {
-            Some(run) => run(self.name, arguments, budget),
-            None => regexes::run(self.name, arguments, regex, budget),
-        }
+    match LIBRARIES[function.library].run {
+        Some(run) => run(function.name, arguments, budget),
+        None => regexes::run(function.name, arguments, regex, budget),
     }
 }

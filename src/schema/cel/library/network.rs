@@ -1,10 +1,10 @@
 //! IP addresses and CIDR ranges.
 
-use std::fmt::{self, Display};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 
-use super::Library;
+use super::definition::Library;
 use crate::schema::cel::budget::{Budget, Error, Result};
+use crate::schema::cel::types::cidr::{Cidr, address};
 use crate::schema::cel::value::Val;
 
 pub const LIBRARY: Library = Library {
@@ -19,12 +19,6 @@ pub const LIBRARY: Library = Library {
     ],
     run: Some(run),
 };
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Cidr {
-    address: IpAddr,
-    prefix: u8,
-}
 
 fn run<'a>(name: &str, arguments: &[Val<'a>], _: &Budget) -> Result<Val<'a>> {
     Ok(match (name, arguments) {
@@ -54,48 +48,9 @@ fn run<'a>(name: &str, arguments: &[Val<'a>], _: &Budget) -> Result<Val<'a>> {
     })
 }
 
-/// Leading zeros, zones and IPv4 addresses mapped into IPv6 are refused.
-fn address(text: &str) -> Result<IpAddr> {
-    let address = text.parse().ok().filter(|address: &IpAddr| address.to_canonical() == *address);
-    address.ok_or_else(|| Error::about("invalid IP address", text))
-}
-
 fn is_link_local(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => address.is_link_local(),
         IpAddr::V6(address) => address.is_unicast_link_local(),
-    }
-}
-
-impl Cidr {
-    fn parse(text: &str) -> Result<Self> {
-        let parsed = text.split_once('/').and_then(|(start, digits)| {
-            let (address, prefix) = (address(start).ok()?, digits.parse::<u8>().ok()?);
-            let is_plain = digits == "0" || !digits.starts_with(['0', '+']);
-            (is_plain && prefix <= if address.is_ipv4() { 32 } else { 128 }).then_some(Self { address, prefix })
-        });
-        parsed.ok_or_else(|| Error::about("invalid CIDR", text))
-    }
-
-    fn mask(self, address: IpAddr) -> IpAddr {
-        let mask = !u128::MAX.checked_shr(self.prefix.into()).unwrap_or(0);
-        match address {
-            IpAddr::V4(address) => Ipv4Addr::from_bits(address.to_bits() & (mask >> 96) as u32).into(),
-            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() & mask).into(),
-        }
-    }
-
-    fn contains(self, address: IpAddr) -> bool {
-        self.mask(address) == self.mask(self.address)
-    }
-
-    fn covers(self, other: Self) -> bool {
-        self.prefix <= other.prefix && self.contains(other.address)
-    }
-}
-
-impl Display for Cidr {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.address, self.prefix)
     }
 }

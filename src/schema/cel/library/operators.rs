@@ -2,11 +2,10 @@
 
 use jiff::SignedDuration;
 
-use super::Library;
-use super::{lists, time};
+use super::definition::Library;
+use super::time;
 use crate::schema::cel::budget::{Budget, Error, Result};
-use crate::schema::cel::compare::{equal, order};
-use crate::schema::cel::value::Val;
+use crate::schema::cel::value::{List, Val, equal, order};
 
 pub const LIBRARY: Library = Library {
     functions: &[
@@ -26,7 +25,7 @@ fn run<'a>(name: &str, arguments: &[Val<'a>], budget: &Budget) -> Result<Val<'a>
         ("<=", [left, right]) => Val::Bool(order(left, right)?.is_le()),
         (">", [left, right]) => Val::Bool(order(left, right)?.is_gt()),
         (">=", [left, right]) => Val::Bool(order(left, right)?.is_ge()),
-        ("in", [item, Val::List(list)]) => Val::Bool(lists::position(list, item, false, budget)?.is_some()),
+        ("in", [item, Val::List(list)]) => Val::Bool(position(list, item, false, budget)?.is_some()),
         ("in", [key, Val::Map(map)]) => Val::Bool(map.get(key, budget)?.is_some()),
         ("!", [Val::Bool(value)]) => Val::Bool(!value),
         ("-", [Val::Int(value)]) => Val::Int(value.checked_neg().ok_or("integer overflow")?),
@@ -95,4 +94,14 @@ fn is_zero(value: &Val) -> bool {
         Val::Time(at) => at.as_second() == time::FIRST_SECOND,
         _ => false,
     }
+}
+
+pub fn position<'a>(list: &List<'a>, item: &Val<'a>, from_end: bool, budget: &Budget) -> Result<Option<usize>> {
+    for count in 0..list.size() {
+        let index = if from_end { list.size() - 1 - count } else { count };
+        if equal(&list.get(index, budget)?, item, budget)? {
+            return Ok(Some(index));
+        }
+    }
+    Ok(None)
 }

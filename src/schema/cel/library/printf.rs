@@ -1,10 +1,8 @@
 //! A string's `format` method.
 
 use super::conversions::{to_text, with_go_exponent};
-use super::strings::quote;
 use crate::schema::cel::budget::{Budget, Error, Result};
-use crate::schema::cel::collections::List;
-use crate::schema::cel::value::Val;
+use crate::schema::cel::value::{List, Val};
 
 pub fn format(mut template: &str, values: &List, budget: &Budget) -> Result<String> {
     let (mut output, mut next) = (String::new(), 0);
@@ -89,4 +87,15 @@ fn literal(value: &Val, budget: &Budget) -> Result<String> {
     };
     budget.spend_on_bytes(text.len())?;
     Ok(text)
+}
+
+pub fn quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        match "\x07\x08\x0c\n\r\t\x0b\\\"".find(character) {
+            Some(at) => quoted.extend(['\\', char::from(b"abfnrtv\\\""[at])]),
+            None => quoted.push(character),
+        }
+    }
+    quoted + "\""
 }

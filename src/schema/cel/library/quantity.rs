@@ -1,6 +1,6 @@
 //! Functions of quantities, and the comparisons that they share with semantic versions.
 
-use super::Library;
+use super::definition::Library;
 use crate::object::quantity::Quantity;
 use crate::schema::cel::budget::{Budget, Error, Result};
 use crate::schema::cel::value::Val;

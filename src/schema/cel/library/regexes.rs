@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::Library;
+use super::definition::Library;
 use super::strings::limit;
 use crate::schema::cel::budget::{Budget, Error, Result};
 use crate::schema::cel::value::Val;

@@ -1,7 +1,8 @@
 //! Functions of strings. Positions count characters, not bytes.
 
-use super::Library;
-use super::{lists, printf};
+use super::definition::Library;
+use super::lists;
+use super::printf::{self, quote};
 use crate::schema::cel::budget::{Budget, Error, Result};
 use crate::schema::cel::value::Val;
 
@@ -96,15 +97,4 @@ fn split<'a>(text: &str, separator: &str, limit: usize, budget: &Budget) -> Resu
         text.splitn(limit, separator).map(part).collect()
     };
     parts.map(Val::list)
-}
-
-pub fn quote(text: &str) -> String {
-    let mut quoted = String::from('"');
-    for character in text.chars() {
-        match "\x07\x08\x0c\n\r\t\x0b\\\"".find(character) {
-            Some(at) => quoted.extend(['\\', char::from(b"abfnrtv\\\""[at])]),
-            None => quoted.push(character),
-        }
-    }
-    quoted + "\""
 }

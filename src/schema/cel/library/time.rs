@@ -3,7 +3,7 @@
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
-use super::Library;
+use super::definition::Library;
 use crate::schema::cel::budget::{Budget, Error, Result};
 use crate::schema::cel::value::Val;
 use crate::schema::formats;

@@ -1,0 +1,27 @@
+//! The result of loading.
+
+use std::sync::Arc;
+
+use super::server;
+use crate::catalog::Catalog;
+use crate::catalog::mappings::Mappings;
+use crate::object::GroupResource;
+use crate::routing::{Route, Rules, UnknownResource};
+
+/// All that a request needs of the configuration. Immutable.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub catalog: Catalog,
+    pub rules: Rules,
+    pub mappings: Mappings,
+    pub server: Arc<server::ServerConfiguration>,
+    /// `None` allows everything.
+    pub policy: Option<Arc<server::Policy>>,
+}
+
+impl Snapshot {
+    pub fn route(&self, name: &GroupResource) -> Result<Route, UnknownResource> {
+        let route = self.rules.route(&self.catalog, name)?;
+        Ok(Route { configs: self.mappings.of_kind(&name.group, &route.requested.kind).cloned(), ..route })
+    }
+}

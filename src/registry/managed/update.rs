@@ -1,0 +1,167 @@
+//! What a write does to the ownership of fields.
+
+use std::sync::LazyLock;
+
+use super::dialect::{Dialect, Fault};
+use super::entries::{self, Entries, Entry, MANAGED_FIELDS, Operation};
+use super::writer::Writer;
+use super::{cap, scale};
+use crate::object::json::{self, Map, Value};
+use crate::object::{Status, meta};
+use crate::registry::subresource::Facet;
+use crate::schema::fields::{Difference, Duplicates, FieldSet, same_members};
+
+/// What nobody owns. `metadata` itself is among them, but not all that is in it.
+pub(super) static UNOWNED: LazyLock<FieldSet> = LazyLock::new(|| {
+    let in_metadata =
+        ["name", "namespace", "creationTimestamp", "selfLink", "uid", "generation", MANAGED_FIELDS, "resourceVersion"];
+    let mut fields = FieldSet::default();
+    ["apiVersion", "kind", "metadata"].into_iter().for_each(|name| fields.add(FieldSet::of_path(&[name])));
+    in_metadata.into_iter().for_each(|name| fields.add(FieldSet::of_path(&["metadata", name])));
+    fields
+});
+
+impl Writer<'_> {
+    /// Sets the managed fields of `changed`, for a create (without `before`), a replacement or a patch.
+    /// Both are the facet's documents, in the endpoint's version.
+    pub async fn track(&self, before: Option<&Map>, changed: &mut Map) -> Result<(), Status> {
+        let mut entries = self.entries_to_go_by(before, changed);
+        // An object without entries is not tracked until it is applied to.
+        if before.is_some() && entries.is_empty() {
+            return Ok(());
+        }
+        let empty = Map::new();
+        let before = before.unwrap_or(&empty);
+        let recorded = match self.facet {
+            Facet::Scale(_) => {
+                self.record(&scale::replicas_only(before), &scale::replicas_only(changed), &mut entries).await
+            }
+            _ => self.record(before, changed, &mut entries).await,
+        };
+        match recorded {
+            Ok(()) => entries.store(changed),
+            // As in Kubernetes, the write goes on to validation, and the object is no longer tracked.
+            Err(Fault::Misshapen(why)) => tracing::debug!("managed fields are dropped: {why}"),
+            Err(Fault::Failed(status)) => return Err(status),
+        }
+        Ok(())
+    }
+
+    /// Takes the request's own entries out of `changed`. They count on the main resource, if they are well-formed.
+    fn entries_to_go_by(&self, before: Option<&Map>, changed: &mut Map) -> Entries {
+        let given = entries::take(changed);
+        let stored = before.and_then(entries::of);
+        if given.as_ref() == stored {
+            return Entries::read(given).unwrap_or_default();
+        }
+        let given = given.filter(|_| matches!(self.facet, Facet::Main)).and_then(Entries::parse);
+        given.or_else(|| Entries::read(stored.cloned())).unwrap_or_default()
+    }
+
+    /// Gives this manager what differs between `old` and `new`, and takes it from the others.
+    pub(super) async fn record(&self, old: &Map, new: &Map, entries: &mut Entries) -> Result<(), Fault> {
+        let dialect = self.dialect();
+        dialect.check(old, Duplicates::Allowed)?;
+        dialect.check(new, Duplicates::Allowed)?;
+        let dialects = self.reconcile(entries);
+        let mut differences = self.differences(old, new, &dialects).await?;
+        entries.give_up(&differences);
+        let mut gained = differences.swap_remove(0).1.changed;
+        gained.subtract(&UNOWNED);
+        if !gained.is_empty() {
+            let entry = entries.find_or_add(self.identity(Operation::Update, &dialect));
+            entry.fields.add(gained);
+            entry.set_time(self.now);
+        }
+        entries.drop_empty();
+        cap::merge_oldest_updates(entries);
+        Ok(())
+    }
+
+    pub(super) fn identity<'a>(&'a self, operation: Operation, dialect: &'a Dialect) -> entries::Identity<'a> {
+        let manager = if self.manager.is_empty() { "unknown" } else { self.manager };
+        entries::Identity { manager, operation, api_version: dialect.api_version(), subresource: self.facet.name() }
+    }
+
+    /// Fits the entries to today's schemas, and drops those of versions that are gone.
+    /// Those of a version that only kube-apiserver can convert stay as they are.
+    /// Gives the versions that they speak, the request's own first.
+    pub(super) fn reconcile(&self, entries: &mut Entries) -> Vec<Dialect> {
+        let mut dialects = vec![self.dialect()];
+        entries.0.retain_mut(|entry| {
+            if !dialects.iter().any(|dialect| entry.speaks(dialect)) {
+                dialects.extend(self.other_dialect(entry.identity().api_version));
+            }
+            let dialect = dialects.iter().find(|dialect| entry.speaks(dialect));
+            dialect.inspect(|dialect| dialect.shape().reconcile(&mut entry.fields)).is_some()
+                || self.endpoint.resource().is_unconvertible(entry.identity().api_version)
+        });
+        dialects
+    }
+
+    /// The change, as it looks in each version.
+    pub(super) async fn differences<'d>(
+        &self,
+        old: &Map,
+        new: &Map,
+        dialects: &'d [Dialect],
+    ) -> Result<Vec<(&'d Dialect, Difference)>, Fault> {
+        let mut differences = Vec::with_capacity(dialects.len());
+        for dialect in dialects {
+            let (old, new) = (self.translate(old, dialect).await?, self.translate(new, dialect).await?);
+            differences.push((dialect, dialect.shape().compare(&old, &new)));
+        }
+        // Kubernetes leaves them out only in the request's own version.
+        if let Some((_, own)) = differences.first_mut() {
+            self.leave_out_foreign_fields(&mut own.changed);
+            self.leave_out_foreign_fields(&mut own.removed);
+        }
+        Ok(differences)
+    }
+
+    /// What the facet cannot change is neither gained nor taken through it.
+    pub(super) fn leave_out_foreign_fields(&self, fields: &mut FieldSet) {
+        match self.facet {
+            Facet::Main if self.endpoint.form().version().has_status => fields.remove_tree("status"),
+            Facet::Main | Facet::Scale(_) => {}
+            Facet::Status => fields.remove_tree("spec"),
+            Facet::Finalize if self.endpoint.is_namespaces() => {
+                let mut in_spec = fields.clone();
+                in_spec.keep_tree(&["spec", "finalizers"]);
+                fields.keep_tree(&["metadata", "finalizers"]);
+                fields.add(in_spec);
+            }
+            Facet::Finalize => fields.keep_tree(&["metadata", "finalizers"]),
+        }
+    }
+}
+
+impl Entry {
+    pub(super) fn speaks(&self, dialect: &Dialect) -> bool {
+        json::text(&self.header, "apiVersion") == dialect.api_version()
+    }
+}
+
+impl Entries {
+    pub(super) fn give_up(&mut self, differences: &[(&Dialect, Difference)]) {
+        for entry in &mut self.0 {
+            if let Some((_, difference)) = differences.iter().find(|(dialect, _)| entry.speaks(dialect)) {
+                entry.fields.subtract(&difference.changed);
+                entry.fields.subtract(&difference.removed);
+            }
+        }
+    }
+}
+
+/// If `new` differs from `old` only in the times of its entries, gives it those of `old`, so that nothing is written.
+pub fn keep_times(old: &Map, new: &mut Map) {
+    let [Some(Value::Array(before)), Some(Value::Array(after))] = [old, &*new].map(entries::of) else { return };
+    let pairs = || before.iter().zip(after).filter_map(|(before, after)| before.as_object().zip(after.as_object()));
+    if before.len() == after.len()
+        && pairs().any(|(before, after)| before.get("time") != after.get("time"))
+        && same_members(old, new, &["metadata", MANAGED_FIELDS])
+        && pairs().all(|(before, after)| same_members(before, after, &["time"]))
+    {
+        json::copy_member(meta::of_mut(new), meta::of(old), MANAGED_FIELDS);
+    }
+}
