@@ -2,7 +2,7 @@
 
 use super::{Lifecycle, Resource, Version};
 
-pub struct Subresource<'a> {
+pub struct ServedSubresource<'a> {
     pub name: &'static str,
     /// The type of what it reads and writes.
     pub group: &'a str,
@@ -19,11 +19,16 @@ pub fn of_resource(is_writable: bool) -> &'static [&'static str] {
 }
 
 /// Those that are served, by name. A Passthrough resource has none, whatever its CRD declares.
-pub fn subresources<'a>(resource: &'a Resource, version: &'a Version, is_writable: bool) -> Vec<Subresource<'a>> {
+pub fn subresources<'a>(resource: &'a Resource, version: &'a Version, is_writable: bool) -> Vec<ServedSubresource<'a>> {
     let verbs: &[&str] = if is_writable { &["get", "patch", "update"] } else { &["get"] };
-    let own =
-        |name| Subresource { name, group: &resource.name.group, version: &version.name, kind: &resource.kind, verbs };
-    let scale = Subresource { name: "scale", group: "autoscaling", version: "v1", kind: "Scale", verbs };
+    let own = |name| ServedSubresource {
+        name,
+        group: &resource.name.group,
+        version: &version.name,
+        kind: &resource.kind,
+        verbs,
+    };
+    let scale = ServedSubresource { name: "scale", group: "autoscaling", version: "v1", kind: "Scale", verbs };
     let all = [
         (own("finalize"), matches!(resource.lifecycle, Lifecycle::Terminating { .. })),
         (scale, version.scale.is_some()),

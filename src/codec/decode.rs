@@ -18,7 +18,7 @@ pub struct Decoded {
     pub object: Object,
     staleness: Staleness,
     /// `None` for nearly every object.
-    oddity: Option<Box<Oddity>>,
+    difference: Option<Box<StoredDifference>>,
 }
 
 fn unknown_version(api_version: &str, kind: &str, lack: &str) -> Undecodable {
@@ -54,7 +54,7 @@ pub struct Staleness {
 }
 
 #[derive(Clone, Debug)]
-enum Oddity {
+enum StoredDifference {
     /// Pruning or defaults changed it. This is the digest of the stored content.
     Differs([u8; 32]),
     /// A built-in kind shows a default that is not stored.
@@ -71,13 +71,13 @@ impl Decoded {
     /// Whether writing `draft` would change nothing.
     pub fn holds(&self, draft: &Draft) -> bool {
         self.staleness() == Staleness::default()
-            && match self.oddity.as_deref() {
-                Some(Oddity::Differs(stored)) => *stored == fingerprint(draft.content().as_bytes()),
-                Some(Oddity::Defaulted) => {
+            && match self.difference.as_deref() {
+                Some(StoredDifference::Differs(stored)) => *stored == fingerprint(draft.content().as_bytes()),
+                Some(StoredDifference::Defaulted) => {
                     json::parse(self.object.content().as_bytes()).ok()
                         == json::parse(draft.content_as_read().as_bytes()).ok()
                 }
-                None | Some(Oddity::UnknownField(_)) => self.object.has_content(draft.content()),
+                None | Some(StoredDifference::UnknownField(_)) => self.object.has_content(draft.content()),
             }
     }
 
@@ -86,14 +86,14 @@ impl Decoded {
     }
 
     pub(super) fn unknown_field(&self) -> Option<&str> {
-        match self.oddity.as_deref()? {
-            Oddity::UnknownField(field) => Some(field),
-            Oddity::Differs(_) | Oddity::Defaulted => None,
+        match self.difference.as_deref()? {
+            StoredDifference::UnknownField(field) => Some(field),
+            StoredDifference::Differs(_) | StoredDifference::Defaulted => None,
         }
     }
 
     pub(super) fn is_defaulted(&self) -> bool {
-        matches!(self.oddity.as_deref(), Some(Oddity::Defaulted))
+        matches!(self.difference.as_deref(), Some(StoredDifference::Defaulted))
     }
 }
 
@@ -111,7 +111,7 @@ impl Codec {
             MediaType::Json => String::from_utf8_lossy(plain.trim_ascii()),
             _ => content_of(&mut tree).into(),
         };
-        let (changed, oddity) = if self.is_verbatim() {
+        let (changed, difference) = if self.is_verbatim() {
             if tree.get("metadata").is_some_and(|metadata| !metadata.is_object()) {
                 return Err(Undecodable::damaged("its metadata is not an object"));
             }
@@ -125,7 +125,7 @@ impl Codec {
             built_in(tree, &stored, media_type, unknown)
         } else {
             let content = self.custom(tree);
-            let differs = (content != stored).then(|| Oddity::Differs(fingerprint(stored.as_bytes())));
+            let differs = (content != stored).then(|| StoredDifference::Differs(fingerprint(stored.as_bytes())));
             (Some(content), differs)
         };
         let content = changed.map_or_else(|| splice::without(&stored, &["metadata"], "resourceVersion"), Cow::Owned);
@@ -135,7 +135,7 @@ impl Codec {
             Cow::Owned(plain) => Some(Bytes::copy_from_slice(plain)),
         };
         let object = Object::with_original(&content, Some(version), original);
-        Ok(Decoded { object, staleness, oddity: oddity.map(Box::new) })
+        Ok(Decoded { object, staleness, difference: difference.map(Box::new) })
     }
 
     fn unconvertible(&self, api_version: &str, kind: &str) -> Undecodable {
@@ -152,7 +152,7 @@ impl Codec {
     pub fn decode_own(&self, key: &[u8], value: &Bytes, version: ResourceVersion) -> Option<Decoded> {
         let opened = self.cipher.open(key, value).ok()?;
         let object = Object::new(str::from_utf8(opened.plain.trim_ascii()).ok()?, Some(version));
-        Some(Decoded { object, staleness: Staleness::default(), oddity: None })
+        Some(Decoded { object, staleness: Staleness::default(), difference: None })
     }
 
     fn custom(&self, mut tree: Map) -> String {
@@ -174,12 +174,12 @@ fn built_in(
     stored: &str,
     media_type: MediaType,
     unknown: Option<String>,
-) -> (Option<String>, Option<Oddity>) {
+) -> (Option<String>, Option<StoredDifference>) {
     if unknown.is_none() && protobuf::default_on_read(&mut tree) {
-        return (Some(content_of(&mut tree)), Some(Oddity::Defaulted));
+        return (Some(content_of(&mut tree)), Some(StoredDifference::Defaulted));
     }
     if media_type == MediaType::Protobuf {
-        return (None, unknown.map(Oddity::UnknownField));
+        return (None, unknown.map(StoredDifference::UnknownField));
     }
     let before = tree.get("metadata").cloned();
     let dropped = meta::coerce(&mut tree);
@@ -187,5 +187,5 @@ fn built_in(
         meta::of_mut(&mut tree).remove("resourceVersion");
         splice::in_order_of(stored, &tree)
     });
-    (content, dropped.unknown.into_iter().next().map(Oddity::UnknownField))
+    (content, dropped.unknown.into_iter().next().map(StoredDifference::UnknownField))
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::diagnostic::{Diagnostic, Located, Place, Report};
 use super::files::File;
-use super::pieces::{self, Piece};
+use super::split::{self, Piece};
 use crate::catalog::config_reader::{self, Fault, Field};
 use crate::object::json::Value;
 use crate::object::yaml;
@@ -87,14 +87,14 @@ impl<'a> Document<'a> {
 }
 
 pub fn for_each(file: &File, report: &mut Report, mut handle: impl FnMut(&Document, &mut Report)) {
-    for piece in pieces::of(file) {
+    for piece in split::of(file) {
         Parsed::new(&piece).hand_over(report, &mut handle);
     }
 }
 
 /// As `for_each`, but it parses only the parts of the file that have this word, and reports nothing.
 pub fn for_each_near(word: &str, file: &File, mut handle: impl FnMut(&Document)) {
-    for piece in pieces::of(file).filter(|piece| piece.text.as_ref().is_ok_and(|text| text.contains(word))) {
+    for piece in split::of(file).filter(|piece| piece.text.as_ref().is_ok_and(|text| text.contains(word))) {
         Parsed::new(&piece).hand_over(&mut Report::default(), &mut |document, _| handle(document));
     }
 }
@@ -106,7 +106,7 @@ pub fn for_all<P>(
     prepare: impl Fn(&Document) -> P + Sync,
     handle: impl FnMut(&Document, P, &mut Report) + Send,
 ) {
-    pieces::in_parallel(files, (report, handle), |piece, turn| {
+    split::in_parallel(files, (report, handle), |piece, turn| {
         let parsed = Parsed::new(piece);
         let mut prepared = VecDeque::new();
         parsed.hand_over(&mut Report::default(), &mut |document, _| prepared.push_back(prepare(document)));

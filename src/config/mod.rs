@@ -16,9 +16,9 @@ mod inputs;
 mod kubeadm;
 mod load;
 mod mappings;
-mod pieces;
 pub mod server;
 mod snapshot;
+mod split;
 mod storage;
 mod stored;
 #[cfg(test)]

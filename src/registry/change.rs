@@ -114,7 +114,7 @@ fn prune_crd(crd: &mut Map) -> impl Iterator<Item = String> + use<> {
 
 /// Takes in the documents of an endpoint or of its subresource.
 #[derive(Clone, Copy)]
-pub(super) struct Intake<'a> {
+pub(super) struct RequestDecoder<'a> {
     pub api_version: &'a str,
     pub kind: &'a str,
     pub schema: Option<&'a Schema>,
@@ -123,7 +123,7 @@ pub(super) struct Intake<'a> {
     pub validation: FieldValidation,
 }
 
-impl Intake<'_> {
+impl RequestDecoder<'_> {
     pub fn edit(self, change: Change, warnings: &mut Warnings) -> Result<Edit, Status> {
         Ok(match change {
             Change::Replace(input) => Edit::Replace(self.whole(input, warnings)?),

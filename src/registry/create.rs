@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::change::Input;
 use super::managed::Writer;
 use super::options::WriteOptions;
-use super::subresource::Facet;
+use super::subresource::Subresource;
 
 use super::{ResourceHandler, Written};
 use crate::catalog::Scope;
@@ -29,12 +29,12 @@ impl ResourceHandler {
         options: &WriteOptions,
     ) -> Result<Written, Status> {
         options.validate("CreateOptions", Vec::new())?;
-        self.check_ttl(options.ttl, Facet::Main)?;
+        self.check_ttl(options.ttl, Subresource::Main)?;
         if self.is_passthrough() {
             return self.create_verbatim(namespace, name, input, options).await;
         }
         let mut warnings = self.first_warnings();
-        let mut given = self.intake(Facet::Main, options.validation).whole(input, &mut warnings)?;
+        let mut given = self.decoder(Subresource::Main, options.validation).whole(input, &mut warnings)?;
         if !name.is_empty() {
             meta::of_mut(&mut given).entry("name").or_insert(name.into());
             check_name(&given, name)?;
@@ -42,7 +42,12 @@ impl ResourceHandler {
         let namespace = &self.namespace_or_own(namespace, &given).to_owned();
         settle_namespace(&mut given, namespace)?;
         refuse_version(&given)?;
-        let writer = Writer { endpoint: self, facet: Facet::Main, manager: options.manager(), now: Timestamp::now() };
+        let writer = Writer {
+            endpoint: self,
+            subresource: Subresource::Main,
+            manager: options.manager(),
+            now: Timestamp::now(),
+        };
         wipe_system_fields(&mut given);
         // Only here: kube-apiserver lets an apply that creates keep it.
         meta::of_mut(&mut given).remove("deletionGracePeriodSeconds");

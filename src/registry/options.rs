@@ -2,7 +2,7 @@
 
 use super::ResourceHandler;
 use super::change::FieldValidation;
-use super::subresource::Facet;
+use super::subresource::Subresource;
 use crate::object::{Cause, Object, ResourceVersion, Status, meta};
 use crate::store::Ttl;
 
@@ -55,16 +55,16 @@ impl UpdateOptions {
 }
 
 impl ResourceHandler {
-    /// An object that expires passes no finalizer and no warden.
-    pub(super) fn check_ttl(&self, ttl: Ttl, facet: Facet<'_>) -> Result<(), Status> {
-        match (ttl, facet) {
+    /// An object that expires passes no finalizer and no write hook.
+    pub(super) fn check_ttl(&self, ttl: Ttl, subresource: Subresource<'_>) -> Result<(), Status> {
+        match (ttl, subresource) {
             (Ttl::OfRoute | Ttl::Never, _) => Ok(()),
             (Ttl::After(_), _) if self.write_hook.is_some() => Err(Status::bad_request(format_args!(
                 "{} take no `ttl`, since one may go only when it has no objects; use Delete",
                 self.resource().name
             ))),
-            (Ttl::After(_), Facet::Main) => Ok(()),
-            (Ttl::After(_), Facet::Status | Facet::Scale(_) | Facet::Finalize) => {
+            (Ttl::After(_), Subresource::Main) => Ok(()),
+            (Ttl::After(_), Subresource::Status | Subresource::Scale(_) | Subresource::Finalize) => {
                 Err(Status::bad_request("a subresource takes no `ttl`, which would remove the whole object"))
             }
         }

@@ -53,9 +53,9 @@ pub struct WatchOptions<'a> {
 impl ResourceHandler {
     pub async fn get(&self, address: Address<'_>, version: &str) -> Result<Object, Status> {
         let name = self.object_name(address.namespace, address.name)?;
-        let facet = self.facet(address.subresource, address.name)?;
+        let subresource = self.subresource(address.subresource, address.name)?;
         let object = self.store.get(&name, Freshness::at_least(version)?, &self.form).await?;
-        facet.show(object.ok_or_else(|| self.not_found(address.name))?)
+        subresource.show(object.ok_or_else(|| self.not_found(address.name))?)
     }
 
     pub async fn list(&self, options: &ListOptions<'_>) -> Result<Listing, Status> {

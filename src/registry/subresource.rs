@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::change::{FieldValidation, Intake};
+use super::change::{FieldValidation, RequestDecoder};
 use super::{ResourceHandler, managed, scale};
 use crate::catalog::{Lifecycle, ScalePaths};
 use crate::object::json::{self, Map};
@@ -10,7 +10,7 @@ use crate::object::status::excerpt;
 use crate::object::{Object, Status, meta};
 
 #[derive(Clone, Copy)]
-pub(super) enum Facet<'a> {
+pub(super) enum Subresource<'a> {
     Main,
     Status,
     Scale(&'a ScalePaths),
@@ -18,35 +18,35 @@ pub(super) enum Facet<'a> {
 }
 
 impl ResourceHandler {
-    pub(super) fn facet(&self, subresource: &str, name: &str) -> Result<Facet<'_>, Status> {
+    pub(super) fn subresource(&self, subresource: &str, name: &str) -> Result<Subresource<'_>, Status> {
         let (resource, version) = (self.resource(), self.form.version());
         let missing = |why: &str| {
             let message = format!("{} has no subresource {:?} {why}", resource.name, excerpt(subresource, 100));
             Err(self.not_found(name).with(|it| it.message = message))
         };
         match (subresource, &version.scale, &resource.lifecycle) {
-            ("", ..) => Ok(Facet::Main),
+            ("", ..) => Ok(Subresource::Main),
             (.., Lifecycle::Passthrough) => missing("here: it is Passthrough, so subresources are its frontend's"),
-            ("status", ..) if version.has_status => Ok(Facet::Status),
-            ("scale", Some(paths), _) => Ok(Facet::Scale(paths)),
-            ("finalize", _, Lifecycle::Terminating { .. }) => Ok(Facet::Finalize),
+            ("status", ..) if version.has_status => Ok(Subresource::Status),
+            ("scale", Some(paths), _) => Ok(Subresource::Scale(paths)),
+            ("finalize", _, Lifecycle::Terminating { .. }) => Ok(Subresource::Finalize),
             _ => missing(&format!("in {}", version.name)),
         }
     }
 
-    pub(super) fn intake(&self, facet: Facet<'_>, validation: FieldValidation) -> Intake<'_> {
-        let (api_version, kind, schema) = match facet {
-            Facet::Main | Facet::Status | Facet::Finalize => {
+    pub(super) fn decoder(&self, subresource: Subresource<'_>, validation: FieldValidation) -> RequestDecoder<'_> {
+        let (api_version, kind, schema) = match subresource {
+            Subresource::Main | Subresource::Status | Subresource::Finalize => {
                 (self.form.api_version(), self.resource().kind.as_str(), self.form.version().schema())
             }
-            Facet::Scale(_) => (scale::API_VERSION, scale::KIND, Some(scale::schema())),
+            Subresource::Scale(_) => (scale::API_VERSION, scale::KIND, Some(scale::schema())),
         };
-        let message_version = self.message_version().filter(|_| !matches!(facet, Facet::Scale(_)));
-        Intake { api_version, kind, schema, message_version, validation }
+        let message_version = self.message_version().filter(|_| !matches!(subresource, Subresource::Scale(_)));
+        RequestDecoder { api_version, kind, schema, message_version, validation }
     }
 }
 
-impl Facet<'_> {
+impl Subresource<'_> {
     /// As in a request and in managed fields. Empty for the main resource.
     pub fn name(self) -> &'static str {
         match self {
@@ -88,7 +88,7 @@ impl Facet<'_> {
         }
     }
 
-    /// The object that a changed document stands for: `old`, with what this facet may change.
+    /// The object that a changed document stands for: `old`, with what this subresource may change.
     pub fn merge(self, endpoint: &ResourceHandler, old: &Map, mut changed: Map) -> Result<Map, Status> {
         match self {
             Self::Main => {

@@ -10,7 +10,7 @@ use super::create::{check_name, settle_namespace};
 use super::managed::{self, Writer};
 use super::options::UpdateOptions;
 use super::secrets::merge_string_data;
-use super::subresource::Facet;
+use super::subresource::Subresource;
 use super::warnings::Warnings;
 use super::{Address, ResourceHandler, Written};
 use crate::object::json::{self, Map};
@@ -28,18 +28,18 @@ impl ResourceHandler {
         options: &UpdateOptions,
     ) -> Result<Written, Status> {
         let name = self.object_name(address.namespace, address.name)?;
-        let facet = self.facet(address.subresource, address.name)?;
+        let subresource = self.subresource(address.subresource, address.name)?;
         let kind = if matches!(change, None | Some(Change::Replace(_))) { "UpdateOptions" } else { "PatchOptions" };
         options.validate(kind, matches!(change, Some(Change::Apply(_))))?;
-        self.check_ttl(options.write.ttl, facet)?;
+        self.check_ttl(options.write.ttl, subresource)?;
         let caller = caller.map(|caller| &mut *caller as &mut dyn Caller);
         if self.is_passthrough() {
             return self.update_verbatim(&name, change, caller, options).await;
         }
         let mut given_warnings = self.first_warnings();
-        let intake = self.intake(facet, options.write.validation);
+        let decoder = self.decoder(subresource, options.write.validation);
         let replacement_text = if let Some(Change::Replace(input)) = &change { input.text.clone() } else { None };
-        let edit = change.map(|change| intake.edit(change, &mut given_warnings)).transpose()?;
+        let edit = change.map(|change| decoder.edit(change, &mut given_warnings)).transpose()?;
         if let Some(Edit::Replace(replacement)) = &edit {
             check_name(replacement, address.name)?;
         }
@@ -47,7 +47,7 @@ impl ResourceHandler {
         let mut update = Update {
             endpoint: self,
             address,
-            facet,
+            subresource,
             edit,
             replacement_text,
             caller,
@@ -59,7 +59,7 @@ impl ResourceHandler {
         let outcome = self.commit(&name, options.write.dry_run, &mut update).await?;
         let (created, deleted) = (matches!(outcome, Outcome::Created(_)), matches!(outcome, Outcome::Removed(_)));
         let object = update.last_state.unwrap_or_else(|| outcome.into_object());
-        Ok(Written { object: facet.show(object)?, created, deleted, warnings: update.warnings.into_vec() })
+        Ok(Written { object: subresource.show(object)?, created, deleted, warnings: update.warnings.into_vec() })
     }
 
     /// What holds where an update finds no object.
@@ -80,7 +80,7 @@ impl ResourceHandler {
 struct Update<'a> {
     endpoint: &'a ResourceHandler,
     address: Address<'a>,
-    facet: Facet<'a>,
+    subresource: Subresource<'a>,
     edit: Option<Edit>,
     /// With this, the first attempt may use up the replacement: a second is rare, and reads it anew.
     replacement_text: Option<Arc<str>>,
@@ -100,7 +100,7 @@ impl Decider for Update<'_> {
 
     async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
         let (held_bytes, current) = (bytes_held_for(current), current.map(|current| current.object));
-        let Self { endpoint, address, facet, options, .. } = *self;
+        let Self { endpoint, address, subresource, options, .. } = *self;
         (self.warnings, self.last_state) = (self.given_warnings.clone(), None);
         match current {
             Some(current) => endpoint.check(&options.preconditions, current, address.name)?,
@@ -122,7 +122,7 @@ impl Decider for Update<'_> {
         let removes = current.is_some() && endpoint.lifecycle().is_released(&new);
         // As in kube-apiserver, these two are validated first, and then pruned only by the version that stores them.
         if let Some(schema) = endpoint.form.version().schema()
-            && (self.is_apply() || matches!(facet, Facet::Scale(_)))
+            && (self.is_apply() || matches!(subresource, Subresource::Scale(_)))
             && (removes || endpoint.store.codec().stores_as(&endpoint.form))
         {
             schema.prune(&mut new);
@@ -132,8 +132,8 @@ impl Decider for Update<'_> {
         let version = current.and_then(Object::version);
         if let Some(caller) = self.caller.as_mut().filter(|caller| caller.wants_review()) {
             let held_bytes = held_bytes + json::map_footprint(&new);
-            let old = current.map(|current| facet.show_as_given(current)).transpose()?;
-            let new = facet.show_as_given(&Object::from_tree(new.clone(), version))?;
+            let old = current.map(|current| subresource.show_as_given(current)).transpose()?;
+            let new = subresource.show_as_given(&Object::from_tree(new.clone(), version))?;
             self.warnings.extend(caller.review(Review { old, new, removes }, held_bytes).await?);
         }
         if removes {
@@ -154,7 +154,7 @@ impl Update<'_> {
     }
 
     fn may_create(&self) -> bool {
-        matches!(self.facet, Facet::Main)
+        matches!(self.subresource, Subresource::Main)
             && match self.edit {
                 None | Some(Edit::Replace(_)) => self.options.allow_create,
                 Some(Edit::Apply(_)) => true,
@@ -164,22 +164,22 @@ impl Update<'_> {
 
     /// The caller's proposal, unless the update has a change of its own, and the TTL of this attempt.
     async fn proposal(&mut self, current: Option<&Object>, held_bytes: usize) -> Result<(Option<Input>, Ttl), Status> {
-        let Self { endpoint, facet, options, .. } = *self;
+        let Self { endpoint, subresource, options, .. } = *self;
         let (None, Some(caller)) = (&self.edit, &mut self.caller) else { return Ok((None, options.write.ttl)) };
-        let shown = current.map(|current| facet.show_as_given(current)).transpose()?;
+        let shown = current.map(|current| subresource.show_as_given(current)).transpose()?;
         let (input, own_ttl) = caller.propose(shown.as_ref(), held_bytes).await?;
         let ttl = own_ttl.unwrap_or(options.write.ttl);
-        endpoint.check_ttl(ttl, facet)?;
+        endpoint.check_ttl(ttl, subresource)?;
         Ok((Some(input), ttl))
     }
 
-    /// The facet's document as the caller wants it, with its managed fields.
+    /// The subresource's document as the caller wants it, with its managed fields.
     async fn changed(&mut self, proposal: Option<Input>, old: Option<&Map>) -> Result<Map, Status> {
-        let Self { endpoint, facet, options, .. } = *self;
-        let intake = endpoint.intake(facet, options.write.validation);
-        let before = old.map(|old| facet.project(endpoint, old)).transpose()?;
+        let Self { endpoint, subresource, options, .. } = *self;
+        let decoder = endpoint.decoder(subresource, options.write.validation);
+        let before = old.map(|old| subresource.project(endpoint, old)).transpose()?;
         let before = before.as_deref();
-        let writer = Writer { endpoint, facet, manager: options.write.manager(), now: Timestamp::now() };
+        let writer = Writer { endpoint, subresource, manager: options.write.manager(), now: Timestamp::now() };
         let mut changed = match (&mut self.edit, proposal) {
             (Some(Edit::Apply(applied)), _) => {
                 let mut merged = writer.apply(before, applied, options.force).await?;
@@ -189,10 +189,10 @@ impl Update<'_> {
                 if let Some(fault) = meta::coerce(&mut merged).malformed.into_iter().next() {
                     return Err(Status::bad_request(fault));
                 }
-                if let Some(schema) = intake.schema.filter(|_| !is_idle) {
+                if let Some(schema) = decoder.schema.filter(|_| !is_idle) {
                     schema.apply_defaults(&mut merged).map_err(Status::bad_request)?;
                 }
-                intake.normalise(&mut merged).map_err(Status::bad_request)?;
+                decoder.normalise(&mut merged).map_err(Status::bad_request)?;
                 return Ok(merged);
             }
             (Some(Edit::Replace(replacement)), _) => match &self.replacement_text {
@@ -200,14 +200,14 @@ impl Update<'_> {
                 Some(_) if !replacement.is_empty() => std::mem::take(replacement),
                 Some(text) => {
                     let value = json::parse(text.as_bytes()).map_err(Status::internal)?;
-                    intake.whole(value.into(), &mut Warnings::default())?
+                    decoder.whole(value.into(), &mut Warnings::default())?
                 }
             },
             (Some(Edit::Patch { patch, duplicates }), _) => {
                 let before = before.ok_or_else(|| endpoint.not_found(self.address.name))?;
-                intake.patched(before, patch, duplicates, &mut self.warnings)?
+                decoder.patched(before, patch, duplicates, &mut self.warnings)?
             }
-            (None, Some(proposal)) => intake.whole(proposal, &mut self.warnings)?,
+            (None, Some(proposal)) => decoder.whole(proposal, &mut self.warnings)?,
             (None, None) => return Err(Status::bad_request("give one of replace, merge_patch, json_patch and apply")),
         };
         writer.track(before, &mut changed).await?;
@@ -223,12 +223,12 @@ impl Update<'_> {
     }
 
     fn updated(&mut self, changed: Map, current: &Object, old: &Map) -> Result<Map, Status> {
-        let Self { endpoint, facet, .. } = *self;
+        let Self { endpoint, subresource, .. } = *self;
         self.check_own_preconditions(&changed, current)?;
-        let mut new = facet.merge(endpoint, old, changed)?;
+        let mut new = subresource.merge(endpoint, old, changed)?;
         keep_system_fields(endpoint, &mut new, old);
         managed::keep_times(old, &mut new);
-        self.warnings.extend(endpoint.validate_changed(&new, old, facet)?);
+        self.warnings.extend(endpoint.validate_changed(&new, old, subresource)?);
         Ok(new)
     }
 
@@ -237,7 +237,7 @@ impl Update<'_> {
         let Self { endpoint, address, options, .. } = *self;
         let [uid, version] = ["uid", "resourceVersion"].map(|name| json::text(meta::of(changed), name));
         // After a patch, another uid is a change to an immutable field, and so Invalid.
-        if matches!(self.edit, None | Some(Edit::Replace(_))) || matches!(self.facet, Facet::Scale(_)) {
+        if matches!(self.edit, None | Some(Edit::Replace(_))) || matches!(self.subresource, Subresource::Scale(_)) {
             endpoint.check_uid(uid, current, address.name)?;
         }
         if ResourceVersion::parse(version)?.is_some() {
@@ -245,7 +245,7 @@ impl Update<'_> {
         }
         // A proposal is bound to the object that it answers.
         let is_bound = self.edit.is_none() || options.unconditional || !options.preconditions.version.is_empty();
-        if is_bound || !self.facet.needs_version() {
+        if is_bound || !self.subresource.needs_version() {
             return Ok(());
         }
         let why = "must be specified for an update, unless it is unconditional";

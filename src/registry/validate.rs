@@ -1,6 +1,6 @@
 //! Everything that can make an object Invalid, gathered into one error.
 
-use super::subresource::Facet;
+use super::subresource::Subresource;
 use super::{ResourceHandler, scale, secrets};
 use crate::catalog::Scope;
 use crate::object::json::{self, Map};
@@ -20,17 +20,22 @@ impl ResourceHandler {
             }
             let name_rule = if self.resource().is_built_in() { check_path_segment } else { check_dns_subdomain };
             meta::validate(metadata, "metadata", name_rule, causes);
-            self.validate_content(object, None, Facet::Main, causes);
+            self.validate_content(object, None, Subresource::Main, causes);
         })
     }
 
-    pub(super) fn validate_changed(&self, new: &Map, old: &Map, facet: Facet<'_>) -> Result<Vec<String>, Status> {
+    pub(super) fn validate_changed(
+        &self,
+        new: &Map,
+        old: &Map,
+        subresource: Subresource<'_>,
+    ) -> Result<Vec<String>, Status> {
         let mut warnings = Vec::new();
         self.gather(new, |causes| {
             meta::validate(meta::of(new), "metadata", check_path_segment, causes);
             meta::validate_change(meta::of(new), meta::of(old), causes);
             secrets::validate_change(new, old, causes);
-            warnings = self.validate_content(new, Some(old), facet, causes);
+            warnings = self.validate_content(new, Some(old), subresource, causes);
         })?;
         Ok(warnings)
     }
@@ -39,7 +44,7 @@ impl ResourceHandler {
         &self,
         object: &Map,
         old: Option<&Map>,
-        facet: Facet<'_>,
+        subresource: Subresource<'_>,
         causes: &mut Vec<Cause>,
     ) -> Vec<String> {
         // The mappings may have changed since an object was stored, and it must still be able to go.
@@ -49,17 +54,19 @@ impl ResourceHandler {
             causes.push(cause);
         }
         if let Some(paths) = &self.form.version().scale {
-            if !matches!(facet, Facet::Status) {
+            if !matches!(subresource, Subresource::Status) {
                 scale::validate_spec(object, paths, causes);
             }
             scale::validate_status(object, paths, causes);
         }
         // A built-in kind's types were checked on the way in, and its other rules are not known here.
-        match (self.form.schema().filter(|_| !self.resource().is_built_in()), facet) {
+        match (self.form.schema().filter(|_| !self.resource().is_built_in()), subresource) {
             // Nothing but finalizers has changed, and no rule may keep an object from going.
-            (None, _) | (_, Facet::Finalize) => Vec::new(),
-            (Some(schema), Facet::Status) => schema.validate(object, old, Part::Status, causes),
-            (Some(schema), Facet::Main | Facet::Scale(_)) => schema.validate(object, old, Part::Whole, causes),
+            (None, _) | (_, Subresource::Finalize) => Vec::new(),
+            (Some(schema), Subresource::Status) => schema.validate(object, old, Part::Status, causes),
+            (Some(schema), Subresource::Main | Subresource::Scale(_)) => {
+                schema.validate(object, old, Part::Whole, causes)
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use crate::object::json::Map;
 use crate::object::{Object, Status};
 
-/// What a warden holds on to until the write has taken effect, or has failed.
+/// What a write hook holds on to until the write has taken effect, or has failed.
 pub type Permit = Box<dyn Send + Sync>;
 
 #[async_trait]

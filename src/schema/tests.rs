@@ -8,8 +8,8 @@ fn with_spec(spec: Value) -> Value {
 }
 
 fn compiled(root: &Value) -> Schema {
-    let (schema, flaws) = Schema::compile(root);
-    assert_eq!(flaws.faults, []);
+    let (schema, errors) = Schema::compile(root);
+    assert_eq!(errors.faults, []);
     schema
 }
 

@@ -101,7 +101,7 @@ impl Encoder {
 
 /// Each text follows the file's name.
 #[derive(Debug, thiserror::Error)]
-pub enum Unfit {
+pub enum BackupError {
     #[error("is not a backup that `stowage backup` wrote, or was changed since: {0}")]
     Foreign(&'static str),
     #[error("has backup format {0}, and this release reads formats 1 to {VERSION}: use the release that wrote it")]
@@ -114,7 +114,7 @@ pub enum Unfit {
     Unreadable(io::Error),
 }
 
-impl From<io::Error> for Unfit {
+impl From<io::Error> for BackupError {
     fn from(error: io::Error) -> Self {
         if error.kind() == ErrorKind::UnexpectedEof { Self::Truncated } else { Self::Unreadable(error) }
     }
@@ -131,30 +131,30 @@ pub struct Decoder<R> {
 }
 
 impl<R: Read> Decoder<R> {
-    pub fn new(input: R) -> Result<Self, Unfit> {
+    pub fn new(input: R) -> Result<Self, BackupError> {
         let mut input = Digested { input: BufReader::new(input), digest: Context::new(&SHA256) };
         input.magic()?;
         let format = u32::from_be_bytes(input.array()?);
         if !(1..=VERSION).contains(&format) {
-            return Err(Unfit::Version(format));
+            return Err(BackupError::Version(format));
         }
         let revision = i64::from_be_bytes(input.array()?);
         let (taken, keys) = (u64::from_be_bytes(input.array()?), u64::from_be_bytes(input.array()?));
         if !(1..=MAX_REVISION).contains(&revision) {
-            return Err(Unfit::Damaged("its revision is out of range"));
+            return Err(BackupError::Damaged("its revision is out of range"));
         }
         let (mut cluster, mut timeline) = (Vec::new(), Vec::new());
         input.sized(&mut cluster)?;
         if format > 1 {
             input.sized(&mut timeline)?;
         }
-        let timeline = Timeline::decode(&timeline).ok_or(Unfit::Damaged("its timeline is cut short"))?;
+        let timeline = Timeline::decode(&timeline).ok_or(BackupError::Damaged("its timeline is cut short"))?;
         let cluster = String::from_utf8_lossy(&cluster).into_owned();
         let header = BackupHeader { cluster, revision, taken, keys, timeline };
         Ok(Self { input, header, format, left: keys, key: Vec::new(), value: Vec::new() })
     }
 
-    pub fn next(&mut self) -> Result<Option<Record<'_>>, Unfit> {
+    pub fn next(&mut self) -> Result<Option<Record<'_>>, BackupError> {
         let Some(left) = self.left.checked_sub(1) else { return self.input.finish().map(|()| None) };
         self.left = left;
         let (modified, deadline) = (i64::from_be_bytes(self.input.array()?), u64::from_be_bytes(self.input.array()?));
@@ -163,7 +163,7 @@ impl<R: Read> Decoder<R> {
             _ => (i64::from_be_bytes(self.input.array()?), u64::from_be_bytes(self.input.array()?)),
         };
         if !(1..=self.header.revision).contains(&modified) {
-            return Err(Unfit::Damaged("a key's revision is out of range"));
+            return Err(BackupError::Damaged("a key's revision is out of range"));
         }
         self.input.sized(&mut self.key)?;
         self.input.sized(&mut self.value)?;
@@ -172,7 +172,7 @@ impl<R: Read> Decoder<R> {
 }
 
 /// Reads a backup to its end. `progress` is told how many keys have been read, and how many there are.
-pub fn verify_backup(input: impl Read, mut progress: impl FnMut(u64, u64)) -> Result<BackupHeader, Unfit> {
+pub fn verify_backup(input: impl Read, mut progress: impl FnMut(u64, u64)) -> Result<BackupHeader, BackupError> {
     let mut decoder = Decoder::new(input)?;
     while decoder.next()?.is_some() {
         progress(decoder.header.keys - decoder.left, decoder.header.keys);
@@ -197,10 +197,10 @@ struct Digested<R> {
 }
 
 impl<R: Read> Digested<R> {
-    fn magic(&mut self) -> Result<(), Unfit> {
+    fn magic(&mut self) -> Result<(), BackupError> {
         let start = start_of(&mut self.input)?;
         self.digest.update(&start);
-        Err(Unfit::Foreign(match &start[..] {
+        Err(BackupError::Foreign(match &start[..] {
             [] => "it is empty",
             start if MAGIC.starts_with(start) => return Ok(()),
             [b'r', b'e', b'd', b'b', ..] => "it is a data file, which a server opens as it is",
@@ -219,10 +219,10 @@ impl<R: Read> Digested<R> {
         Ok(bytes)
     }
 
-    fn sized(&mut self, bytes: &mut Vec<u8>) -> Result<(), Unfit> {
+    fn sized(&mut self, bytes: &mut Vec<u8>) -> Result<(), BackupError> {
         let length = u32::from_be_bytes(self.array()?) as usize;
         if length > MAX_WRITE_BYTES {
-            return Err(Unfit::Damaged("a length is out of range"));
+            return Err(BackupError::Damaged("a length is out of range"));
         }
         bytes.resize(length, 0);
         self.input.read_exact(bytes)?;
@@ -230,11 +230,15 @@ impl<R: Read> Digested<R> {
         Ok(())
     }
 
-    fn finish(&mut self) -> Result<(), Unfit> {
+    fn finish(&mut self) -> Result<(), BackupError> {
         let computed = self.digest.clone().finish();
         if self.array::<SHA256_OUTPUT_LEN>()? != computed.as_ref() {
-            return Err(Unfit::Damaged("its checksum does not match"));
+            return Err(BackupError::Damaged("its checksum does not match"));
         }
-        if self.input.read(&mut [0])? > 0 { Err(Unfit::Damaged("there are bytes after its checksum")) } else { Ok(()) }
+        if self.input.read(&mut [0])? > 0 {
+            Err(BackupError::Damaged("there are bytes after its checksum"))
+        } else {
+            Ok(())
+        }
     }
 }

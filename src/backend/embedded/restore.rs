@@ -9,7 +9,7 @@ use std::path::Path;
 use redb::backends::FileBackend;
 use redb::{Database, StorageBackend};
 
-use super::archive::{BackupHeader, Decoder, MAX_REVISION, Unfit, looks_like_backup};
+use super::archive::{BackupError, BackupHeader, Decoder, MAX_REVISION, looks_like_backup};
 use super::atomic_file::{self, AtomicFile};
 use super::file::{self, Access, DataFile};
 use super::format::{self, DEADLINES, Fault, KEYS, STATE, Span, VALUES};
@@ -32,7 +32,7 @@ pub struct Restore<'a> {
 #[derive(Debug, thiserror::Error)]
 pub enum NotRestored {
     #[error("the backup {0}")]
-    Backup(#[from] Unfit),
+    Backup(#[from] BackupError),
     #[error("exists")]
     Exists,
     #[error("is in use: stop its server first")]
@@ -52,7 +52,7 @@ fn unwritable(error: impl Display) -> NotRestored {
 impl Restore<'_> {
     /// Returns the new file's revision. `progress` is told how many keys have been written. Blocks.
     pub fn run(mut self, mut progress: impl FnMut(u64)) -> Result<Revision, NotRestored> {
-        self.backup.rewind().map_err(Unfit::Unreadable)?;
+        self.backup.rewind().map_err(BackupError::Unreadable)?;
         let mut decoder = Decoder::new(self.backup)?;
         let replaced = self.claim()?;
         let revision = self.revision(&decoder.header, replaced.as_ref().map_or(0, |(_, latest)| *latest))?;
@@ -131,7 +131,7 @@ fn load_some(
     revision: i64,
     timeline: &Timeline,
     written: &mut u64,
-) -> Result<Result<bool, Unfit>, Fault> {
+) -> Result<Result<bool, BackupError>, Fault> {
     let transaction = database.begin_write()?;
     let mut bytes = 0;
     {
@@ -149,7 +149,7 @@ fn load_some(
             if keys.insert(record.key, &record.row().encode(record.key)[..])?.is_some()
                 || values.insert(record.modified, record.value)?.is_some()
             {
-                return Ok(Err(Unfit::Damaged("it has a key or a revision twice")));
+                return Ok(Err(BackupError::Damaged("it has a key or a revision twice")));
             }
             if record.deadline != 0 {
                 deadlines.insert((record.deadline, record.modified), record.key)?;

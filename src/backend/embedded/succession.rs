@@ -2,14 +2,14 @@
 
 use std::io::Read;
 
-use super::archive::{Decoder, Unfit};
+use super::archive::{BackupError, Decoder};
 use super::restore::BUMP;
 
 /// Each text follows the name of the old backup.
 #[derive(Debug, thiserror::Error)]
 pub enum NoSuccessor {
     #[error("{0}")]
-    Unfit(#[from] Unfit),
+    BackupError(#[from] BackupError),
     #[error("is the backup of another store, as when a server has started blank on a new volume")]
     OtherStore,
     #[error("holds writes that this store has never had, as when it was restored from an older backup or snapshot")]
@@ -35,7 +35,7 @@ pub fn check_succession(old: impl Read, new: impl Read) -> Result<(), NoSuccesso
 
 /// Each key that the store has not written since the old backup must be in that backup, with its revision and value.
 /// One of them must be more than a coincidence, unless they are all that the old backup has.
-fn keys_prove_it(mut old: Decoder<impl Read>, mut new: Decoder<impl Read>) -> Result<bool, Unfit> {
+fn keys_prove_it(mut old: Decoder<impl Read>, mut new: Decoder<impl Read>) -> Result<bool, BackupError> {
     let (then, now) = (old.header.revision, new.header.revision);
     let (mut shared, mut is_unique) = (0, false);
     while let Some(record) = new.next()? {

@@ -20,7 +20,7 @@ use plan::Step;
 const BATCH_BYTES: usize = 8 << 20;
 
 /// An object on its way.
-struct Passage {
+struct Converting {
     tree: Map,
     steps: VecDeque<Step>,
 }
@@ -31,7 +31,7 @@ impl Codec {
         if self.is_verbatim() {
             return Ok(());
         }
-        let (mut waiting, mut passages, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let (mut waiting, mut batch, mut bytes) = (Vec::new(), Vec::new(), 0);
         for object in objects.iter_mut().filter(|object| object.api_version() != form.api_version()) {
             let from = self.source(object.api_version(), form)?;
             let steps = self.plans.between(from.as_ref().unwrap_or(&self.storage), form);
@@ -41,14 +41,14 @@ impl Codec {
             }
             let waits_for_others = steps.iter().any(|step| matches!(step, Step::Call { .. }));
             bytes += object.json().len();
-            passages.push(Passage { tree: object.tree()?, steps: steps.into() });
+            batch.push(Converting { tree: object.tree()?, steps: steps.into() });
             waiting.push(&mut **object);
             if !waits_for_others && waiting.len() == 1 || bytes >= BATCH_BYTES {
-                deliver(&mut passages, &mut waiting, form).await?;
+                deliver(&mut batch, &mut waiting, form).await?;
                 bytes = 0;
             }
         }
-        deliver(&mut passages, &mut waiting, form).await
+        deliver(&mut batch, &mut waiting, form).await
     }
 
     pub async fn convert(&self, tree: Map, form: &Form) -> Result<Map, Status> {
@@ -74,10 +74,10 @@ impl Codec {
     async fn carry(&self, tree: Map, form: &Form, prunes: bool) -> Result<Map, Status> {
         let from = self.source(json::text(&tree, "apiVersion"), form)?;
         let steps = self.plans.between(from.as_ref().unwrap_or(&self.storage), form).into();
-        let mut passages = [Passage { tree, steps }];
-        travel(&mut passages, prunes).await?;
-        let [passage] = passages;
-        Ok(passage.tree)
+        let mut batch = [Converting { tree, steps }];
+        travel(&mut batch, prunes).await?;
+        let [converting] = batch;
+        Ok(converting.tree)
     }
 
     /// A version that a CRD without a webhook does not have is taken to be shaped like the storage version.
@@ -119,10 +119,10 @@ impl Codec {
 }
 
 /// Puts each object, converted, in its place.
-async fn deliver(passages: &mut Vec<Passage>, places: &mut Vec<&mut Object>, form: &Form) -> Result<(), Status> {
-    travel(passages, true).await?;
-    for (passage, place) in passages.drain(..).zip(places.drain(..)) {
-        let tree = fitted(passage.tree, form);
+async fn deliver(batch: &mut Vec<Converting>, places: &mut Vec<&mut Object>, form: &Form) -> Result<(), Status> {
+    travel(batch, true).await?;
+    for (converting, place) in batch.drain(..).zip(places.drain(..)) {
+        let tree = fitted(converting.tree, form);
         // A stored member that the table lacks must not hide the object. Writing it back is refused.
         let tree = normalised(&tree, form).ok().flatten().unwrap_or(tree);
         *place = Object::from_tree(tree, place.version());
@@ -146,14 +146,14 @@ fn normalised(tree: &Map, form: &Form) -> Result<Option<Map>, Status> {
 }
 
 /// Takes every step. The objects that need the same of a webhook share a call.
-async fn travel(passages: &mut [Passage], prunes: bool) -> Result<(), Status> {
+async fn travel(batch: &mut [Converting], prunes: bool) -> Result<(), Status> {
     loop {
-        passages.iter_mut().for_each(Passage::make_moves);
-        let Some(Step::Call { webhook, to, .. }) = passages.iter().find_map(|it| it.steps.front()).cloned() else {
+        batch.iter_mut().for_each(Converting::make_moves);
+        let Some(Step::Call { webhook, to, .. }) = batch.iter().find_map(|it| it.steps.front()).cloned() else {
             return Ok(());
         };
         let (mut places, mut trees) = (Vec::new(), Vec::new());
-        for Passage { tree, steps } in passages.iter_mut() {
+        for Converting { tree, steps } in batch.iter_mut() {
             let is_due = |step: &mut Step| matches!(step, Step::Call { to: wanted, .. } if wanted.is(&to));
             if let Some(Step::Call { from, .. }) = steps.pop_front_if(is_due) {
                 // A cohabitant's object reaches the webhook as one of the webhook's own resource.
@@ -172,7 +172,7 @@ async fn travel(passages: &mut [Passage], prunes: bool) -> Result<(), Status> {
     }
 }
 
-impl Passage {
+impl Converting {
     /// Goes as far as the next webhook.
     fn make_moves(&mut self) {
         loop {

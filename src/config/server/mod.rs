@@ -8,7 +8,7 @@ mod listeners;
 mod operations;
 mod policies;
 mod policy;
-mod slips;
+mod policy_lint;
 mod verbs;
 
 pub use configuration::ServerConfiguration;

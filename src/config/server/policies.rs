@@ -1,7 +1,7 @@
 //! Gathers the rules of all AuthorizationPolicy documents.
 
 use super::policy::{KIND, Policy, Rule};
-use super::slips;
+use super::policy_lint;
 use crate::catalog::Catalog;
 use crate::catalog::config_reader::Field;
 use crate::config::diagnostic::{Place, Report};
@@ -28,7 +28,7 @@ impl Declared {
     }
 
     pub fn finish(self, catalog: &Catalog, report: &mut Report) -> Option<Policy> {
-        self.rules.iter().for_each(|(rule, place)| slips::check(rule, place, catalog, report));
+        self.rules.iter().for_each(|(rule, place)| policy_lint::check(rule, place, catalog, report));
         (!self.names.is_empty()).then(|| Policy(self.rules.into_iter().map(|(rule, _)| rule).collect()))
     }
 }

@@ -3,9 +3,9 @@
 use std::fmt::Write;
 use std::iter;
 
-use super::dialect::{Dialect, Fault};
 use super::entries::{self, Entries, Entry, MANAGED_FIELDS, Operation};
 use super::update::UNOWNED;
+use super::version::{Fault, ManagedVersion};
 use super::{Writer, last_applied};
 use crate::object::json::{self, Map, Value};
 use crate::object::status::excerpt;
@@ -18,13 +18,13 @@ const FIRST_MANAGER: &str = "before-first-apply";
 impl Writer<'_> {
     /// The merged document with its managed fields, not yet pruned, defaulted or validated. Without `before` it is new.
     pub async fn apply(&self, before: Option<&Map>, applied: &Map, force: bool) -> Result<Map, Status> {
-        let dialect = self.dialect();
+        let version = self.own_version();
         let (api_version, kind) = (json::text(applied, "apiVersion"), json::text(applied, "kind"));
-        if (api_version, kind) != (dialect.api_version(), dialect.kind()) {
+        if (api_version, kind) != (version.api_version(), version.kind()) {
             return Err(Status::bad_request(format_args!(
                 "an applied object must have apiVersion {:?} and kind {:?}, not {:?} and {:?}",
-                dialect.api_version(),
-                dialect.kind(),
+                version.api_version(),
+                version.kind(),
                 excerpt(api_version, 100),
                 excerpt(kind, 100),
             )));
@@ -39,18 +39,18 @@ impl Writer<'_> {
     }
 
     async fn merge(&self, before: &Map, applied: &Map, force: bool) -> Result<Map, Fault> {
-        let dialect = self.dialect();
-        let shape = dialect.shape();
-        dialect.check(applied, Duplicates::Refused)?;
-        dialect.check(before, Duplicates::Allowed)?;
+        let version = self.own_version();
+        let shape = version.shape();
+        version.check(applied, Duplicates::Refused)?;
+        version.check(before, Duplicates::Allowed)?;
         let mut merged = before.clone();
         let mut entries = Entries::read(entries::take(&mut merged))
             .ok_or_else(|| Status::internal("the stored managedFields are malformed: reset them with [{}]"))?;
         if entries.is_empty() && !before.is_empty() {
             Writer { manager: FIRST_MANAGER, ..*self }.record(&Map::new(), before, &mut entries).await?;
         }
-        let mut dialects = self.reconcile(&mut entries);
-        let identity = self.identity(Operation::Apply, &dialect);
+        let mut versions = self.reconcile(&mut entries);
+        let identity = self.identity(Operation::Apply, &version);
         let last = entries.remove(identity);
         let mut fields = shape.fields(applied);
         self.leave_out_foreign_fields(&mut fields);
@@ -59,17 +59,17 @@ impl Writer<'_> {
 
         shape.merge(&mut merged, applied);
         entries::take(&mut merged);
-        if let Some(last) = last.as_ref().filter(|last| !(last.speaks(&dialect) && fields.includes(&last.fields))) {
-            merged = self.remove_abandoned(merged, last, &fields, &entries, &dialects).await?;
+        if let Some(last) = last.as_ref().filter(|last| !(last.speaks(&version) && fields.includes(&last.fields))) {
+            merged = self.remove_abandoned(merged, last, &fields, &entries, &versions).await?;
         }
 
         let is_silent =
-            |other: &mut Dialect| other.api_version() != dialect.api_version() && !entries.any_speaks(other);
+            |other: &mut ManagedVersion| other.api_version() != version.api_version() && !entries.any_speaks(other);
         // The object must fit the version of the manager's last apply too, though nothing is compared in it.
-        for former in dialects.extract_if(.., is_silent).collect::<Vec<_>>() {
+        for former in versions.extract_if(.., is_silent).collect::<Vec<_>>() {
             self.translate(before, &former).await?;
         }
-        let differences = self.differences(before, &merged, &dialects).await?;
+        let differences = self.differences(before, &merged, &versions).await?;
         if !force {
             self.refuse_conflicts(before, &entries, &differences)?;
         }
@@ -97,23 +97,23 @@ impl Writer<'_> {
         last: &Entry,
         fields: &FieldSet,
         others: &Entries,
-        dialects: &[Dialect],
+        versions: &[ManagedVersion],
     ) -> Result<Map, Fault> {
-        let Some(of_last) = dialects.iter().find(|dialect| last.speaks(dialect)) else { return Ok(merged) };
+        let Some(of_last) = versions.iter().find(|version| last.speaks(version)) else { return Ok(merged) };
         let last = of_last.shape().with_holders(last.fields.clone());
         let mut rest = self.without(&merged, of_last, &last).await?;
 
         // In each version in turn, what is owned there comes back.
-        let own_version = self.dialect();
-        let other_dialects = dialects.iter().filter(|dialect| dialect.api_version() != of_last.api_version());
-        for dialect in iter::once(of_last).chain(other_dialects) {
-            let is_own = dialect.api_version() == own_version.api_version();
+        let own_version = self.own_version();
+        let other_versions = versions.iter().filter(|version| version.api_version() != of_last.api_version());
+        for version in iter::once(of_last).chain(other_versions) {
+            let is_own = version.api_version() == own_version.api_version();
             let mut owned = if is_own { fields.clone() } else { FieldSet::default() };
-            others.0.iter().filter(|entry| entry.speaks(dialect)).for_each(|entry| owned.add(entry.fields.clone()));
+            others.0.iter().filter(|entry| entry.speaks(version)).for_each(|entry| owned.add(entry.fields.clone()));
             if !owned.is_empty() {
-                let mut gone = self.missing(&merged, &rest, dialect).await?;
-                gone.subtract(&dialect.shape().with_holders(owned));
-                rest = self.without(&merged, dialect, &gone).await?;
+                let mut gone = self.missing(&merged, &rest, version).await?;
+                gone.subtract(&version.shape().with_holders(owned));
+                rest = self.without(&merged, version, &gone).await?;
             }
         }
 
@@ -122,16 +122,16 @@ impl Writer<'_> {
         self.without(&merged, of_last, &gone).await
     }
 
-    async fn without(&self, object: &Map, dialect: &Dialect, fields: &FieldSet) -> Result<Map, Fault> {
-        let mut object = self.translate(object, dialect).await?.into_owned();
-        dialect.shape().remove(&mut object, fields);
-        Ok(self.translate_back(object, dialect).await?)
+    async fn without(&self, object: &Map, version: &ManagedVersion, fields: &FieldSet) -> Result<Map, Fault> {
+        let mut object = self.translate(object, version).await?.into_owned();
+        version.shape().remove(&mut object, fields);
+        Ok(self.translate_back(object, version).await?)
     }
 
     /// The fields of `whole` that `part` lacks.
-    async fn missing(&self, whole: &Map, part: &Map, dialect: &Dialect) -> Result<FieldSet, Fault> {
-        let shape = dialect.shape();
-        let (whole, part) = (self.translate(whole, dialect).await?, self.translate(part, dialect).await?);
+    async fn missing(&self, whole: &Map, part: &Map, version: &ManagedVersion) -> Result<FieldSet, Fault> {
+        let shape = version.shape();
+        let (whole, part) = (self.translate(whole, version).await?, self.translate(part, version).await?);
         let mut fields = shape.with_holders(shape.fields(&whole));
         fields.subtract(&shape.with_holders(shape.fields(&part)));
         Ok(fields)
@@ -141,15 +141,15 @@ impl Writer<'_> {
         &self,
         before: &Map,
         others: &Entries,
-        differences: &[(&Dialect, Difference)],
+        differences: &[(&ManagedVersion, Difference)],
     ) -> Result<(), Status> {
         let contested = |entry: &Entry| {
-            let (_, difference) = differences.iter().find(|(dialect, _)| entry.speaks(dialect))?;
+            let (_, difference) = differences.iter().find(|(version, _)| entry.speaks(version))?;
             Some(entry.fields.intersection(&difference.changed)).filter(|fields| !fields.is_empty())
         };
         let mut conflicts: Vec<_> = others.0.iter().filter_map(|entry| Some((entry, contested(entry)?))).collect();
         if !conflicts.is_empty() && self.manager == last_applied::MANAGER {
-            let inherited = last_applied::unchanged_fields(before, &self.dialect()).unwrap_or_default();
+            let inherited = last_applied::unchanged_fields(before, &self.own_version()).unwrap_or_default();
             conflicts.retain_mut(|(_, fields)| {
                 fields.subtract(&inherited);
                 !fields.is_empty()
@@ -160,8 +160,8 @@ impl Writer<'_> {
 }
 
 impl Entries {
-    fn any_speaks(&self, dialect: &Dialect) -> bool {
-        self.0.iter().any(|entry| entry.speaks(dialect))
+    fn any_speaks(&self, version: &ManagedVersion) -> bool {
+        self.0.iter().any(|entry| entry.speaks(version))
     }
 }
 

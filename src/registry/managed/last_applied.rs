@@ -1,6 +1,6 @@
 //! The annotation of kubectl's client-side apply, so that an object can move to server-side apply and back.
 
-use super::dialect::Dialect;
+use super::version::ManagedVersion;
 use crate::object::json::{self, Map, Value};
 use crate::object::meta;
 use crate::schema::fields::{Duplicates, FieldSet};
@@ -19,12 +19,12 @@ fn annotations_mut(object: &mut Map) -> Option<&mut Map> {
 }
 
 /// The fields that are still as client-side apply left them. kubectl takes them over without a conflict.
-pub fn unchanged_fields(object: &Map, dialect: &Dialect) -> Option<FieldSet> {
+pub fn unchanged_fields(object: &Map, version: &ManagedVersion) -> Option<FieldSet> {
     let Value::Object(last) = json::parse(text_of(object)?.as_bytes()).ok()? else { return None };
-    if json::text(&last, "apiVersion") != dialect.api_version() || json::text(&last, "kind") != dialect.kind() {
+    if json::text(&last, "apiVersion") != version.api_version() || json::text(&last, "kind") != version.kind() {
         return None;
     }
-    let shape = dialect.shape();
+    let shape = version.shape();
     shape.check(&last, Duplicates::Refused).ok()?;
     let (mut fields, since) = (shape.fields(&last), shape.compare(&last, object));
     fields.subtract(&since.changed);

@@ -2,11 +2,11 @@
 
 mod apply;
 mod cap;
-mod dialect;
 mod entries;
 mod last_applied;
 mod scale;
 mod update;
+mod version;
 mod writer;
 
 pub(super) use scale::{lend_to_scale, take_from_scale};

@@ -2,13 +2,13 @@
 
 use std::sync::LazyLock;
 
-use super::dialect::{Dialect, Fault};
 use super::entries::{self, Entries, Entry, MANAGED_FIELDS, Operation};
+use super::version::{Fault, ManagedVersion};
 use super::writer::Writer;
 use super::{cap, scale};
 use crate::object::json::{self, Map, Value};
 use crate::object::{Status, meta};
-use crate::registry::subresource::Facet;
+use crate::registry::subresource::Subresource;
 use crate::schema::fields::{Difference, Duplicates, FieldSet, same_members};
 
 /// What nobody owns. `metadata` itself is among them, but not all that is in it.
@@ -23,7 +23,7 @@ pub(super) static UNOWNED: LazyLock<FieldSet> = LazyLock::new(|| {
 
 impl Writer<'_> {
     /// Sets the managed fields of `changed`, for a create (without `before`), a replacement or a patch.
-    /// Both are the facet's documents, in the endpoint's version.
+    /// Both are the subresource's documents, in the endpoint's version.
     pub async fn track(&self, before: Option<&Map>, changed: &mut Map) -> Result<(), Status> {
         let mut entries = self.entries_to_go_by(before, changed);
         // An object without entries is not tracked until it is applied to.
@@ -32,8 +32,8 @@ impl Writer<'_> {
         }
         let empty = Map::new();
         let before = before.unwrap_or(&empty);
-        let recorded = match self.facet {
-            Facet::Scale(_) => {
+        let recorded = match self.subresource {
+            Subresource::Scale(_) => {
                 self.record(&scale::replicas_only(before), &scale::replicas_only(changed), &mut entries).await
             }
             _ => self.record(before, changed, &mut entries).await,
@@ -54,22 +54,22 @@ impl Writer<'_> {
         if given.as_ref() == stored {
             return Entries::read(given).unwrap_or_default();
         }
-        let given = given.filter(|_| matches!(self.facet, Facet::Main)).and_then(Entries::parse);
+        let given = given.filter(|_| matches!(self.subresource, Subresource::Main)).and_then(Entries::parse);
         given.or_else(|| Entries::read(stored.cloned())).unwrap_or_default()
     }
 
     /// Gives this manager what differs between `old` and `new`, and takes it from the others.
     pub(super) async fn record(&self, old: &Map, new: &Map, entries: &mut Entries) -> Result<(), Fault> {
-        let dialect = self.dialect();
-        dialect.check(old, Duplicates::Allowed)?;
-        dialect.check(new, Duplicates::Allowed)?;
-        let dialects = self.reconcile(entries);
-        let mut differences = self.differences(old, new, &dialects).await?;
+        let version = self.own_version();
+        version.check(old, Duplicates::Allowed)?;
+        version.check(new, Duplicates::Allowed)?;
+        let versions = self.reconcile(entries);
+        let mut differences = self.differences(old, new, &versions).await?;
         entries.give_up(&differences);
         let mut gained = differences.swap_remove(0).1.changed;
         gained.subtract(&UNOWNED);
         if !gained.is_empty() {
-            let entry = entries.find_or_add(self.identity(Operation::Update, &dialect));
+            let entry = entries.find_or_add(self.identity(Operation::Update, &version));
             entry.fields.add(gained);
             entry.set_time(self.now);
         }
@@ -78,25 +78,30 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub(super) fn identity<'a>(&'a self, operation: Operation, dialect: &'a Dialect) -> entries::Identity<'a> {
+    pub(super) fn identity<'a>(&'a self, operation: Operation, version: &'a ManagedVersion) -> entries::Identity<'a> {
         let manager = if self.manager.is_empty() { "unknown" } else { self.manager };
-        entries::Identity { manager, operation, api_version: dialect.api_version(), subresource: self.facet.name() }
+        entries::Identity {
+            manager,
+            operation,
+            api_version: version.api_version(),
+            subresource: self.subresource.name(),
+        }
     }
 
     /// Fits the entries to today's schemas, and drops those of versions that are gone.
     /// Those of a version that only kube-apiserver can convert stay as they are.
     /// Gives the versions that they speak, the request's own first.
-    pub(super) fn reconcile(&self, entries: &mut Entries) -> Vec<Dialect> {
-        let mut dialects = vec![self.dialect()];
+    pub(super) fn reconcile(&self, entries: &mut Entries) -> Vec<ManagedVersion> {
+        let mut versions = vec![self.own_version()];
         entries.0.retain_mut(|entry| {
-            if !dialects.iter().any(|dialect| entry.speaks(dialect)) {
-                dialects.extend(self.other_dialect(entry.identity().api_version));
+            if !versions.iter().any(|version| entry.speaks(version)) {
+                versions.extend(self.other_version(entry.identity().api_version));
             }
-            let dialect = dialects.iter().find(|dialect| entry.speaks(dialect));
-            dialect.inspect(|dialect| dialect.shape().reconcile(&mut entry.fields)).is_some()
+            let version = versions.iter().find(|version| entry.speaks(version));
+            version.inspect(|version| version.shape().reconcile(&mut entry.fields)).is_some()
                 || self.endpoint.resource().is_unconvertible(entry.identity().api_version)
         });
-        dialects
+        versions
     }
 
     /// The change, as it looks in each version.
@@ -104,12 +109,12 @@ impl Writer<'_> {
         &self,
         old: &Map,
         new: &Map,
-        dialects: &'d [Dialect],
-    ) -> Result<Vec<(&'d Dialect, Difference)>, Fault> {
-        let mut differences = Vec::with_capacity(dialects.len());
-        for dialect in dialects {
-            let (old, new) = (self.translate(old, dialect).await?, self.translate(new, dialect).await?);
-            differences.push((dialect, dialect.shape().compare(&old, &new)));
+        versions: &'d [ManagedVersion],
+    ) -> Result<Vec<(&'d ManagedVersion, Difference)>, Fault> {
+        let mut differences = Vec::with_capacity(versions.len());
+        for version in versions {
+            let (old, new) = (self.translate(old, version).await?, self.translate(new, version).await?);
+            differences.push((version, version.shape().compare(&old, &new)));
         }
         // Kubernetes leaves them out only in the request's own version.
         if let Some((_, own)) = differences.first_mut() {
@@ -119,33 +124,33 @@ impl Writer<'_> {
         Ok(differences)
     }
 
-    /// What the facet cannot change is neither gained nor taken through it.
+    /// What the subresource cannot change is neither gained nor taken through it.
     pub(super) fn leave_out_foreign_fields(&self, fields: &mut FieldSet) {
-        match self.facet {
-            Facet::Main if self.endpoint.form().version().has_status => fields.remove_tree("status"),
-            Facet::Main | Facet::Scale(_) => {}
-            Facet::Status => fields.remove_tree("spec"),
-            Facet::Finalize if self.endpoint.is_namespaces() => {
+        match self.subresource {
+            Subresource::Main if self.endpoint.form().version().has_status => fields.remove_tree("status"),
+            Subresource::Main | Subresource::Scale(_) => {}
+            Subresource::Status => fields.remove_tree("spec"),
+            Subresource::Finalize if self.endpoint.is_namespaces() => {
                 let mut in_spec = fields.clone();
                 in_spec.keep_tree(&["spec", "finalizers"]);
                 fields.keep_tree(&["metadata", "finalizers"]);
                 fields.add(in_spec);
             }
-            Facet::Finalize => fields.keep_tree(&["metadata", "finalizers"]),
+            Subresource::Finalize => fields.keep_tree(&["metadata", "finalizers"]),
         }
     }
 }
 
 impl Entry {
-    pub(super) fn speaks(&self, dialect: &Dialect) -> bool {
-        json::text(&self.header, "apiVersion") == dialect.api_version()
+    pub(super) fn speaks(&self, version: &ManagedVersion) -> bool {
+        json::text(&self.header, "apiVersion") == version.api_version()
     }
 }
 
 impl Entries {
-    pub(super) fn give_up(&mut self, differences: &[(&Dialect, Difference)]) {
+    pub(super) fn give_up(&mut self, differences: &[(&ManagedVersion, Difference)]) {
         for entry in &mut self.0 {
-            if let Some((_, difference)) = differences.iter().find(|(dialect, _)| entry.speaks(dialect)) {
+            if let Some((_, difference)) = differences.iter().find(|(version, _)| entry.speaks(version)) {
                 entry.fields.subtract(&difference.changed);
                 entry.fields.subtract(&difference.removed);
             }

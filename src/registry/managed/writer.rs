@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 
 use crate::registry::ResourceHandler;
-use crate::registry::subresource::Facet;
+use crate::registry::subresource::Subresource;
 
-/// One manager's write, through one facet.
+/// One manager's write, through one subresource.
 pub struct Writer<'a> {
     pub endpoint: &'a ResourceHandler,
-    pub facet: Facet<'a>,
+    pub subresource: Subresource<'a>,
     pub manager: &'a str,
     pub now: Timestamp,
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Flaws;
+use super::SchemaErrors;
 use super::ancestry::Place;
 use crate::object::json::{Map, Value};
 use crate::object::meta;
@@ -12,7 +12,7 @@ use crate::schema::prune::{Pruner, RESOURCE_MEMBERS};
 use crate::schema::validate::check_resource;
 use crate::schema::{Part, Schema, cel};
 
-impl Flaws {
+impl SchemaErrors {
     /// Hands the node back. Like kube-apiserver, it does not look below `additionalProperties`.
     pub(super) fn check_defaults(&mut self, node: Schema, place: Place, path: &Path) -> Schema {
         if place.in_map || !node.contents.defaults {

@@ -1,6 +1,6 @@
 //! Reads the keywords of one node, each on its own.
 
-use super::Flaws;
+use super::SchemaErrors;
 use super::ancestry::Place;
 use crate::object::json::Value;
 use crate::schema::constraints::{Choices, Numbers, Sizes};
@@ -95,7 +95,7 @@ fn junctors(schema: &mut Schema) -> &mut Junctors {
     constraints(schema).junctors.get_or_insert_default()
 }
 
-impl Flaws {
+impl SchemaErrors {
     pub(super) fn keyword(&mut self, schema: &mut Schema, keyword: &str, value: &Value, place: Place, node: &Path) {
         let at = &Path::Member(node, keyword);
         match keyword {

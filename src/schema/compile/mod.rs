@@ -22,22 +22,22 @@ use sharing::Identity;
 pub const MAX_DEPTH: usize = 100;
 
 #[derive(Debug, Default)]
-pub struct Flaws {
+pub struct SchemaErrors {
     /// Each is a path from the root, such as `properties.spec.type`, and a reason. The root's path is empty.
     pub faults: Vec<(String, String)>,
 }
 
 impl Schema {
     /// The schema may be used only if there is no fault.
-    pub fn compile(root: &Value) -> (Self, Flaws) {
-        let mut flaws = Flaws::default();
-        let schema = flaws.node(root, Place::default(), &Path::Root);
-        flaws.check_root(&schema, root);
-        (schema, flaws)
+    pub fn compile(root: &Value) -> (Self, SchemaErrors) {
+        let mut errors = SchemaErrors::default();
+        let schema = errors.node(root, Place::default(), &Path::Root);
+        errors.check_root(&schema, root);
+        (schema, errors)
     }
 }
 
-impl Flaws {
+impl SchemaErrors {
     fn fault(&mut self, path: &Path, why: impl Into<String>) {
         self.faults.push((path.to_string(), why.into()));
     }

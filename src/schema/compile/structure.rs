@@ -1,6 +1,6 @@
 //! The rules that make a schema structural, which tie its keywords to each other.
 
-use super::Flaws;
+use super::SchemaErrors;
 use super::ancestry::Place;
 use crate::object::json::Value;
 use crate::schema::path::Path;
@@ -23,7 +23,7 @@ const NOT_IN_BRANCHES: [&str; 13] = [
     "x-kubernetes-validations",
 ];
 
-impl Flaws {
+impl SchemaErrors {
     pub(super) fn check_branch(&mut self, branch: &Schema, source: &Value, path: &Path) {
         for keyword in NOT_IN_BRANCHES {
             if says_something(&source[keyword]) || keyword == "default" && branch.default.is_some() {

@@ -6,10 +6,10 @@ use super::{Writer, scale};
 use crate::codec::Form;
 use crate::object::Status;
 use crate::object::json::Map;
-use crate::registry::subresource::Facet;
+use crate::registry::subresource::Subresource;
 use crate::schema::fields::{Duplicates, Shape};
 
-pub enum Dialect {
+pub enum ManagedVersion {
     Scale,
     Resource(Form),
 }
@@ -26,7 +26,7 @@ impl From<Status> for Fault {
     }
 }
 
-impl Dialect {
+impl ManagedVersion {
     pub fn api_version(&self) -> &str {
         match self {
             Self::Scale => scale::API_VERSION,
@@ -55,44 +55,45 @@ impl Dialect {
 }
 
 impl Writer<'_> {
-    pub(super) fn dialect(&self) -> Dialect {
-        match self.facet {
-            Facet::Scale(_) => Dialect::Scale,
-            _ => Dialect::Resource(self.endpoint.form().clone()),
+    pub(super) fn own_version(&self) -> ManagedVersion {
+        match self.subresource {
+            Subresource::Scale(_) => ManagedVersion::Scale,
+            _ => ManagedVersion::Resource(self.endpoint.form().clone()),
         }
     }
 
     /// `None` if there is no such version any more.
-    pub(super) fn other_dialect(&self, api_version: &str) -> Option<Dialect> {
-        match self.facet {
-            Facet::Scale(_) => None,
-            _ => self.endpoint.form_of(api_version).map(Dialect::Resource),
+    pub(super) fn other_version(&self, api_version: &str) -> Option<ManagedVersion> {
+        match self.subresource {
+            Subresource::Scale(_) => None,
+            _ => self.endpoint.form_of(api_version).map(ManagedVersion::Resource),
         }
     }
 
     /// The form to convert to, if its fields have other paths. Otherwise the tree serves as it is: nobody owns
     /// `apiVersion` or `kind`.
-    fn conversion<'d>(&self, dialect: &'d Dialect) -> Option<&'d Form> {
-        let Dialect::Resource(form) = dialect else { return None };
+    fn conversion<'d>(&self, version: &'d ManagedVersion) -> Option<&'d Form> {
+        let ManagedVersion::Resource(form) = version else { return None };
         self.endpoint.store.codec().reshapes(self.endpoint.form(), form).then_some(form)
     }
 
     /// From the request's version.
-    pub(super) async fn translate<'o>(&self, object: &'o Map, dialect: &Dialect) -> Result<Cow<'o, Map>, Fault> {
-        let object = match self.conversion(dialect) {
+    pub(super) async fn translate<'o>(&self, object: &'o Map, version: &ManagedVersion) -> Result<Cow<'o, Map>, Fault> {
+        let object = match self.conversion(version) {
             // What is empty stands for an object that does not exist yet.
             Some(form) if !object.is_empty() => Cow::Owned(self.endpoint.translate(object.clone(), form).await?),
             _ => Cow::Borrowed(object),
         };
-        if matches!(dialect, Dialect::Resource(form) if form.api_version() != self.endpoint.form().api_version()) {
-            dialect.check(&object, Duplicates::Refused)?;
+        if matches!(version, ManagedVersion::Resource(form) if form.api_version() != self.endpoint.form().api_version())
+        {
+            version.check(&object, Duplicates::Refused)?;
         }
         Ok(object)
     }
 
     /// To the request's version.
-    pub(super) async fn translate_back(&self, object: Map, dialect: &Dialect) -> Result<Map, Status> {
-        match self.conversion(dialect) {
+    pub(super) async fn translate_back(&self, object: Map, version: &ManagedVersion) -> Result<Map, Status> {
+        match self.conversion(version) {
             Some(_) => self.endpoint.translate(object, self.endpoint.form()).await,
             None => Ok(object),
         }

@@ -1,6 +1,6 @@
 //! Warns of the entries of a policy that can match nothing.
 //!
-//! A resource that is merely not in the catalog is no slip: most policies name CRDs that are stored later.
+//! A resource that is merely not in the catalog is no mistake: most policies name CRDs that are stored later.
 
 use super::policy::{ANY, ResourcePattern, Rule};
 use crate::catalog::config_reader::{near_miss, suggest};
@@ -11,17 +11,17 @@ use crate::object::{GroupResource, name};
 const SUBRESOURCES: [&str; 3] = ["status", "scale", "finalize"];
 
 /// What is wrong, and what to do about it.
-type Slip = (String, Option<String>);
+type Mistake = (String, Option<String>);
 
 /// `place` is the rule's.
 pub fn check(rule: &Rule, place: &Place, catalog: &Catalog, report: &mut Report) {
-    let mut warn = |list: &str, index: usize, (why, advice): Slip| {
+    let mut warn = |list: &str, index: usize, (why, advice): Mistake| {
         let place = Place { field: format!("{}.{list}[{index}]", place.field), ..place.clone() };
         report.warn(place.says(format!("{why}, so this allows nothing")).suggesting(advice));
     };
     for (index, pattern) in rule.resources.iter().enumerate() {
-        if let Some(slip) = in_resource(pattern, rule, catalog) {
-            warn("resources", index, slip);
+        if let Some(mistake) = in_resource(pattern, rule, catalog) {
+            warn("resources", index, mistake);
         }
     }
     for (index, namespace) in rule.namespaces.iter().enumerate().filter(|(_, namespace)| *namespace != ANY) {
@@ -31,7 +31,7 @@ pub fn check(rule: &Rule, place: &Place, catalog: &Catalog, report: &mut Report)
     }
 }
 
-fn in_resource(pattern: &ResourcePattern, rule: &Rule, catalog: &Catalog) -> Option<Slip> {
+fn in_resource(pattern: &ResourcePattern, rule: &Rule, catalog: &Catalog) -> Option<Mistake> {
     let ResourcePattern { plural, group, subresource } = pattern;
     let has_subresource = !["", ANY].contains(&subresource.as_str());
     if has_subresource && !SUBRESOURCES.contains(&subresource.as_str()) {
@@ -58,17 +58,17 @@ fn serves(resource: &Resource, subresource: &str) -> bool {
     served.any(|it| it.name == subresource)
 }
 
-fn in_group(group: &str, catalog: &Catalog) -> Option<Slip> {
+fn in_group(group: &str, catalog: &Catalog) -> Option<Mistake> {
     let nearest = near_miss(group, catalog.iter().map(|resource| resource.name.group.as_str()))?;
     let is_known = group == ANY || catalog.iter().any(|resource| resource.name.group == group);
     (!is_known).then(|| (format!("*.{group} is not in the catalog"), Some(format!("the nearest is \"*.{nearest}\""))))
 }
 
 /// No CRD can be of a group without a dot.
-fn in_name(name: &GroupResource, catalog: &Catalog) -> Option<Slip> {
+fn in_name(name: &GroupResource, catalog: &Catalog) -> Option<Mistake> {
     let (given, nearest) = (name.to_string(), catalog.nearest(&name.to_string())?);
     let is_other_name = catalog.find(&name.plural).iter().any(|resource| resource.name.group == name.group);
     let nearest = nearest.name.to_string();
-    let is_slip = !name.group.contains('.') || is_other_name || near_miss(&given, [nearest.as_str()]).is_some();
-    is_slip.then(|| (format!("{name} is not in the catalog"), Some(format!("the nearest is {nearest:?}"))))
+    let is_mistake = !name.group.contains('.') || is_other_name || near_miss(&given, [nearest.as_str()]).is_some();
+    is_mistake.then(|| (format!("{name} is not in the catalog"), Some(format!("the nearest is {nearest:?}"))))
 }
