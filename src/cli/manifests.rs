@@ -55,7 +55,7 @@ fn add_directory(directory: &Path, recursive: bool, files: &mut Vec<File>) -> io
 }
 
 #[derive(Clone)]
-pub struct Place<'a> {
+pub struct ManifestLocation<'a> {
     file: &'a str,
     /// Those before the YAML document's piece, or before the JSON object.
     lines_before: usize,
@@ -63,7 +63,7 @@ pub struct Place<'a> {
     yaml: Option<(Rc<yaml::Document<'a>>, String)>,
 }
 
-impl Place<'_> {
+impl ManifestLocation<'_> {
     /// `why` names the line of `field`, or of as much of it as exists.
     pub fn error(&self, field: &str, why: impl Display) -> Error {
         Error::new(format_args!("{}: {why}", self.of(field)))
@@ -83,7 +83,7 @@ impl Place<'_> {
 }
 
 pub struct Manifest<'a> {
-    pub place: Place<'a>,
+    pub place: ManifestLocation<'a>,
     pub api_version: String,
     pub kind: String,
     pub name: String,
@@ -115,7 +115,7 @@ impl Manifest<'_> {
 pub fn parse<'a>(sources: &'a [Source], failures: &mut Failures) -> Result<Vec<Manifest<'a>>, Error> {
     let mut parser = Parser { manifests: Vec::new(), failures };
     for source in sources {
-        let mut place = Place { file: &source.name, lines_before: 0, yaml: None };
+        let mut place = ManifestLocation { file: &source.name, lines_before: 0, yaml: None };
         for piece in pieces(&source.text) {
             let text = piece.trim_start_matches('\u{feff}');
             if !parser.json(text, &place) {
@@ -161,7 +161,7 @@ struct Parser<'a, 'f> {
 
 impl<'a> Parser<'a, '_> {
     /// Reads JSON objects that follow one another. False if the text does not start with one.
-    fn json(&mut self, text: &str, start: &Place<'a>) -> bool {
+    fn json(&mut self, text: &str, start: &ManifestLocation<'a>) -> bool {
         let (mut place, mut rest) = (start.clone(), text);
         if !text.trim_start().starts_with('{') {
             return false;
@@ -193,7 +193,7 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn yaml(&mut self, text: &'a str, place: &Place<'a>) {
+    fn yaml(&mut self, text: &'a str, place: &ManifestLocation<'a>) {
         for document in yaml::documents(text) {
             match document {
                 Err(error) => self.failures.report(place.error_at(error.line, error.message)),
@@ -206,7 +206,7 @@ impl<'a> Parser<'a, '_> {
                         self.add(
                             value,
                             None,
-                            Place { yaml: Some((Rc::new(document), String::new())), ..place.clone() },
+                            ManifestLocation { yaml: Some((Rc::new(document), String::new())), ..place.clone() },
                         );
                     }
                 },
@@ -214,7 +214,7 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn add(&mut self, value: Value, text: Option<&str>, place: Place<'a>) {
+    fn add(&mut self, value: Value, text: Option<&str>, place: ManifestLocation<'a>) {
         let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"))
             && value["metadata"]["name"].is_null()
             && value.get("items").is_some_and(|items| items.is_array() || items.is_null());
@@ -227,7 +227,7 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn add_items(&mut self, mut list: Value, text: Option<&str>, place: &Place<'a>) {
+    fn add_items(&mut self, mut list: Value, text: Option<&str>, place: &ManifestLocation<'a>) {
         let Value::Array(items) = list["items"].take() else { return };
         let kind = list["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).unwrap_or_default();
         let text = text.unwrap_or_default();
@@ -244,12 +244,12 @@ impl<'a> Parser<'a, '_> {
                 (item["kind"], item["apiVersion"], own_text) = (kind.into(), list["apiVersion"].clone(), None);
             }
             let yaml = place.yaml.as_ref().map(|(document, path)| (document.clone(), format!("{path}items[{index}].")));
-            self.add(item, own_text, Place { file: place.file, lines_before, yaml });
+            self.add(item, own_text, ManifestLocation { file: place.file, lines_before, yaml });
         }
     }
 }
 
-fn manifest<'a>(value: &Value, text: Option<&str>, place: Place<'a>) -> Result<Manifest<'a>, Error> {
+fn manifest<'a>(value: &Value, text: Option<&str>, place: ManifestLocation<'a>) -> Result<Manifest<'a>, Error> {
     let Value::Object(members) = value else {
         let found = json::type_name(value);
         return Err(place.error("", format_args!("expected an object with apiVersion and kind, and found: {found}")));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::config_maps;
-use super::diagnostic::{Place, Report};
+use super::diagnostic::{Report, SourceLocation};
 use super::document::Document;
 use super::handler::{self, Handler};
 use crate::catalog::config_reader::{self, Fault, Findings, suggest};
@@ -22,17 +22,17 @@ pub const HANDLER: Handler = Handler {
 };
 
 #[derive(Default)]
-pub struct Declared(Vec<Declaration>);
+pub struct DeclaredConversions(Vec<Declaration>);
 
 struct Declaration {
     name: String,
     conversion: Conversion,
     /// Of each field that a later check may find fault with.
-    places: HashMap<String, Place>,
-    place: Place,
+    places: HashMap<String, SourceLocation>,
+    place: SourceLocation,
 }
 
-pub(super) fn read(document: &Document, draft: &mut Declared) -> Findings {
+pub(super) fn read(document: &Document, draft: &mut DeclaredConversions) -> Findings {
     let ((), findings) = config_reader::read(document.value, |root| {
         let field = root.get("metadata").get("name");
         let name = field.required().name(name::check_dns_subdomain);
@@ -52,7 +52,7 @@ pub(super) fn read(document: &Document, draft: &mut Declared) -> Findings {
     findings
 }
 
-impl Declared {
+impl DeclaredConversions {
     /// The built-in ones too, unless a document links their ends in another way.
     pub fn into_conversions(self, catalog: &Catalog, rules: &Rules, report: &mut Report) -> Vec<Arc<Conversion>> {
         let (mut links, mut conversions) = (Links { catalog, groups: Vec::new() }, Vec::new());
@@ -71,7 +71,7 @@ impl Declared {
 }
 
 impl Declaration {
-    fn place_of(&self, field: &str) -> &Place {
+    fn place_of(&self, field: &str) -> &SourceLocation {
         self.places.get(field).unwrap_or(&self.place)
     }
 

@@ -22,13 +22,13 @@ pub const HANDLER: Handler = Handler {
 };
 
 #[derive(Default)]
-pub struct Declared {
+pub struct DeclaredCrds {
     by_group: HashMap<String, Vec<Resource>>,
     /// The next document, if it has been compiled ahead of its turn.
     pub ahead: Option<Compiled>,
 }
 
-impl Declared {
+impl DeclaredCrds {
     /// A CRD replaces the built-in resource of its name.
     pub fn into_catalog(self) -> Catalog {
         builtin::resources().chain(self.by_group.into_values().flatten()).collect()
@@ -52,7 +52,7 @@ fn compile(document: &Document) -> Compiled {
     (resource, findings)
 }
 
-pub(super) fn read(document: &Document, draft: &mut Declared) -> Findings {
+pub(super) fn read(document: &Document, draft: &mut DeclaredCrds) -> Findings {
     let (resource, mut findings) = draft.ahead.take().unwrap_or_else(|| compile(document));
     if let Some(resource) = resource {
         let group = draft.by_group.entry(resource.name.group.clone()).or_default();

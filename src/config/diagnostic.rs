@@ -4,7 +4,7 @@ use std::fmt;
 
 /// A field of a file, a whole file, or a flag.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct SourceLocation {
     /// A file's path as it was given, or a flag.
     pub file: String,
     pub line: Option<usize>,
@@ -12,7 +12,7 @@ pub struct Place {
     pub field: String,
 }
 
-impl Place {
+impl SourceLocation {
     pub fn whole(file: impl Into<String>) -> Self {
         Self { file: file.into(), line: None, field: String::new() }
     }
@@ -23,7 +23,7 @@ impl Place {
 }
 
 /// The file and the line.
-impl fmt::Display for Place {
+impl fmt::Display for SourceLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.file)?;
         self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
@@ -33,13 +33,13 @@ impl fmt::Display for Place {
 #[derive(Clone, Debug)]
 pub struct Located<T> {
     pub value: T,
-    pub place: Place,
+    pub place: SourceLocation,
 }
 
 /// One error or warning. It prints as one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
-    place: Place,
+    place: SourceLocation,
     message: String,
     suggestion: Option<String>,
 }

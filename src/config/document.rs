@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
-use super::diagnostic::{Diagnostic, Located, Place, Report};
+use super::diagnostic::{Diagnostic, Located, Report, SourceLocation};
 use super::files::File;
 use super::split::{self, Piece};
 use crate::catalog::config_reader::{self, Fault, Field};
@@ -25,9 +25,9 @@ pub struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    pub fn place(&self, field: &str) -> Place {
+    pub fn place(&self, field: &str) -> SourceLocation {
         let field = self.path_to(field);
-        Place { file: self.file.name(), line: Some(self.lines_before + self.yaml.line_of(&field)), field }
+        SourceLocation { file: self.file.name(), line: Some(self.lines_before + self.yaml.line_of(&field)), field }
     }
 
     /// Says that a field does not count, so that a duplicate key in it is no error.
@@ -130,13 +130,15 @@ impl<'a> Parsed<'a> {
 
     fn hand_over(&self, report: &mut Report, handle: &mut impl FnMut(&Document, &mut Report)) {
         let Piece { file, lines_before, is_whole_file, ref text } = *self.piece;
-        let place = |line, field| Place { file: file.name(), line: Some(lines_before + line), field };
+        let place = |line, field| SourceLocation { file: file.name(), line: Some(lines_before + line), field };
         let text = match text {
             Ok(text) => text,
-            Err(error) => return report.error(Place::whole(file.name()).says(format!("cannot be read: {error}"))),
+            Err(error) => {
+                return report.error(SourceLocation::whole(file.name()).says(format!("cannot be read: {error}")));
+            }
         };
         if is_whole_file && text.trim().is_empty() {
-            report.warn(Place::whole(file.name()).says("is empty"));
+            report.warn(SourceLocation::whole(file.name()).says("is empty"));
         }
         for yaml in &self.documents {
             let yaml = match yaml {

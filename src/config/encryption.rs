@@ -8,7 +8,7 @@ use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use serde_json::json;
 use zeroize::Zeroizing;
 
-use super::diagnostic::{Located, Place, Report};
+use super::diagnostic::{Located, Report, SourceLocation};
 use super::document::Document;
 use super::encryption_names;
 use super::handler::{Handler, View};
@@ -39,8 +39,8 @@ const PROVIDERS: [&str; 5] = ["aescbc", "aesgcm", "secretbox", "identity", "kms"
 const BASE64: GeneralPurpose =
     GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
 
-pub struct Declared {
-    place: Place,
+pub struct DeclaredEncryption {
+    place: SourceLocation,
     rules: Vec<Rule>,
 }
 
@@ -51,9 +51,9 @@ struct Rule {
     providers: Vec<Provider>,
 }
 
-pub(super) fn read_document(document: &Document, draft: &mut Option<Declared>) -> Findings {
+pub(super) fn read_document(document: &Document, draft: &mut Option<DeclaredEncryption>) -> Findings {
     let (rules, findings) = config_reader::read(document.value, |root| {
-        if let Some(Declared { place, .. }) = &*draft {
+        if let Some(DeclaredEncryption { place, .. }) = &*draft {
             let message = format!("there is already an EncryptionConfiguration at {place}");
             root.get("kind").fault_with(message, "merge the two");
         }
@@ -63,7 +63,7 @@ pub(super) fn read_document(document: &Document, draft: &mut Option<Declared>) -
         root.get("resources").required_items().iter().for_each(|entry| add_entry(document, entry, &mut rules));
         rules
     });
-    draft.get_or_insert(Declared { place: document.place(""), rules });
+    draft.get_or_insert(DeclaredEncryption { place: document.place(""), rules });
     // `only_members` has reported the unknown fields, without their names.
     Findings { unknown_fields: Vec::new(), ..findings }
 }
@@ -170,7 +170,7 @@ fn key(algorithm: Algorithm, item: &Field) -> Option<Provider> {
     })
 }
 
-impl Declared {
+impl DeclaredEncryption {
     /// Sets `rules.encryption`, and reports the entries that miss their aim.
     pub fn add_to(self, rules: &mut Rules, catalog: &Catalog, report: &mut Report) {
         rules.encryption = self.encryption();

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use parking_lot::Mutex;
 
 use super::FromCluster;
-use super::diagnostic::{Place, Report};
+use super::diagnostic::{Report, SourceLocation};
 
 pub enum File {
     StandardInput,
@@ -72,7 +72,7 @@ pub fn expand(path: &Path, report: &mut Report) -> Vec<File> {
     if !path.is_dir() {
         return vec![File::Path(path.to_owned())];
     }
-    let place = Place::whole(path.display().to_string());
+    let place = SourceLocation::whole(path.display().to_string());
     let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.unwrap_or_else(|error| {
         report.error(place.says(format!("cannot be read: {error}")));

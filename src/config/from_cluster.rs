@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::config_maps::{FromCluster, ONLY_LOCAL, STORAGE, configuration_holders};
-use super::diagnostic::{Place, Report};
+use super::diagnostic::{Report, SourceLocation};
 use super::document::{self, Document};
 use super::files::File;
 use super::handlers::{self, Draft};
@@ -39,7 +39,7 @@ impl Local {
         let file = File::ConfigMap(source.clone());
         if source.config_map == STORAGE && self.storage_members.len() == SHARED_MEMBERS.len() {
             let message = format!("is not read, since a local file gives {}", SHARED_MEMBERS.join(", "));
-            return report.warn(Place::whole(file.name()).says(message));
+            return report.warn(SourceLocation::whole(file.name()).says(message));
         }
         let mut apart = Draft::default();
         document::for_each(&file, report, |document, report| {

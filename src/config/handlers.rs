@@ -30,13 +30,13 @@ const MESH_GROUPS: [&str; 2] = ["security.istio.io", "policy.linkerd.io"];
 pub(super) struct Draft {
     /// The documents themselves, only for a view.
     pub(super) kept: Option<Kept>,
-    pub(super) conversions: conversions::Declared,
-    pub(super) crds: crds::Declared,
-    pub(super) kubeadm: kubeadm::Declared,
-    pub(super) mappings: mappings::Declared,
-    pub(super) server: server::Declared,
-    pub(super) storage: Option<storage::Declared>,
-    pub(super) encryption: Option<encryption::Declared>,
+    pub(super) conversions: conversions::DeclaredConversions,
+    pub(super) crds: crds::DeclaredCrds,
+    pub(super) kubeadm: kubeadm::KubeadmConfiguration,
+    pub(super) mappings: mappings::DeclaredMappings,
+    pub(super) server: server::DeclaredServer,
+    pub(super) storage: Option<storage::DeclaredStorage>,
+    pub(super) encryption: Option<encryption::DeclaredEncryption>,
 }
 
 /// Each with the group of its handler.

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::diagnostic::{Located, Place};
+use super::diagnostic::{Located, SourceLocation};
 use super::document::Document;
 use super::flags::{Argument, Flag};
 use super::handler::Handler;
@@ -46,16 +46,16 @@ const LOCAL_MEMBERS: &[&str] =
 const EXTERNAL_MEMBERS: &[&str] = &["endpoints", "httpEndpoints", "caFile", "certFile", "keyFile"];
 
 #[derive(Default)]
-pub struct Declared {
+pub struct KubeadmConfiguration {
     /// `None` if there is no ClusterConfiguration.
-    place: Option<Place>,
+    place: Option<SourceLocation>,
     arguments: Vec<Argument>,
     /// kubeadm reaches a local etcd at the loopback address of the family that the node advertises.
     is_ipv6: bool,
 }
 
-impl Declared {
-    pub fn place(&self) -> Option<&Place> {
+impl KubeadmConfiguration {
+    pub fn place(&self) -> Option<&SourceLocation> {
         self.place.as_ref()
     }
 
@@ -83,7 +83,7 @@ fn argument(flag: Flag, Located { value, place }: Located<String>) -> Argument {
     Argument { flag, value, place, is_from_kubeadm: true }
 }
 
-pub(super) fn read_document(document: &Document, draft: &mut Declared) -> Findings {
+pub(super) fn read_document(document: &Document, draft: &mut KubeadmConfiguration) -> Findings {
     let (arguments, findings) = config_reader::read(document.value, |root| {
         if let Some(earlier) = &draft.place {
             root.get("kind").fault_with(format!("there is already a ClusterConfiguration at {earlier}"), "keep one");

@@ -1,7 +1,7 @@
 //! The handler of `core.cnrm.cloud.google.com`: ServiceMappings, which merge by group and declare their kinds.
 
 use super::config_maps;
-use super::diagnostic::{Diagnostic, Place, Report};
+use super::diagnostic::{Diagnostic, Report, SourceLocation};
 use super::document::Document;
 use super::handler::{self, Handler};
 use crate::catalog::Catalog;
@@ -17,12 +17,12 @@ pub const HANDLER: Handler = Handler {
 };
 
 #[derive(Default)]
-pub struct Declared {
-    merger: Merger<Place>,
+pub struct DeclaredMappings {
+    merger: Merger<SourceLocation>,
     conflicts: Vec<Diagnostic>,
 }
 
-impl Declared {
+impl DeclaredMappings {
     /// The mappings, and `catalog` with each of their kinds that it lacks.
     pub fn add_to(self, mut catalog: Catalog, report: &mut Report) -> (Mappings, Catalog) {
         self.conflicts.into_iter().for_each(|conflict| report.error(conflict));
@@ -32,12 +32,12 @@ impl Declared {
     }
 }
 
-pub(super) fn read(document: &Document, draft: &mut Declared) -> Findings {
+pub(super) fn read(document: &Document, draft: &mut DeclaredMappings) -> Findings {
     let (declared, mut findings) = mappings::read(document.value, |field| document.place(field));
     // Though the format is another project's, an unknown field is an error, as it is there.
     findings.faults.append(&mut findings.unknown_fields);
     if let Some(declared) = declared {
-        let Declared { merger, conflicts } = draft;
+        let DeclaredMappings { merger, conflicts } = draft;
         merger.add(declared, |place, why| conflicts.push(place.says(why)));
     }
     findings

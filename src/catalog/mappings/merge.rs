@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use super::{Config, Declared, KindConfigs, Mapping, Mappings, resources};
+use super::{Config, KindConfigs, Mapping, MappingDocument, Mappings, resources};
 use crate::catalog::{Catalog, Resource};
 use crate::object::json::Value;
 
@@ -26,8 +26,8 @@ impl<P> Default for Merger<P> {
 }
 
 impl<P: Display> Merger<P> {
-    pub fn add(&mut self, declared: Declared<P>, mut refuse: impl FnMut(&P, String)) {
-        let Declared { group, head, configs } = declared;
+    pub fn add(&mut self, declared: MappingDocument<P>, mut refuse: impl FnMut(&P, String)) {
+        let MappingDocument { group, head, configs } = declared;
         let first = || Group { head: head.clone(), head_is_written: false, by_name: BTreeMap::new() };
         let group = self.groups.entry(group).or_insert_with(first);
         if !group.head_is_written && configs.iter().any(|(config, _)| !config.is_generated) {

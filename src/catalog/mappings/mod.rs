@@ -10,7 +10,7 @@ mod resources;
 pub use choice::KindConfigs;
 pub use config::Config;
 pub use merge::Merger;
-pub use read::{Declared, read};
+pub use read::{MappingDocument, read};
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

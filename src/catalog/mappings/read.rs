@@ -8,14 +8,14 @@ use crate::catalog::crd::{check_group, check_kind, check_label};
 use crate::object::json::Value;
 
 /// `P` says where something was declared.
-pub struct Declared<P> {
+pub struct MappingDocument<P> {
     pub(super) group: String,
     pub(super) head: Value,
     pub(super) configs: Vec<(Config, P)>,
 }
 
 /// `locate` takes the path of a field.
-pub fn read<P>(document: &Value, locate: impl Fn(&str) -> P) -> (Option<Declared<P>>, Findings) {
+pub fn read<P>(document: &Value, locate: impl Fn(&str) -> P) -> (Option<MappingDocument<P>>, Findings) {
     let (declared, mut findings) = config_reader::read(document, |root| {
         let mut head = SERVICE_MAPPING.conform(root);
         let group = member(&member(root, "metadata"), "name").required().name(check_group);
@@ -29,7 +29,7 @@ pub fn read<P>(document: &Value, locate: impl Fn(&str) -> P) -> (Option<Declared
         let configs = items.iter().zip(conformed);
         let configs = configs.filter_map(|(item, document)| Some((config(item, document)?, locate(item.path()))));
         let configs = configs.collect();
-        Some(Declared { group: group?.to_owned(), head, configs })
+        Some(MappingDocument { group: group?.to_owned(), head, configs })
     });
     // A field of the wrong type is met twice: by the format, and by its own rule.
     findings.faults.sort_by(|a, b| a.field.cmp(&b.field));

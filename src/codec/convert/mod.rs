@@ -14,7 +14,7 @@ use super::{Codec, Form};
 use crate::object::json::{self, Map, scan};
 use crate::object::status::excerpt;
 use crate::object::{Object, Status};
-use plan::Step;
+use plan::ConversionStep;
 
 /// How much text is held as trees at once, and so goes to a webhook in one call.
 const BATCH_BYTES: usize = 8 << 20;
@@ -22,7 +22,7 @@ const BATCH_BYTES: usize = 8 << 20;
 /// An object on its way.
 struct Converting {
     tree: Map,
-    steps: VecDeque<Step>,
+    steps: VecDeque<ConversionStep>,
 }
 
 impl Codec {
@@ -39,7 +39,7 @@ impl Codec {
                 **object = relabelled(object, form);
                 continue;
             }
-            let waits_for_others = steps.iter().any(|step| matches!(step, Step::Call { .. }));
+            let waits_for_others = steps.iter().any(|step| matches!(step, ConversionStep::Call { .. }));
             bytes += object.json().len();
             batch.push(Converting { tree: object.tree()?, steps: steps.into() });
             waiting.push(&mut **object);
@@ -149,13 +149,15 @@ fn normalised(tree: &Map, form: &Form) -> Result<Option<Map>, Status> {
 async fn travel(batch: &mut [Converting], prunes: bool) -> Result<(), Status> {
     loop {
         batch.iter_mut().for_each(Converting::make_moves);
-        let Some(Step::Call { webhook, to, .. }) = batch.iter().find_map(|it| it.steps.front()).cloned() else {
+        let Some(ConversionStep::Call { webhook, to, .. }) = batch.iter().find_map(|it| it.steps.front()).cloned()
+        else {
             return Ok(());
         };
         let (mut places, mut trees) = (Vec::new(), Vec::new());
         for Converting { tree, steps } in batch.iter_mut() {
-            let is_due = |step: &mut Step| matches!(step, Step::Call { to: wanted, .. } if wanted.is(&to));
-            if let Some(Step::Call { from, .. }) = steps.pop_front_if(is_due) {
+            let is_due =
+                |step: &mut ConversionStep| matches!(step, ConversionStep::Call { to: wanted, .. } if wanted.is(&to));
+            if let Some(ConversionStep::Call { from, .. }) = steps.pop_front_if(is_due) {
                 // A cohabitant's object reaches the webhook as one of the webhook's own resource.
                 if json::text(tree, "apiVersion") != from.api_version() {
                     label(tree, &from);
@@ -177,9 +179,9 @@ impl Converting {
     fn make_moves(&mut self) {
         loop {
             match self.steps.front() {
-                Some(Step::Forward(conversion)) => conversion.forward(&mut self.tree),
-                Some(Step::Backward(conversion)) => conversion.backward(&mut self.tree),
-                Some(Step::Call { .. }) | None => return,
+                Some(ConversionStep::Forward(conversion)) => conversion.forward(&mut self.tree),
+                Some(ConversionStep::Backward(conversion)) => conversion.backward(&mut self.tree),
+                Some(ConversionStep::Call { .. }) | None => return,
             }
             self.steps.pop_front();
         }

@@ -11,7 +11,7 @@ use crate::codec::Form;
 use crate::codec::webhook::Caller;
 
 #[derive(Clone, Debug)]
-pub enum Step {
+pub enum ConversionStep {
     Forward(Arc<Conversion>),
     Backward(Arc<Conversion>),
     Call { webhook: Arc<Caller>, from: Form, to: Form },
@@ -63,7 +63,7 @@ impl Plans {
     }
 
     /// Empty if no field moves and no webhook has a say.
-    pub fn between(&self, from: &Form, to: &Form) -> Vec<Step> {
+    pub fn between(&self, from: &Form, to: &Form) -> Vec<ConversionStep> {
         let ends = self.index_of(from).zip(self.index_of(to));
         ends.and_then(|(from, to)| self.steps(from, to, from)).unwrap_or_default()
     }
@@ -81,7 +81,7 @@ impl Plans {
     }
 
     /// `None` if no links lead there without going back to `came_from`.
-    fn steps(&self, from: usize, to: usize, came_from: usize) -> Option<Vec<Step>> {
+    fn steps(&self, from: usize, to: usize, came_from: usize) -> Option<Vec<ConversionStep>> {
         if from == to {
             return Some(Vec::new());
         }
@@ -90,17 +90,17 @@ impl Plans {
             let mut steps = (next != came_from).then(|| self.steps(next, to, from))??;
             match (link, steps.first_mut()) {
                 (Link::Relabel, _) => {}
-                (Link::Moves(moves), _) if from == one => steps.insert(0, Step::Forward(moves.clone())),
-                (Link::Moves(moves), _) => steps.insert(0, Step::Backward(moves.clone())),
+                (Link::Moves(moves), _) if from == one => steps.insert(0, ConversionStep::Forward(moves.clone())),
+                (Link::Moves(moves), _) => steps.insert(0, ConversionStep::Backward(moves.clone())),
                 // A webhook goes from any of its versions to any other in one call.
-                (Link::Webhook(webhook), Some(Step::Call { webhook: same, from: start, .. }))
+                (Link::Webhook(webhook), Some(ConversionStep::Call { webhook: same, from: start, .. }))
                     if Arc::ptr_eq(webhook, same) =>
                 {
                     *start = self.forms[from].clone();
                 }
                 (Link::Webhook(webhook), _) => {
                     let (from, to) = (self.forms[from].clone(), self.forms[next].clone());
-                    steps.insert(0, Step::Call { webhook: webhook.clone(), from, to });
+                    steps.insert(0, ConversionStep::Call { webhook: webhook.clone(), from, to });
                 }
             }
             Some(steps)

@@ -17,9 +17,9 @@ impl Settings {
     /// The EncryptionConfiguration that counts. `declared` is that of the configuration files.
     pub fn encryption(
         &self,
-        declared: Option<encryption::Declared>,
+        declared: Option<encryption::DeclaredEncryption>,
         report: &mut Report,
-    ) -> Option<encryption::Declared> {
+    ) -> Option<encryption::DeclaredEncryption> {
         let Some(Given { value: Some(path), by }) = &self.encryption_file else { return declared };
         if declared.is_some() {
             report.warn(by.place.says("this file replaces the EncryptionConfiguration among the configuration files"));

@@ -4,7 +4,7 @@ mod encryption;
 mod runtime_config;
 mod settings;
 
-use super::diagnostic::Place;
+use super::diagnostic::SourceLocation;
 use crate::routing::Setting;
 pub(super) use settings::{Given, Settings};
 
@@ -76,7 +76,7 @@ pub struct Flags {
 impl FromIterator<(Flag, String)> for Flags {
     fn from_iter<I: IntoIterator<Item = (Flag, String)>>(given: I) -> Self {
         let argument = |(flag, value): (Flag, String)| {
-            let place = Place::whole(format!("--{}", flag.name()));
+            let place = SourceLocation::whole(format!("--{}", flag.name()));
             Argument { flag, value, place, is_from_kubeadm: false }
         };
         Self { arguments: given.into_iter().map(argument).collect(), offline: false }
@@ -88,7 +88,7 @@ impl FromIterator<(Flag, String)> for Flags {
 pub(super) struct Argument {
     pub flag: Flag,
     pub value: String,
-    pub place: Place,
+    pub place: SourceLocation,
     pub is_from_kubeadm: bool,
 }
 

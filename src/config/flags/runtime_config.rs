@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::catalog::Catalog;
-use crate::config::diagnostic::{Located, Place, Report};
+use crate::config::diagnostic::{Located, Report, SourceLocation};
 use crate::config::storage::values;
 use crate::routing::{DisabledStorage, Target};
 
@@ -18,7 +18,7 @@ pub struct RuntimeConfig {
 }
 
 impl RuntimeConfig {
-    pub(super) fn set(&mut self, item: &str, place: &Place) -> Result<(), String> {
+    pub(super) fn set(&mut self, item: &str, place: &SourceLocation) -> Result<(), String> {
         let (key, value) = item.split_once('=').map_or((item, ""), |(key, value)| (key.trim(), value.trim()));
         let value = match value {
             "" | "1" | "t" | "T" | "true" | "True" | "TRUE" => true,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::runtime_config::RuntimeConfig;
 use super::{Argument, Flag, Flags};
 use crate::catalog::MediaType;
-use crate::config::diagnostic::{Place, Report};
+use crate::config::diagnostic::{Report, SourceLocation};
 use crate::config::kubeadm;
 use crate::config::storage::values::{self, Endpoint};
 use crate::object::GroupResource;
@@ -29,7 +29,7 @@ impl<T: Clone> Given<T> {
 #[derive(Default)]
 pub struct Settings {
     /// The ClusterConfiguration, if there is one.
-    pub kubeadm: Option<Place>,
+    pub kubeadm: Option<SourceLocation>,
     pub servers: Option<Given<Vec<Endpoint>>>,
     pub overrides: BTreeMap<GroupResource, Given<Vec<Endpoint>>>,
     pub prefix: Option<Given<String>>,
@@ -47,7 +47,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn read(flags: &Flags, kubeadm: &kubeadm::Declared, report: &mut Report) -> Self {
+    pub fn read(flags: &Flags, kubeadm: &kubeadm::KubeadmConfiguration, report: &mut Report) -> Self {
         let mut settings = Self { kubeadm: kubeadm.place().cloned(), offline: flags.offline, ..Self::default() };
         let mut generated = kubeadm.arguments();
         // Two lists of servers do not add up to a cluster.

@@ -10,7 +10,7 @@ use super::policy::{self, Policy};
 use super::{LogFormat, policies};
 use crate::catalog::Catalog;
 use crate::catalog::config_reader::{self, Findings};
-use crate::config::diagnostic::{Place, Report};
+use crate::config::diagnostic::{Report, SourceLocation};
 use crate::config::document::{self, Document};
 use crate::config::handler::{self, Handler, View};
 use crate::config::{Inputs, files};
@@ -20,13 +20,13 @@ pub const HANDLER: Handler =
     Handler { group: "server.stowage.dev", versions: &["v1"], kinds: &[KIND, policy::KIND], print, config_map: None };
 
 #[derive(Default)]
-pub struct Declared {
-    configuration: Option<(ServerConfiguration, Place)>,
-    off_loopback: Vec<(ListenerSettings, Place)>,
-    policies: policies::Declared,
+pub struct DeclaredServer {
+    configuration: Option<(ServerConfiguration, SourceLocation)>,
+    off_loopback: Vec<(ListenerSettings, SourceLocation)>,
+    policies: policies::DeclaredPolicies,
 }
 
-impl Declared {
+impl DeclaredServer {
     pub fn finish(self, catalog: &Catalog, report: &mut Report) -> (Arc<ServerConfiguration>, Option<Arc<Policy>>) {
         let policy = self.policies.finish(catalog, report).map(Arc::new);
         // Only a warning, since a flag may yet change the listener. The start refuses it otherwise.
@@ -40,8 +40,8 @@ impl Declared {
     }
 }
 
-pub fn read(document: &Document, draft: &mut Declared) -> Findings {
-    let Declared { configuration, off_loopback, policies } = draft;
+pub fn read(document: &Document, draft: &mut DeclaredServer) -> Findings {
+    let DeclaredServer { configuration, off_loopback, policies } = draft;
     let ((), findings) = config_reader::read(document.value, |root| {
         if document.kind == policy::KIND {
             return policies.read(document, root);

@@ -12,7 +12,7 @@ mod policy_lint;
 mod verbs;
 
 pub use configuration::ServerConfiguration;
-pub(super) use documents::{Declared, HANDLER, read};
+pub(super) use documents::{DeclaredServer, HANDLER, read};
 pub use identities::Identity;
 pub use listeners::{DEFAULT_ADDRESS, Exposure, ListenAddress, ListenerSettings, Mesh, TlsFiles};
 pub use operations::{LogFormat, Shutdown, Tracing};

@@ -4,17 +4,17 @@ use super::policy::{KIND, Policy, Rule};
 use super::policy_lint;
 use crate::catalog::Catalog;
 use crate::catalog::config_reader::Field;
-use crate::config::diagnostic::{Place, Report};
+use crate::config::diagnostic::{Report, SourceLocation};
 use crate::config::document::Document;
 use crate::object::name;
 
 #[derive(Default)]
-pub struct Declared {
-    names: Vec<(String, Place)>,
-    rules: Vec<(Rule, Place)>,
+pub struct DeclaredPolicies {
+    names: Vec<(String, SourceLocation)>,
+    rules: Vec<(Rule, SourceLocation)>,
 }
 
-impl Declared {
+impl DeclaredPolicies {
     pub fn read(&mut self, document: &Document, root: &Field) {
         root.expect_members(&["apiVersion", "kind", "metadata", "rules"]);
         let field = root.get("metadata").get("name");

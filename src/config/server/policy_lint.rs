@@ -5,7 +5,7 @@
 use super::policy::{ANY, ResourcePattern, Rule};
 use crate::catalog::config_reader::{near_miss, suggest};
 use crate::catalog::{Catalog, Resource, Scope, verbs};
-use crate::config::diagnostic::{Place, Report};
+use crate::config::diagnostic::{Report, SourceLocation};
 use crate::object::{GroupResource, name};
 
 const SUBRESOURCES: [&str; 3] = ["status", "scale", "finalize"];
@@ -14,9 +14,9 @@ const SUBRESOURCES: [&str; 3] = ["status", "scale", "finalize"];
 type Mistake = (String, Option<String>);
 
 /// `place` is the rule's.
-pub fn check(rule: &Rule, place: &Place, catalog: &Catalog, report: &mut Report) {
+pub fn check(rule: &Rule, place: &SourceLocation, catalog: &Catalog, report: &mut Report) {
     let mut warn = |list: &str, index: usize, (why, advice): Mistake| {
-        let place = Place { field: format!("{}.{list}[{index}]", place.field), ..place.clone() };
+        let place = SourceLocation { field: format!("{}.{list}[{index}]", place.field), ..place.clone() };
         report.warn(place.says(format!("{why}, so this allows nothing")).suggesting(advice));
     };
     for (index, pattern) in rule.resources.iter().enumerate() {

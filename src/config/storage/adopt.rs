@@ -1,10 +1,10 @@
 //! Takes in the rules of a ConfigMap, short of those that would move the ConfigMaps or the CRDs.
 
-use super::Declared;
+use super::DeclaredStorage;
 use super::declared::DeclaredOverride;
 use crate::catalog::builtin;
 use crate::config::config_maps::{ONLY_LOCAL, configuration_holders};
-use crate::config::diagnostic::{Place, Report};
+use crate::config::diagnostic::{Report, SourceLocation};
 use crate::object::GroupResource;
 use crate::routing::Target;
 
@@ -12,11 +12,11 @@ fn holder_among(target: &Target) -> Option<GroupResource> {
     configuration_holders().into_iter().find(|holder| target.covers(holder))
 }
 
-fn warn(place: &Place, effect: &str, holder: &GroupResource, report: &mut Report) {
+fn warn(place: &SourceLocation, effect: &str, holder: &GroupResource, report: &mut Report) {
     report.warn(place.says(format!("{effect}, since the route of {holder} comes {ONLY_LOCAL}")));
 }
 
-impl Declared {
+impl DeclaredStorage {
     /// `theirs` has none of the members that are given locally.
     pub fn adopt(&mut self, theirs: Self, report: &mut Report) {
         // The narrowest first, so that a group's rule only fills in what they leave open.

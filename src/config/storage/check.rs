@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::Declared;
+use super::DeclaredStorage;
 use super::declared::DeclaredOverride;
 use crate::catalog::config_reader::{near_miss, suggest};
 use crate::catalog::{Catalog, Resource};
-use crate::config::diagnostic::{Diagnostic, Place, Report};
+use crate::config::diagnostic::{Diagnostic, Report, SourceLocation};
 use crate::routing::{Route, Rules, Target};
 
-pub fn against_catalog(declared: &Declared, rules: &Rules, catalog: &Catalog, report: &mut Report) {
+pub fn against_catalog(declared: &DeclaredStorage, rules: &Rules, catalog: &Catalog, report: &mut Report) {
     let routes: Vec<Route> = catalog.iter().filter_map(|resource| rules.route(catalog, &resource.name).ok()).collect();
     for (target, rule) in &declared.overrides {
         check_effect(target, rule, &routes, catalog, report);
@@ -43,7 +43,7 @@ fn version_names(resource: &Resource) -> Vec<&str> {
     resource.versions.iter().map(|version| version.name.as_str()).collect()
 }
 
-fn not_in_catalog(target: &Target, place: &Place, catalog: &Catalog) -> Diagnostic {
+fn not_in_catalog(target: &Target, place: &SourceLocation, catalog: &Catalog) -> Diagnostic {
     let nearest = match target {
         Target::Group(group) => near_miss(group, catalog.iter().map(|resource| resource.name.group.as_str()))
             .map(|near| format!("*.{near}")),
@@ -65,7 +65,7 @@ fn check_effect(target: &Target, rule: &DeclaredOverride, routes: &[Route], cata
     }
 }
 
-fn check_storage_version(declared: &Declared, resource: &Resource, report: &mut Report) {
+fn check_storage_version(declared: &DeclaredStorage, resource: &Resource, report: &mut Report) {
     let targets = Target::all_covering(&resource.name);
     let chosen = targets.iter().find_map(|target| declared.overrides.get(target)?.storage_version.as_ref());
     if let Some(version) = chosen.filter(|version| resource.version(&version.value).is_none()) {
@@ -75,7 +75,7 @@ fn check_storage_version(declared: &Declared, resource: &Resource, report: &mut 
 }
 
 /// A CRD that expired would hide its objects.
-fn check_ttl(declared: &Declared, route: &Route, report: &mut Report) {
+fn check_ttl(declared: &DeclaredStorage, route: &Route, report: &mut Report) {
     let name = &route.requested.name;
     if route.ttl.value.is_some() && name.is_crds() {
         let rules = Target::all_covering(name).into_iter().filter_map(|target| declared.overrides.get(&target));
@@ -85,7 +85,7 @@ fn check_ttl(declared: &Declared, route: &Route, report: &mut Report) {
     }
 }
 
-fn check_cohabitation(declared: &Declared, catalog: &Catalog, report: &mut Report) {
+fn check_cohabitation(declared: &DeclaredStorage, catalog: &Catalog, report: &mut Report) {
     for list in &declared.cohabitation {
         let mut first: Option<&Resource> = None;
         for member in &list.value {
@@ -104,7 +104,7 @@ fn check_cohabitation(declared: &Declared, catalog: &Catalog, report: &mut Repor
     }
 }
 
-fn check_disabled(declared: &Declared, rules: &Rules, routes: &[Route], catalog: &Catalog, report: &mut Report) {
+fn check_disabled(declared: &DeclaredStorage, rules: &Rules, routes: &[Route], catalog: &Catalog, report: &mut Report) {
     for rule in &declared.storage_disabled {
         let (target, version) = (&rule.value.target, &rule.value.version);
         let covered = covered(target, routes);
@@ -124,7 +124,7 @@ fn check_disabled(declared: &Declared, rules: &Rules, routes: &[Route], catalog:
 }
 
 /// No resource's keys may lie among another's. Clusters that share an endpoint are one key space.
-fn check_keys(declared: &Declared, routes: &[Route], report: &mut Report) {
+fn check_keys(declared: &DeclaredStorage, routes: &[Route], report: &mut Report) {
     let mut directories = Vec::new();
     for route in routes.iter().filter(|route| has_own_storage(route)) {
         let endpoints = route.cluster.value.endpoints().into_iter();
@@ -146,15 +146,15 @@ fn check_keys(declared: &Declared, routes: &[Route], report: &mut Report) {
 }
 
 /// The override that most likely put the keys of these where they are, or else the definition of the first.
-fn place_of_keys(declared: &Declared, routes: &[&Route]) -> Place {
+fn place_of_keys(declared: &DeclaredStorage, routes: &[&Route]) -> SourceLocation {
     let targets = routes.iter().flat_map(|route| Target::all_covering(&route.requested.name));
     let cause = targets
         .filter_map(|target| declared.overrides.get(&target))
         .min_by_key(|rule| (rule.settings.resource_prefix.is_none(), rule.settings.prefix.is_none()));
-    cause.map_or_else(|| Place::whole(&routes[0].requested.origin), |rule| rule.place.clone())
+    cause.map_or_else(|| SourceLocation::whole(&routes[0].requested.origin), |rule| rule.place.clone())
 }
 
-fn overlap(declared: &Declared, outer: &Route, inner: &Route) -> Diagnostic {
+fn overlap(declared: &DeclaredStorage, outer: &Route, inner: &Route) -> Diagnostic {
     let (outer_name, inner_name) = (&outer.requested.name, &inner.requested.name);
     let place = place_of_keys(declared, &[inner, outer]);
     let verb = if outer.directory() == inner.directory() { "collide with" } else { "nest in" };

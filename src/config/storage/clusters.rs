@@ -9,7 +9,7 @@ use super::credentials::{Credentials, Shared};
 use super::sources::{BUILT_IN, source};
 use super::values::{Endpoint, Scheme};
 use crate::catalog::config_reader::suggest;
-use crate::config::diagnostic::{Located, Place, Report};
+use crate::config::diagnostic::{Located, Report, SourceLocation};
 use crate::config::flags::{Given, Settings};
 use crate::config::{Inputs, files};
 use crate::object::GroupResource;
@@ -21,7 +21,7 @@ const IMPLICIT_CLUSTER: &str = "default";
 #[derive(Clone)]
 pub struct DeclaredCluster {
     pub name: String,
-    pub place: Place,
+    pub place: SourceLocation,
     /// `None` after an error, so that references to the cluster add no more.
     pub kind: Option<DeclaredKind>,
 }
@@ -133,7 +133,7 @@ impl Clusters {
 
 /// kubeadm's etcd is the default cluster. A second claim is refused, since either guess could lose sight of the data.
 fn kubeadm_default_name(
-    kubeadm: &Place,
+    kubeadm: &SourceLocation,
     declared: &[DeclaredCluster],
     named: Option<&Located<String>>,
     report: &mut Report,
@@ -161,7 +161,7 @@ fn default_name(
         (None, []) => Some(Setting::new(IMPLICIT_CLUSTER.to_owned(), BUILT_IN)),
         (None, [only]) => Some(Setting::new(only.name.clone(), source("default: the only cluster", &only.place))),
         (None, [first, ..]) => {
-            let place = Place { field: "default.cluster".to_owned(), ..first.place.clone() };
+            let place = SourceLocation { field: "default.cluster".to_owned(), ..first.place.clone() };
             let names: Vec<&str> = declared.iter().map(|cluster| cluster.name.as_str()).collect();
             let advice = format!("use one of: {}", names.join(", "));
             report.error(place.says("is required when there are several clusters").suggesting(advice));
@@ -173,7 +173,7 @@ fn default_name(
 impl DeclaredCluster {
     fn implicit() -> Self {
         let kind = DeclaredKind::Embedded { path: None, compaction_interval: Some(DEFAULT_COMPACTION_INTERVAL) };
-        Self { name: IMPLICIT_CLUSTER.to_owned(), place: Place::whole("--data-dir"), kind: Some(kind) }
+        Self { name: IMPLICIT_CLUSTER.to_owned(), place: SourceLocation::whole("--data-dir"), kind: Some(kind) }
     }
 
     fn replace_servers(&mut self, given: &Given<Vec<Endpoint>>) {

@@ -11,7 +11,7 @@ mod resolve;
 mod sources;
 pub(super) mod values;
 
-pub use declared::Declared;
+pub use declared::DeclaredStorage;
 
 use super::config_maps;
 use super::document::Document;
@@ -27,7 +27,7 @@ pub const HANDLER: Handler = Handler {
     config_map: Some(config_maps::STORAGE),
 };
 
-pub(super) fn read_document(document: &Document, draft: &mut Option<Declared>) -> Findings {
+pub(super) fn read_document(document: &Document, draft: &mut Option<DeclaredStorage>) -> Findings {
     let earlier = draft.as_ref().and_then(|declared| declared.place.as_ref());
     let (declared, findings) = config_reader::read(document.value, |root| {
         if let Some(earlier) = earlier {

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Declared;
+use super::DeclaredStorage;
 use super::clusters::{DEFAULT_COMPACTION_INTERVAL, DeclaredCluster, DeclaredKind};
 use super::declared::DeclaredOverride;
 use super::sources::{override_rule, source};
 use super::values::{self, Endpoint};
 use crate::catalog::config_reader::Field;
-use crate::config::diagnostic::{Located, Place};
+use crate::config::diagnostic::{Located, SourceLocation};
 use crate::config::document::Document;
 use crate::object::{GroupResource, name};
 use crate::routing::{Login, Override, Setting, Target, Tls};
 
-pub fn configuration(document: &Document, root: &Field) -> Declared {
+pub fn configuration(document: &Document, root: &Field) -> DeclaredStorage {
     root.expect_members(&[
         "apiVersion",
         "kind",
@@ -31,7 +31,7 @@ pub fn configuration(document: &Document, root: &Field) -> Declared {
     default.expect_members(&["cluster", "prefix", "mediaType"]);
     let rule = Rule { document, item: &default, name: "default".to_owned() };
     let disabled = root.get("storageDisabled").items().into_iter();
-    Declared {
+    DeclaredStorage {
         place: Some(document.place("")),
         clusters: clusters(document, &root.get("clusters")),
         default_cluster: rule.reference("cluster"),
@@ -170,7 +170,7 @@ fn overrides(document: &Document, list: &Field) -> BTreeMap<Target, DeclaredOver
 }
 
 fn cohabitation(document: &Document, lists: &Field) -> Vec<Located<Vec<Located<GroupResource>>>> {
-    let mut seen = BTreeMap::<GroupResource, Place>::new();
+    let mut seen = BTreeMap::<GroupResource, SourceLocation>::new();
     let mut member = |item: &Field| {
         let member = document.locate(item, item.required().parsed(values::resource)?);
         if let Some(earlier) = seen.get(&member.value) {

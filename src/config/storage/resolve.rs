@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::check;
 use super::clusters::Clusters;
-use super::declared::{Declared, DeclaredOverride};
+use super::declared::{DeclaredOverride, DeclaredStorage};
 use super::sources::{BUILT_IN, override_rule, source};
 use crate::catalog::{Catalog, MediaType, builtin};
 use crate::config::Inputs;
@@ -16,7 +16,7 @@ use crate::routing::{Defaults, Encryption, Override, Rules, Setting, Target};
 const DEFAULT_PREFIX: &str = "/registry";
 const DEFAULT_EVENT_TTL: Duration = Duration::from_secs(3600);
 
-impl Declared {
+impl DeclaredStorage {
     pub fn into_rules(
         mut self,
         inputs: &Inputs,

@@ -33,7 +33,7 @@ fn parse_strictly(text: &str) -> Result<(Value, Vec<String>), ParseError> {
     let mut reader = serde_json::Deserializer::from_str(text);
     reader.disable_recursion_limit();
     let mut duplicates = Vec::new();
-    let value = Node { place: &Place::Root, depth: 0, duplicates: &mut duplicates }.deserialize(&mut reader)?;
+    let value = Node { place: &ValuePath::Root, depth: 0, duplicates: &mut duplicates }.deserialize(&mut reader)?;
     reader.end()?;
     Ok((value, duplicates))
 }
@@ -57,13 +57,13 @@ fn replace_lone_surrogates(text: &str) -> Option<String> {
     mended
 }
 
-enum Place<'a> {
+enum ValuePath<'a> {
     Root,
-    Member(&'a Place<'a>, &'a str),
-    Item(&'a Place<'a>, usize),
+    Member(&'a ValuePath<'a>, &'a str),
+    Item(&'a ValuePath<'a>, usize),
 }
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for ValuePath<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Root => Ok(()),
@@ -75,7 +75,7 @@ impl fmt::Display for Place<'_> {
 }
 
 struct Node<'a> {
-    place: &'a Place<'a>,
+    place: &'a ValuePath<'a>,
     depth: usize,
     duplicates: &'a mut Vec<String>,
 }
@@ -133,7 +133,7 @@ impl<'de> Visitor<'de> for Node<'_> {
         let depth = self.inner_depth()?;
         let mut items = Vec::new();
         loop {
-            let place = Place::Item(self.place, items.len());
+            let place = ValuePath::Item(self.place, items.len());
             match access.next_element_seed(Node { place: &place, depth, duplicates: self.duplicates })? {
                 Some(item) => items.push(item),
                 None => return Ok(Value::Array(items)),
@@ -145,13 +145,13 @@ impl<'de> Visitor<'de> for Node<'_> {
         let depth = self.inner_depth()?;
         let mut members = Map::new();
         while let Some(name) = access.next_key::<String>()? {
-            let place = Place::Member(self.place, &name);
+            let place = ValuePath::Member(self.place, &name);
             let value = access.next_value_seed(Node { place: &place, depth, duplicates: self.duplicates })?;
             match members.entry(name) {
                 Entry::Vacant(slot) => drop(slot.insert(value)),
                 Entry::Occupied(mut slot) => {
                     if self.duplicates.len() < MAX_NOTED_DUPLICATES {
-                        self.duplicates.push(excerpt(&Place::Member(self.place, slot.key()).to_string(), 256));
+                        self.duplicates.push(excerpt(&ValuePath::Member(self.place, slot.key()).to_string(), 256));
                     }
                     slot.insert(value);
                 }

@@ -60,7 +60,7 @@ pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Error>
     })
 }
 
-enum Step<'a> {
+enum YamlPathSegment<'a> {
     Member(Cow<'a, str>),
     Item(usize),
 }
@@ -69,7 +69,7 @@ struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node<'a>>,
     aliased: usize,
-    path: Vec<Step<'a>>,
+    path: Vec<YamlPathSegment<'a>>,
     duplicates: Vec<DuplicateKey>,
 }
 
@@ -134,7 +134,12 @@ impl<'a> Reader<'a> {
         Ok(Node { line, ..node.clone() })
     }
 
-    fn child(&mut self, step: Step<'a>, (event, line): (Event<'a>, usize), depth: usize) -> Result<Node<'a>, Error> {
+    fn child(
+        &mut self,
+        step: YamlPathSegment<'a>,
+        (event, line): (Event<'a>, usize),
+        depth: usize,
+    ) -> Result<Node<'a>, Error> {
         self.path.push(step);
         let node = self.node(event, line, depth);
         self.path.pop();
@@ -146,7 +151,7 @@ impl<'a> Reader<'a> {
         loop {
             match self.event()? {
                 (Event::SequenceEnd { .. }, _) => return Ok(Content::Sequence(Rc::new(items))),
-                start => items.push(self.child(Step::Item(items.len()), start, depth)?),
+                start => items.push(self.child(YamlPathSegment::Item(items.len()), start, depth)?),
             }
         }
     }
@@ -168,7 +173,7 @@ impl<'a> Reader<'a> {
             };
             let key = key.ok_or_else(|| Error::new(line, "a key must be text, a number or a boolean"))?;
             let start = self.event()?;
-            let member = Node { line, ..self.child(Step::Member(key.clone()), start, depth)? };
+            let member = Node { line, ..self.child(YamlPathSegment::Member(key.clone()), start, depth)? };
             if is_merge {
                 merge(&member, &mut written, &mut merged)?;
             } else if let Some(earlier) = written.insert(key.clone(), member) {
@@ -183,11 +188,11 @@ impl<'a> Reader<'a> {
             return;
         }
         let mut path = String::new();
-        for (index, step) in self.path.iter().chain([&Step::Member(key)]).enumerate() {
+        for (index, step) in self.path.iter().chain([&YamlPathSegment::Member(key)]).enumerate() {
             let _ = match step {
-                Step::Member(name) if index == 0 => write!(path, "{name}"),
-                Step::Member(name) => write!(path, ".{name}"),
-                Step::Item(index) => write!(path, "[{index}]"),
+                YamlPathSegment::Member(name) if index == 0 => write!(path, "{name}"),
+                YamlPathSegment::Member(name) => write!(path, ".{name}"),
+                YamlPathSegment::Item(index) => write!(path, "[{index}]"),
             };
         }
         self.duplicates.push(DuplicateKey { path, line, earlier_line });

@@ -21,7 +21,7 @@ const STEPS_PER_CAUSE: usize = 200;
 /// Adds a cause for each rule that `new` breaks. Returns a warning for each that it may break, since `old` did.
 pub fn validate(root: &Schema, new: &Map, old: Option<&Map>, causes: &mut Vec<Cause>) -> Vec<String> {
     let mut walk = Walk { machine: Machine::default(), steps_left: STEPS_PER_OBJECT, causes, warnings: Vec::new() };
-    let place = Place::new(None, Step::Root, root, Subject::Root(new), old.map(Subject::Root));
+    let place = Cursor::new(None, CursorSegment::Root, root, Subject::Root(new), old.map(Subject::Root));
     // The only error is an exhausted budget, which has its cause by now.
     let _ = walk.visit(&place);
     walk.warnings
@@ -57,26 +57,26 @@ impl<'a> Subject<'a> {
     }
 }
 
-enum Step<'a> {
+enum CursorSegment<'a> {
     Root,
     Field(&'a str),
     Key(&'a str),
     Index(usize),
 }
 
-struct Place<'p, 'a> {
-    parent: Option<&'p Place<'p, 'a>>,
-    step: Step<'a>,
+struct Cursor<'p, 'a> {
+    parent: Option<&'p Cursor<'p, 'a>>,
+    step: CursorSegment<'a>,
     schema: &'a Schema,
     new: Subject<'a>,
     old: Option<Subject<'a>>,
     is_unchanged: OnceCell<bool>,
 }
 
-impl<'p, 'a> Place<'p, 'a> {
+impl<'p, 'a> Cursor<'p, 'a> {
     fn new(
         parent: Option<&'p Self>,
-        step: Step<'a>,
+        step: CursorSegment<'a>,
         schema: &'a Schema,
         new: Subject<'a>,
         old: Option<Subject<'a>>,
@@ -88,22 +88,26 @@ impl<'p, 'a> Place<'p, 'a> {
     fn is_ratcheted(&self) -> bool {
         match (self.old, self.parent) {
             // The old object was converted to the new one's version, so its type proves nothing.
-            (_, Some(Place { parent: None, .. })) if matches!(self.step, Step::Field("apiVersion" | "kind")) => false,
+            (_, Some(Cursor { parent: None, .. }))
+                if matches!(self.step, CursorSegment::Field("apiVersion" | "kind")) =>
+            {
+                false
+            }
             (Some(old), _) => *self.is_unchanged.get_or_init(|| is_unchanged(self.schema, self.new, old)),
-            (None, parent) => parent.is_some_and(Place::is_ratcheted),
+            (None, parent) => parent.is_some_and(Cursor::is_ratcheted),
         }
     }
 }
 
-impl Display for Place<'_, '_> {
+impl Display for Cursor<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(parent) = self.parent else { return Ok(()) };
         match self.step {
-            Step::Root => Ok(()),
-            Step::Field(name) if parent.parent.is_none() => f.write_str(name),
-            Step::Field(name) => write!(f, "{parent}.{name}"),
-            Step::Key(key) => write!(f, "{parent}[{key}]"),
-            Step::Index(index) => write!(f, "{parent}[{index}]"),
+            CursorSegment::Root => Ok(()),
+            CursorSegment::Field(name) if parent.parent.is_none() => f.write_str(name),
+            CursorSegment::Field(name) => write!(f, "{parent}.{name}"),
+            CursorSegment::Key(key) => write!(f, "{parent}[{key}]"),
+            CursorSegment::Index(index) => write!(f, "{parent}[{index}]"),
         }
     }
 }
@@ -152,7 +156,7 @@ struct Walk<'c, 'a> {
 }
 
 impl<'a> Walk<'_, 'a> {
-    fn visit(&mut self, place: &Place<'_, 'a>) -> Result<()> {
+    fn visit(&mut self, place: &Cursor<'_, 'a>) -> Result<()> {
         let schema = place.schema;
         if place.new.is_null() {
             return Ok(());
@@ -162,11 +166,15 @@ impl<'a> Walk<'_, 'a> {
             return Ok(());
         }
         let child = |step, schema, new, old: Option<&'a Value>| {
-            Place::new(Some(place), step, schema, Subject::Inner(new), old.map(Subject::Inner))
+            Cursor::new(Some(place), step, schema, Subject::Inner(new), old.map(Subject::Inner))
         };
         for (name, value) in place.new.members().into_iter().flatten() {
             if let Some(member) = schema.member(name).filter(|member| member.rules.apply()) {
-                let step = if schema.properties.contains_key(name) { Step::Field(name) } else { Step::Key(name) };
+                let step = if schema.properties.contains_key(name) {
+                    CursorSegment::Field(name)
+                } else {
+                    CursorSegment::Key(name)
+                };
                 self.visit(&child(step, member, value, place.old.and_then(|old| old.members()?.get(name))))?;
             }
         }
@@ -177,13 +185,13 @@ impl<'a> Walk<'_, 'a> {
             };
             for (index, item) in items.iter().enumerate() {
                 let old = former.as_ref().and_then(|former| former.find(item));
-                self.visit(&child(Step::Index(index), item_schema, item, old))?;
+                self.visit(&child(CursorSegment::Index(index), item_schema, item, old))?;
             }
         }
         Ok(())
     }
 
-    fn enforce(&mut self, rule: &'a Rule, place: &Place<'_, 'a>) -> Result<()> {
+    fn enforce(&mut self, rule: &'a Rule, place: &Cursor<'_, 'a>) -> Result<()> {
         let old = place.old.filter(|old| rule.is_transition && !old.is_null());
         if rule.is_transition && old.is_none() && !rule.old_self_is_optional {
             return Ok(());
@@ -213,7 +221,13 @@ impl<'a> Walk<'_, 'a> {
         if outcome == Err(Error::Exhausted) { Err(Error::Exhausted) } else { Ok(()) }
     }
 
-    fn run(&mut self, program: &'a Expr, at: &Place<'_, 'a>, old: Option<Subject<'a>>, wraps: bool) -> Result<Val<'a>> {
+    fn run(
+        &mut self,
+        program: &'a Expr,
+        at: &Cursor<'_, 'a>,
+        old: Option<Subject<'a>>,
+        wraps: bool,
+    ) -> Result<Val<'a>> {
         let allowance = self.steps_left.min(STEPS_PER_RULE);
         self.machine.budget = Budget::new(allowance);
         self.machine.budget.spend(1)?;
@@ -225,7 +239,7 @@ impl<'a> Walk<'_, 'a> {
     }
 
     /// A `messageExpression` that fails, or gives no single line, yields to the plain message.
-    fn message(&mut self, rule: &'a Rule, place: &Place<'_, 'a>) -> Result<String> {
+    fn message(&mut self, rule: &'a Rule, place: &Cursor<'_, 'a>) -> Result<String> {
         // kube-apiserver gives it a plain oldSelf, even under `optionalOldSelf`, and only beside a transition rule.
         let old = place.old.filter(|_| place.schema.rules.own.iter().any(|rule| rule.is_transition));
         let is_line = |text: &str| (1..=MAX_MESSAGE_BYTES).contains(&text.len()) && !text.contains('\n');
@@ -237,7 +251,7 @@ impl<'a> Walk<'_, 'a> {
     }
 }
 
-fn broken(rule: &Rule, place: &Place, message: &str) -> Cause {
+fn broken(rule: &Rule, place: &Cursor, message: &str) -> Cause {
     let field = match &rule.field_path {
         Some(path) if place.parent.is_none() => path.clone(),
         Some(path) => format!("{place}.{path}"),

@@ -2,7 +2,7 @@
 
 /// What a node's ancestors mean for it.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Place {
+pub(super) struct Ancestry {
     pub(super) depth: usize,
     /// Below `allOf`, `anyOf`, `oneOf` or `not`.
     pub(super) in_branch: bool,
@@ -17,7 +17,7 @@ pub(super) struct Place {
     pub(super) forbids_defaults: bool,
 }
 
-impl Place {
+impl Ancestry {
     pub(super) fn below(self) -> Self {
         Self { depth: self.depth + 1, may_list_types: false, ..self }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::SchemaErrors;
-use super::ancestry::Place;
+use super::ancestry::Ancestry;
 use crate::object::json::{Map, Value};
 use crate::object::meta;
 use crate::schema::model::Contents;
@@ -14,8 +14,8 @@ use crate::schema::{Part, Schema, cel};
 
 impl SchemaErrors {
     /// Hands the node back. Like kube-apiserver, it does not look below `additionalProperties`.
-    pub(super) fn check_defaults(&mut self, node: Schema, place: Place, path: &Path) -> Schema {
-        if place.in_map || !node.contents.defaults {
+    pub(super) fn check_defaults(&mut self, node: Schema, ancestry: Ancestry, path: &Path) -> Schema {
+        if ancestry.in_map || !node.contents.defaults {
             return node;
         }
         if node.is_resource {
@@ -31,7 +31,7 @@ impl SchemaErrors {
         let object = Map::from_iter([("default".to_owned(), default)]);
 
         let pruned = Pruner::run(&holder, &mut object.clone()).pruned;
-        if !place.in_resource_member {
+        if !ancestry.in_resource_member {
             pruned.unknown.iter().for_each(|field| self.fault_at(path, field, "is not a field of the schema"));
         }
         pruned.malformed.into_iter().for_each(|why| self.fault_at(path, "default", why));

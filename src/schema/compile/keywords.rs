@@ -1,7 +1,7 @@
 //! Reads the keywords of one node, each on its own.
 
 use super::SchemaErrors;
-use super::ancestry::Place;
+use super::ancestry::Ancestry;
 use crate::object::json::Value;
 use crate::schema::constraints::{Choices, Numbers, Sizes};
 use crate::schema::model::{Constraints, Junctors};
@@ -96,7 +96,14 @@ fn junctors(schema: &mut Schema) -> &mut Junctors {
 }
 
 impl SchemaErrors {
-    pub(super) fn keyword(&mut self, schema: &mut Schema, keyword: &str, value: &Value, place: Place, node: &Path) {
+    pub(super) fn keyword(
+        &mut self,
+        schema: &mut Schema,
+        keyword: &str,
+        value: &Value,
+        ancestry: Ancestry,
+        node: &Path,
+    ) {
         let at = &Path::Member(node, keyword);
         match keyword {
             "description" | "title" => drop(self.text(value, at)),
@@ -105,7 +112,7 @@ impl SchemaErrors {
             "x-kubernetes-list-type" | "x-kubernetes-list-map-keys" => {}
             "type" => schema.kind = self.choice(value, &TYPES.map(Type::name), at).map(|index| TYPES[index]),
             "nullable" => schema.nullable = self.flag(value, at),
-            "default" if place.forbids_defaults => {
+            "default" if ancestry.forbids_defaults => {
                 self.fault(at, "is not allowed in this part of a resource's metadata")
             }
             "default" => schema.default = Some(value.clone()),
@@ -139,15 +146,16 @@ impl SchemaErrors {
             "uniqueItems" if self.flag(value, at) => {
                 self.fault(at, "cannot be true: use `x-kubernetes-list-type: set`")
             }
-            "anyOf" if is_int_or_string(value) && (place.may_list_types || !place.in_branch) => {
+            "anyOf" if is_int_or_string(value) && (ancestry.may_list_types || !ancestry.in_branch) => {
                 let of = |kind| Schema { kind: Some(kind), ..Schema::default() };
                 junctors(schema).any_of = vec![of(Type::Integer), of(Type::String)];
             }
-            "anyOf" => junctors(schema).any_of = self.branches(value, place, false, at),
-            "oneOf" => junctors(schema).one_of = self.branches(value, place, false, at),
-            "allOf" => junctors(schema).all_of = self.branches(value, place, !place.in_branch, at),
+            "anyOf" => junctors(schema).any_of = self.branches(value, ancestry, false, at),
+            "oneOf" => junctors(schema).one_of = self.branches(value, ancestry, false, at),
+            "allOf" => junctors(schema).all_of = self.branches(value, ancestry, !ancestry.in_branch, at),
             "not" => {
-                junctors(schema).not = Some(Box::new(self.node(value, Place { in_branch: true, ..place.below() }, at)))
+                junctors(schema).not =
+                    Some(Box::new(self.node(value, Ancestry { in_branch: true, ..ancestry.below() }, at)))
             }
             "x-kubernetes-preserve-unknown-fields" if *value == true => schema.preserves_unknown = true,
             "x-kubernetes-preserve-unknown-fields" => self.fault(at, "must be true, or be left out"),
@@ -174,11 +182,12 @@ impl SchemaErrors {
         }
     }
 
-    fn branches(&mut self, list: &Value, place: Place, first_may_list_types: bool, path: &Path) -> Vec<Schema> {
+    fn branches(&mut self, list: &Value, ancestry: Ancestry, first_may_list_types: bool, path: &Path) -> Vec<Schema> {
         let sources = self.typed(list, Value::as_array, "a list", path).map_or(&[][..], Vec::as_slice);
         let compile = |(index, source)| {
-            let place = Place { in_branch: true, may_list_types: first_may_list_types && index == 0, ..place.below() };
-            self.node(source, place, &Path::Index(path, index))
+            let ancestry =
+                Ancestry { in_branch: true, may_list_types: first_may_list_types && index == 0, ..ancestry.below() };
+            self.node(source, ancestry, &Path::Index(path, index))
         };
         sources.iter().enumerate().map(compile).collect()
     }

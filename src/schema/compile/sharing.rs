@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Weak};
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 
-use super::ancestry::Place;
+use super::ancestry::Ancestry;
 use crate::object::json::Value;
 use crate::schema::Schema;
 
@@ -27,9 +27,9 @@ pub struct Identity([u8; 16]);
 
 impl Identity {
     /// Children count by address: they are shared already, and a node that is in use keeps them where they are.
-    pub(super) fn of(node: &Schema, source: &Value, place: Place) -> Option<Self> {
+    pub(super) fn of(node: &Schema, source: &Value, ancestry: Ancestry) -> Option<Self> {
         let mut bytes = Vec::with_capacity(256);
-        bytes.extend([place.is_uncorrelated, place.in_map, place.in_resource_member].map(u8::from));
+        bytes.extend([ancestry.is_uncorrelated, ancestry.in_map, ancestry.in_resource_member].map(u8::from));
         for (keyword, value) in source.as_object()? {
             if !matches!(keyword.as_str(), "description" | "title" | "example" | "properties" | "items") {
                 serde_json::to_writer(&mut bytes, &(keyword, value)).ok()?;

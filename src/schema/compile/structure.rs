@@ -1,7 +1,7 @@
 //! The rules that make a schema structural, which tie its keywords to each other.
 
 use super::SchemaErrors;
-use super::ancestry::Place;
+use super::ancestry::Ancestry;
 use crate::object::json::Value;
 use crate::schema::path::Path;
 use crate::schema::{Additional, ListType, Schema, Type};
@@ -40,7 +40,7 @@ impl SchemaErrors {
         node: &Schema,
         source: &Value,
         is_embedded: bool,
-        place: Place,
+        ancestry: Ancestry,
         path: &Path,
     ) {
         let mut refuse = |is_wrong: bool, keyword, why| {
@@ -51,7 +51,7 @@ impl SchemaErrors {
         let is = |kind| node.kind == Some(kind);
         let is_open = node.preserves_unknown;
         let is_untyped = node.kind.is_none();
-        if is_embedded || place.depth == 0 && !(is_untyped && is_open) {
+        if is_embedded || ancestry.depth == 0 && !(is_untyped && is_open) {
             refuse(!is(Type::Object), "type", "must be object at the root and in an embedded resource");
         } else {
             refuse(is_untyped && !node.int_or_string && !is_open, "type", "is required");
@@ -74,7 +74,7 @@ impl SchemaErrors {
         if is_embedded {
             let why = "is required in an embedded resource that does not preserve unknown fields";
             refuse(node.properties.is_empty() && !is_open, "properties", why);
-            refuse(place.in_resource_member, "x-kubernetes-embedded-resource", "is not allowed inside metadata");
+            refuse(ancestry.in_resource_member, "x-kubernetes-embedded-resource", "is not allowed inside metadata");
         }
         if node.is_resource {
             let is_not = |name, kind| node.properties.get(name).is_some_and(|member| member.kind != Some(kind));

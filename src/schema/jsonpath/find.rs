@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::segment::Step;
+use super::segment::JsonPathSegment;
 use crate::object::json::scan;
 
 /// How many times over a search may read its text.
@@ -24,10 +24,10 @@ struct Search {
     allowance: usize,
 }
 
-pub fn first<'a>(mut steps: &'a [Step], mut value: &'a str) -> Option<&'a str> {
+pub fn first<'a>(mut steps: &'a [JsonPathSegment], mut value: &'a str) -> Option<&'a str> {
     let mut search = Search { allowance: value.len().saturating_mul(MAX_PASSES).saturating_add(BASE_ALLOWANCE) };
     // Most paths are only names, and need no list of values.
-    while let [Step::Member(name), rest @ ..] = steps {
+    while let [JsonPathSegment::Member(name), rest @ ..] = steps {
         search.spend(value.len()).ok()?;
         (value, steps) = (scan::at(value, &[name])?, rest);
     }
@@ -40,15 +40,15 @@ impl Search {
         Ok(())
     }
 
-    fn follow<'a>(&mut self, steps: &'a [Step], start: &[&'a str]) -> Found<'a> {
+    fn follow<'a>(&mut self, steps: &'a [JsonPathSegment], start: &[&'a str]) -> Found<'a> {
         self.spend(start.len() * OVERHEAD)?;
         steps.iter().try_fold(start.to_vec(), |values, step| self.take(step, &values))
     }
 
-    fn take<'a>(&mut self, step: &'a Step, values: &[&'a str]) -> Found<'a> {
+    fn take<'a>(&mut self, step: &'a JsonPathSegment, values: &[&'a str]) -> Found<'a> {
         self.spend(0)?;
         let mut found = Vec::new();
-        if let Step::Union(branches) = step {
+        if let JsonPathSegment::Union(branches) = step {
             for branch in branches {
                 found.extend(self.follow(branch, values)?);
             }
@@ -58,15 +58,15 @@ impl Search {
             self.spend(value.len())?;
             let before = found.len();
             match step {
-                Step::Member(name) => found.extend(scan::at(value, &[name])),
-                Step::Children => found.extend(children(value)),
-                Step::Descendants => self.descend(value, &mut found)?,
-                Step::Index(_) | Step::Slice { .. } if value == "null" => {}
-                Step::Index(index) => {
+                JsonPathSegment::Member(name) => found.extend(scan::at(value, &[name])),
+                JsonPathSegment::Children => found.extend(children(value)),
+                JsonPathSegment::Descendants => self.descend(value, &mut found)?,
+                JsonPathSegment::Index(_) | JsonPathSegment::Slice { .. } if value == "null" => {}
+                JsonPathSegment::Index(index) => {
                     let items = items(value)?;
                     found.push(*items.get(position(*index, items.len())?).ok_or(Failure::Misfit)?);
                 }
-                Step::Slice { start, end, stride } => {
+                JsonPathSegment::Slice { start, end, stride } => {
                     let items = items(value)?;
                     let end = end.map_or(Ok(items.len()), |end| position(end, items.len()))?;
                     let range = position(*start, items.len())?..end;
@@ -77,7 +77,7 @@ impl Search {
                     let stride = usize::try_from(*stride).ok().filter(|&stride| stride > 0).ok_or(Failure::Misfit)?;
                     found.extend(items.get(range).ok_or(Failure::Misfit)?.iter().step_by(stride));
                 }
-                Step::Exists(path) => {
+                JsonPathSegment::Exists(path) => {
                     for item in items(value)? {
                         match self.follow(path, &[item]) {
                             Err(Failure::TooCostly) => return Err(Failure::TooCostly),
@@ -87,7 +87,7 @@ impl Search {
                         }
                     }
                 }
-                Step::Compare { left, operator, right } => {
+                JsonPathSegment::Compare { left, operator, right } => {
                     for item in items(value)? {
                         if let Some(left) = self.operand(left, item)?
                             && let Some(right) = self.operand(right, item)?
@@ -97,11 +97,11 @@ impl Search {
                         }
                     }
                 }
-                Step::Literal(text) => {
+                JsonPathSegment::Literal(text) => {
                     self.spend(text.len())?;
                     found.push(text);
                 }
-                Step::Word | Step::Union(_) => return Err(Failure::Misfit),
+                JsonPathSegment::Word | JsonPathSegment::Union(_) => return Err(Failure::Misfit),
             }
             self.spend((found.len() - before) * OVERHEAD)?;
         }
@@ -123,7 +123,7 @@ impl Search {
         Ok(())
     }
 
-    fn operand<'a>(&mut self, path: &'a [Step], item: &'a str) -> Result<Option<&'a str>, Failure> {
+    fn operand<'a>(&mut self, path: &'a [JsonPathSegment], item: &'a str) -> Result<Option<&'a str>, Failure> {
         match self.follow(path, &[item])?[..] {
             [] => Ok(None),
             [value] => Ok(Some(value)),

@@ -6,12 +6,12 @@ mod segment;
 #[cfg(test)]
 mod tests;
 
-use segment::Step;
+use segment::JsonPathSegment;
 
 /// An expression without the braces of a template: `.status.conditions[?(@.type=="Ready")].status`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JsonPath {
-    steps: Vec<Step>,
+    steps: Vec<JsonPathSegment>,
 }
 
 impl JsonPath {

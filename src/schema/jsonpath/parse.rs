@@ -1,12 +1,12 @@
 //! An expression to its steps. It takes what Kubernetes takes, oddities included.
 
-use super::segment::Step;
+use super::segment::JsonPathSegment;
 use crate::object::json;
 
 const MAX_NESTING: usize = 8;
 const OPERATOR_SIGNS: [char; 4] = ['!', '<', '>', '='];
 
-pub fn steps(mut rest: &str, nesting: usize) -> Result<Vec<Step>, String> {
+pub fn steps(mut rest: &str, nesting: usize) -> Result<Vec<JsonPathSegment>, String> {
     if nesting > MAX_NESTING {
         return Err(format!("brackets are nested more than {MAX_NESTING} deep"));
     }
@@ -17,10 +17,10 @@ pub fn steps(mut rest: &str, nesting: usize) -> Result<Vec<Step>, String> {
         rest = match first {
             ' ' | '@' | '$' => tail,
             '.' if tail.starts_with('.') => {
-                if steps.last() == Some(&Step::Descendants) {
+                if steps.last() == Some(&JsonPathSegment::Descendants) {
                     return Err("`..` cannot follow `..`".into());
                 }
-                steps.push(Step::Descendants);
+                steps.push(JsonPathSegment::Descendants);
                 if tail[1..].starts_with(starts_word) { member(&tail[1..], &mut steps)? } else { &tail[1..] }
             }
             '.' => member(tail, &mut steps)?,
@@ -38,7 +38,11 @@ pub fn steps(mut rest: &str, nesting: usize) -> Result<Vec<Step>, String> {
             }
             _ if starts_word(first) => {
                 let (word, after) = rest.split_at(rest.find(ends_word).unwrap_or(rest.len()));
-                steps.push(if matches!(word, "true" | "false") { Step::Literal(word.into()) } else { Step::Word });
+                steps.push(if matches!(word, "true" | "false") {
+                    JsonPathSegment::Literal(word.into())
+                } else {
+                    JsonPathSegment::Word
+                });
                 after
             }
             _ => return Err(format!("{first:?} is out of place")),
@@ -55,7 +59,7 @@ fn ends_word(c: char) -> bool {
     " \t\r\n.,[]$@{}".contains(c)
 }
 
-fn member<'a>(text: &'a str, steps: &mut Vec<Step>) -> Result<&'a str, String> {
+fn member<'a>(text: &'a str, steps: &mut Vec<JsonPathSegment>) -> Result<&'a str, String> {
     let mut escaped = false;
     let end = text.find(|c| {
         let ends = !escaped && ends_word(c);
@@ -66,20 +70,20 @@ fn member<'a>(text: &'a str, steps: &mut Vec<Step>) -> Result<&'a str, String> {
         return Err("nothing follows a backslash".into());
     }
     let (name, after) = text.split_at(end.unwrap_or(text.len()));
-    steps.push(if name == "*" { Step::Children } else { Step::Member(name.replace('\\', "")) });
+    steps.push(if name == "*" { JsonPathSegment::Children } else { JsonPathSegment::Member(name.replace('\\', "")) });
     Ok(after)
 }
 
-fn number(text: &str) -> Result<Step, String> {
+fn number(text: &str) -> Result<JsonPathSegment, String> {
     let integer = text.parse::<i64>().map(|integer| integer.to_string());
     let written = integer.or_else(|_| text.parse::<f64>().map(|real| format!("{real:?}")));
-    written.map(Step::Literal).map_err(|_| format!("{text:?} is not a number"))
+    written.map(JsonPathSegment::Literal).map_err(|_| format!("{text:?} is not a number"))
 }
 
-fn subscript(inside: &str, into: &mut Vec<Step>, nesting: usize) -> Result<(), String> {
+fn subscript(inside: &str, into: &mut Vec<JsonPathSegment>, nesting: usize) -> Result<(), String> {
     if inside.contains(',') {
         let branches = inside.split(',').map(|branch| steps(&format!("[{}]", branch.trim_matches(' ')), nesting + 1));
-        into.push(Step::Union(branches.collect::<Result<_, _>>()?));
+        into.push(JsonPathSegment::Union(branches.collect::<Result<_, _>>()?));
         return Ok(());
     }
     let key = inside.strip_prefix('\'').and_then(|key| key.strip_suffix('\''));
@@ -96,24 +100,24 @@ fn subscript(inside: &str, into: &mut Vec<Step>, nesting: usize) -> Result<(), S
     };
     let bounds: Vec<_> = (if inside == "*" { ":" } else { inside }).split(':').map(bound).collect::<Result<_, _>>()?;
     into.push(match bounds[..] {
-        [index] => Step::Index(index.unwrap_or(0)),
-        [start, end] => Step::Slice { start: start.unwrap_or(0), end, stride: 1 },
-        [start, end, stride] => Step::Slice { start: start.unwrap_or(0), end, stride: stride.unwrap_or(1) },
+        [index] => JsonPathSegment::Index(index.unwrap_or(0)),
+        [start, end] => JsonPathSegment::Slice { start: start.unwrap_or(0), end, stride: 1 },
+        [start, end, stride] => JsonPathSegment::Slice { start: start.unwrap_or(0), end, stride: stride.unwrap_or(1) },
         _ => return Err(malformed()),
     });
     Ok(())
 }
 
-fn filter<'a>(text: &'a str, into: &mut Vec<Step>, nesting: usize) -> Result<&'a str, String> {
+fn filter<'a>(text: &'a str, into: &mut Vec<JsonPathSegment>, nesting: usize) -> Result<&'a str, String> {
     let (inside, after) = text.split_at(filter_end(text).ok_or("a filter is not closed")?);
     let after = after.strip_prefix(")]").ok_or("a filter must end in `)]`")?;
     let (left, comparison) = inside.split_at(inside.find(OPERATOR_SIGNS).unwrap_or(inside.len()));
     let right = comparison.trim_start_matches(OPERATOR_SIGNS);
     into.push(if left.is_empty() || right.is_empty() {
-        Step::Exists(steps(inside, nesting + 1)?)
+        JsonPathSegment::Exists(steps(inside, nesting + 1)?)
     } else {
         let operator = comparison[..comparison.len() - right.len()].to_owned();
-        Step::Compare { left: steps(left, nesting + 1)?, operator, right: steps(right, nesting + 1)? }
+        JsonPathSegment::Compare { left: steps(left, nesting + 1)?, operator, right: steps(right, nesting + 1)? }
     });
     Ok(after)
 }
@@ -132,10 +136,10 @@ fn closing_quote(text: &str, quote: char) -> Option<usize> {
     text.match_indices(quote).map(|(at, _)| at).find(|&at| !text[..at].ends_with('\\'))
 }
 
-fn quoted<'a>(text: &'a str, quote: char, steps: &mut Vec<Step>) -> Result<&'a str, String> {
+fn quoted<'a>(text: &'a str, quote: char, steps: &mut Vec<JsonPathSegment>) -> Result<&'a str, String> {
     let end = closing_quote(text, quote).ok_or("a quote is not closed")?;
     let plain = unescape(&text[..end], quote).ok_or_else(|| format!("{:?} has a malformed escape", &text[..end]))?;
-    steps.push(Step::Literal(json::to_string(&plain.into())));
+    steps.push(JsonPathSegment::Literal(json::to_string(&plain.into())));
     Ok(&text[end + 1..])
 }
 

@@ -2,7 +2,7 @@
 
 /// Maps the values found so far to the next ones.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Step {
+pub(super) enum JsonPathSegment {
     Member(String),
     /// `.*`
     Children,
@@ -14,12 +14,12 @@ pub(super) enum Step {
         end: Option<i64>,
         stride: i64,
     },
-    Union(Vec<Vec<Step>>),
-    Exists(Vec<Step>),
+    Union(Vec<Vec<JsonPathSegment>>),
+    Exists(Vec<JsonPathSegment>),
     Compare {
-        left: Vec<Step>,
+        left: Vec<JsonPathSegment>,
         operator: String,
-        right: Vec<Step>,
+        right: Vec<JsonPathSegment>,
     },
     /// As JSON text.
     Literal(String),
