@@ -5,7 +5,7 @@ use etcd_client::{AlarmAction, AlarmOptions, AlarmType};
 use crate::placement::scene::*;
 use crate::support::*;
 
-async fn raise_alarm(etcd: &Direct) {
+pub async fn raise_alarm(etcd: &Direct) {
     let mut options = AlarmOptions::new();
     options.with_member(etcd.client().status().await.unwrap().header().unwrap().member_id());
     etcd.client().alarm(AlarmAction::Activate, AlarmType::Nospace, Some(options)).await.unwrap();

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -145,7 +145,11 @@ impl Etcd {
     /// Kills a member and deletes its data.
     pub fn wipe(&mut self, index: usize) {
         self.kill(index);
-        fs::remove_dir_all(self.directory.path().join(format!("m{index}"))).expect("the member has data");
+        fs::remove_dir_all(self.data_dir(index)).expect("the member has data");
+    }
+
+    pub fn data_dir(&self, index: usize) -> PathBuf {
+        self.directory.path().join(format!("m{index}"))
     }
 
     /// Hangs a member: its sockets stay open and nothing answers.

@@ -9,6 +9,7 @@ pub mod programs;
 pub mod proxy;
 mod refusal;
 mod server;
+mod snapshot;
 mod watch;
 
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ pub use kinds::{GADGETS, Kind, LEGACY_WIDGETS, WIDGETS, ZONES};
 pub use refusal::{Refusal, Refused};
 pub use serde_json::{Value, json};
 pub use server::{Finished, Server, Setup};
+pub use snapshot::EtcdSnapshot;
 pub use stowage::api;
 pub use tonic::Code;
 pub use watch::{Change, Watcher};

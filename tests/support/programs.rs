@@ -37,6 +37,11 @@ pub fn kubeadm() -> Option<PathBuf> {
     optional("STOWAGE_TEST_KUBEADM", "kubeadm")
 }
 
+/// The `stowage` of the last release.
+pub fn released() -> Option<PathBuf> {
+    optional("STOWAGE_TEST_RELEASED", "the last release")
+}
+
 /// Not every machine can get these. Without one the caller returns early, which fails in CI.
 fn optional(variable: &str, name: &str) -> Option<PathBuf> {
     let found = env::var_os(variable).map(PathBuf::from);

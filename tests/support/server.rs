@@ -16,6 +16,7 @@ use super::{Kind, Objects, PATIENCE, kinds};
 
 /// Configuration files and a data directory, from which to start a server or run a command.
 pub struct Setup {
+    program: OsString,
     directory: TempDir,
     arguments: Vec<OsString>,
     variables: Vec<(String, String)>,
@@ -23,7 +24,8 @@ pub struct Setup {
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { directory: TempDir::new().unwrap(), arguments: Vec::new(), variables: Vec::new() }
+        let program = std::env::var_os("STOWAGE_TEST_SERVER").unwrap_or_else(|| env!("CARGO_BIN_EXE_stowage").into());
+        Self { program, directory: TempDir::new().unwrap(), arguments: Vec::new(), variables: Vec::new() }
     }
 }
 
@@ -50,6 +52,11 @@ impl Setup {
     pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
         self.arguments.push(argument.as_ref().to_owned());
         self
+    }
+
+    /// Runs another build of `stowage`.
+    pub fn program(self, path: &Path) -> Self {
+        Self { program: path.into(), ..self }
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
@@ -81,8 +88,7 @@ impl Setup {
     }
 
     fn command(&self, words: &[&str]) -> Command {
-        let program = std::env::var_os("STOWAGE_TEST_SERVER").unwrap_or_else(|| env!("CARGO_BIN_EXE_stowage").into());
-        let mut command = Command::new(program);
+        let mut command = Command::new(&self.program);
         command.current_dir(self.directory.path()).env_remove("RUST_LOG").args(words).args(&self.arguments);
         // Or a developer's own collector would get the tests' traces.
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_")) {

@@ -19,9 +19,7 @@ async fn watchers_relist_when_etcd_has_passed_its_old_revision() {
 }
 
 async fn restore_under_servers(later_writes: usize) {
-    let directory = tempfile::tempdir().unwrap();
-    let (data, snapshot) = (directory.path().join("data"), directory.path().join("snapshot"));
-    let mut etcd = Etcd::builder().flag(format!("--data-dir={}", data.display())).start();
+    let mut etcd = Etcd::start();
     let configuration = storage_configuration(&[etcd_cluster("main", &etcd)], "");
     let servers = ["--watch-cache=true", "--watch-cache=false"]
         .map(|flag| Setup::default().config(&configuration).test_kinds().arg(flag).start());
@@ -31,12 +29,7 @@ async fn restore_under_servers(later_writes: usize) {
         client.put("elsewhere", "", None).await.unwrap();
     }
     let kept = widgets.add("kept", json!({"size": 1})).await;
-    let peer = client.member_list().await.unwrap().members()[0].peer_urls()[0].clone();
-    let (mut parts, mut bytes) = (client.snapshot().await.unwrap(), Vec::new());
-    while let Some(part) = parts.message().await.unwrap() {
-        bytes.extend(part.blob());
-    }
-    std::fs::write(&snapshot, bytes).unwrap();
+    let snapshot = EtcdSnapshot::take(&etcd).await;
 
     widgets.patch("kept", json!({"spec": {"size": 2}})).await.unwrap();
     let lost = widgets.add("lost", json!({})).await;
@@ -49,13 +42,7 @@ async fn restore_under_servers(later_writes: usize) {
 
     // The servers see nothing until the cluster is back, under its old ID.
     servers.iter().for_each(|server| server.signal("STOP"));
-    etcd.kill(0);
-    std::fs::remove_dir_all(&data).unwrap();
-    let mut restore = Command::new(programs::etcdutl());
-    restore.args(["snapshot", "restore", "--name=m0"]).arg(&snapshot).arg("--data-dir").arg(&data);
-    restore.args([format!("--initial-cluster=m0={peer}"), format!("--initial-advertise-peer-urls={peer}")]);
-    Finished::run(&mut restore).success();
-    etcd.restart(0);
+    snapshot.restore(&mut etcd);
     let mut client = etcd_client::Client::connect(etcd.urls(), None).await.unwrap();
     for _ in 0..later_writes {
         client.put("elsewhere", "", None).await.unwrap();

@@ -40,7 +40,7 @@ fn http_at(socket: &std::path::Path, path: &str) -> (u16, String) {
     (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
 }
 
-async fn await_line(server: &Server, path: &str, line: &str) {
+pub async fn await_line(server: &Server, path: &str, line: &str) {
     eventually(line, async || http(server, path).1.lines().any(|it| it == line).then_some(())).await;
 }
 
