@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Rewrites the figures and the chart of docs/performance.md from benches/results, and prints what misses its target."""
+"""Rewrites the figures and the chart of docs/internals/performance.md from benches/results, and prints each miss."""
 
 import json
 import math
@@ -13,7 +13,8 @@ from xml.sax.saxutils import escape
 Json = dict[str, Any]
 
 ROOT = Path(__file__).resolve().parents[1]
-RESULTS, PAGE, CHART = ROOT / "benches/results", ROOT / "docs/performance.md", ROOT / "docs/performance.svg"
+RESULTS, PAGE = ROOT / "benches/results", ROOT / "docs/internals/performance.md"
+CHART = PAGE.with_suffix(".svg")
 PEER, OURS = "kube-apiserver", "stowage"
 MIB = 2**20
 # The most that a create may take, in bare etcd transactions.

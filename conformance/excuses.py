@@ -1,4 +1,4 @@
-"""The differences that a generated case may show. docs/differences.md explains each."""
+"""The differences that a generated case may show. docs/reference/differences.md explains each."""
 
 import re
 import time

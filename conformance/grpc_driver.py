@@ -1,4 +1,4 @@
-"""Puts requests to stowage over gRPC, and holds every error to the table in docs/api.md."""
+"""Puts requests to stowage over gRPC, and holds every error to the table in docs/reference/api.md."""
 
 import itertools
 from collections.abc import Iterator

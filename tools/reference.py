@@ -20,9 +20,9 @@ FIRST_FILES = ["storage.proto", "catalog.proto", "admin.proto"]
 INTRODUCTION = f"""\
 <!-- Written by scripts/generate. Edit the comments in proto/ instead. -->
 
-# API reference
+# RPCs
 
-Package `{PACKAGE}`, from [`proto/`](../proto/stowage/v1). [The API](api.md) has the errors and the general rules.
+Package `{PACKAGE}`, from [`proto/`](../../proto/stowage/v1). [The API](api.md) has the errors and the general rules.
 """
 IDEMPOTENCY = {MethodOptions.NO_SIDE_EFFECTS: "No side effects.", MethodOptions.IDEMPOTENT: "Idempotent."}
 

@@ -1,4 +1,5 @@
-//! Measurements that take minutes, and so are not among the tests. `scripts/faults` runs them: see docs/faults.md.
+//! Measurements that take minutes, and so are not among the tests. `scripts/faults` runs them.
+//! See docs/internals/testing.md.
 #![cfg(test)]
 
 #[path = "../../tests/support/mod.rs"]

@@ -125,7 +125,7 @@ class Life:
             return request | {"replace": scale}
         if roll < 0.7:
             return request | {"merge_patch": {"spec": scale["spec"]}}
-        # No apply: kube-apiserver cannot apply a Scale to a custom resource. See docs/differences.md.
+        # No apply: kube-apiserver cannot apply a Scale to a custom resource. See docs/reference/differences.md.
         return request | {"json_patch": [{"op": "add", "path": "/spec/replicas", "value": replicas}]}
 
     def _delete(self) -> Object:

@@ -1,4 +1,5 @@
-# Replaces the data of the chart's embedded cluster with a backup. Stop the server first. See docs/deploy.md.
+# Replaces the data of the chart's embedded cluster with a backup. Stop the server first.
+# See docs/how-to/recover-a-cluster.md.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -1,4 +1,4 @@
-# stowage on two etcd clusters, for development: nothing here authenticates. See docs/deploy.md.
+# stowage on two etcd clusters, for development: nothing here authenticates. See docs/how-to/deploy.md.
 name: stowage
 
 x-etcd: &etcd

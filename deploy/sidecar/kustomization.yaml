@@ -1,4 +1,4 @@
-# Adds stowage to each Deployment and StatefulSet with the label stowage.dev/sidecar: "true". See docs/deploy.md.
+# Adds stowage to each Deployment and StatefulSet with the label stowage.dev/sidecar: "true". See docs/how-to/deploy.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

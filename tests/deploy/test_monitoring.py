@@ -72,5 +72,5 @@ def test_each_metric_and_label_in_a_query_is_exported(exported: dict[str, set[st
 
 
 def test_the_guide_lists_each_alert() -> None:
-    listed = re.findall(r"`(Stowage\w+)`", (ROOT / "docs/deploy.md").read_text())
+    listed = re.findall(r"`(Stowage\w+)`", (ROOT / "docs/reference/metrics.md").read_text())
     assert set(listed) == {rule["alert"] for rule in RULES}

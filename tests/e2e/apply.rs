@@ -1,4 +1,5 @@
-//! Managed fields and server-side apply, where the conformance cases do not reach. See docs/field-management.md.
+//! Managed fields and server-side apply, where the conformance cases do not reach.
+//! See docs/reference/field-management.md.
 
 use api::guaranteed_update_request::Change;
 use tonic::Status;

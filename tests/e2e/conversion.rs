@@ -1,4 +1,4 @@
-//! Conversion documents: fields that move between versions and groups. See docs/conversion.md.
+//! Conversion documents: fields that move between versions and groups. See docs/reference/conversion.md.
 
 use api::EventType::{Added, Deleted};
 use api::guaranteed_update_request::Change;

@@ -1,4 +1,4 @@
-//! Generated CRDs and operations, put to a real kube-apiserver and to stowage. See docs/testing.md.
+//! Generated CRDs and operations, put to a real kube-apiserver and to stowage. See docs/internals/testing.md.
 
 use std::process::Command;
 
@@ -15,7 +15,7 @@ async fn generated_operations_get_the_answers_of_kube_apiserver() {
         return;
     }
     let recording = TempDir::new().unwrap();
-    // More of this seed meets kube-apiserver's fault with `oldSelf.value()`: see docs/differences.md.
+    // More of this seed meets kube-apiserver's fault with `oldSelf.value()`: see docs/reference/differences.md.
     let size = ["--seed", "1", "--operations", "1200", "--crds", "16"];
     Finished::run(script("record.py").arg(recording.path()).args(size)).success();
     for cache in ["--watch-cache=true", "--watch-cache=false"] {

@@ -1,4 +1,5 @@
-//! Drives the `stowage` binary as its users do. One test binary, because each costs a link. See docs/testing.md.
+//! Drives the `stowage` binary as its users do. One test binary, because each costs a link.
+//! See docs/internals/testing.md.
 
 #[path = "../support/mod.rs"]
 pub mod support;

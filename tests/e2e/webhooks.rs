@@ -1,4 +1,4 @@
-//! A CRD's conversion webhook, played by a mock on the loopback address. See docs/conversion.md.
+//! A CRD's conversion webhook, played by a mock on the loopback address. See docs/reference/conversion.md.
 
 use std::sync::Arc;
 

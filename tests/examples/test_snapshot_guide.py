@@ -1,4 +1,4 @@
-"""The debugging guide's commands for a snapshot file, run as printed, on values that kube-apiserver encrypted."""
+"""The manual's commands for a snapshot file, run as printed, on values that kube-apiserver encrypted."""
 
 import base64
 import json
@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 from processes import PATIENCE_SECONDS, ROOT, program, run, running, server
 
-GUIDE = (ROOT / "docs/guides/debugging.md").read_text()
+GUIDE = (ROOT / "docs/how-to/inspect-etcd.md").read_text()
 STORED = ROOT / "conformance/stored"
 ETCD_READY = "serving client traffic"
 STOWAGE_READY = "listening on"
@@ -25,7 +25,7 @@ def printed(heading: str, ports: dict[str, int]) -> list[list[str]]:
     """The commands under a heading, with the tests' programs and free ports."""
     text = GUIDE.split(f"\n## {heading}\n")[1].split("\n## ")[0].replace("\\\n", "")
     text = re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda port: str(ports[port[0]]), text)
-    lines = [line for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) for line in block.splitlines()]
+    lines = [line for block in re.findall(r"```sh\n(.*?) *```", text, re.DOTALL) for line in block.splitlines()]
     return [[locate(name), *arguments] for name, *arguments in map(shlex.split, lines)]
 
 
@@ -49,7 +49,7 @@ def serve(tmp_path: Path) -> Iterator[list[str]]:
     """Takes a snapshot, and restores it as the guide says. Yields the guide's command that serves it."""
     with socket.create_server(("127.0.0.1", 0)) as client, socket.create_server(("127.0.0.1", 0)) as peer:
         port = client.getsockname()[1]
-        restore, etcd, stowage = printed("A snapshot file", {"23790": port, "23800": peer.getsockname()[1]})
+        restore, etcd, stowage = printed("Open a snapshot file", {"23790": port, "23800": peer.getsockname()[1]})
 
     with running([argument.replace("restored", "original") for argument in etcd], tmp_path, ETCD_READY):
         for secret in recorded_secrets():
@@ -67,12 +67,12 @@ def serve(tmp_path: Path) -> Iterator[list[str]]:
 
 def get_secret(name: str) -> list[str]:
     """The guide's command, for a recorded Secret."""
-    return [{"db": name, "default": "demo"}.get(argument, argument) for argument in printed("Read", {})[-1]]
+    return [{"db": name, "default": "demo"}.get(argument, argument) for argument in printed("Read objects", {})[-1]]
 
 
 def test_a_restored_snapshot_gives_its_secrets_decrypted(serve: list[str], tmp_path: Path) -> None:
     with running(serve, tmp_path, STOWAGE_READY):
-        backends, resources, table = (run(command, tmp_path) for command in printed("Read", {})[:-1])
+        backends, resources, table = (run(command, tmp_path) for command in printed("Read objects", {})[:-1])
         assert serve[serve.index("--etcd-servers") + 1] in backends
         assert "secrets" in resources.split()
         for provider, secret in zip(["aescbc", "aesgcm", "secretbox"], recorded_secrets(), strict=True):

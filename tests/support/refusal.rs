@@ -1,4 +1,4 @@
-//! Holds an error to the table in docs/api.md.
+//! Holds an error to the table in docs/reference/api.md.
 
 use std::fmt::Debug;
 

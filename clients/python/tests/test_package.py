@@ -13,7 +13,7 @@ QUICKSTART = ["-c", ROOT / "examples/quickstart/widgets.yaml"]
 
 def manual():
     """The Python blocks of the manual, as one program."""
-    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL))
+    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/how-to/python.md").read_text(), re.DOTALL))
 
 
 def test_the_manual_runs_in_a_fresh_environment(own_server, folder):

@@ -1,4 +1,4 @@
-//! What happens to the only copy: backups, crashes, a full disk and a restored etcd. See docs/durability.md.
+//! What happens to the only copy: backups, crashes, a full disk and a restored etcd. See docs/internals/testing.md.
 
 mod backup;
 mod crashes;

@@ -1,4 +1,4 @@
-//! `stowage move` and Admin.Move. See docs/move.md.
+//! `stowage move` and Admin.Move. See docs/how-to/move-a-resource.md.
 
 mod cleanup;
 mod content;

@@ -1,4 +1,4 @@
-//! A resource is served from where its objects are, whatever the configuration says. See docs/move.md.
+//! A resource is served from where its objects are, whatever the configuration says. See docs/internals/placement.md.
 
 mod addresses;
 mod cohabitants;
