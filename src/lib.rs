@@ -17,6 +17,7 @@ mod config;
 mod control;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
+mod keyspace;
 mod log_queue;
 mod net;
 mod object;

@@ -44,6 +44,7 @@ contract! {
     progress_follows_the_changes_that_it_covers,
     a_key_outlives_its_ttl_only_if_rewritten_without_one,
     a_replaced_value_goes_when_the_old_one_would_have,
+    a_page_ends_early_where_its_values_are_large,
     a_load_sets_and_deletes_whatever_is_there_unless_it_is_fenced,
     a_read_gives_the_time_that_each_key_has_left,
     an_oversized_value_is_refused,
@@ -287,6 +288,18 @@ fn unfenced(changes: Vec<(Bytes, Option<ValueWithTtl>)>) -> BatchWrite {
     BatchWrite { changes, guard: Guard { key: "/fence".into(), expect: Expect::Absent } }
 }
 
+async fn a_page_ends_early_where_its_values_are_large(backend: &dyn Backend) {
+    for index in 0..12 {
+        let value = vec![b'x'; if index < 2 { 1 } else { 100_000 }].into();
+        commit(backend, Write { mutation: Mutation::Put { value, ttl: None }, ..create(&format!("/a/{index:02}")) })
+            .await;
+    }
+    for (max_bytes, most) in [(250_000, 5), (1, 1)] {
+        let page = backend.read(Read { limit: Some(12), max_bytes: Some(max_bytes), ..all() }).await.unwrap();
+        assert!((1..=most).contains(&page.entries.len()) && page.count == 12, "{max_bytes}: {}", page.entries.len());
+    }
+}
+
 async fn a_load_sets_and_deletes_whatever_is_there_unless_it_is_fenced(backend: &dyn Backend) {
     commit(backend, create("/a/deleted")).await;
     let before = commit(backend, create("/a/replaced")).await;
@@ -306,7 +319,7 @@ async fn a_load_sets_and_deletes_whatever_is_there_unless_it_is_fenced(backend: 
 
     let fence = Guard { key: "/fence".into(), expect: Expect::Modified(commit(backend, create("/fence")).await) };
     let largest =
-        unfenced((0..BatchWrite::MAX_CHANGES).map(|index| value(&format!("/a/{index}"), Some(""), None)).collect());
+        unfenced((0..BatchWrite::MAX_CHANGES).map(|index| change(&format!("/a/{index}"), Some(""), None)).collect());
     assert_eq!(backend.load(largest.clone()).await, Err(Error::Fenced));
     assert_eq!(backend.read(all()).await.unwrap().entries, loaded);
     backend.load(BatchWrite { guard: fence, ..largest }).await.unwrap();

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Backend, Backup, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
 
 /// An error means that nothing is written.
 #[async_trait]
 pub trait Gate: Send + Sync {
+    /// The key of a compaction is empty.
     async fn check_write(&self, key: &[u8]) -> Result<(), Error>;
 
-    async fn check_compaction(&self) -> Result<(), Error>;
+    async fn check_periodic_compaction(&self) -> Result<(), Error>;
 }
 
 /// The gate of `--read-only`.
@@ -23,7 +24,7 @@ impl Gate for ReadOnly {
         Err(Error::ReadOnly)
     }
 
-    async fn check_compaction(&self) -> Result<(), Error> {
+    async fn check_periodic_compaction(&self) -> Result<(), Error> {
         Err(Error::ReadOnly)
     }
 }
@@ -54,7 +55,7 @@ impl Backend for Gated {
     }
 
     async fn compact(&self, revision: Revision) -> Result<(), Error> {
-        self.gate.check_compaction().await?;
+        self.gate.check_write(b"").await?;
         self.inner.compact(revision).await
     }
 
@@ -64,10 +65,6 @@ impl Backend for Gated {
 
     fn failed_compactions(&self) -> u64 {
         self.inner.failed_compactions()
-    }
-
-    async fn backup(&self, cluster: &str) -> Result<Option<Backup>, Error> {
-        self.inner.backup(cluster).await
     }
 
     async fn health(&self) -> Vec<EndpointHealth> {

@@ -13,7 +13,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::{Backend, Backup, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
 
 const CANCELED: &str = "canceled";
 
@@ -177,10 +177,6 @@ impl Backend for Observed {
 
     fn failed_compactions(&self) -> u64 {
         self.inner.failed_compactions()
-    }
-
-    async fn backup(&self, cluster: &str) -> Result<Option<Backup>, Error> {
-        self.begin("backup").end(self.inner.backup(cluster).await)
     }
 
     async fn health(&self) -> Vec<EndpointHealth> {

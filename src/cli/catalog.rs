@@ -33,14 +33,14 @@ pub struct CommonArgs {
     #[arg(long)]
     no_headers: bool,
     #[command(flatten)]
-    client: ClientArgs,
+    pub client: ClientArgs,
 }
 
 /// One resource or backend, in every form.
-struct Entry {
-    name: String,
-    cells: Vec<String>,
-    value: Value,
+pub struct Entry {
+    pub name: String,
+    pub cells: Vec<String>,
+    pub value: Value,
 }
 
 pub async fn resources(args: ResourcesArgs) -> Result<(), Error> {
@@ -107,7 +107,11 @@ fn backend(Backend { endpoint, clusters, healthy, error, server_version, .. }: &
 }
 
 impl CommonArgs {
-    fn show(&self, heading: &[&str], entries: impl Iterator<Item = Entry>) -> Result<(), Error> {
+    pub fn is_table(&self) -> bool {
+        matches!(self.output, Some(Form::Wide) | None)
+    }
+
+    pub fn show(&self, heading: &[&str], entries: impl Iterator<Item = Entry>) -> Result<(), Error> {
         print(&match self.output {
             Some(Form::Json) => format!("{:#}\n", entries.map(|entry| entry.value).collect::<Value>()),
             Some(Form::Yaml) => yaml::to_string(&entries.map(|entry| entry.value).collect()),

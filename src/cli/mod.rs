@@ -21,6 +21,7 @@ mod moves;
 mod names;
 mod open_files;
 mod output;
+mod placement;
 mod printer;
 mod progress;
 mod restore;
@@ -69,6 +70,8 @@ enum Command {
     Rewrite(rewrite::RewriteArgs),
     /// Move a resource, while it is in use, to where the configuration wants it
     Move(moves::MoveArgs),
+    /// Show where each resource is stored, or settle one that is blocked
+    Placement(placement::PlacementArgs),
     /// Save an embedded cluster of a running server to a file
     Backup(backup::BackupArgs),
     /// Make an embedded cluster's data file from a backup, without a server
@@ -110,6 +113,7 @@ pub fn main() -> ExitCode {
         Command::Config(command) => config::run(command),
         Command::Mappings(command) => block_on(async || mappings::mappings(command).await),
         Command::Rewrite(args) => block_on(async || rewrite::rewrite(args).await),
+        Command::Placement(args) => block_on(async || placement::run(args).await),
         Command::Move(args) => block_on(async || moves::relocate(args).await),
         Command::Backup(args) => block_on(async || backup::backup(args).await),
         Command::Restore(args) => restore::restore(args),

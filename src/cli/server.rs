@@ -15,7 +15,8 @@ use super::listeners::ListenerArgs;
 use super::shutdown::{ShutdownArgs, StopSignals};
 use crate::api::objects;
 use crate::config::server::{LogFormat, Shutdown};
-use crate::control::{Access, ConfigMapMode, Control, Options};
+use crate::control::{ConfigMapMode, Control, Options};
+use crate::keyspace::Access;
 use crate::object::quantity::Quantity;
 use crate::server::{ListenAddress, Listener, Telemetry};
 
@@ -37,7 +38,7 @@ pub struct ServeArgs {
     #[command(flatten)]
     sharing: SharingArgs,
     /// Give up the objects in this cluster, which is lost and no longer declared, or this resource's share in those of a
-    /// former cohabitant. May be repeated
+    /// former cohabitant. It works once for each name. May be repeated
     #[arg(long, value_name = "NAME", conflicts_with = "read_only")]
     abandon: Vec<String>,
     /// Serve reads and watches from memory, once that is proven fresh

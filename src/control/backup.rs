@@ -3,20 +3,21 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Control;
+use super::stores::Stores;
 use crate::backend::Backup;
 use crate::object::status::excerpt;
 use crate::object::{Reason, Status};
 use crate::routing::{Cluster, ClusterKind, Rules};
-use crate::store::backend_status;
 
-impl Control {
-    pub async fn backup(&self, cluster: &str) -> Result<Backup, Status> {
-        let (cluster, _) = embedded_cluster(&self.snapshot().rules, cluster)?;
-        let backend = self.clusters.backend(&cluster).map_err(Status::unavailable)?;
-        let backup = backend.backup(&cluster.name).await.map_err(|error| backend_status(&cluster.name, error))?;
-        backup.ok_or_else(|| is_etcd(&cluster))
-    }
+pub async fn backup(stores: &Stores, cluster: &str) -> Result<Backup, Status> {
+    let (cluster, _) = embedded_cluster(&stores.snapshot().rules, cluster)?;
+    let open = stores.keyspaces.pool().open(&cluster)?;
+    Ok(open
+        .embedded()
+        .ok_or_else(|| is_etcd(&cluster))?
+        .backup(&cluster.name)
+        .await
+        .map_err(|error| open.error(error))?)
 }
 
 /// The cluster of this name, or with none the only one, and its file.

@@ -7,21 +7,27 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::reload_checks::{EmptyGuard, PATIENCE, silent, stored_objects};
+use super::active_config::ActiveConfig;
+use super::definitions::Definitions;
+use super::reload_checks::clear_the_way;
+use super::rerouting::{CHECK_TIMEOUT, silent, stored_objects};
+use super::stored_crds;
+use super::stores::{EmptyGuard, Stores};
 use super::unserved::{self, Outlines};
-use super::{Control, stored_crds};
 use crate::catalog::config_reader::Fault;
 use crate::catalog::{Resource, Scope, unknown_fields};
+use crate::keyspace::FreezeGuard;
 use crate::object::json::{self, Map, Value};
 use crate::object::{Cause, CauseReason, GroupResource, Object, Status, meta};
 use crate::registry::{Permit, WriteHook};
+use crate::routing::Route;
 
-pub struct CrdWriteHook(pub Weak<Control>);
+pub struct CrdWriteHook(pub Weak<Definitions>);
 
 impl CrdWriteHook {
-    async fn control(&self) -> Result<Arc<Control>, Status> {
-        let control = self.0.upgrade().ok_or_else(|| Status::unavailable("the server is stopping"))?;
-        control.await_crds().await.map(|()| control)
+    async fn definitions(&self) -> Result<Arc<Definitions>, Status> {
+        let definitions = self.0.upgrade().ok_or_else(|| Status::unavailable("the server is stopping"))?;
+        definitions.await_crds().await.map(|()| definitions)
     }
 }
 
@@ -46,29 +52,29 @@ impl WriteHook for CrdWriteHook {
         if !causes.is_empty() {
             return Err(invalid(causes));
         }
-        let control = self.control().await?;
-        let turn = control.turn.clone().lock_owned().await;
-        let empty_guards = control.make_room_for(&resource).await.map_err(|cause| invalid(vec![cause]))?;
+        let definitions = self.definitions().await?;
+        let turn = definitions.turn.clone().lock_owned().await;
+        let empty_guards = make_room_for(&definitions, &resource).await.map_err(|cause| invalid(vec![cause]))?;
         establish(new, &resource);
         Ok(Some(Box::new((empty_guards, turn))))
     }
 
     async fn release(&self, old: &Object, is_imminent: bool) -> Result<Option<Permit>, Status> {
-        let (control, name) = (self.control().await?, GroupResource::parse(old.name()));
-        let active = control.active.load_full();
+        let (definitions, name) = (self.definitions().await?, GroupResource::parse(old.name()));
+        let active = definitions.stores.active.load_full();
         let unknown = |why| Status::unavailable(format_args!("{name} may have objects, so its CRD stays: {why}"));
         let (count, permit) = if let Ok(route) = active.snapshot.route(&name) {
             if route.requested.registration.is_some() {
                 return Ok(None);
             }
-            let (count, empty_guard) = control.hold_and_count(&active, &route).await.map_err(unknown)?;
+            let (count, empty_guard) = definitions.stores.hold_and_count(&active, &route).await.map_err(unknown)?;
             if count > 0 || !is_imminent {
                 (count, None)
             } else {
-                let seal = timeout(PATIENCE, async { control.seal(control.party(&route).await?).await }).await;
-                let seal = seal.map_err(|_| unknown(silent(&route)))?;
-                let (count, seal) = seal.map_err(|error| unknown(error.to_string()))?;
-                (count, Some(Box::new((seal, empty_guard.hold)) as Permit))
+                let frozen = timeout(CHECK_TIMEOUT, freeze(&definitions.stores, &active, &route)).await;
+                let frozen = frozen.map_err(|_| unknown(silent(&route)))?;
+                let (count, frozen) = frozen.map_err(|error| unknown(error.to_string()))?;
+                (count, Some(Box::new((frozen, empty_guard.hold)) as Permit))
             }
         } else {
             // One that cannot be used may have objects all the same. Its name is enough to find them.
@@ -76,7 +82,7 @@ impl WriteHook for CrdWriteHook {
             let Some(outline) = outline.filter(|it| !unserved::is_taken(&active.snapshot, it)) else {
                 return Ok(None);
             };
-            (control.count_unserved(&outline).await.map_err(unknown)?, None)
+            (definitions.stores.count_unserved(&outline).await.map_err(unknown)?, None)
         };
         if count == 0 {
             return Ok(permit);
@@ -86,35 +92,51 @@ impl WriteHook for CrdWriteHook {
     }
 
     async fn settle(&self, written: &Object) {
-        if let (Some(control), Some(version)) = (self.0.upgrade(), written.version()) {
-            control.await_crd_version(version).await;
+        if let (Some(definitions), Some(version)) = (self.0.upgrade(), written.version()) {
+            definitions.await_crd_version(version).await;
         }
     }
 }
 
-impl Control {
-    /// The places that the resource would leave empty, or why the catalog could not take it.
-    async fn make_room_for(&self, resource: &Arc<Resource>) -> Result<Vec<EmptyGuard>, Cause> {
-        let refusal = |field, why| Err(Cause::new(CauseReason::FieldValueInvalid, field, why));
-        let sources = self.sources.lock().await;
-        let now = self.active.load_full();
-        let (next, left_out) =
-            sources.configured.with_stored(&sources.stored.by_priority(&now.snapshot, Some(resource)));
-        let has_file = sources.configured.catalog.get(&resource.name).is_some_and(|it| !it.is_placeholder);
-        drop(sources);
-        if next.catalog.get(&resource.name).is_some_and(|taken| taken.is_built_in()) {
-            return refusal("metadata.name", format!("{} is a built-in resource", resource.name));
-        }
-        if let Some((_, why)) = left_out.into_iter().find(|(name, _)| *name == resource.name) {
-            return refusal(if has_file { "spec" } else { "spec.names" }, why);
-        }
-        // Only as a cohabitant, or in a placeholder's stead, can a CRD change where others are kept.
-        let is_cohabitant = next.route(&resource.name).is_ok_and(|route| !route.cohabitants.is_empty());
-        let mut placeholders = now.snapshot.catalog.iter().filter(|it| it.is_placeholder);
-        if !is_cohabitant && placeholders.all(|it| next.catalog.get(&it.name).is_some_and(|it| it.is_placeholder)) {
-            return Ok(Vec::new());
-        }
-        self.clear_the_way(&now, &next).await.or_else(|why| refusal("metadata.name", why))
+/// The places that the resource would leave empty, or why the catalog could not take it.
+async fn make_room_for(definitions: &Definitions, resource: &Arc<Resource>) -> Result<Vec<EmptyGuard>, Cause> {
+    let refusal = |field, why| Err(Cause::new(CauseReason::FieldValueInvalid, field, why));
+    let sources = definitions.sources.lock().await;
+    let now = definitions.stores.active.load_full();
+    let (next, left_out) = sources.configured.with_stored(&sources.stored.by_priority(&now.snapshot, Some(resource)));
+    let has_file = sources.configured.catalog.get(&resource.name).is_some_and(|it| !it.is_placeholder);
+    drop(sources);
+    if next.catalog.get(&resource.name).is_some_and(|taken| taken.is_built_in()) {
+        return refusal("metadata.name", format!("{} is a built-in resource", resource.name));
+    }
+    if let Some((_, why)) = left_out.into_iter().find(|(name, _)| *name == resource.name) {
+        return refusal(if has_file { "spec" } else { "spec.names" }, why);
+    }
+    // Only as a cohabitant, or in a placeholder's stead, can a CRD change where others are kept.
+    let is_cohabitant = next.route(&resource.name).is_ok_and(|route| !route.cohabitants.is_empty());
+    let mut placeholders = now.snapshot.catalog.iter().filter(|it| it.is_placeholder);
+    if !is_cohabitant && placeholders.all(|it| next.catalog.get(&it.name).is_some_and(|it| it.is_placeholder)) {
+        return Ok(Vec::new());
+    }
+    clear_the_way(&definitions.stores, &now, &next).await.or_else(|why| refusal("metadata.name", why))
+}
+
+/// Keeps every replica from writing an object while its CRD is being deleted.
+struct Frozen(Option<(FreezeGuard, Arc<Stores>, GroupResource)>);
+
+async fn freeze(stores: &Arc<Stores>, active: &ActiveConfig, route: &Route) -> Result<(u64, Frozen), Status> {
+    let (count, guard) = stores.keyspaces.freeze(stores.spec(active, route).await?).await?;
+    Ok((count, Frozen(Some((guard, stores.clone(), route.requested.name.clone())))))
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        let Some((guard, stores, name)) = self.0.take() else { return };
+        tokio::spawn(async move {
+            if let Err(error) = guard.release(stores.has_stored_crd(&name).await == Ok(false)).await {
+                tracing::warn!("the fence of {name} stays frozen until its next write: {error}");
+            }
+        });
     }
 }
 

@@ -1,18 +1,18 @@
 //! Keeps a start or a reload from ending encryption unasked, and a reload from dropping a key that is in use.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
-use super::Control;
 use super::active_config::ActiveConfig;
-use super::records::read_folder;
-use super::reload_checks::{EmptyGuard, PATIENCE, silent};
+use super::rerouting::{CHECK_TIMEOUT, silent};
+use super::stores::{EmptyGuard, Stores};
 use super::unserved::{self, ANY_GROUP, ANY_PLURAL, Outlines};
-use crate::backend::{Expect, Mutation, Write};
+use crate::backend::{Expect, Guard};
 use crate::catalog::{Provider, Scope};
 use crate::object::GroupResource;
 use crate::routing::{Cluster, Route, Rules, Target};
@@ -20,7 +20,7 @@ use crate::store::{EncryptionRecord, KeyUse, Store, WriteGate, WritePause};
 
 const CONCURRENT_CHECKS: usize = 16;
 /// A cluster that is slower holds up no start. Each store reads its own record before it writes.
-const RECORDS_PATIENCE: Duration = Duration::from_secs(1);
+const RECORDS_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A name for each set of resources that the rules tell apart, with how the configuration spells that set.
 fn distinguished(both: [&Rules; 2]) -> BTreeMap<GroupResource, String> {
@@ -74,7 +74,7 @@ impl HeldWriter {
 
 /// Fails if `next` could not decrypt a value that can be decrypted now. `vacancies` are known to be empty.
 pub async fn check_keys_stay(
-    control: &Control,
+    stores: &Stores,
     now: &ActiveConfig,
     next: &Rules,
     empty_guards: &[EmptyGuard],
@@ -91,14 +91,13 @@ pub async fn check_keys_stay(
 
     let (mut seen, mut checks) = (BTreeSet::new(), Vec::new());
     for route in routes.iter().filter(|route| names_of(route).any(|name| loses_provider(name, rules))) {
-        let party = timeout(PATIENCE, control.party(route)).await.map_err(|_| unchecked(route, silent(route)))?;
-        let party = party.map_err(|error| unchecked(route, error))?;
-        if !seen.insert(party.name().clone()) {
-            continue;
-        }
-        let opened = now.open(party, control).map_err(|error| unchecked(route, error))?;
+        let opened =
+            timeout(CHECK_TIMEOUT, stores.open(now, route)).await.map_err(|_| unchecked(route, silent(route)))?;
+        let opened = opened.map_err(|error| unchecked(route, error))?;
         let store = opened.ok_or("the configuration has just changed")?.store;
-        if !empty_guards.iter().any(|empty_guard| empty_guard.write_gate.is(store.write_gate())) {
+        if seen.insert(Arc::as_ptr(&store).addr())
+            && !empty_guards.iter().any(|empty_guard| empty_guard.write_gate.is(store.write_gate()))
+        {
             checks.push(async move { check_store(&store, route, rules).await });
         }
     }
@@ -114,7 +113,7 @@ fn names_of(route: &Route) -> impl Iterator<Item = &GroupResource> {
 async fn check_store(store: &Store, route: &Route, [now, next]: [&Rules; 2]) -> Result<Option<HeldWriter>, String> {
     let write_gate = store.write_gate().clone();
     // Counting first finds a silent cluster before any write is held.
-    let hold = timeout(PATIENCE, async {
+    let hold = timeout(CHECK_TIMEOUT, async {
         store.count().await.map_err(|error| unchecked(route, error))?;
         Ok::<_, String>(write_gate.hold_writes().await)
     });
@@ -124,7 +123,7 @@ async fn check_store(store: &Store, route: &Route, [now, next]: [&Rules; 2]) -> 
     let stays = |name| next.encryption_of(name).value.contains(&now.encryption_of(name).value.first);
     let held = (!names_of(route).all(stays)).then_some(HeldWriter { write_gate, _hold: hold });
 
-    let found = store.first_unreadable_under(next, PATIENCE).await.map_err(|error| unchecked(route, error))?;
+    let found = store.first_unreadable_under(next, CHECK_TIMEOUT).await.map_err(|error| unchecked(route, error))?;
     let Some(KeyUse { key, provider }) = found else { return Ok(held) };
     let name = &route.stored_as.value.name;
     let loss = match provider {
@@ -139,12 +138,12 @@ fn unchecked(route: &Route, why: impl std::fmt::Display) -> String {
 }
 
 /// Deletes the records of the resources that now have `identity` first. Fails if a resource with a record has no keys.
-pub async fn reconcile_records(control: &Control) -> Result<(), String> {
-    if control.check_writable().is_err() {
+pub async fn reconcile_records(stores: &Stores) -> Result<(), String> {
+    if stores.check_writable().is_err() {
         return Ok(());
     }
-    let clusters = control.clusters_in_use();
-    let looks = Vec::from_iter(clusters.iter().map(|cluster| timeout(RECORDS_PATIENCE, reconcile(control, cluster))));
+    let clusters = stores.clusters_in_use();
+    let looks = Vec::from_iter(clusters.iter().map(|cluster| timeout(RECORDS_TIMEOUT, reconcile(stores, cluster))));
     let keyless = BTreeSet::from_iter(join_all(looks).await.into_iter().flatten().flatten().flatten());
     if keyless.is_empty() {
         return Ok(());
@@ -157,10 +156,10 @@ pub async fn reconcile_records(control: &Control) -> Result<(), String> {
 }
 
 /// Gives the resources that have a record in this cluster and no keys.
-async fn reconcile(control: &Control, cluster: &Cluster) -> Option<Vec<String>> {
-    let (snapshot, backend) = (control.snapshot(), control.clusters.backend(cluster).ok()?);
+async fn reconcile(stores: &Stores, cluster: &Arc<Cluster>) -> Option<Vec<String>> {
+    let (snapshot, open) = (stores.snapshot(), stores.keyspaces.pool().open(cluster).ok()?);
     let folder = snapshot.rules.reserved_directory() + EncryptionRecord::FOLDER;
-    let (_, records) = read_folder(&*backend, cluster, &folder).await.ok()?;
+    let (_, records) = open.list(&folder).await.ok()?;
     let mut keyless = Vec::new();
     for (name, record) in records.into_iter().filter(|(_, record)| EncryptionRecord::says_encrypted(&record.value)) {
         let resource = GroupResource::parse(&name);
@@ -171,7 +170,7 @@ async fn reconcile(control: &Control, cluster: &Cluster) -> Option<Vec<String>> 
         } else if providers.first == Provider::Identity {
             let (key, expect) = (format!("{folder}{name}").into(), Expect::Modified(record.revision));
             // If this fails, the resource's next write does it.
-            let _ = backend.swap(Write { key, expect, mutation: Mutation::Delete, guard: None }).await;
+            let _ = open.swap(&Guard { key, expect }, None).await;
         }
     }
     Some(keyless)

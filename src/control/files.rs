@@ -5,15 +5,13 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::Control;
 use crate::config::{self, Inputs};
 
-const INTERVAL: Duration = Duration::from_millis(200);
+pub const INTERVAL: Duration = Duration::from_millis(200);
 /// With thousands of files, looking takes no more than this share of the time.
-const REST_PER_LOOK: u32 = 100;
+pub const REST_PER_LOOK: u32 = 100;
 
 /// Device, inode, size, and the time of the last change. `None` for a file that is not there.
 type Identity = Option<(u64, u64, u64, i64, i64)>;
@@ -44,26 +42,4 @@ impl FileFingerprints {
 fn identity(path: &Path) -> Identity {
     let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
     Some((file.dev(), file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
-}
-
-/// A change counts once it has stood for one interval, so that a file is not read while it is being written.
-pub async fn follow(control: Arc<Control>) {
-    let (mut last_seen, mut rest) = (FileFingerprints::default(), INTERVAL);
-    loop {
-        tokio::time::sleep(rest).await;
-        let (loaded, inputs) = (control.sources.lock().await.fingerprints.clone(), control.inputs.clone());
-        if loaded == FileFingerprints::default() && inputs.paths.is_empty() {
-            continue;
-        }
-        let look = move || {
-            let started = Instant::now();
-            let seen = loaded.again(&inputs);
-            (seen != loaded, seen, started.elapsed())
-        };
-        let Ok((has_changed, seen, took)) = tokio::task::spawn_blocking(look).await else { return };
-        if has_changed && seen == last_seen {
-            control.reload("a file has changed").await;
-        }
-        (last_seen, rest) = (seen, (took * REST_PER_LOOK).clamp(INTERVAL, 10 * INTERVAL));
-    }
 }

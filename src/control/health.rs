@@ -8,9 +8,12 @@ use futures::future::join_all;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
-use super::stored_crds::Progress;
-use super::{Control, POLICY_IS_MISSING, PolicyRecord};
+use super::definitions::Definitions;
+use super::policy_record::{POLICY_IS_MISSING, PolicyRecord};
+use super::stored_crds::CrdProgress;
+use super::stores::Stores;
 use crate::backend::{Backend, EndpointHealth};
+use crate::object::Status;
 use crate::routing::Cluster;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,7 +30,8 @@ pub enum Verdict {
 }
 
 pub struct Health {
-    control: Arc<Control>,
+    definitions: Arc<Definitions>,
+    policy_record: watch::Receiver<PolicyRecord>,
     state: watch::Sender<State>,
     /// A server that nobody asks sends no probes.
     wanted: Notify,
@@ -42,8 +46,8 @@ pub struct State {
 }
 
 impl Health {
-    pub fn new(control: Arc<Control>) -> Arc<Self> {
-        Arc::new(Self { control, state: watch::Sender::default(), wanted: Notify::new() })
+    pub(super) fn new(definitions: Arc<Definitions>, policy_record: watch::Receiver<PolicyRecord>) -> Arc<Self> {
+        Arc::new(Self { definitions, policy_record, state: watch::Sender::default(), wanted: Notify::new() })
     }
 
     pub fn changes(&self) -> watch::Receiver<State> {
@@ -61,7 +65,7 @@ impl Health {
     /// Down until the default cluster has answered once, so that a rollout with a wrong endpoint stops at its first
     /// replica. A later outage changes nothing, and nor does one of the CRDs' own cluster: the others must be served.
     pub fn definitions(&self) -> Verdict {
-        match (self.state.borrow().has_tried_definitions, self.control.registrations.is_loaded()) {
+        match (self.state.borrow().has_tried_definitions, self.definitions.has_registrations()) {
             (false, _) => Verdict::Pending,
             (true, false) => Verdict::Down("this server has never reached its default cluster".to_owned()),
             (true, true) => Verdict::Up,
@@ -74,10 +78,10 @@ impl Health {
 
     /// Down while the calls on a TCP listener are refused for want of a policy.
     pub fn policy(&self) -> Verdict {
-        if !self.state.borrow().serves_tcp || self.control.snapshot().policy.is_some() {
+        if !self.state.borrow().serves_tcp || self.definitions.stores.snapshot().policy.is_some() {
             return Verdict::Up;
         }
-        match self.control.policy_record() {
+        match *self.policy_record.borrow() {
             PolicyRecord::Absent => Verdict::Up,
             PolicyRecord::Loading => Verdict::Pending,
             PolicyRecord::Unreadable(_) => {
@@ -108,12 +112,14 @@ impl Health {
 
     /// By the name of each cluster in use.
     pub fn failed_compactions(&self) -> impl Iterator<Item = (String, u64)> {
-        let count = |it: Arc<Cluster>| Some((it.name.clone(), self.control.clusters.opened(&it)?.failed_compactions()));
+        let count = |it: Arc<Cluster>| {
+            Some((it.name.clone(), self.definitions.stores.keyspaces.pool().opened(&it)?.backend.failed_compactions()))
+        };
         self.in_use().into_iter().filter_map(count)
     }
 
     fn in_use(&self) -> Vec<Arc<Cluster>> {
-        self.control.clusters_in_use()
+        self.definitions.stores.clusters_in_use()
     }
 
     pub async fn follow(self: Arc<Self>) {
@@ -121,15 +127,15 @@ impl Health {
     }
 
     async fn follow_definitions(&self) {
-        let _ = self.control.crds.subscribe().wait_for(|progress| !matches!(progress, Progress::Loading)).await;
-        self.control.registrations.until_tried().await;
+        let _ = self.definitions.crds.subscribe().wait_for(|progress| !matches!(progress, CrdProgress::Loading)).await;
+        let _ = self.definitions.registrations.subscribe().wait_for(Option::is_some).await;
         self.state.send_modify(|state| state.has_tried_definitions = true);
-        self.control.registrations.until_loaded().await;
+        let _ = self.definitions.registrations.subscribe().wait_for(|it| matches!(it, Some(Ok(())))).await;
         self.state.send_modify(|_| ());
     }
 
     async fn follow_policy(&self) {
-        let (mut snapshots, mut record) = (self.control.changes(), self.control.policy_record.subscribe());
+        let (mut snapshots, mut record) = (self.definitions.stores.changes.subscribe(), self.policy_record.clone());
         loop {
             self.state.send_modify(|_| ());
             tokio::select! {
@@ -141,7 +147,7 @@ impl Health {
 
     async fn follow_clusters(&self) {
         self.wanted.notified().await;
-        let (mut changes, mut earlier) = (self.control.changes.subscribe(), Vec::new());
+        let (mut changes, mut earlier) = (self.definitions.stores.changes.subscribe(), Vec::new());
         loop {
             let clusters = self.in_use();
             let is_same = |name: &String| clusters.iter().any(|it| it.name == *name && earlier.contains(it));
@@ -175,8 +181,8 @@ impl Health {
 
     /// One healthy member is enough: it has shown that there is a quorum.
     async fn probe(&self, cluster: &Cluster) -> Verdict {
-        let Some(backend) = self.control.clusters.opened(cluster) else { return Verdict::Pending };
-        let Ok(endpoints) = timeout(PROBE_TIMEOUT, self.control.examine(&*backend)).await else {
+        let Some(open) = self.definitions.stores.keyspaces.pool().opened(cluster) else { return Verdict::Pending };
+        let Ok(endpoints) = timeout(PROBE_TIMEOUT, examine(&self.definitions.stores, &*open.backend)).await else {
             return Verdict::Down("it does not answer".to_owned());
         };
         let causes = endpoints.into_iter().map(|it| Some(format!("{}: {}", it.endpoint, it.state.err()?)));
@@ -184,15 +190,39 @@ impl Health {
     }
 }
 
-impl Control {
-    /// A member that answers is of no use if it denies us our own records, which every write needs in every cluster.
-    pub(super) async fn examine(&self, backend: &dyn Backend) -> Vec<EndpointHealth> {
-        let directory = self.snapshot().rules.reserved_directory();
-        let denies = timeout(PERMISSION_TIMEOUT, backend.denies(directory.as_bytes()));
-        let (mut endpoints, denies) = tokio::join!(backend.health(), denies);
-        for endpoint in endpoints.iter_mut().filter(|it| it.state.is_ok() && denies == Ok(true)) {
-            endpoint.state = Err(format!("this server's user has no permission to read {directory}"));
-        }
-        endpoints
+/// A member that answers is of no use if it denies us our own records, which every write needs in every cluster.
+async fn examine(stores: &Stores, backend: &dyn Backend) -> Vec<EndpointHealth> {
+    let directory = stores.snapshot().rules.reserved_directory();
+    let denies = timeout(PERMISSION_TIMEOUT, backend.denies(directory.as_bytes()));
+    let (mut endpoints, denies) = tokio::join!(backend.health(), denies);
+    for endpoint in endpoints.iter_mut().filter(|it| it.state.is_ok() && denies == Ok(true)) {
+        endpoint.state = Err(format!("this server's user has no permission to read {directory}"));
     }
+    endpoints
+}
+
+pub struct BackendReport {
+    pub endpoint: String,
+    pub clusters: Vec<String>,
+    /// The server's version, or why it is not healthy.
+    pub state: Result<String, String>,
+}
+
+/// Each endpoint once, sorted.
+pub async fn backends(stores: &Stores) -> Result<Vec<BackendReport>, Status> {
+    let clusters = stores.clusters_in_use();
+    let probes = clusters.iter().map(|cluster| async move {
+        let backend = stores.keyspaces.pool().open(cluster)?.backend;
+        Ok::<_, Status>((cluster, examine(stores, &*backend).await))
+    });
+    let mut reports = BTreeMap::new();
+    for (cluster, endpoints) in futures::future::try_join_all(probes).await? {
+        for health in endpoints {
+            let report = BackendReport { endpoint: health.endpoint.clone(), clusters: Vec::new(), state: health.state };
+            let names = &mut reports.entry(health.endpoint).or_insert(report).clusters;
+            names.push(cluster.name.clone());
+            names.sort();
+        }
+    }
+    Ok(reports.into_values().collect())
 }

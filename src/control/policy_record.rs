@@ -9,19 +9,19 @@ use futures::future::join_all;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::clusters::Clusters;
-use super::records::Record;
-use super::{Access, Backoff, Control};
+use super::backoff::Backoff;
+use super::stores::Stores;
 use crate::backend::{Expect, KeyRange, Mutation, Page, Read, Swap, Update, Write};
 use crate::config::Snapshot;
+use crate::keyspace::{Access, Pool, Record};
 use crate::object::Status;
-use crate::routing::{Cluster, ClusterKind, Rules};
+use crate::routing::{Cluster, Rules};
 use crate::store::backend_status;
 
 const FORMAT: u64 = 1;
 const NAME: &str = "access/policy";
 /// For a cluster other than the default, which must not hold up the rest.
-const PATIENCE: Duration = Duration::from_secs(2);
+const OTHERS_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(500);
 
 pub const POLICY_IS_MISSING: &str = "this installation has had an AuthorizationPolicy, and this server has none, so it \
@@ -57,27 +57,27 @@ impl Places {
         format!("{}{NAME}", self.directory)
     }
 
-    async fn read(&self, clusters: &Clusters, cluster: &Cluster) -> Result<Page, Status> {
-        first_of(clusters, cluster, KeyRange::single(self.key().as_bytes())).await
+    async fn read(&self, pool: &Pool, cluster: &Arc<Cluster>) -> Result<Page, Status> {
+        first_of(pool, cluster, KeyRange::single(self.key().as_bytes())).await
     }
 
     /// False if another writer came first.
     async fn swap(
         &self,
-        clusters: &Clusters,
-        cluster: &Cluster,
+        pool: &Pool,
+        cluster: &Arc<Cluster>,
         expect: Expect,
         mutation: Mutation,
     ) -> Result<bool, Status> {
         let write = Write { key: self.key().into(), expect, mutation, guard: None };
-        let swap = clusters.backend(cluster).map_err(Status::unavailable)?.swap(write).await;
+        let swap = pool.open(cluster)?.backend.swap(write).await;
         Ok(matches!(swap.map_err(|error| backend_status(&cluster.name, error))?, Swap::Committed(_)))
     }
 
     /// Whether another cluster has the record, and those that did not answer.
-    async fn ask_others(&self, clusters: &Clusters) -> (bool, Vec<Arc<Cluster>>) {
-        let others = Vec::from_iter(self.others.iter().filter(|it| exists(it)));
-        let reads = Vec::from_iter(others.iter().map(|it| timeout(PATIENCE, self.read(clusters, it))));
+    async fn ask_others(&self, pool: &Pool) -> (bool, Vec<Arc<Cluster>>) {
+        let others = Vec::from_iter(self.others.iter().filter(|it| it.exists()));
+        let reads = Vec::from_iter(others.iter().map(|it| timeout(OTHERS_TIMEOUT, self.read(pool, it))));
         let (mut is_found, mut silent) = (false, Vec::new());
         for (cluster, answer) in others.into_iter().zip(join_all(reads).await) {
             match answer {
@@ -89,27 +89,20 @@ impl Places {
     }
 }
 
-/// Opening an embedded cluster would create its file.
-fn exists(cluster: &Cluster) -> bool {
-    match &cluster.kind {
-        ClusterKind::Embedded { path, .. } => path.exists(),
-        ClusterKind::Etcd { .. } => true,
-    }
-}
-
-async fn first_of(clusters: &Clusters, cluster: &Cluster, range: KeyRange) -> Result<Page, Status> {
-    let backend = clusters.backend(cluster).map_err(Status::unavailable)?;
+async fn first_of(pool: &Pool, cluster: &Arc<Cluster>, range: KeyRange) -> Result<Page, Status> {
+    let backend = pool.open(cluster)?.backend;
     backend.read(Read { limit: Some(1), ..Read::of(range) }).await.map_err(|error| backend_status(&cluster.name, error))
 }
 
-pub async fn follow(control: Arc<Control>) {
-    let (mut changes, mut backoff) = (control.changes(), Backoff::new("the record of the AuthorizationPolicy"));
+pub async fn follow(stores: Arc<Stores>, record: watch::Sender<PolicyRecord>) {
+    let (mut changes, mut backoff) =
+        (stores.changes.subscribe(), Backoff::new("the record of the AuthorizationPolicy"));
     let concern = |snapshot: &Snapshot| (snapshot.policy.is_some(), Places::of(&snapshot.rules));
     loop {
-        let snapshot = control.snapshot();
+        let snapshot = stores.snapshot();
         let now = concern(&snapshot);
-        let follower = Follower { control: &control, snapshot: &snapshot, places: &now.1 };
-        let reloaded = async { while changes.changed().await.is_ok() && concern(&control.snapshot()) == now {} };
+        let follower = Follower { stores: &stores, record: &record, snapshot: &snapshot, places: &now.1 };
+        let reloaded = async { while changes.changed().await.is_ok() && concern(&stores.snapshot()) == now {} };
         let Err(error) = tokio::select! {
             biased;
             () = reloaded => continue,
@@ -123,17 +116,18 @@ pub async fn follow(control: Arc<Control>) {
 }
 
 struct Follower<'a> {
-    control: &'a Control,
+    stores: &'a Stores,
+    record: &'a watch::Sender<PolicyRecord>,
     snapshot: &'a Snapshot,
     places: &'a Places,
 }
 
 impl Follower<'_> {
     async fn run(&self, backoff: &mut Backoff) -> Result<Infallible, Status> {
-        let (clusters, default) = (&self.control.clusters, &self.places.default);
+        let (pool, default) = (self.stores.keyspaces.pool(), &self.places.default);
         let failed = |error| backend_status(&default.name, error);
         loop {
-            let page = self.places.read(clusters, default).await?;
+            let page = self.places.read(pool, default).await?;
             if !page.entries.is_empty() {
                 self.publish(PolicyRecord::Present);
                 if !self.spread().await {
@@ -144,7 +138,7 @@ impl Follower<'_> {
                 sleep(RETRY).await;
                 continue;
             }
-            let (backend, key) = (clusters.backend(default).map_err(Status::unavailable)?, self.places.key());
+            let (backend, key) = (pool.open(default)?.backend, self.places.key());
             let mut watch = backend.watch(KeyRange::single(key.as_bytes()), page.latest).await.map_err(failed)?;
             backoff.reset();
             while !matches!(watch.next().await.map_err(failed)?, Update::Changes(changes) if !changes.is_empty()) {}
@@ -153,13 +147,13 @@ impl Follower<'_> {
 
     /// Copies the record to the clusters that the rules name, which may have to be served without the default one.
     async fn spread(&self) -> bool {
-        let (clusters, places) = (&self.control.clusters, self.places);
-        let is_due = self.snapshot.policy.is_some() && clusters.access != Access::ReadOnly;
+        let (pool, places) = (self.stores.keyspaces.pool(), self.places);
+        let is_due = self.snapshot.policy.is_some() && pool.access != Access::ReadOnly;
         let copy = async |cluster| {
-            let put = Mutation::Put { value: Record::encode(FORMAT, &serde_json::Map::new())?, ttl: None };
-            places.swap(clusters, cluster, Expect::Absent, put).await
+            let put = Mutation::Put { value: Record::encode(FORMAT, &serde_json::Map::new()), ttl: None };
+            places.swap(pool, cluster, Expect::Absent, put).await
         };
-        let copies = self.named_others().filter(|_| is_due).map(|cluster| timeout(PATIENCE, copy(cluster)));
+        let copies = self.named_others().filter(|_| is_due).map(|cluster| timeout(OTHERS_TIMEOUT, copy(cluster)));
         join_all(Vec::from_iter(copies)).await.iter().all(|outcome| matches!(outcome, Ok(Ok(_))))
     }
 
@@ -169,17 +163,17 @@ impl Follower<'_> {
 
     /// What the copies say while the default cluster is down, if every one of their clusters answers.
     async fn by_copies(&self) -> Option<PolicyRecord> {
-        let (is_found, silent) = self.places.ask_others(&self.control.clusters).await;
+        let (is_found, silent) = self.places.ask_others(self.stores.keyspaces.pool()).await;
         let is_whole = self.named_others().next().is_some() && self.named_others().all(|it| !silent.contains(it));
         if is_found { Some(PolicyRecord::Present) } else { is_whole.then_some(PolicyRecord::Absent) }
     }
 
     /// The default cluster has no record. False if the answer can change without a write to that cluster.
     async fn settle_absence(&self) -> Result<bool, Status> {
-        let (clusters, places) = (&self.control.clusters, self.places);
+        let (pool, places) = (self.stores.keyspaces.pool(), self.places);
         let has_policy = self.snapshot.policy.is_some();
         if !has_policy {
-            let (is_found, silent) = places.ask_others(clusters).await;
+            let (is_found, silent) = places.ask_others(pool).await;
             if !is_found {
                 if silent.is_empty() || self.state() != PolicyRecord::Present {
                     self.rule_out_former_default(&silent).await?;
@@ -189,10 +183,10 @@ impl Follower<'_> {
             }
             self.publish(PolicyRecord::Present);
         }
-        let is_writable = clusters.access != Access::ReadOnly;
+        let is_writable = pool.access != Access::ReadOnly;
         if is_writable {
-            let put = Mutation::Put { value: Record::encode(FORMAT, &serde_json::Map::new())?, ttl: None };
-            places.swap(clusters, &places.default, Expect::Absent, put).await?;
+            let put = Mutation::Put { value: Record::encode(FORMAT, &serde_json::Map::new()), ttl: None };
+            places.swap(pool, &places.default, Expect::Absent, put).await?;
         }
         self.publish(PolicyRecord::Present);
         Ok(is_writable || has_policy)
@@ -202,7 +196,7 @@ impl Follower<'_> {
     async fn rule_out_former_default(&self, silent: &[Arc<Cluster>]) -> Result<(), Status> {
         let Some(cluster) = silent.iter().find(|it| !self.places.in_use.contains(it)) else { return Ok(()) };
         let placements = KeyRange::under(format!("{}placements/", self.places.directory).as_bytes());
-        if !first_of(&self.control.clusters, &self.places.default, placements).await?.entries.is_empty() {
+        if !first_of(self.stores.keyspaces.pool(), &self.places.default, placements).await?.entries.is_empty() {
             return Ok(());
         }
         Err(Status::unavailable(format_args!(
@@ -212,16 +206,16 @@ impl Follower<'_> {
     }
 
     fn state(&self) -> PolicyRecord {
-        self.control.policy_record.borrow().clone()
+        self.record.borrow().clone()
     }
 
     fn publish(&self, state: PolicyRecord) {
         let is_missing = state == PolicyRecord::Present && self.snapshot.policy.is_none();
-        let is_new = self.control.policy_record.send_if_modified(|it| std::mem::replace(it, state) != *it);
+        let is_new = self.record.send_if_modified(|it| std::mem::replace(it, state) != *it);
         if is_new && is_missing {
             tracing::warn!("{POLICY_IS_MISSING}");
             // Open streams are judged again.
-            self.control.changes.send_replace(());
+            self.stores.changes.send_replace(());
         }
     }
 }
@@ -230,24 +224,14 @@ pub async fn until_tried(mut record: watch::Receiver<PolicyRecord>) {
     let _ = record.wait_for(|state| *state != PolicyRecord::Loading).await;
 }
 
-/// Removes the record from every declared cluster, without a server. False if none had it.
-pub async fn forget_policy(snapshot: &Snapshot, access: Access) -> Result<bool, Status> {
-    let (clusters, places) = (Clusters::new(access, None), Places::of(&snapshot.rules));
-    clusters.kube_apiservers.configure(snapshot.clone().into());
-    let remove = async {
-        let mut had_it = false;
-        // The default comes last, or a running server would copy the record back to it.
-        for cluster in places.others.iter().chain([&places.default]).filter(|it| exists(it)) {
-            while let Some(entry) = places.read(&clusters, cluster).await?.entries.first() {
-                if places.swap(&clusters, cluster, Expect::Modified(entry.modified), Mutation::Delete).await? {
-                    had_it = true;
-                    break;
-                }
-            }
+/// Removes the record from every declared cluster. False if none had it.
+pub async fn forget(pool: &Pool, rules: &Rules) -> Result<bool, Status> {
+    let (places, mut had_it) = (Places::of(rules), false);
+    // The default comes last, or a running server would copy the record back to it.
+    for cluster in places.others.iter().chain([&places.default]).filter(|it| it.exists()) {
+        while let Some(entry) = places.read(pool, cluster).await?.entries.first() {
+            had_it |= places.swap(pool, cluster, Expect::Modified(entry.modified), Mutation::Delete).await?;
         }
-        Ok(had_it)
-    };
-    let result = remove.await;
-    clusters.close().await;
-    result
+    }
+    Ok(had_it)
 }

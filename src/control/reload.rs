@@ -1,24 +1,31 @@
 //! Loads the configuration again, and publishes it whole or not at all. Only a sound policy does not wait for the rest.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::active_config::ActiveConfig;
+use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use super::definitions::{Definitions, Sources};
 use super::encryption::{self, HeldWriter};
-use super::files::FileFingerprints;
-use super::records::Home;
-use super::reload_checks::EmptyGuard;
+use super::files::{FileFingerprints, INTERVAL, REST_PER_LOOK};
 use super::stored::{self, Stored};
-use super::stored_crds::Progress;
-use super::{Control, unserved};
+use super::stored_crds::CrdProgress;
+use super::stores::EmptyGuard;
+use super::{reload_checks, unserved};
 use crate::config::server::Policy;
 use crate::config::{self, FromCluster, Inputs, Snapshot};
 use crate::object::GroupResource;
 
-/// What the published snapshot is made of. Whoever holds it may publish.
-pub struct Sources {
-    /// The last good configuration, without the stored CRDs and the registrations.
-    pub configured: Snapshot,
-    pub stored: Stored,
+pub struct Reloader {
+    pub definitions: Arc<Definitions>,
+    pub inputs: Arc<Inputs>,
+    /// Taken before the definitions' own locks.
+    pub read: tokio::sync::Mutex<LastRead>,
+    state: Mutex<ConfigState>,
+}
+
+pub struct LastRead {
     /// Or why the cluster's part of the configuration cannot be used.
     pub config_maps: Result<Vec<FromCluster>, String>,
     /// Those that `configured` was made with.
@@ -39,25 +46,37 @@ pub struct ConfigState {
     pub unusable_crds: Vec<(GroupResource, String)>,
     pub unusable_registrations: usize,
     pub pending_moves: usize,
+    pub blocked_resources: usize,
 }
 
-impl Control {
-    pub fn config_state(&self) -> ConfigState {
-        let active = self.active.load();
+impl Reloader {
+    pub fn new(definitions: Arc<Definitions>, inputs: Inputs, fingerprints: FileFingerprints) -> Arc<Self> {
+        let read = LastRead {
+            config_maps: Ok(Vec::new()),
+            accepted_config_maps: Vec::new(),
+            fingerprints,
+            is_deferred: false,
+        };
+        Arc::new(Self { definitions, inputs: inputs.into(), read: read.into(), state: Mutex::default() })
+    }
+
+    pub fn state(&self) -> ConfigState {
+        let stores = &self.definitions.stores;
+        let active = stores.active.load();
         ConfigState {
             unusable_crds: active.unusable.clone(),
             unusable_registrations: active.unusable_registrations.len(),
-            pending_moves: self.placements.pending_moves(),
-            ..self.reloads.lock().clone()
+            pending_moves: stores.keyspaces.pending_moves().borrow().len(),
+            blocked_resources: stores.keyspaces.blocked(),
+            ..self.state.lock().clone()
         }
     }
 
     /// A bad configuration is logged, and the last good one stays.
     pub async fn reload(&self, cause: &str) {
-        let _turn = self.turn.lock().await;
-        let mut sources = self.sources.lock().await;
-        let result = self.load_again(&mut sources, Check::Data).await;
-        let mut state = self.reloads.lock();
+        let mut last = self.read.lock().await;
+        let result = self.load_again(&mut last, Check::Data).await;
+        let mut state = self.state.lock();
         match &result {
             Ok(()) => {
                 state.reloads += 1;
@@ -71,36 +90,44 @@ impl Control {
         state.last_error = result.err();
     }
 
-    pub(super) async fn load_again(&self, sources: &mut Sources, check: Check) -> Result<(), String> {
-        let (inputs, before) = (self.inputs.clone(), sources.fingerprints.clone());
-        let config_maps = sources.config_maps.clone();
+    pub async fn load_again(&self, last: &mut LastRead, check: Check) -> Result<(), String> {
+        let _turn = self.definitions.turn.lock().await;
+        let sources = &mut *self.definitions.sources.lock().await;
+        let (inputs, before) = (self.inputs.clone(), last.fingerprints.clone());
+        let config_maps = last.config_maps.clone();
         let read = tokio::task::spawn_blocking(move || load(&inputs, config_maps, before));
         let (fingerprints, configured) = read.await.map_err(|error| error.to_string())?;
-        sources.fingerprints = fingerprints;
+        last.fingerprints = fingerprints;
         let policy = match &configured {
             Ok(configured) => configured.policy.clone(),
-            Err(_) => self.policy_despite_config_maps(sources).await,
+            Err(_) => self.policy_despite_config_maps(last).await,
         };
-        let result = async { self.adopt(sources, configured?, check).await }.await;
+        let result = async { self.adopt(last, sources, configured?, check).await }.await;
         if result.is_err() && policy.is_some() && policy != sources.configured.policy {
             sources.configured.policy = policy;
-            self.publish(sources.stored.added_to(&sources.configured, &self.snapshot()));
+            self.definitions.publish(sources);
             tracing::info!("the changed AuthorizationPolicy is in force, though the rest of the reload is not");
         }
         result
     }
 
     /// What is in a cluster must not hold back a revocation. A local error does: it may hide a part of the policy.
-    async fn policy_despite_config_maps(&self, sources: &Sources) -> Option<Arc<Policy>> {
-        if sources.config_maps.as_ref() == Ok(&sources.accepted_config_maps) {
+    async fn policy_despite_config_maps(&self, last: &LastRead) -> Option<Arc<Policy>> {
+        if last.config_maps.as_ref() == Ok(&last.accepted_config_maps) {
             return None;
         }
-        let (inputs, accepted) = (self.inputs.clone(), sources.accepted_config_maps.clone());
+        let (inputs, accepted) = (self.inputs.clone(), last.accepted_config_maps.clone());
         let read = tokio::task::spawn_blocking(move || config::load_with(&inputs, &accepted).ok()?.snapshot.policy);
         read.await.ok()?
     }
 
-    async fn adopt(&self, sources: &mut Sources, configured: Snapshot, check: Check) -> Result<(), String> {
+    async fn adopt(
+        &self,
+        last: &mut LastRead,
+        sources: &mut Sources,
+        configured: Snapshot,
+        check: Check,
+    ) -> Result<(), String> {
         if sources.configured.policy.is_some() && configured.policy.is_none() {
             return Err("it has no AuthorizationPolicy left, which would allow everything; that takes a restart".into());
         }
@@ -110,73 +137,82 @@ impl Control {
         let (rules, next_rules) = (&sources.configured.rules, &configured.rules);
         encryption::check_goes_on(rules, next_rules)?;
         let has_new_keys = rules.encryption != next_rules.encryption;
-        sources.is_deferred = matches!(check, Check::Data)
-            && !self.has_all_definitions()
+        last.is_deferred = matches!(check, Check::Data)
+            && !self.definitions.has_all()
             && (unserved::may_displace_unknown(&sources.configured, &configured)
                 || encryption::drops_provider(rules, next_rules));
-        if sources.is_deferred {
+        if last.is_deferred {
             return Err("it may reroute custom resources or drop their keys, so it is tried again when the stored CRDs have loaded".into());
         }
         let result = self.replace(&configured, &sources.stored, check).await;
-        self.clusters.retain(&self.known_clusters()).await;
+        let stores = &self.definitions.stores;
+        stores.keyspaces.pool().retain(&stores.snapshot().rules.clusters).await;
         result?;
-        if has_new_keys && let Err(why) = encryption::reconcile_records(self).await {
+        if has_new_keys && let Err(why) = encryption::reconcile_records(stores).await {
             tracing::warn!("some resources cannot be written: {why}");
         }
         sources.configured = configured;
-        sources.accepted_config_maps = sources.config_maps.clone().unwrap_or_default();
+        last.accepted_config_maps = last.config_maps.clone().unwrap_or_default();
         Ok(())
     }
 
     async fn replace(&self, configured: &Snapshot, stored: &Stored, check: Check) -> Result<(), String> {
+        let (stores, pool) = (&*self.definitions.stores, self.definitions.stores.keyspaces.pool());
         for cluster in configured.rules.clusters_in_use() {
-            self.clusters.backend(&cluster)?;
-            if self.clusters.is_open_otherwise(&cluster) {
+            pool.open(&cluster).map_err(|error| error.to_string())?;
+            if pool.opened(&cluster).is_some_and(|it| it.settings.kind != cluster.kind) {
                 tracing::warn!("cluster {}: its new compactionInterval needs a restart", cluster.name);
             }
         }
-        let (now, next) = (self.active.load_full(), stored.added_to(configured, &self.snapshot()));
+        let (now, next) = (stores.active.load_full(), stored.added_to(configured, &stores.snapshot()));
         let (empty_guards, writers) = match check {
             Check::Nothing => Default::default(),
             Check::Data => {
                 stored::check_local_crds(&now, &next)?;
-                self.check_unusable(&now, &next.snapshot, &stored.crds).await?;
-                let empty_guards = self.clear_the_way(&now, &next.snapshot).await?;
-                self.check_folder_stays(&self.registrations, &configured.rules).await?;
-                let writers = encryption::check_keys_stay(self, &now, &configured.rules, &empty_guards).await?;
-                self.placements.let_linger(self.check_clusters_stay(&next.snapshot).await?);
+                reload_checks::check_unusable(stores, &now, &next.snapshot, &stored.crds).await?;
+                let empty_guards = reload_checks::clear_the_way(stores, &now, &next.snapshot).await?;
+                reload_checks::check_registrations_stay(stores, &now.snapshot.rules, &configured.rules).await?;
+                let writers = encryption::check_keys_stay(stores, &now, &configured.rules, &empty_guards).await?;
+                reload_checks::vacate_clusters(stores, &now.snapshot.rules, &next).await?;
                 (empty_guards, writers)
             }
         };
-        self.publish(next);
+        stores.publish(next);
         empty_guards.into_iter().for_each(EmptyGuard::vacate);
         writers.into_iter().for_each(HeldWriter::retire);
         Ok(())
     }
 
-    /// Only for the holder of the sources.
-    pub(super) fn publish(&self, next: ActiveConfig) {
-        let now = self.active.load_full();
-        for (name, why) in next.unusable.iter().filter(|fault| !now.unusable.contains(fault)) {
-            tracing::warn!("the stored CRD {name} cannot be used: {why}");
+    pub async fn retry_deferred(self: Arc<Self>) {
+        let _ =
+            self.definitions.crds.subscribe().wait_for(|progress| matches!(progress, CrdProgress::Through(_))).await;
+        let _ = self.definitions.registrations.subscribe().wait_for(|it| matches!(it, Some(Ok(())))).await;
+        let is_deferred = self.read.lock().await.is_deferred;
+        if is_deferred {
+            self.reload("the stored CRDs have loaded").await;
         }
-        for (name, why) in next.unusable_registrations.iter().filter(|it| !now.unusable_registrations.contains(it)) {
-            tracing::warn!("the registration of {:?} cannot be used: {why}", name.to_string());
-        }
-        self.clusters.kube_apiservers.configure(next.snapshot.clone());
-        let home = Home::of(&next.snapshot.rules);
-        self.home.send_if_modified(|known| std::mem::replace(known, home) != *known);
-        now.hand_over(next, self, |next| self.active.store(Arc::new(next)));
-        self.changes.send_replace(());
     }
-}
 
-pub async fn retry_deferred(control: Arc<Control>) {
-    let _ = control.crds.subscribe().wait_for(|progress| matches!(progress, Progress::Through(_))).await;
-    control.registrations.until_loaded().await;
-    let is_deferred = control.sources.lock().await.is_deferred;
-    if is_deferred {
-        control.reload("the stored CRDs have loaded").await;
+    /// A change counts once it has stood for one interval, so that a file is not read while it is being written.
+    pub async fn follow_files(self: Arc<Self>) {
+        let (mut last_seen, mut rest) = (FileFingerprints::default(), INTERVAL);
+        loop {
+            sleep(rest).await;
+            let (loaded, inputs) = (self.read.lock().await.fingerprints.clone(), self.inputs.clone());
+            if loaded == FileFingerprints::default() && inputs.paths.is_empty() {
+                continue;
+            }
+            let look = move || {
+                let started = Instant::now();
+                let seen = loaded.again(&inputs);
+                (seen != loaded, seen, started.elapsed())
+            };
+            let Ok((has_changed, seen, took)) = tokio::task::spawn_blocking(look).await else { return };
+            if has_changed && seen == last_seen {
+                self.reload("a file has changed").await;
+            }
+            (last_seen, rest) = (seen, (took * REST_PER_LOOK).clamp(INTERVAL, 10 * INTERVAL));
+        }
     }
 }
 

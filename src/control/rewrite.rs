@@ -7,20 +7,23 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use super::{CRDS, Control, old_copies};
+use super::definitions::Definitions;
+use super::rerouting::stored_objects;
+use super::stored_crds::CRDS;
 use crate::catalog::Provider;
 use crate::codec::Form;
+use crate::keyspace::OldCopy;
 use crate::object::status::excerpt;
 use crate::object::{GroupResource, Reason, Status};
 use crate::registry::{CrdPin, Evidence, Pruning, Registry, ResourceHandler};
 use crate::routing::Route;
-use crate::store::{Fate, Visit};
+use crate::store::{Fate, RewrittenKey};
 
 /// Passthrough objects may each claim another version, and the tally must fit a token.
 const MAX_COUNTED_VERSIONS: usize = 32;
 
 pub struct Pass {
-    control: Arc<Control>,
+    definitions: Arc<Definitions>,
     route: Route,
     registry: Arc<Registry>,
     /// `None` for a resource that no stored CRD can define.
@@ -73,38 +76,42 @@ pub enum Next {
     Done(Pruning),
 }
 
-impl Control {
-    /// `token` is empty for a new pass.
-    pub async fn rewrite(self: &Arc<Self>, resource: &str, token: &str, dry_run: bool) -> Result<Pass, Status> {
-        if !dry_run {
-            self.check_writable()?;
-        }
-        let registry = self.registry(resource).await?;
-        let route = self.snapshot().route(&GroupResource::parse(resource)).map_err(Status::unknown_resource)?;
-        let storage = Form::new(&route.stored_as.value, &route.storage_version.value)
-            .ok_or_else(|| Status::internal("the storage version does not exist"))?;
-        let crds = match self.registry(CRDS).await {
-            _ if storage.resource().is_built_in() => None,
-            Err(error) if error.unknown_resource => None,
-            crds => Some(crds?.endpoint("", None)?),
-        };
-        let (cluster, media_type) = (&route.cluster.value.name, &route.media_type.value);
-        let seal = match &route.encryption.value.first {
-            Provider::Identity => "identity".to_owned(),
-            Provider::Keyed(key) => format!("{}:{}", key.algorithm().as_str(), key.name()),
-        };
-        let goal = format!("{cluster} {} {} {media_type:?} {seal} {dry_run}", route.directory(), storage.api_version());
-        let position = match &crds {
-            _ if !token.is_empty() => Position::parse(token, &goal)?,
-            None => Position { goal, ..Position::default() },
-            // The objects can be rewritten while the CRD's cluster is down.
-            Some(crds) => {
-                let crd = crds.pin_crd(&storage.resource().name.to_string()).await.unwrap_or(None);
-                Position { goal, crd, ..Position::default() }
-            }
-        };
-        Ok(Pass { control: self.clone(), route, registry, crds, storage, dry_run, position })
+/// `token` is empty for a new pass.
+pub async fn rewrite(
+    definitions: &Arc<Definitions>,
+    resource: &str,
+    token: &str,
+    dry_run: bool,
+) -> Result<Pass, Status> {
+    if !dry_run {
+        definitions.stores.check_writable()?;
     }
+    let registry = definitions.registry(resource).await?;
+    let route =
+        definitions.stores.snapshot().route(&GroupResource::parse(resource)).map_err(Status::unknown_resource)?;
+    let storage = Form::new(&route.stored_as.value, &route.storage_version.value)
+        .ok_or_else(|| Status::internal("the storage version does not exist"))?;
+    let crds = match definitions.registry(CRDS).await {
+        _ if storage.resource().is_built_in() => None,
+        Err(error) if error.unknown_resource => None,
+        crds => Some(crds?.endpoint("", None)?),
+    };
+    let (cluster, media_type) = (&route.cluster.value.name, &route.media_type.value);
+    let seal = match &route.encryption.value.first {
+        Provider::Identity => "identity".to_owned(),
+        Provider::Keyed(key) => format!("{}:{}", key.algorithm().as_str(), key.name()),
+    };
+    let goal = format!("{cluster} {} {} {media_type:?} {seal} {dry_run}", route.directory(), storage.api_version());
+    let position = match &crds {
+        _ if !token.is_empty() => Position::parse(token, &goal)?,
+        None => Position { goal, ..Position::default() },
+        // The objects can be rewritten while the CRD's cluster is down.
+        Some(crds) => {
+            let crd = crds.pin_crd(&storage.resource().name.to_string()).await.unwrap_or(None);
+            Position { goal, crd, ..Position::default() }
+        }
+    };
+    Ok(Pass { definitions: definitions.clone(), route, registry, crds, storage, dry_run, position })
 }
 
 impl Pass {
@@ -119,24 +126,39 @@ impl Pass {
                 Next::Resume(self.position.encode())
             }
             None => {
-                let copies = old_copies::of(&self.control, &self.route).await?;
+                let stores = &self.definitions.stores;
+                let spec = stores.spec(&stores.active.load_full(), &self.route).await?;
+                let copies = stores.keyspaces.old_copies(&spec).await?;
                 // An old copy is never served, so its versions need not stay.
                 let pruning = self.prune().await;
-                for copy in copies {
-                    self.position.tally.failed = self.position.tally.failed.saturating_add(copy.objects);
-                    left.push(Left { key: copy.directory, why: copy.description, is_unreadable: false });
-                }
+                left.extend(copies.into_iter().filter_map(|copy| self.count_old_copy(copy, spec.name())));
                 Next::Done(pruning)
             }
         };
         Ok(Progress { tally: self.position.tally.clone(), remaining: page.remaining, left, next })
     }
 
+    /// No rewrite reaches what a move has left behind.
+    fn count_old_copy(&mut self, OldCopy { location, keys }: OldCopy, name: &str) -> Option<Left> {
+        let (objects, holds) = match keys {
+            Some(Ok(0)) => return None,
+            Some(Ok(count)) => (count, format!("holds {}", stored_objects(count))),
+            Some(Err(error)) => (1, format!("may hold objects ({error})")),
+            // A cluster that has left the configuration matters only for what it may expose.
+            None if self.route.encryption.value.first == Provider::Identity => return None,
+            None => (1, "may hold objects, and its cluster must be declared again".to_owned()),
+        };
+        self.position.tally.failed = self.position.tally.failed.saturating_add(objects);
+        let why =
+            format!("the old copy that a move left at {location} {holds}; `stowage move {name} --cleanup` deletes it");
+        Some(Left { key: location.directory.path(), why, is_unreadable: false })
+    }
+
     /// A pass writes as its route said when it began, which after a reload may be what has to be rewritten.
     fn check_goal_stands(&self) -> Result<(), Status> {
         let goal =
             |it: &Route| (it.encryption.value.first.clone(), it.media_type.value, it.storage_version.value.clone());
-        match self.control.snapshot().route(&self.route.requested.name) {
+        match self.definitions.stores.snapshot().route(&self.route.requested.name) {
             Ok(now) if goal(&now) == goal(&self.route) => Ok(()),
             _ => Err(Status::new(
                 Reason::Conflict,
@@ -186,13 +208,13 @@ impl Position {
 }
 
 impl Tally {
-    fn count(&mut self, visit: Visit) -> Option<Left> {
+    fn count(&mut self, visit: RewrittenKey) -> Option<Left> {
         // A token can bring any number.
         let add = |count: &mut u64, applies: bool| *count = count.saturating_add(applies.into());
         add(&mut self.examined, true);
         let (found, fate) = match visit {
-            Visit::Read { found, fate } => (found, fate),
-            Visit::Unreadable(value) => {
+            RewrittenKey::Read { found, fate } => (found, fate),
+            RewrittenKey::Unreadable(value) => {
                 add(&mut self.unreadable, true);
                 return Some(Left { key: value.key_text(), why: value.why, is_unreadable: true });
             }

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use super::active_config::ActiveConfig;
-use super::registrations::Registrations;
+use super::local_crds::is_local_crd;
+use super::registered::Registrations;
 use super::stored_crds::{Broken, ORIGIN, StoredCrds};
-use crate::catalog::{KeptFields, Resource};
+use crate::catalog::Resource;
 use crate::config::Snapshot;
-use crate::object::GroupResource;
-use crate::routing::Route;
 
 #[derive(Default)]
 pub struct Stored {
@@ -40,45 +39,14 @@ impl Stored {
             }
         }
         registrations.extend(self.registrations.broken().filter(|(name, _)| !is_served(name)));
-        let mut active = ActiveConfig::new(snapshot, crds);
-        active.unusable_registrations = registrations;
-        active
+        let local = configured.catalog.iter().filter(|it| is_local_crd(it) && self.crds.has(&it.name));
+        ActiveConfig::new(snapshot, local.map(|it| it.name.clone()).collect(), crds, registrations)
     }
 
     /// A registration is refused where a CRD is in its way, so of two that clash it is the older.
     pub fn by_priority(&self, now: &Snapshot, proposed_crd: Option<&Arc<Resource>>) -> Vec<Arc<Resource>> {
         [self.registrations.by_priority(now), self.crds.by_priority(now, proposed_crd)].concat()
     }
-}
-
-/// Whether a file or a ConfigMap defines it.
-fn is_local_crd(resource: &Resource) -> bool {
-    !resource.is_built_in() && !resource.is_placeholder && resource.registration.is_none() && resource.origin != ORIGIN
-}
-
-/// Those by whose schemas the route's objects are pruned.
-fn local_crds(route: &Route) -> impl Iterator<Item = &Arc<Resource>> {
-    [&route.requested].into_iter().chain(&route.cohabitants).filter(|it| is_local_crd(it))
-}
-
-/// Whether a stored CRD that has not loaded yet could know a field that the resource's local CRD prunes.
-pub fn may_prune_stored_fields(snapshot: &Snapshot, name: &GroupResource) -> bool {
-    let prunes = |local: &Arc<Resource>| snapshot.field_pruned_by(local, &KeptFields::all()).is_some();
-    !name.is_crds() && snapshot.route(name).is_ok_and(|route| local_crds(&route).any(prunes))
-}
-
-/// The stored CRD whose fields the route would prune, and why it cannot be served instead.
-pub fn in_the_way<'p>(active: &'p ActiveConfig, route: &Route) -> Option<&'p (GroupResource, String)> {
-    active.unusable.iter().find(|(name, _)| local_crds(route).any(|local| local.name == *name))
-}
-
-/// Whether a write by this route of an earlier snapshot could prune a field that `next` knows.
-pub fn is_outdated(route: &Route, next: &ActiveConfig) -> bool {
-    let prunes = |old: &Arc<Resource>| {
-        let new = next.snapshot.catalog.get(&old.name).filter(|new| new.fingerprint != old.fingerprint);
-        new.is_some_and(|new| next.snapshot.field_pruned_by(old, &KeptFields::of(new)).is_some())
-    };
-    in_the_way(next, route).is_some() || [&route.requested].into_iter().chain(&route.cohabitants).any(prunes)
 }
 
 /// Fails if a local CRD of `next` would take a resource out of service.

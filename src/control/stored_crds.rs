@@ -1,22 +1,19 @@
-//! Keeps the catalog in step with the CRDs that are stored in the cluster, through one watch.
+//! The CRDs that are stored in the cluster, compiled.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::{Backoff, Control, LOAD_PATIENCE};
 use crate::catalog::config_reader::Fault;
 use crate::catalog::{KeptFields, Resource, Scope, crd};
-use crate::codec::Form;
 use crate::config::Snapshot;
 use crate::object::json::{self, Value};
 use crate::object::status::excerpt;
-use crate::object::{Freshness, GroupResource, Object, ResourceVersion, Selector, Status, meta};
+use crate::object::{Freshness, GroupResource, Object, ResourceVersion, Status, meta};
 use crate::registry::Registry;
-use crate::store::{Event, KeyScope, ListStart, PageLimit, Query, WatchStart};
+use crate::store::{ListStart, PageLimit, Query};
 
 pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 pub const ORIGIN: &str = "stored in the cluster";
@@ -24,7 +21,7 @@ const PAGE: PageLimit = PageLimit { items: None, bytes: 2 << 20 };
 
 /// How far the catalog has followed the stored CRDs.
 #[derive(Clone, Debug)]
-pub enum Progress {
+pub enum CrdProgress {
     Loading,
     /// They have never loaded, for this reason.
     Failing(String),
@@ -32,10 +29,10 @@ pub enum Progress {
 }
 
 #[derive(Clone, Default)]
-pub struct StoredCrds(BTreeMap<String, Compiled>);
+pub struct StoredCrds(pub BTreeMap<String, Compiled>);
 
 #[derive(Clone)]
-struct Compiled {
+pub struct Compiled {
     version: Option<ResourceVersion>,
     created: String,
     /// Known of most that cannot be used, too.
@@ -126,97 +123,13 @@ fn describe(faults: &[Fault]) -> String {
     excerpt(&faults.join("; "), 1000)
 }
 
-fn compile_all(crds: &Arc<Registry>, objects: Vec<Object>) -> JoinHandle<Vec<(String, Compiled)>> {
+pub fn compile_all(crds: &Arc<Registry>, objects: Vec<Object>) -> JoinHandle<Vec<(String, Compiled)>> {
     let crds = crds.clone();
     spawn_blocking(move || objects.iter().map(|object| compile(&crds, object)).collect())
 }
 
-impl Control {
-    pub fn has_all_crds(&self) -> bool {
-        matches!(*self.crds.borrow(), Progress::Through(_))
-    }
-
-    /// Waits a little, if this is their first try.
-    pub(super) async fn await_crds(&self) -> Result<(), Status> {
-        self.await_progress(|it| !matches!(it, Progress::Loading)).await;
-        match &*self.crds.borrow() {
-            Progress::Through(_) => Ok(()),
-            Progress::Loading => Err(Status::unavailable("the stored CRDs have not loaded yet")),
-            Progress::Failing(why) => Err(Status::unavailable(format_args!("the stored CRDs have not loaded: {why}"))),
-        }
-    }
-
-    /// The write has been applied, so running out of patience is no error.
-    pub(super) async fn await_crd_version(&self, version: ResourceVersion) {
-        self.await_progress(|it| matches!(it, Progress::Through(through) if *through >= version)).await;
-    }
-
-    /// Waits a little, and not at all once the follower has stopped, as it has during a drain.
-    async fn await_progress(&self, is_reached: impl FnMut(&Progress) -> bool) {
-        let mut progress = self.crds.subscribe();
-        let reached = self.crds_unfollowed.run_until_cancelled(progress.wait_for(is_reached));
-        let _ = tokio::time::timeout(LOAD_PATIENCE, reached).await;
-    }
-
-    async fn update_crds(&self, through: ResourceVersion, change: impl FnOnce(&mut BTreeMap<String, Compiled>)) {
-        let mut sources = self.sources.lock().await;
-        let was_empty = sources.stored.crds.0.is_empty();
-        change(&mut sources.stored.crds.0);
-        if !(was_empty && sources.stored.crds.0.is_empty()) {
-            self.publish(sources.stored.added_to(&sources.configured, &self.snapshot()));
-        }
-        if !matches!(self.crds.send_replace(Progress::Through(through)), Progress::Through(_)) {
-            self.changes.send_replace(());
-        }
-    }
-}
-
-pub async fn follow(control: Arc<Control>) {
-    let _following = control.crds_unfollowed.clone().drop_guard();
-    let mut backoff = Backoff::new("the stored CRDs");
-    loop {
-        let Err(error) = follow_until_error(&control, &mut backoff).await;
-        if !control.has_all_crds() {
-            control.crds.send_replace(Progress::Failing(error.to_string()));
-        }
-        backoff.after(&error).await;
-    }
-}
-
-async fn follow_until_error(control: &Control, backoff: &mut Backoff) -> Result<Infallible, Status> {
-    let crds = control.registry(CRDS).await?;
-    let form = Form::new(&crds.resource, &crds.resource.storage_version);
-    let form = form.ok_or_else(|| Status::internal("CRDs have no storage version"))?;
-    let query = Query { key_scope: KeyScope::All, selector: Selector::default(), form };
-    let known = control.sources.lock().await.stored.crds.clone();
-    let (version, all) = list(&crds, query.clone(), known).await?;
-    control.update_crds(version, |stored| *stored = all).await;
-    let mut watch = crds.store.watch(query, WatchStart::After(version), Default::default()).await?;
-    loop {
-        let batch = watch.next().await?;
-        backoff.reset();
-        let mut last_states = BTreeMap::new();
-        for event in batch.events {
-            match event {
-                Event::Added(object) | Event::Modified(object, _) => {
-                    last_states.insert(object.name().to_owned(), Some(object))
-                }
-                Event::Deleted(object) => last_states.insert(object.name().to_owned(), None),
-                Event::Bookmark(_) | Event::InitialEventsEnd(_) => None,
-            };
-        }
-        let compiled = compile_all(&crds, last_states.values().flatten().cloned().collect());
-        let compiled = compiled.await.map_err(Status::internal)?;
-        let change = |stored: &mut BTreeMap<_, _>| {
-            last_states.keys().for_each(|name| drop(stored.remove(name)));
-            stored.extend(compiled);
-        };
-        control.update_crds(batch.resume_after.unwrap_or(version), change).await;
-    }
-}
-
 /// A page is compiled while the next is read. What is `known` at the same version is not compiled again.
-async fn list(
+pub async fn list(
     crds: &Arc<Registry>,
     query: Query,
     mut known: StoredCrds,

@@ -4,11 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::json;
-use tokio::time::timeout;
 
-use super::Control;
-use super::placement::Party;
-use super::reload_checks::{PATIENCE, keeps_keys, silent};
+use super::rerouting::keeps_keys;
 use super::stored_crds::ORIGIN;
 use crate::catalog::{Resource, Scope, crd};
 use crate::config::Snapshot;
@@ -18,6 +15,13 @@ use crate::routing::{Route, Rules, Target};
 /// Stands for every plural, or group, that no rule names.
 pub const ANY_PLURAL: &str = "any-other-resource";
 pub const ANY_GROUP: &str = "any-other-group.invalid";
+
+const OUTLINE_KIND: &str = "UnusableResource";
+
+/// Its scope is a guess.
+pub fn is_outline(resource: &Resource) -> bool {
+    resource.kind == OUTLINE_KIND
+}
 
 /// Tells where a resource would be kept from nothing but its name.
 pub struct Outlines(Snapshot);
@@ -41,7 +45,7 @@ impl Outlines {
 
 /// A resource with nothing in it but names.
 fn outline(name: &GroupResource, scope: Scope) -> Option<Resource> {
-    let names = json!({"plural": name.plural, "kind": "UnusableResource"});
+    let names = json!({"plural": name.plural, "kind": OUTLINE_KIND});
     let versions = json!([{"name": "v1", "served": true, "storage": true}]);
     let spec = json!({"group": name.group, "scope": "Cluster", "names": names, "versions": versions});
     let resource = crd::read(&json!({"metadata": {"name": name.to_string()}, "spec": spec}), ORIGIN).0?;
@@ -71,18 +75,4 @@ pub fn may_displace_unknown(now: &Snapshot, next: &Snapshot) -> bool {
             let scope = to.as_ref().map_or(Scope::Namespaced, |to| to.requested.scope);
             before.route(&name, scope).zip(to).is_some_and(|(from, to)| !keeps_keys(&from, &to))
         })
-}
-
-impl Control {
-    /// Needs no store and no hold, since this process writes nothing there.
-    pub(super) async fn count_unserved(&self, outline: &Route) -> Result<u64, String> {
-        let count = async {
-            let (atlas, party) = (self.atlas()?, Party::of(outline.clone()));
-            match self.placements.is_recorded(party.name()) {
-                true => atlas.find(&party).await?.spot().count().await,
-                false => atlas.wanted_spot(&party)?.count().await,
-            }
-        };
-        timeout(PATIENCE, count).await.map_err(|_| silent(outline))?.map_err(|error| error.to_string())
-    }
 }

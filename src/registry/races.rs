@@ -7,11 +7,12 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::*;
-use crate::backend::{self, Backend, Embedded, EmbeddedOptions, Expect, KeyRange, Mutation, Read, Revision, Write};
+use crate::backend::{self, Backend, Expect, Gate, KeyRange, Mutation, Read, Write};
+use crate::control::Layout;
+use crate::keyspace::{Access, Keyspaces};
 use crate::object::json::Value;
 use crate::object::{GroupResource, Reason};
-use crate::routing::Route;
-use crate::store::{Berth, ClusterQuota, Intent, Locator, Seat};
+use crate::store::{ClusterQuota, Store};
 
 const CRD: &str = "
 apiVersion: apiextensions.k8s.io/v1
@@ -28,67 +29,24 @@ spec:
 
 /// Stores the rival's object under the key of the next write, just before that write.
 struct Raced {
-    inner: Embedded,
+    inner: Arc<dyn Backend>,
     rival: Mutex<Option<Value>>,
 }
 
 #[async_trait]
-impl Backend for Raced {
-    async fn swap(&self, write: Write) -> Result<backend::Swap, backend::Error> {
-        let rival = self.rival.lock().take();
-        if let Some(rival) = rival {
-            assert_ne!(write.expect, Expect::Absent);
-            let mutation = Mutation::Put { value: rival.to_string().into(), ttl: None };
-            self.inner.swap(Write { mutation, ..write.clone() }).await?;
-        }
-        self.inner.swap(write).await
+impl Gate for Raced {
+    async fn check_write(&self, key: &[u8]) -> Result<(), backend::Error> {
+        let Some(rival) = self.rival.lock().take() else { return Ok(()) };
+        let current = self.inner.read(Read::of(KeyRange::single(key))).await?.entries.remove(0);
+        let mutation = Mutation::Put { value: rival.to_string().into(), ttl: None };
+        self.inner
+            .swap(Write { key: current.key, expect: Expect::Modified(current.modified), mutation, guard: None })
+            .await
+            .map(drop)
     }
 
-    async fn read(&self, read: Read) -> Result<backend::Page, backend::Error> {
-        self.inner.read(read).await
-    }
-
-    async fn load(&self, load: backend::BatchWrite) -> Result<(), backend::Error> {
-        self.inner.load(load).await
-    }
-
-    async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn backend::Watch>, backend::Error> {
-        self.inner.watch(range, after).await
-    }
-
-    async fn compact(&self, revision: Revision) -> Result<(), backend::Error> {
-        self.inner.compact(revision).await
-    }
-
-    async fn compacted(&self) -> Result<Option<Revision>, backend::Error> {
-        self.inner.compacted().await
-    }
-
-    async fn health(&self) -> Vec<backend::EndpointHealth> {
-        self.inner.health().await
-    }
-
-    async fn close(&self) {
-        self.inner.close().await;
-    }
-}
-
-struct Unmoved(Arc<Route>, Arc<dyn Backend>, Arc<ClusterQuota>);
-
-#[async_trait]
-impl Locator for Unmoved {
-    async fn locate(&self, _: Intent) -> Result<Berth, Status> {
-        Ok(Berth {
-            route: self.0.clone(),
-            backend: self.1.clone(),
-            quota: self.2.clone(),
-            offset: 0,
-            since: Revision(0),
-            guard: backend::Guard { key: "fence".into(), expect: Expect::Absent },
-            unclaimed: None,
-            admits: Intent::Write,
-            kube_apiserver: None,
-        })
+    async fn check_periodic_compaction(&self) -> Result<(), backend::Error> {
+        Ok(())
     }
 }
 
@@ -103,13 +61,23 @@ impl Race {
     async fn of(lifecycle: &str) -> Self {
         let dir = tempfile::tempdir().unwrap();
         std::fs::write(dir.path().join("crd.yaml"), CRD.replace("LIFECYCLE", lifecycle)).unwrap();
-        let inputs = crate::config::Inputs { paths: vec![dir.path().into()], ..Default::default() };
-        let route = crate::config::load(&inputs).unwrap().snapshot.route(&GroupResource::parse("zones.a.io")).unwrap();
-        let inner = Embedded::open(EmbeddedOptions { path: dir.path().join("db"), compaction_interval: None }).unwrap();
-        let backend = Arc::new(Raced { inner, rival: Mutex::default() });
-        let quota = ClusterQuota::new("main", Default::default());
-        let seat = Seat::new(Unmoved(route.clone().into(), backend.clone(), quota.clone()));
-        let store = Arc::new(Store::open(route.clone().into(), seat, Default::default(), None, quota).unwrap());
+        let inputs = crate::config::Inputs {
+            paths: vec![dir.path().join("crd.yaml")],
+            data_dir: dir.path().into(),
+            ..Default::default()
+        };
+        let layout =
+            Layout { snapshot: crate::config::load(&inputs).unwrap().snapshot.into(), also_stored: Arc::default() };
+        let route = layout.snapshot.route(&GroupResource::parse("zones.a.io")).unwrap();
+        let keyspaces = Keyspaces::new(Access::ReadWrite, layout.table(&[]), Box::new(|_| ()));
+        let backend = keyspaces
+            .pool()
+            .intercept(&route.cluster.value, |inner| Arc::new(Raced { inner, rival: Mutex::default() }));
+        let (shared, quota) = (Arc::new(route.clone()), ClusterQuota::new("main", Default::default()));
+        let (keyspace, bound) = (keyspaces.open(layout.spec(&route, false), None), (shared.clone(), quota.clone()));
+        let store =
+            Store::open(shared, keyspace, Box::new(move |_| Ok(bound.clone())), Default::default(), None, quota);
+        let store = Arc::new(store.unwrap());
         let zones = Registry { resource: route.requested, write_hook: None, configs: route.configs, store }
             .endpoint("v1", None)
             .unwrap();

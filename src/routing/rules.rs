@@ -1,11 +1,10 @@
 //! The routing rules, and how they combine: cohabitation first, then default, group and resource, field by field.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Cluster, Encryption, Route, Setting, UnknownResource};
+use super::{Cluster, Encryption, Route, Setting, Target, UnknownResource};
 use crate::catalog::conversions::Conversion;
 use crate::catalog::{Catalog, Lifecycle, MediaType, Providers, Resource};
 use crate::object::GroupResource;
@@ -30,13 +29,6 @@ pub struct Defaults {
     pub media_type: Setting<MediaType>,
 }
 
-/// What an override is for.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Target {
-    Group(String),
-    Resource(GroupResource),
-}
-
 /// A field that is `None` inherits.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Override {
@@ -53,29 +45,6 @@ pub struct Override {
 pub struct DisabledStorage {
     pub target: Target,
     pub version: String,
-}
-
-impl Target {
-    /// The targets that cover a resource, the one that wins first.
-    pub fn all_covering(name: &GroupResource) -> [Self; 2] {
-        [Self::Resource(name.clone()), Self::Group(name.group.clone())]
-    }
-
-    pub fn covers(&self, name: &GroupResource) -> bool {
-        match self {
-            Self::Group(group) => *group == name.group,
-            Self::Resource(resource) => resource == name,
-        }
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Group(group) => write!(f, "*.{group}"),
-            Self::Resource(name) => name.fmt(f),
-        }
-    }
 }
 
 impl Rules {

@@ -9,10 +9,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::BoundStore;
 use super::reader::Feed;
 use crate::backend::Revision;
-use crate::object::{GroupResource, Status};
+use crate::object::GroupResource;
 
 /// How long before a bookmark the backend is asked how far it has got.
 const PROGRESS_LEAD: Duration = Duration::from_millis(200);
@@ -41,17 +40,16 @@ struct Member {
     asked: Notify,
 }
 
-impl BoundStore {
+impl Groups {
     /// Gives how many watches were asked.
-    pub async fn request_bookmark(&self, group: &BookmarkGroup) -> Result<usize, Status> {
-        let latest = self.place.latest().await?;
-        let groups = self.write_gate.bookmark_groups().0.lock();
-        let Some(members) = groups.get(group) else { return Ok(0) };
+    pub fn request(&self, group: &BookmarkGroup, latest: Revision) -> usize {
+        let groups = self.0.lock();
+        let Some(members) = groups.get(group) else { return 0 };
         for member in members.values() {
             member.wanted.fetch_max(latest.0, SeqCst);
             member.asked.notify_one();
         }
-        Ok(members.len())
+        members.len()
     }
 }
 

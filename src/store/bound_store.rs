@@ -3,19 +3,30 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+
+use super::bookmarks::BookmarkGroup;
 use super::cache::Cache;
 use super::direct::Direct;
+use super::encryption_guard::EncryptionGuard;
 use super::place::Place;
 use super::queue::Queues;
 use super::reader::Reader;
-use super::seat::Berth;
-use super::{Budget, ClusterQuota, KeyScope, ObjectName, Stats, WriteGate};
-use crate::backend::Read;
+use super::shared_key::SharedKeyGuard;
+use super::{Budget, ClusterQuota, KeyScope, ObjectName, WriteGate};
+use crate::backend::{Expect, Mutation, Read, Swap};
 use crate::codec::Form;
 use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
 
 /// How many values the average size is estimated from.
 const SIZE_SAMPLE: usize = 64;
+
+pub struct Stats {
+    pub count: u64,
+    pub average_bytes: usize,
+    pub version: ResourceVersion,
+    pub compacted: Option<ResourceVersion>,
+}
 
 pub struct BoundStore {
     pub(super) quota: Arc<ClusterQuota>,
@@ -24,21 +35,29 @@ pub struct BoundStore {
     pub(super) ttl: Option<Duration>,
     pub(super) write_gate: WriteGate,
     pub(super) queues: Queues,
+    encryption_guard: EncryptionGuard,
+    pub(super) shared_key: SharedKeyGuard,
 }
 
 impl BoundStore {
-    pub fn open(place: Arc<Place>, berth: &Berth, write_gate: WriteGate, budget: Option<Arc<Budget>>) -> Self {
+    pub fn open(
+        place: Arc<Place>,
+        quota: Arc<ClusterQuota>,
+        write_gate: WriteGate,
+        budget: Option<Arc<Budget>>,
+    ) -> Self {
         let reader: Box<dyn Reader> = match budget {
             Some(budget) => Box::new(Cache::new(place.clone(), budget)),
             None => Box::new(Direct(place.clone())),
         };
-        let (quota, ttl) = (berth.quota.clone(), berth.route.ttl.value);
-        Self { quota, reader, queues: Queues::default(), place, ttl, write_gate }
+        let (ttl, queues, encryption_guard, shared_key) =
+            (place.route.ttl.value, Default::default(), Default::default(), Default::default());
+        Self { quota, reader, queues, encryption_guard, shared_key, place, ttl, write_gate }
     }
 
     /// Whether a call failed only because the objects are elsewhere now. It has then written nothing.
     pub fn was_left(&self, error: &Status) -> bool {
-        error.reason == Reason::Expired && self.place.stay.is_over()
+        error.reason == Reason::Expired && self.place.has_moved()
     }
 
     pub async fn get(&self, name: &ObjectName, freshness: Freshness, form: &Form) -> Result<Option<Object>, Status> {
@@ -46,6 +65,20 @@ impl BoundStore {
             Some(stored) => self.place.codec.present_one(stored.decoded.object, form).await.map(Some),
             None => Ok(None),
         }
+    }
+
+    /// Every write of an object's key.
+    pub(super) async fn swap_key(&self, key: &Bytes, expect: Expect, mutation: Mutation) -> Result<Swap, Status> {
+        if let Mutation::Put { value, .. } | Mutation::Replace(value) = &mutation {
+            self.shared_key.admit(&self.place, value).await?;
+            self.encryption_guard.admit(&self.place).await?;
+        }
+        Ok(self.place.binding.swap(key, expect, mutation).await?)
+    }
+
+    /// Gives how many watches were asked.
+    pub async fn request_bookmark(&self, group: &BookmarkGroup) -> Result<usize, Status> {
+        Ok(self.write_gate.bookmark_groups().request(group, self.place.latest().await?))
     }
 
     pub async fn count(&self) -> Result<u64, Status> {
@@ -56,14 +89,13 @@ impl BoundStore {
         let place = &self.place;
         let sample =
             place.read(Read { limit: Some(SIZE_SAMPLE), ..Read::of(place.keys.range(&KeyScope::All)) }).await?;
-        let compacted = place.backend.compacted().await.map_err(|error| place.status(error))?;
+        let compacted = place.binding.compacted().await?;
         let sampled_bytes: usize = sample.entries.iter().map(|entry| entry.value.len()).sum();
-        let arrival = Some(place.since).filter(|since| since.0 > 0);
         Ok(Stats {
             count: sample.count,
             average_bytes: sampled_bytes / sample.entries.len().max(1),
             version: place.version(sample.latest),
-            compacted: compacted.max(arrival).map(|revision| place.version(revision)),
+            compacted: compacted.map(|revision| place.version(revision)),
         })
     }
 
@@ -76,6 +108,6 @@ impl BoundStore {
         }
         // What came before a move is forgotten already.
         let Ok(revision) = place.revision_here(version) else { return Ok(()) };
-        place.backend.compact(revision).await.map_err(|error| place.status(error))
+        Ok(place.binding.compact(revision).await?)
     }
 }

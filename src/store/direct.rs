@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::filter_hint::FilterHint;
 use super::place::Place;
-use super::reader::{Feed, Held, Reader, Scan, Step, Transition};
+use super::reader::{Feed, FeedBatch, Held, Reader, Scan, Transition};
 use crate::backend::{self, Change, Entry, KeyRange, Read, Revision, Update};
 use crate::object::{Freshness, Status};
 
@@ -119,7 +119,7 @@ impl Scan for DirectScan {
             None => {
                 let read = Read { at: Some(self.revision), limit: Some(self.limit), ..Read::of(self.rest.clone()) };
                 // The first page has passed the fence, and that revision stays as it is after a move.
-                self.place.backend.read(read).await.map_err(|error| self.place.status(error))?.entries
+                self.place.binding.read_on(read).await?.entries
             }
         };
         let Some(last) = entries.last() else {
@@ -150,10 +150,10 @@ impl DirectFeed {
 
 #[async_trait]
 impl Feed for DirectFeed {
-    async fn next(&mut self) -> Result<Step, Status> {
+    async fn next(&mut self) -> Result<FeedBatch, Status> {
         Ok(match self.watch.next().await.map_err(|error| self.place.status(error))? {
-            Update::Progress(through) => Step { transitions: Vec::new(), through },
-            Update::Changes(changes) => Step {
+            Update::Progress(through) => FeedBatch { transitions: Vec::new(), through },
+            Update::Changes(changes) => FeedBatch {
                 through: changes.last().map_or(Revision(0), |change| change.revision),
                 transitions: changes.into_iter().map(|change| self.decode(change)).collect(),
             },

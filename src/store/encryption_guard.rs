@@ -6,7 +6,6 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::place::Place;
@@ -46,30 +45,23 @@ impl EncryptionRecord {
 #[derive(Default)]
 pub struct EncryptionGuard {
     admits: AtomicBool,
-    /// The key of a value that was seen encrypted, and may still be.
-    suspect: Mutex<Option<Bytes>>,
     /// Held during a check. The scan is kept here, so that callers with short deadlines get through it between them.
     checking: tokio::sync::Mutex<Option<Scan>>,
 }
 
 impl EncryptionGuard {
-    /// Another server may begin to encrypt while this one runs.
-    pub fn note_unreadable(&self, place: &Place, entry: &Entry) {
-        if place.route.encryption.value.is_fallback && is_encrypted(&entry.value) {
-            let mut suspect = self.suspect.lock();
-            *suspect = Some(entry.key.clone());
-            self.admits.store(false, SeqCst);
-        }
-    }
-
     /// Comes before each write of a value. Only the first asks the cluster.
     pub async fn admit(&self, place: &Place) -> Result<(), Status> {
-        if self.admits.load(SeqCst) { Ok(()) } else { Box::pin(self.check(place)).await }
+        if self.is_clear(place) { Ok(()) } else { Box::pin(self.check(place)).await }
+    }
+
+    fn is_clear(&self, place: &Place) -> bool {
+        self.admits.load(SeqCst) && place.encrypted_key.lock().is_none()
     }
 
     async fn check(&self, place: &Place) -> Result<(), Status> {
         let mut scan = self.checking.lock().await;
-        while !self.admits.load(SeqCst) {
+        while !self.is_clear(place) {
             let (route, providers) = (&place.route, &place.route.encryption.value);
             let name = &route.stored_as.value.name;
             let key = Bytes::from(format!("{}{}{name}", route.reserved_directory, EncryptionRecord::FOLDER));
@@ -91,22 +83,21 @@ impl EncryptionGuard {
             };
             if let Some(change) = change {
                 let expect = record.map_or(Expect::Absent, |record| Expect::Modified(record.modified));
-                if let Swap::Lost { .. } = place.swap_bytes(&key, expect, change).await? {
+                if let Swap::Lost { .. } = place.binding.swap(&key, expect, change).await? {
                     continue;
                 }
             }
-            let suspect = self.suspect.lock();
-            self.admits.store(suspect.is_none(), SeqCst);
+            self.admits.store(true, SeqCst);
         }
         Ok(())
     }
 
     async fn check_suspect(&self, place: &Place) -> Result<(), Status> {
-        let Some(key) = self.suspect.lock().clone() else { return Ok(()) };
+        let Some(key) = place.encrypted_key.lock().clone() else { return Ok(()) };
         if let Some(entry) = get(place, &key).await? {
             self.check_value(place, &entry)?;
         }
-        self.suspect.lock().take_if(|suspect| *suspect == key);
+        place.encrypted_key.lock().take_if(|suspect| *suspect == key);
         Ok(())
     }
 
@@ -124,7 +115,7 @@ impl EncryptionGuard {
         if !is_encrypted(&entry.value) {
             return Ok(());
         }
-        self.note_unreadable(place, entry);
+        *place.encrypted_key.lock() = Some(entry.key.clone());
         Err(refusal(place, format_args!("{} is encrypted", String::from_utf8_lossy(&entry.key))))
     }
 }

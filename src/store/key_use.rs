@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::BoundStore;
+use super::bound_store::BoundStore;
 use super::scan::Scan;
 use crate::codec::encryption::{self, Cipher};
 use crate::object::Status;

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::bound_store::BoundStore;
 use super::filter_hint::FilterHint;
 use super::place::Place;
 use super::reader::{Held, Scan};
 use super::token::Token;
 use super::unreadable::MAX_NAMED;
-use super::{BoundStore, ObjectName, Query, Unreadable};
+use super::{ObjectName, Query, Unreadable};
 use crate::backend::Revision;
 use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
 

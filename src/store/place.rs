@@ -1,43 +1,28 @@
-//! Where one resource's data is, and the only translation between a backend's terms and a caller's.
+//! One resource's keys in one place, and what their values mean.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
 
 use super::Unreadable;
-use super::encryption_guard::EncryptionGuard;
-use super::fenced_watch::FencedWatch;
 use super::keys::Keys;
-use super::seat::{Intent, Known, Seat, Stay};
-use super::shared_key::SharedKeyGuard;
-use crate::backend::{self, Backend, Entry, Expect, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
-use crate::codec::{Codec, Decoded, Undecodable};
-use crate::object::{Reason, ResourceVersion, Status};
+use crate::backend::{self, Entry, KeyRange, Page, Read, Revision, Watch};
+use crate::codec::encryption::{Cipher, is_encrypted};
+use crate::codec::{Codec, Decoded, Form, Undecodable};
+use crate::keyspace::{self, Binding};
+use crate::object::{ResourceVersion, Status};
 use crate::routing::Route;
-
-/// Long enough to spare the cluster, and short beside the pause of a move.
-const FROZEN_POLL: Duration = Duration::from_millis(5);
 
 pub struct Place {
     /// For errors.
     pub cluster: String,
-    pub backend: Arc<dyn Backend>,
+    pub binding: Binding,
     pub route: Arc<Route>,
     pub keys: Keys,
     pub codec: Arc<Codec>,
-    /// Added to a revision to give a resource version. Zero until the resource has been moved.
-    offset: i64,
-    /// The revisions before this one are of a copy that was being made.
-    pub since: Revision,
-    seat: Arc<Seat>,
-    encryption_guard: EncryptionGuard,
-    pub shared_key: SharedKeyGuard,
-    pub stay: Arc<Stay>,
-    /// When the last call was made that found the fence standing.
-    confirmed: Mutex<Option<Instant>>,
+    /// The key of a value that was seen encrypted though no rule says so. Another server may have begun to encrypt.
+    pub encrypted_key: Mutex<Option<Bytes>>,
     /// Held by the watcher that is calling a webhook, so that the others can use its answer.
     pub converting: tokio::sync::Mutex<()>,
 }
@@ -51,42 +36,36 @@ pub struct Stored {
 }
 
 impl Place {
-    pub fn new(seat: Arc<Seat>, Known { berth, stay }: &Known, codec: Arc<Codec>) -> Self {
-        Self {
-            cluster: berth.route.cluster.value.name.clone(),
-            backend: berth.backend.clone(),
-            keys: Keys::new(berth.route.directory()),
-            route: berth.route.clone(),
-            encryption_guard: EncryptionGuard::default(),
-            shared_key: SharedKeyGuard::new(berth.kube_apiserver.clone()),
-            codec,
-            offset: berth.offset,
-            since: berth.since,
-            seat,
-            stay: stay.clone(),
-            confirmed: Mutex::default(),
-            converting: Default::default(),
-        }
+    pub fn new(binding: Binding, route: Arc<Route>, codec: Arc<Codec>) -> Self {
+        let (cluster, keys) = (route.cluster.value.name.clone(), Keys::new(route.directory()));
+        Self { cluster, binding, route, keys, codec, encrypted_key: Mutex::default(), converting: Default::default() }
+    }
+
+    pub fn has_moved(&self) -> bool {
+        self.binding.moved().is_cancelled()
     }
 
     /// Fails for a version from before the resource came here.
     pub fn revision_here(&self, version: ResourceVersion) -> Result<Revision, Status> {
-        Some(self.revision(version)).filter(|revision| *revision >= self.since).ok_or_else(moved)
+        let revision = Some(self.revision(version)).filter(|revision| *revision >= self.binding.first_revision());
+        Ok(revision.ok_or(keyspace::Error::Moved)?)
     }
 
     pub fn version(&self, revision: Revision) -> ResourceVersion {
-        ResourceVersion(revision.0.saturating_add(self.offset).try_into().unwrap_or(0))
+        ResourceVersion(revision.0.try_into().unwrap_or(0))
     }
 
     pub fn revision(&self, version: ResourceVersion) -> Revision {
-        Revision(i64::try_from(version.0).unwrap_or(i64::MAX).saturating_sub(self.offset))
+        Revision(version.0.try_into().unwrap_or(i64::MAX))
     }
 
     pub fn decode(&self, entry: Entry) -> Result<Stored, Unreadable> {
         match self.codec.decode(&entry.key, &entry.value, self.version(entry.modified)) {
             Ok(decoded) => Ok(Stored { key: entry.key, revision: entry.modified, decoded }),
             Err(Undecodable { why, is_intact }) => {
-                self.encryption_guard.note_unreadable(self, &entry);
+                if self.route.encryption.value.is_fallback && is_encrypted(&entry.value) {
+                    *self.encrypted_key.lock() = Some(entry.key.clone());
+                }
                 let (cluster, version) = (self.cluster.clone(), self.version(entry.modified));
                 let why = if entry.value == backend::DAMAGED_VALUE { "it fails its checksum".into() } else { why };
                 Err(Unreadable { cluster, key: entry.key, version, why, is_intact })
@@ -108,105 +87,27 @@ impl Place {
 
     /// Like every call below, it fails as Expired if the resource has left.
     pub async fn read(&self, read: Read) -> Result<Page, Status> {
-        let mut known = self.here(self.seat.current())?;
-        loop {
-            let asked = Instant::now();
-            match known.berth.read(read.clone()).await {
-                Err(backend::Error::Fenced) => known = self.look_again(&known, Intent::Read).await?,
-                outcome => return self.confirm(asked, outcome),
-            }
-        }
+        Ok(self.binding.read(read).await?)
     }
 
-    /// For the key of an object.
-    pub async fn swap(&self, key: &Bytes, expect: Expect, mutation: Mutation) -> Result<Swap, Status> {
-        if let Mutation::Put { value, .. } | Mutation::Replace(value) = &mutation {
-            self.shared_key.admit(self, value).await?;
-            self.encryption_guard.admit(self).await?;
-        }
-        self.swap_bytes(key, expect, mutation).await
+    pub async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Status> {
+        Ok(keyspace::watch(&self.binding, range, after).await?)
     }
 
-    /// Waits while the fence is frozen.
-    pub(super) async fn swap_bytes(&self, key: &Bytes, expect: Expect, mutation: Mutation) -> Result<Swap, Status> {
-        let (mut known, mut pause) = (self.here(self.seat.current())?, None);
-        let intent = if matches!(mutation, Mutation::Delete) { Intent::Delete } else { Intent::Write };
-        loop {
-            if known.berth.admits >= intent {
-                let (asked, guard) = (Instant::now(), Some(known.berth.guard.clone()));
-                match self.backend.swap(Write { key: key.clone(), expect, mutation: mutation.clone(), guard }).await {
-                    Err(backend::Error::Fenced) => {}
-                    outcome => return self.confirm(asked, outcome),
-                }
-            } else if let Some(pause) = pause.replace(FROZEN_POLL) {
-                sleep(pause).await;
-            }
-            known = self.look_again(&known, intent).await?;
-        }
-    }
-
-    pub async fn watch(self: &Arc<Self>, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Status> {
-        let watch = self.backend.watch(range, after).await.map_err(|error| self.status(error))?;
-        Ok(Box::new(FencedWatch::new(self.clone(), watch)))
-    }
-
-    pub fn is_confirmed_within(&self, time: Duration) -> bool {
-        self.confirmed.lock().is_some_and(|asked| asked.elapsed() < time)
-    }
-
-    fn confirm<T>(&self, asked: Instant, outcome: Result<T, backend::Error>) -> Result<T, Status> {
-        let answer = outcome.map_err(|error| self.status(error))?;
-        let mut confirmed = self.confirmed.lock();
-        *confirmed = (*confirmed).max(Some(asked));
-        Ok(answer)
-    }
-
-    async fn look_again(&self, seen: &Arc<Known>, intent: Intent) -> Result<Arc<Known>, Status> {
-        self.here(Some(Box::pin(self.seat.look_again(Some(seen), intent)).await?))
-    }
-
-    fn here(&self, known: Option<Arc<Known>>) -> Result<Arc<Known>, Status> {
-        known.filter(|known| Arc::ptr_eq(&known.stay, &self.stay)).ok_or_else(moved)
-    }
-
-    /// The backend's latest revision, at the cost of the smallest read.
     pub async fn latest(&self) -> Result<Revision, Status> {
-        self.latest_beside(None).await
+        Ok(self.binding.latest(None).await?)
     }
 
-    /// Fails if the backend cannot be read at `at`.
-    pub async fn latest_beside(&self, at: Option<Revision>) -> Result<Revision, Status> {
-        let nothing = KeyRange::single(self.keys.directory(&super::KeyScope::All).as_bytes());
-        Ok(self.read(Read { at, limit: Some(0), ..Read::of(nothing) }).await?.latest)
-    }
-
+    /// Of a watch.
     pub fn status(&self, error: backend::Error) -> Status {
-        backend_status(&self.cluster, error)
+        self.binding.error(error).into()
     }
 }
 
-fn moved() -> Status {
-    Status::new(Reason::Expired, "too old resource version: the resource has been moved; list again")
-}
-
-pub fn backend_status(cluster: &str, error: backend::Error) -> Status {
-    let message = format!("cluster {cluster}: {error}");
-    match error {
-        backend::Error::Unavailable(_) => Status::unavailable(message),
-        backend::Error::Fenced => moved(),
-        backend::Error::OutcomeUnknown(_) => Status::new(Reason::Timeout, message).with(|it| it.outcome_unknown = true),
-        backend::Error::Full(_) => Status::new(Reason::TooManyRequests, message).with(|it| it.outcome_unknown = true),
-        backend::Error::Damaged(_) => Status::new(Reason::StorageReadError, message),
-        backend::Error::ReadOnly | backend::Error::Refused(_) => Status::new(Reason::MethodNotAllowed, message),
-        backend::Error::TooLarge => {
-            Status::too_large(format_args!("{message}; etcd's --max-request-bytes must be above limits.objectBytes"))
-        }
-        backend::Error::Compacted => {
-            Status::new(Reason::Expired, "too old resource version: its history has been compacted; list again")
-        }
-        backend::Error::Restored(_) => Status::new(Reason::Expired, format_args!("{message}; list again")),
-        backend::Error::FutureRevision => {
-            Status::new(Reason::Expired, format_args!("{message}, as after a restore; list again"))
-        }
-    }
+pub fn codec_of(route: &Route) -> Result<Codec, Status> {
+    let version = &route.storage_version.value;
+    let storage = Form::new(&route.stored_as.value, version)
+        .ok_or_else(|| Status::internal(format_args!("the storage version {version} does not exist")))?;
+    let cipher = Cipher::new(&route.encryption.value);
+    Ok(Codec::new(storage, route.cohabitants.clone(), &route.conversions, route.media_type.value, cipher))
 }

@@ -93,7 +93,7 @@ impl Transition {
 }
 
 /// Whole revisions, in order. With no transitions it only reports progress.
-pub struct Step {
+pub struct FeedBatch {
     pub transitions: Vec<Arc<Transition>>,
     /// Nothing up to this revision is still to come.
     pub through: Revision,
@@ -102,7 +102,7 @@ pub struct Step {
 #[async_trait]
 pub trait Feed: Send {
     /// Safe to cancel. After an error the feed is over.
-    async fn next(&mut self) -> Result<Step, Status>;
+    async fn next(&mut self) -> Result<FeedBatch, Status>;
 
     /// Asks for a step even if nothing has changed. It may never come.
     fn request_progress(&self);

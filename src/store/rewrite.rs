@@ -5,8 +5,9 @@
 
 use futures::{StreamExt, stream};
 
+use super::bound_store::BoundStore;
 use super::place::Stored;
-use super::{BoundStore, KeyScope, Unreadable};
+use super::{KeyScope, Unreadable};
 use crate::backend::{Expect, Mutation, Read, Swap};
 use crate::codec::{Content, Form, Staleness};
 use crate::object::json::Map;
@@ -27,14 +28,14 @@ pub struct Rewrite<'a> {
 }
 
 pub struct RewrittenPage {
-    pub visits: Vec<Visit>,
+    pub visits: Vec<RewrittenKey>,
     /// Where the next page starts, relative to the resource's directory. `None` on the last page.
     pub next: Option<Vec<u8>>,
     pub remaining: u64,
 }
 
 /// What became of one key.
-pub enum Visit {
+pub enum RewrittenKey {
     Read { found: Finding, fate: Fate },
     Unreadable(Unreadable),
 }
@@ -95,7 +96,7 @@ impl BoundStore {
         for entry in page.entries {
             match self.place.decode(entry) {
                 Ok(stored) => readable.push(stored),
-                Err(value) => visits.push(Visit::Unreadable(value)),
+                Err(value) => visits.push(RewrittenKey::Unreadable(value)),
             }
         }
         let objects = self.convert_together(&readable, how.storage).await;
@@ -115,10 +116,15 @@ impl BoundStore {
         if outcome.is_ok() { objects } else { as_stored() }
     }
 
-    async fn rewrite_one(&self, mut stored: Stored, mut object: Object, how: &Rewrite<'_>) -> Result<Visit, Status> {
+    async fn rewrite_one(
+        &self,
+        mut stored: Stored,
+        mut object: Object,
+        how: &Rewrite<'_>,
+    ) -> Result<RewrittenKey, Status> {
         let (place, found) = (&self.place, how.examine(&stored)?);
         if found.staleness.encryption && !how.dry_run {
-            place.shared_key.admit_reencryption(place).await?;
+            self.shared_key.admit_reencryption(place).await?;
         }
         let mut is_outdated = found.is_outdated();
         let mut attempts = 0;
@@ -139,21 +145,21 @@ impl BoundStore {
                 Err(error) => break Fate::Failed(error.to_string()),
             };
             let pass = self.write_gate.admit_write().await?;
-            let swap = place.swap(&stored.key, Expect::Modified(stored.revision), Mutation::Replace(value)).await;
+            let swap = self.swap_key(&stored.key, Expect::Modified(stored.revision), Mutation::Replace(value)).await;
             drop(pass);
             stored = match swap {
                 Ok(Swap::Committed(_)) => break Fate::Rewritten,
                 Ok(Swap::Lost { current: None, .. }) => break Fate::Untouched,
                 Ok(Swap::Lost { current: Some(entry), .. }) => match place.decode(entry) {
                     Ok(latest) => latest,
-                    Err(value) => return Ok(Visit::Unreadable(value)),
+                    Err(value) => return Ok(RewrittenKey::Unreadable(value)),
                 },
                 Err(error) if error.reason == Reason::RequestEntityTooLarge => break Fate::Failed(error.to_string()),
                 Err(error) => return Err(error),
             };
             (object, is_outdated) = (stored.decoded.object.clone(), how.examine(&stored)?.is_outdated());
         };
-        Ok(Visit::Read { found, fate })
+        Ok(RewrittenKey::Read { found, fate })
     }
 
     async fn encode_again(&self, stored: &Stored, content: Content) -> Result<bytes::Bytes, Status> {

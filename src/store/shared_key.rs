@@ -1,48 +1,31 @@
 //! Keeps a resource that a live kube-apiserver also serves from being stored under a key that it may not have yet.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-use async_trait::async_trait;
 
 use super::place::Place;
 use super::scan::Scan;
 use crate::codec::encryption::provider_of;
 use crate::object::{Reason, Status};
 
-#[async_trait]
-pub trait KubeApiserver: Send + Sync {
-    /// Whether one uses the resource's keys now.
-    async fn is_alive(&self) -> Result<bool, Status>;
-}
-
 /// For one set of keys: a reload that changes them makes another.
+#[derive(Default)]
 pub struct SharedKeyGuard {
-    /// `None` on a server that shares no cluster, since that writes nothing at all beside one.
-    kube_apiserver: Option<Arc<dyn KubeApiserver>>,
     is_in_use: AtomicBool,
     has_consent: AtomicBool,
 }
 
 impl SharedKeyGuard {
-    pub fn new(kube_apiserver: Option<Arc<dyn KubeApiserver>>) -> Self {
-        Self { kube_apiserver, is_in_use: false.into(), has_consent: false.into() }
-    }
-
     pub fn consent(&self) {
         self.has_consent.store(true, Relaxed);
     }
 
-    async fn applies(&self) -> Result<bool, Status> {
-        match self.kube_apiserver.as_ref().filter(|_| !self.has_consent.load(Relaxed)) {
-            Some(kube_apiserver) => kube_apiserver.is_alive().await,
-            None => Ok(false),
-        }
+    async fn applies(&self, place: &Place) -> Result<bool, Status> {
+        Ok(!self.has_consent.load(Relaxed) && place.binding.is_shared_with_kube_apiserver().await?)
     }
 
     /// A stored value under the same key shows that kube-apiserver has it.
     pub async fn admit(&self, place: &Place, value: &[u8]) -> Result<(), Status> {
-        if self.is_in_use.load(Relaxed) || !self.applies().await? {
+        if self.is_in_use.load(Relaxed) || !self.applies(place).await? {
             return Ok(());
         }
         let (provider, mut scan) = (provider_of(value), Scan::of(place));
@@ -63,7 +46,7 @@ impl SharedKeyGuard {
 
     /// One object under the new key says nothing of the other kube-apiservers, which may be restarted one by one.
     pub async fn admit_reencryption(&self, place: &Place) -> Result<(), Status> {
-        if self.applies().await? {
+        if self.applies(place).await? {
             Err(refusal(place, format_args!("the objects would change their key")))
         } else {
             Ok(())

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::bound_store::BoundStore;
+use super::bounds;
 use super::keys::ObjectName;
 use super::place::Stored;
-use super::{BoundStore, bounds};
 use crate::backend::{Expect, Mutation, Swap};
 use crate::codec::{Content, Draft, Form};
 use crate::object::{Freshness, Object, Status};
@@ -155,7 +156,7 @@ impl BoundStore {
         };
         let expect = current.map_or(Expect::Absent, |stored| Expect::Modified(stored.revision));
         let _pass = self.write_gate.admit_write().await?;
-        let swap = self.place.swap(key, expect, mutation).await?;
+        let swap = self.swap_key(key, expect, mutation).await?;
         if let Swap::Committed(revision) = swap {
             self.reader.note_commit(key, value, revision);
         }

@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::bookmarks::{BookmarkPlan, Bookmarks};
+use super::bound_store::BoundStore;
 use super::filter_hint::FilterHint;
 use super::list::{ListStart, Listing, PageLimit};
 use super::place::Place;
-use super::reader::{Feed, Held, Sides, Step, Transition};
-use super::{BoundStore, Query, WriteGate};
+use super::reader::{Feed, FeedBatch, Held, Sides, Transition};
+use super::{Query, WriteGate};
 use crate::backend::Revision;
 use crate::codec::Form;
 use crate::object::{Freshness, Object, ResourceVersion, Status};
@@ -173,7 +174,7 @@ impl Watch {
         Ok(events)
     }
 
-    async fn select(&mut self, step: Step) -> Result<Vec<Event>, Status> {
+    async fn select(&mut self, step: FeedBatch) -> Result<Vec<Event>, Status> {
         let form = &self.query.form;
         let known: Option<Vec<_>> = step.transitions.iter().map(|transition| known_sides(transition, form)).collect();
         let sides = match known {

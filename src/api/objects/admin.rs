@@ -7,10 +7,13 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response};
 
 use super::backup::{self, Parts};
-use super::moves;
 use super::proto::admin_server::Admin;
 use super::proto::rewrite_response::Left;
-use super::proto::{BackupRequest, CompactRequest, CompactResponse, MoveRequest, RewriteRequest, RewriteResponse};
+use super::proto::{
+    BackupRequest, CompactRequest, CompactResponse, ListPlacementsRequest, ListPlacementsResponse, MoveRequest,
+    RewriteRequest, RewriteResponse, SettlePlacementRequest, SettlePlacementResponse,
+};
+use super::{moves, placements};
 use crate::control::{Control, Next, Pass, Progress};
 use crate::object::{ResourceVersion, Status};
 use crate::registry::Pruning;
@@ -32,6 +35,20 @@ impl Admin for AdminService {
     async fn r#move(&self, request: Request<MoveRequest>) -> Result<Response<moves::Responses>, tonic::Status> {
         let deadline = Deadline::of(&request);
         Ok(moves::start(&self.control, request.into_inner(), deadline, self.stopping.clone()).await?.into())
+    }
+
+    async fn list_placements(
+        &self,
+        request: Request<ListPlacementsRequest>,
+    ) -> Result<Response<ListPlacementsResponse>, tonic::Status> {
+        Ok(Deadline::of(&request).read(placements::list(&self.control, request.into_inner())).await?.into())
+    }
+
+    async fn settle_placement(
+        &self,
+        request: Request<SettlePlacementRequest>,
+    ) -> Result<Response<SettlePlacementResponse>, tonic::Status> {
+        Ok(Deadline::of(&request).write(placements::settle(&self.control, request.into_inner())).await?.into())
     }
 
     async fn backup(&self, request: Request<BackupRequest>) -> Result<Response<Parts>, tonic::Status> {

@@ -78,10 +78,10 @@ impl Catalog for CatalogService {
         let route = explain(&snapshot, request.get_ref())?;
         let mut response =
             ExplainResponse { reload_error: self.control.config_state().last_error.unwrap_or_default(), ..route };
-        match self.control.whereabouts(&request.get_ref().resource).await {
-            Ok(it) => {
-                response.placement_key = key_in(it.location.directory(), request.get_ref())?;
-                (response.placement, response.move_pending) = (Some(moves::place(it.location)), it.is_move_pending)
+        match self.control.placements.locate(&request.get_ref().resource).await {
+            Ok((location, is_move_pending)) => {
+                response.placement_key = key_in(location.directory.path(), request.get_ref())?;
+                (response.placement, response.move_pending) = (Some(moves::place(location)), is_move_pending)
             }
             Err(error) => response.placement_error = error.to_string(),
         }

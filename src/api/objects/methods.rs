@@ -48,6 +48,8 @@ const OURS: &[(&str, Verb, Effect)] = &[
     ("Admin/Rewrite", Verb::Rewrite, Audited),
     ("Admin/Backup", Verb::Backup, Audited),
     ("Admin/Move", Verb::Move, Audited),
+    ("Admin/ListPlacements", Verb::Explain, Quiet),
+    ("Admin/SettlePlacement", Verb::Move, Audited),
 ];
 
 pub static API: LazyLock<Api> = LazyLock::new(|| {

@@ -11,6 +11,7 @@ pub mod mappings;
 mod methods;
 mod moves;
 mod options;
+mod placements;
 pub mod proto;
 mod registrations;
 mod services;

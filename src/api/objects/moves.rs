@@ -4,7 +4,8 @@ use futures::stream::{self, BoxStream, StreamExt};
 use tokio_util::sync::CancellationToken;
 
 use super::proto::{self, MoveRequest, MoveResponse, MoveStep};
-use crate::control::{Consent, Control, Location, Order, Report, Step};
+use crate::control::Control;
+use crate::keyspace::{self, Consent, Location, MoveStep as Step, Report};
 use crate::object::{Reason, Status};
 use crate::server::deadline::Deadline;
 
@@ -19,15 +20,11 @@ pub async fn start(
     if all != resource.is_empty() {
         return Err(Status::bad_request("give either a `resource` or `all`"));
     }
-    let order = Order {
-        resource: (!all).then_some(resource),
-        dry_run,
-        cleanup,
-        consent: Consent { despite_kube_apiserver, discard_changes },
-    };
-    let reports = deadline.read(control.start_moves(order, stopping)).await?;
+    let request =
+        keyspace::MoveRequest { dry_run, cleanup, consent: Consent { despite_kube_apiserver, discard_changes } };
+    let reports = deadline.read(control.placements.relocate((!all).then_some(&resource), request, stopping)).await?;
     let responses = stream::try_unfold(reports, move |mut reports| async move {
-        let report = deadline.read(async { reports.recv().await.transpose() }).await;
+        let report = deadline.read(async { Ok(reports.recv().await.transpose()?) }).await;
         let report = report.map_err(|error| if dry_run { error } else { interrupted(error) })?;
         Ok(report.map(|report| (response(report), reports)))
     });
@@ -44,27 +41,27 @@ fn interrupted(error: Status) -> Status {
 }
 
 pub fn place(location: Location) -> proto::Place {
-    let (key_prefix, Location { cluster, endpoints, stored_as, .. }) = (location.directory(), location);
-    proto::Place { cluster, endpoints, key_prefix, stored_as }
+    let Location { cluster, endpoints, directory, .. } = location;
+    proto::Place { cluster, endpoints, key_prefix: directory.path(), stored_as: directory.stored_as }
 }
 
-fn response(Report { resource, step, from, to, warnings }: Report) -> MoveResponse {
-    let (resource, from, to) = (resource.to_string(), from.map(place), to.map(place));
+fn response(Report { name: resource, step, from, to, warnings }: Report) -> MoveResponse {
+    let (from, to) = (from.map(place), to.map(place));
     let mut response = MoveResponse { resource, from, to, warnings, ..Default::default() };
     let kind;
     (kind, response.done, response.objects) = match step {
         Step::Needless => (MoveStep::Needless, 0, 0),
-        Step::Planned { objects } => (MoveStep::Planned, 0, objects),
-        Step::Copying { done, objects } => (MoveStep::Copying, done, objects),
-        Step::Verifying { done, objects } => (MoveStep::Verifying, done, objects),
+        Step::Planned { keys: objects } => (MoveStep::Planned, 0, objects),
+        Step::Copying { done, keys: objects } => (MoveStep::Copying, done, objects),
+        Step::Verifying { done, keys: objects } => (MoveStep::Verifying, done, objects),
         Step::Switching => (MoveStep::Switching, 0, 0),
-        Step::Cleaned { objects } => (MoveStep::Cleaned, objects, objects),
-        Step::Moved { objects, write_pause } => {
+        Step::Cleaned { keys: objects } => (MoveStep::Cleaned, objects, objects),
+        Step::Moved { keys: objects, write_pause } => {
             response.write_pause = write_pause.try_into().ok();
             (MoveStep::Moved, objects, objects)
         }
         Step::Failed(error) => {
-            response.error = error.to_string();
+            response.error = Status::from(error).to_string();
             (MoveStep::Failed, 0, 0)
         }
     };

@@ -70,6 +70,12 @@ impl DataFile {
     pub fn open(path: PathBuf, access: Access) -> Result<Self, String> {
         let (name, is_written) = (path.display(), matches!(access, Access::Write(_)));
         let length = path.metadata().ok().map(|metadata| metadata.len());
+        if length == Some(0) {
+            return Err(format!(
+                "{name} has 0 bytes, so whatever it held is gone: put a backup in its place with `stowage restore \
+                 --force`, or delete the file to start with an empty cluster"
+            ));
+        }
         if is_written {
             create(&path).map_err(|error| format!("cannot create {name}: {error}"))?;
         }
@@ -77,12 +83,8 @@ impl DataFile {
         if let (Access::Write(_), Ok(leftover)) = (&access, atomic_file::sibling(&path, COPY_SUFFIX)) {
             let _ = fs::remove_file(leftover);
         }
-        match length {
-            None if is_written => tracing::info!("created {name}, as an empty cluster"),
-            Some(0) => {
-                tracing::warn!("{name} had 0 bytes, so its cluster is empty; if it had objects, restore a backup")
-            }
-            _ => {}
+        if length.is_none() && is_written {
+            tracing::info!("created {name}, as an empty cluster");
         }
         let file_identity = is_written.then(|| FileIdentity::at(&path)).transpose();
         let file_identity = file_identity.map_err(|error| format!("cannot open {name}: {error}"))?;

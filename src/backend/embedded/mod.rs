@@ -73,6 +73,18 @@ impl Embedded {
         Self::start(EmbeddedOptions { path, compaction_interval: None }, Access::Read)
     }
 
+    /// The latest state, labelled with the cluster's name.
+    pub async fn backup(&self, cluster: &str) -> Result<Backup, Error> {
+        let cluster = cluster.to_owned();
+        self.reader.attempt(move |file| Backup::start(file.clone(), cluster.clone())).await
+    }
+
+    /// How many more bytes the file's disk takes. Costs one `statvfs`.
+    pub fn free_space(&self) -> Option<u64> {
+        let disk = rustix::fs::statvfs(&self.reader.file.path).ok()?;
+        Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
     fn open_on(options: EmbeddedOptions, disk: Disk) -> Result<Self, String> {
         Self::start(options, Access::Write(disk))
     }
@@ -131,11 +143,6 @@ impl Backend for Embedded {
     async fn compacted(&self) -> Result<Option<Revision>, Error> {
         let span = self.reader.view(Span::read).await?;
         Ok((span.compacted > 0).then_some(Revision(span.compacted)))
-    }
-
-    async fn backup(&self, cluster: &str) -> Result<Option<Backup>, Error> {
-        let cluster = cluster.to_owned();
-        self.reader.attempt(move |file| Backup::start(file.clone(), cluster.clone())).await.map(Some)
     }
 
     async fn health(&self) -> Vec<EndpointHealth> {

@@ -30,12 +30,17 @@ pub fn page(transaction: &ReadTransaction, read: &Read) -> Result<Page, Fault> {
     };
 
     let mut page = Page { entries: Vec::new(), ttls: Vec::new(), count: 0, latest: Revision(span.latest) };
+    let mut room = read.max_bytes;
     let mut visit = |key: &[u8], row: Option<KeyRow>| -> Result<(), Fault> {
         let Some(row) = row else { return Ok(()) };
         let modified = Revision(row.modified);
         page.count += 1;
-        if read.limit.is_none_or(|limit| page.entries.len() < limit) && read.modified_after < Some(modified) {
+        if read.limit.is_none_or(|limit| page.entries.len() < limit)
+            && room != Some(0)
+            && read.modified_after < Some(modified)
+        {
             let value = if read.keys_only { Bytes::new() } else { format::value(&values, row)? };
+            room = room.map(|room| room.saturating_sub(value.len()));
             page.entries.push(Entry { key: Bytes::copy_from_slice(key), value, modified });
         }
         Ok(())

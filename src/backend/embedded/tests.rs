@@ -50,7 +50,7 @@ async fn a_file_that_has_left_its_place_is_read_and_saved_but_not_written() {
     Embedded::open(options(&path)).unwrap().close().await;
     assert_adrift("replaced").await;
     assert_eq!(backend.read(all()).await.unwrap().count, 1);
-    assert_eq!(backend.backup("a").await.unwrap().unwrap().header.keys, 1);
+    assert_eq!(backend.backup("a").await.unwrap().header.keys, 1);
 
     std::fs::rename(&aside, &path).unwrap();
     commit(&backend, create("/a/z")).await;
@@ -144,7 +144,7 @@ async fn a_key_keeps_its_creation_version_and_deadline_through_a_migration_and_a
     let expect = Expect::Modified(Revision(3));
     commit(&backend, Write { mutation: Mutation::Replace("newer".into()), expect, ..create("/a/x") }).await;
     let again = commit(&backend, create("/a/expired")).await;
-    std::fs::write(&saved, backend.backup("a").await.unwrap().unwrap().next().await.unwrap().0).unwrap();
+    std::fs::write(&saved, backend.backup("a").await.unwrap().next().await.unwrap().0).unwrap();
     let backup = &std::fs::File::open(saved).unwrap();
     Restore { backup, target: &restored, replace: false, bump: None }.run(|_| ()).unwrap();
     for backend in [backend, Embedded::open(options(&restored)).unwrap()] {

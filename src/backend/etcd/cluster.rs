@@ -108,10 +108,7 @@ impl Cluster {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let mut member = self.current();
-            if !member.is_trusted() || member.last_heard().elapsed() > QUIET {
-                member = Box::pin(self.choose(None)).await.map_err(Failure::Final)?;
-            }
+            let member = self.writable().await.map_err(Failure::Final)?;
             let mut answer = pin!(call(member));
             let outcome = match timeout(PATIENCE, &mut answer).await {
                 Ok(outcome) => member.observe(outcome),
@@ -126,6 +123,13 @@ impl Cluster {
                 outcome => return outcome,
             }
         }
+    }
+
+    /// The member for the next write.
+    pub async fn writable(&self) -> Result<&Arc<Member>, Error> {
+        let member = self.current();
+        let is_fit = member.is_trusted() && member.last_heard().elapsed() <= QUIET;
+        if is_fit { Ok(member) } else { Box::pin(self.choose(None)).await }
     }
 
     fn current(&self) -> &Arc<Member> {

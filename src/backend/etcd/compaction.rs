@@ -59,7 +59,7 @@ pub async fn run(cluster: Arc<Cluster>, interval: Duration, gate: Arc<dyn Gate>)
     let mut compactor = Compactor::default();
     loop {
         tokio::time::sleep(interval).await;
-        match gate.check_compaction().and_then(|()| compactor.take_turn(&cluster)).await {
+        match gate.check_periodic_compaction().and_then(|()| compactor.take_turn(&cluster)).await {
             Ok(()) | Err(Error::Refused(_)) => {}
             Err(error) => {
                 cluster.failed_compactions.fetch_add(1, Relaxed);

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::Uri;
@@ -10,6 +11,7 @@ use hyper_util::rt::TokioIo;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
@@ -22,6 +24,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// As kube-apiserver. etcd drops a client that pings often, or with no call open.
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(30);
 const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_METRICS_BYTES: u64 = 16 << 20;
 
 type Stream = Either<TcpStream, tokio_rustls::client::TlsStream<TcpStream>>;
 
@@ -30,6 +33,8 @@ pub struct Connector {
     host: String,
     port: u16,
     tls: Option<(ServerName<'static>, EtcdTls)>,
+    /// How many gRPC connections it has made.
+    pub connections: AtomicU64,
 }
 
 impl Connector {
@@ -51,7 +56,7 @@ impl Connector {
             .keep_alive_while_idle(false)
             // Late answers to cancelled calls count as errors, and 1,024 would end the connection and its watches.
             .http2_max_local_error_reset_streams(None);
-        Ok(Self { endpoint, host, port: authority.port_u16().unwrap_or(default_port), tls })
+        Ok(Self { endpoint, host, port: authority.port_u16().unwrap_or(default_port), tls, connections: 0.into() })
     }
 
     /// A channel that connects at its first call.
@@ -60,17 +65,28 @@ impl Connector {
         self.endpoint.connect_with_connector_lazy(tower::service_fn(move |_: Uri| {
             let connector = connector.clone();
             async move {
-                let stream = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect()).await;
+                let stream = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect(b"h2")).await;
+                connector.connections.fetch_add(matches!(stream, Ok(Ok(_))).into(), Relaxed);
                 stream.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map(Coalesced::client).map(TokioIo::new)
             }
         }))
     }
 
-    async fn connect(&self) -> io::Result<Stream> {
+    /// The value of one of etcd's metrics, which it serves on the same port.
+    pub async fn metric(&self, name: &str) -> Option<f64> {
+        let (mut stream, mut text) = (self.connect(b"http/1.1").await.ok()?, Vec::new());
+        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").await.ok()?;
+        // Go may close a TLS connection without a word, after the whole answer.
+        let _ = stream.take(MAX_METRICS_BYTES).read_to_end(&mut text).await;
+        String::from_utf8_lossy(&text).lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+    }
+
+    async fn connect(&self, protocol: &[u8]) -> io::Result<Stream> {
         let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
         stream.set_nodelay(true)?;
         let Some((name, files)) = self.tls.clone() else { return Ok(Either::Left(stream)) };
-        let config = tokio::task::spawn_blocking(move || files.load()).await?.map_err(io::Error::other)?;
+        let mut config = tokio::task::spawn_blocking(move || files.load()).await?.map_err(io::Error::other)?;
+        config.alpn_protocols = vec![protocol.to_vec()];
         Ok(Either::Right(TlsConnector::from(Arc::new(config)).connect(name, stream).await?))
     }
 }
@@ -83,7 +99,7 @@ impl EtcdTls {
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?
             .with_root_certificates(self.roots()?);
-        let mut config = match (&self.cert_file, &self.key_file) {
+        let config = match (&self.cert_file, &self.key_file) {
             (None, None) => builder.with_no_client_auth(),
             (Some(cert_file), Some(key_file)) => {
                 let key = PrivateKeyDer::from_pem_file(key_file)
@@ -95,7 +111,6 @@ impl EtcdTls {
             (Some(file), None) => return Err(format!("the client certificate {} needs a key file", file.display())),
             (None, Some(file)) => return Err(format!("the client key {} needs a certificate file", file.display())),
         };
-        config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(config)
     }
 

@@ -36,6 +36,7 @@ impl Failure {
             message if status.code() == Code::ResourceExhausted && message.contains("received message larger") => {
                 Self::Final(Error::TooLarge)
             }
+            message if message.contains("decoded message length too large") => Self::Final(Error::TooLarge),
             _ => Self::Unknown(text),
         }
     }

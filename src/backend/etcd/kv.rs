@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use etcd_client::proto::{PbKeyValue, PbRangeResponse, PbResponseHeader, PbResponseOp, PbTxnOpResponse};
-use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp};
+use etcd_client::{Compare, CompareOp, GetOptions, KvClient, PutOptions, Txn, TxnOp};
 
 use super::cluster::Cluster;
 use super::failure::Failure;
 use super::lease;
+use super::member::Member;
 use crate::backend::{
     BatchWrite, Entry, Error, Expect, Guard, KeyRange, Mutation, Page, Read, Revision, Swap, ValueWithTtl, Write,
 };
@@ -29,16 +30,21 @@ pub async fn read(cluster: &Cluster, read: &Read) -> Result<Page, Error> {
     Ok(Page { ttls, ..page(latest, range) })
 }
 
+fn client(member: &Member, read: &Read) -> KvClient {
+    member.kv().max_decoding_message_size(read.max_bytes.filter(|_| read.limit > Some(1)).unwrap_or(usize::MAX))
+}
+
 async fn get(cluster: &Cluster, read: &Read) -> Result<(Revision, PbRangeResponse), Error> {
     let (key, end) = bounds(&read.range);
-    let call = cluster.repeatable(|member| async move { member.kv().get(key, Some(options(read, end))).await });
+    let call =
+        cluster.repeatable(|member| async move { client(member, read).get(key, Some(options(read, end))).await });
     let response = call.await?.0;
     Ok((revision(response.header.as_ref()), response))
 }
 
 async fn get_guarded(cluster: &Cluster, read: &Read, guard: &Guard) -> Result<(Revision, PbRangeResponse), Error> {
     let txn = || Txn::new().when([compare(&guard.key, guard.expect)]).and_then([operation(read)]);
-    let response = match cluster.repeatable(|member| async move { member.kv().txn(txn()).await }).await {
+    let response = match cluster.repeatable(|member| async move { client(member, read).txn(txn()).await }).await {
         Err(Error::Full(_)) => return Box::pin(get_then_check(cluster, read, guard)).await,
         outcome => outcome?.0,
     };

@@ -83,7 +83,7 @@ struct Probing {
 
 pub struct Member {
     pub url: String,
-    connector: Arc<Connector>,
+    pub connector: Arc<Connector>,
     login: Option<EtcdLogin>,
     connection: ArcSwap<Connection>,
     health: watch::Sender<Health>,

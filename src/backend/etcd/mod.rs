@@ -10,6 +10,7 @@ mod login;
 mod member;
 mod read_batcher;
 mod restore_detector;
+mod status;
 #[cfg(test)]
 mod tests;
 mod version;
@@ -31,6 +32,7 @@ use self::failure::{Failure, is_denial};
 use self::lease::Leases;
 pub use self::login::EtcdLogin;
 use self::read_batcher::{ReadBatcher, is_batchable};
+pub use self::status::{HistorySample, Space};
 use super::{
     Backend, BatchWrite, EndpointHealth, Error, Gate, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write,
 };
@@ -74,6 +76,25 @@ impl Etcd {
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(compactor));
     }
 
+    /// `key` is one that our user may read.
+    pub async fn sample_history(&self, key: &[u8]) -> Result<HistorySample, Error> {
+        Ok(self.cluster.repeatable(|member| HistorySample::of(member, key)).await?.0)
+    }
+
+    pub async fn space(&self) -> Result<Option<Space>, Error> {
+        self.cluster.repeatable(|member| Space::of(member)).await
+    }
+
+    /// How many connections have been made so far. A cluster cannot be restored under one that stays open.
+    pub fn connections(&self) -> u64 {
+        self.cluster.members().iter().map(|member| member.connector.connections.load(Relaxed)).sum()
+    }
+
+    /// Makes any connection that the next write would need.
+    pub async fn connect(&self) -> Result<(), Error> {
+        self.cluster.writable().await.map(drop)
+    }
+
     async fn swap_with_ttl(&self, write: &Write, ttl: Duration) -> Result<Swap, Error> {
         let mut attempts_left = 3;
         loop {
@@ -95,8 +116,17 @@ impl Drop for Etcd {
 
 #[async_trait]
 impl Backend for Etcd {
-    async fn read(&self, read: Read) -> Result<Page, Error> {
-        if is_batchable(&read) { self.batcher.read(read).await } else { kv::read(&self.cluster, &read).await }
+    async fn read(&self, mut read: Read) -> Result<Page, Error> {
+        if is_batchable(&read) {
+            return self.batcher.read(read).await;
+        }
+        // etcd limits a page only by count. One that turns out too large is dropped unread, and a shorter one asked for.
+        loop {
+            match (kv::read(&self.cluster, &read).await, read.limit) {
+                (Err(Error::TooLarge), Some(limit @ 2..)) => read.limit = Some(limit.div_ceil(4)),
+                (outcome, _) => return outcome,
+            }
+        }
     }
 
     async fn swap(&self, write: Write) -> Result<Swap, Error> {

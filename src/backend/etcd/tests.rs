@@ -171,7 +171,7 @@ async fn servers_take_turns_to_compact() {
             Ok(())
         }
 
-        async fn check_compaction(&self) -> Result<(), Error> {
+        async fn check_periodic_compaction(&self) -> Result<(), Error> {
             Ok(())
         }
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use etcd_client::proto::{PbEvent, PbWatchResponse};
-use etcd_client::{EventType, GetOptions, WatchOptions, WatchStream};
+use etcd_client::{EventType, WatchOptions, WatchStream};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -21,7 +21,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::cluster::Cluster;
 use super::kv;
 use super::member::Member;
-use super::restore_detector::{History, RestoreDetector, Sample};
+use super::restore_detector::{History, RestoreDetector};
+use super::status::HistorySample;
 use super::version::Version;
 use crate::backend::{Change, Error, KeyRange, Revision, Update, Watch};
 
@@ -139,19 +140,9 @@ impl Session {
         after: Revision,
     ) -> Result<Self, etcd_client::Error> {
         let (key, end) = kv::bounds(range);
-        let head = || async {
-            let response = member.kv().get(key, Some(GetOptions::new().with_count_only())).await?;
-            Ok::<_, etcd_client::Error>(response.0.header.unwrap_or_default())
-        };
         let known = restores.history();
-        let (first, status, last) = (head().await?, member.status().await?.map(|status| status.0), head().await?);
-        // A proxy may have asked another member, and an imitation of etcd has no raft log.
-        let own = status.as_ref().filter(|it| it.header.as_ref().is_some_and(|it| it.member_id == first.member_id));
-        let raft_index = own.and_then(|status| i64::try_from(status.raft_index).ok()).filter(|index| *index > 0);
-        let (before, latest) = (Revision(first.revision), Revision(last.revision));
-        let history =
-            restores.observe(known, Sample { cluster_id: first.cluster_id, before, raft_index, after: latest });
-        let version = Version::parse(status.as_ref().map_or("unknown", |status| status.version.as_str()));
+        let (sample, version) = HistorySample::of(member, key).await?;
+        let (history, latest, version) = (restores.observe(known, sample), sample.after, Version::parse(&version));
         // Starting one revision early turns a deletion that compaction would hide into an error.
         let start = after.0.saturating_add(version.keeps_every_event().into()).max(1);
         let end = unshared_end(key, end);

@@ -41,7 +41,7 @@ impl Flag {
         Self::EncryptionProviderConfig,
     ];
 
-    pub(super) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::EtcdServers => "etcd-servers",
             Self::EtcdServersOverrides => "etcd-servers-overrides",

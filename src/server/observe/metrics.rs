@@ -27,6 +27,11 @@ pub fn gather(control: &Control, health: &Health, requests: &Requests) -> Regist
             "0 while the latest configuration is refused",
             state.last_error.is_none().into(),
         ),
+        (
+            "blocked_resources",
+            "Resources that are refused until an operator settles their placement",
+            state.blocked_resources,
+        ),
         ("pending_moves", "Resources that are served from another place than the configured one", state.pending_moves),
         ("unusable_crds", "Stored CustomResourceDefinitions that cannot be served", state.unusable_crds.len()),
         ("unusable_registrations", "Registered resources that cannot be served", state.unusable_registrations),

@@ -40,7 +40,7 @@ impl Telemetry {
     /// Calls are measured only if there will be someone to read the metrics.
     pub fn start(control: &Arc<Control>, api: &'static Api, is_scraped: bool) -> Result<Self, String> {
         let traces = Traces::start(&control.snapshot().server.operations.tracing)?;
-        let (health, requests) = (Health::new(control.clone()), Requests::new(control.clone(), api));
+        let (health, requests) = (control.health(), Requests::new(control.clone(), api));
         let (tasks, stopped) = (TaskTracker::new(), CancellationToken::new());
         tasks.spawn(stopped.clone().run_until_cancelled_owned(health.clone().follow()));
         if let Some(traces) = traces.clone() {

@@ -14,7 +14,7 @@ use super::watchers::{End, Inbox};
 use crate::backend::{KeyRange, Revision};
 use crate::object::Status;
 use crate::store::filter_hint::FilterHint;
-use crate::store::reader::{Feed, Reader, Step};
+use crate::store::reader::{Feed, FeedBatch, Reader};
 
 /// How often a watcher on the backend looks whether it can join the cache.
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,7 +45,7 @@ impl Subscription {
         Some(Self { inbox: live.subscribe(range, hint, after)?, live })
     }
 
-    async fn next(&self) -> Result<Step, End> {
+    async fn next(&self) -> Result<FeedBatch, End> {
         loop {
             match self.inbox.take(self.live.through())? {
                 Some(step) => return Ok(step),
@@ -63,7 +63,7 @@ impl Drop for Subscription {
 
 #[async_trait]
 impl Feed for CacheFeed {
-    async fn next(&mut self) -> Result<Step, Status> {
+    async fn next(&mut self) -> Result<FeedBatch, Status> {
         let step = loop {
             match &mut self.source {
                 Source::Cache(subscription) => match subscription.next().await {

@@ -102,7 +102,7 @@ impl Cache {
 
     /// Whether the backend could serve this revision. What it has compacted is Expired with the cache as without.
     pub(super) async fn is_kept(&self, at: Revision) -> bool {
-        self.place.latest_beside(Some(at)).await.is_ok()
+        self.place.binding.latest(Some(at)).await.is_ok()
     }
 
     async fn progresses_to(&self, live: &CacheState, wanted: Revision) -> bool {

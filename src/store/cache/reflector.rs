@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Phase;
 use super::budget::{Budget, Share};
 use super::objects::{self, Objects};
 use super::state::{CacheState, Gap};
@@ -19,6 +18,15 @@ use crate::store::filter_hint::FilterHint;
 use crate::store::place::Place;
 use crate::store::reader::Reader;
 
+pub enum Phase {
+    /// The first use after this moment starts it.
+    Cold {
+        until: Instant,
+    },
+    Filling,
+    Live(Arc<CacheState>),
+}
+
 const AUDIT_PAGE: usize = 10_000;
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(1);
 const REST_WITHOUT_ROOM: Duration = Duration::from_secs(300);
@@ -28,7 +36,7 @@ pub async fn keep(place: Arc<Place>, budget: Arc<Budget>, phase: tokio::sync::wa
     let (live, end) = match fill(&place, &mut share).await {
         Err(end) => (None, end),
         Ok((live, watch)) => {
-            phase.send_replace(Phase::CacheState(live.clone()));
+            phase.send_replace(Phase::Live(live.clone()));
             let end = follow(&place, &live, watch, &mut share).await;
             (Some(live), end)
         }

@@ -1,4 +1,4 @@
-//! A filled cache: the objects, the latest changes to them, and who is watching. Only its keeper changes the objects.
+//! A filled cache: the objects, the latest changes to them, and who is watching. Only its reflector changes the objects.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;

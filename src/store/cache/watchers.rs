@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use crate::backend::Revision;
 use crate::object::{Reason, Status};
 use crate::store::filter_hint::Probe;
-use crate::store::reader::{Step, Transition};
+use crate::store::reader::{FeedBatch, Transition};
 
 /// How far a watcher may fall behind. Watchers share what they wait for, so this is also what they can all hold back.
 const INBOX_BYTES: usize = 16 << 20;
@@ -64,7 +64,7 @@ impl Inbox {
     }
 
     /// What is waiting of the batches that are whole at `through`. The end comes after the last of it.
-    pub fn take(&self, through: Revision) -> Result<Option<Step>, End> {
+    pub fn take(&self, through: Revision) -> Result<Option<FeedBatch>, End> {
         let mut queue = self.queue.lock();
         let whole = queue.transitions.partition_point(|transition| transition.revision <= through);
         if whole == 0 {
@@ -72,7 +72,7 @@ impl Inbox {
         }
         let transitions: Vec<_> = queue.transitions.drain(..whole).collect();
         queue.bytes -= transitions.iter().map(|transition| transition.weight()).sum::<usize>();
-        Ok(Some(Step { transitions, through }))
+        Ok(Some(FeedBatch { transitions, through }))
     }
 
     pub fn is_idle(&self) -> bool {

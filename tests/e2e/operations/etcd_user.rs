@@ -50,7 +50,7 @@ async fn a_user_who_is_confined_to_the_prefix_gets_stats() {
 async fn a_compaction_that_is_denied_is_counted() {
     let etcd = Etcd::builder().flag("--bcrypt-cost=4").start();
     let (server, _) = confined(&etcd).await;
-    server.objects(WIDGETS).add("w", json!({})).await;
+    server.objects(Kind { plural: "configmaps", group: "", kind: "ConfigMap", ..WIDGETS }).add("a", json!({})).await;
     let series = r#"stowage_compaction_failures_total{cluster="default"}"#;
     eventually("a failure", async || sample(&http(&server, "/metrics").1, series).filter(|count| *count > 0.0)).await;
 }

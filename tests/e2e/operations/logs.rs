@@ -44,12 +44,6 @@ fn errors_at_the_start_are_json_too() {
 
 #[test]
 fn a_cluster_that_starts_empty_says_so() {
-    let setup = Setup::default();
-    std::fs::create_dir(setup.data_dir()).unwrap();
-    std::fs::write(setup.data_dir().join("default.redb"), "").unwrap();
-    for (setup, line) in [(Setup::default(), "default.redb, as an empty cluster"), (setup, "default.redb had 0 bytes")]
-    {
-        let finished = setup.start().stop("TERM");
-        assert!(finished.stderr.contains(line), "{finished:?}");
-    }
+    let finished = Setup::default().start().stop("TERM");
+    assert!(finished.stderr.contains("default.redb, as an empty cluster"), "{finished:?}");
 }

@@ -1,0 +1,40 @@
+//! Commands that open the clusters themselves, and need no server.
+
+use std::sync::Arc;
+
+use super::policy_record;
+use super::prefix_table::Layout;
+use crate::config::Snapshot;
+use crate::keyspace::{self, Access, Forgotten, Pool, PrefixTable};
+use crate::object::{Reason, Status};
+
+fn open(snapshot: &Snapshot, access: Access) -> (Pool, Arc<PrefixTable>) {
+    let table = Layout { snapshot: snapshot.clone().into(), also_stored: Arc::default() }.table(&[]);
+    (Pool::new(access, table.clone()), table)
+}
+
+/// False if no cluster had the record.
+pub async fn forget_policy(snapshot: &Snapshot, access: Access) -> Result<bool, Status> {
+    let (pool, _) = open(snapshot, access);
+    let outcome = policy_record::forget(&pool, &snapshot.rules).await;
+    pool.close().await;
+    outcome
+}
+
+pub async fn forget_records(
+    snapshot: &Snapshot,
+    access: Access,
+    cluster: &str,
+    dry_run: bool,
+    force: bool,
+) -> Result<Forgotten, Status> {
+    let (pool, table) = open(snapshot, if dry_run { Access::ReadOnly } else { access });
+    let Some(cluster) = table.clusters.iter().find(|it| it.name == cluster && it.exists()) else {
+        let names =
+            Vec::from_iter(table.clusters.iter().filter(|it| it.exists()).map(|it| it.name.as_str())).join(", ");
+        return Err(Status::new(Reason::NotFound, format_args!("there is no cluster {cluster:?}; there are: {names}")));
+    };
+    let outcome = keyspace::forget(&pool, &table, cluster, dry_run, force).await;
+    pool.close().await;
+    Ok(outcome?)
+}

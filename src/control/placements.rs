@@ -1,0 +1,103 @@
+//! What a caller or a start asks of the keyspaces, in terms of resources.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::definitions::Definitions;
+use crate::keyspace::{
+    self, KeyspaceSpec, Location, MoveRequest, PlacementStatus, Reports, Settlement, Transcoder, Transcoders,
+};
+use crate::object::{GroupResource, Status};
+use crate::store::ObjectTranscoder;
+
+const LOCATE_TIMEOUT: Duration = Duration::from_secs(3);
+const RETRY: Duration = Duration::from_secs(1);
+
+pub struct Placements(pub Arc<Definitions>);
+
+impl Placements {
+    async fn spec(&self, resource: &str) -> Result<Arc<KeyspaceSpec>, Status> {
+        let (active, route) = self.0.route(resource).await?;
+        self.0.stores.spec(&active, &route).await
+    }
+
+    /// A resource that is no longer defined, or whose CRD cannot be read, may still have a record.
+    async fn spec_or_record(&self, resource: &str) -> Result<Arc<KeyspaceSpec>, Status> {
+        self.spec(resource).await.or_else(|error| self.0.stores.keyspaces.spec_of_record(resource).ok_or(error))
+    }
+
+    /// Where the resource is served from, and whether its move is pending.
+    pub async fn locate(&self, resource: &str) -> Result<(Location, bool), Status> {
+        let locate = async { Ok::<_, Status>(self.0.stores.keyspaces.locate(&*self.spec(resource).await?).await?) };
+        timeout(LOCATE_TIMEOUT, locate).await.map_err(|_| Status::unavailable("a cluster does not answer"))?
+    }
+
+    pub async fn list(&self, resource: Option<&str>) -> Result<Vec<PlacementStatus>, Status> {
+        let only = match resource {
+            Some(resource) => Some(self.spec_or_record(resource).await?),
+            // The CRDs themselves may be what is blocked.
+            None => self.0.whole_snapshot().await.ok().and(None),
+        };
+        Ok(self.0.stores.keyspaces.statuses(only).await?)
+    }
+
+    pub async fn settle(&self, resource: &str, how: Settlement) -> Result<(Location, u64), Status> {
+        Ok(self.0.stores.keyspaces.settle(&*self.spec_or_record(resource).await?, how).await?)
+    }
+
+    /// False if no placement table was missing.
+    pub async fn accept_table(&self) -> Result<bool, Status> {
+        Ok(self.0.stores.keyspaces.accept_table().await?)
+    }
+
+    /// `None` is every resource that needs it. Dropping the reports cancels the work, but never while it holds writes.
+    pub async fn relocate(
+        &self,
+        resource: Option<&str>,
+        request: MoveRequest,
+        stopping: CancellationToken,
+    ) -> Result<Reports, Status> {
+        let stores = &self.0.stores;
+        if !request.dry_run {
+            stores.check_writable()?;
+        }
+        let only = match resource {
+            Some(resource) if request.cleanup => Some(self.spec_or_record(resource).await?),
+            Some(resource) => Some(self.spec(resource).await?),
+            None => self.0.whole_snapshot().await.map(|_| None).map_err(|(_, error)| error)?,
+        };
+        let layout = stores.active.load().layout.clone();
+        let transcoders: Transcoders = Arc::new(move |spec, cluster, source| {
+            let undefined = |error: &dyn std::fmt::Display| keyspace::Error::Undefined(error.to_string());
+            let to =
+                Arc::new(layout.snapshot.route(&GroupResource::parse(spec.name())).map_err(|error| undefined(&error))?);
+            let transcoder = ObjectTranscoder::new(&layout.route_at(&to, cluster, source), &to);
+            Ok(Box::new(transcoder.map_err(|error| undefined(&error))?) as Box<dyn Transcoder>)
+        });
+        Ok(stores.keyspaces.relocate(only, request, transcoders, stopping).await?)
+    }
+
+    /// Applies `--abandon`, and gives a fault for each resource that is left without its cluster. It waits for as long
+    /// as it takes the clusters to answer.
+    pub async fn check_clusters(&self, abandoned: &[String]) -> Vec<String> {
+        let keyspaces = &self.0.stores.keyspaces;
+        let check = async || {
+            if keyspaces.lost(abandoned).await?.is_empty() {
+                return Ok(Vec::new());
+            }
+            // The definitions tell which of them are still needed, and may themselves be what is lost.
+            let _ = self.0.whole_snapshot().await;
+            keyspaces.abandon(keyspaces.lost(abandoned).await?, abandoned).await
+        };
+        loop {
+            match check().await {
+                Ok(faults) => return faults,
+                Err(error) => tracing::debug!("cannot check the placements yet: {error}"),
+            }
+            sleep(RETRY).await;
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Starts the parts of a running server, and is what an API sees of them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::config_maps::{self, ConfigMapMode};
+use super::crd_writes::CrdWriteHook;
+use super::definitions::{Definitions, LOAD_TIMEOUT};
+use super::discovery::{self, OpenApi};
+use super::health::{self, BackendReport, Health};
+use super::placements::Placements;
+use super::policy_record::{self, PolicyRecord};
+use super::reload::{self, ConfigState, Reloader};
+use super::rewrite::{self, Pass};
+use super::stores::Stores;
+use super::{backup, crd_watch, encryption, registrations};
+use crate::backend::{Backup, Meters};
+use crate::catalog::Registration;
+use crate::config::{Inputs, Snapshot};
+use crate::keyspace::{self, Access};
+use crate::object::{Limits, Status};
+use crate::registry::Registry;
+
+/// How long a start waits to be refused for a missing cluster. Afterwards such a resource is blocked when it is used.
+const START_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
+/// The same, while the default cluster does not answer.
+const DEFAULT_CLUSTER_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct Control {
+    stores: Arc<Stores>,
+    definitions: Arc<Definitions>,
+    reloader: Arc<Reloader>,
+    pub placements: Arc<Placements>,
+    policy_record: watch::Sender<PolicyRecord>,
+}
+
+pub struct Options {
+    pub inputs: Inputs,
+    pub access: Access,
+    /// `None` if no configuration is taken from ConfigMaps.
+    pub from_cluster: Option<ConfigMapMode>,
+    /// `None` turns the watch cache off.
+    pub cache_bytes: Option<usize>,
+    /// Clusters and resources whose placements may be given up.
+    pub abandoned: Vec<String>,
+}
+
+impl Control {
+    /// Loads the configuration, and follows its files, ConfigMaps and stored CRDs until `stopping`.
+    pub async fn start(
+        options: Options,
+        tasks: &TaskTracker,
+        stopping: &CancellationToken,
+    ) -> Result<Arc<Self>, String> {
+        let Options { inputs, access, from_cluster, cache_bytes, abandoned } = options;
+        let control = tokio::task::spawn_blocking(move || Self::open(inputs, access, cache_bytes));
+        let control = control.await.map_err(|error| error.to_string())??;
+        let stopping = stopping.child_token();
+        let spawn = |task: BoxFuture<'static, ()>| drop(tasks.spawn(stopping.clone().run_until_cancelled_owned(task)));
+        if let Err(why) = control.prepare(from_cluster, abandoned, &spawn).await {
+            stopping.cancel();
+            control.close().await;
+            return Err(why);
+        }
+        spawn(control.reloader.clone().follow_files().boxed());
+        spawn(control.reloader.clone().retry_deferred().boxed());
+        spawn(follow_keyspaces(control.stores.clone()).boxed());
+        Ok(control)
+    }
+
+    /// Opens every cluster in use, so that a locked file or a missing certificate stops the start. Blocks.
+    fn open(inputs: Inputs, access: Access, cache_bytes: Option<usize>) -> Result<Arc<Self>, String> {
+        let (fingerprints, configured) = reload::load(&inputs, Ok(Vec::new()), Default::default());
+        let stores = Stores::new(configured?, access, cache_bytes);
+        for cluster in stores.snapshot().rules.clusters_in_use() {
+            stores.keyspaces.pool().open(&cluster).map_err(|error| error.to_string())?;
+        }
+        let definitions = Definitions::new(stores.clone());
+        stores.crd_hook.get_or_init(|| Arc::new(CrdWriteHook(Arc::downgrade(&definitions))));
+        let (reloader, placements) =
+            (Reloader::new(definitions.clone(), inputs, fingerprints), Placements(definitions.clone()).into());
+        Ok(Arc::new(Self {
+            stores,
+            definitions,
+            reloader,
+            placements,
+            policy_record: watch::Sender::new(PolicyRecord::Loading),
+        }))
+    }
+
+    /// All that can refuse a start.
+    async fn prepare(
+        &self,
+        from_cluster: Option<ConfigMapMode>,
+        abandoned: Vec<String>,
+        spawn: &(dyn Fn(BoxFuture<'static, ()>) + Sync),
+    ) -> Result<(), String> {
+        if let Some(mode) = from_cluster {
+            config_maps::load_from_cluster(&self.reloader, mode).await?;
+            spawn(config_maps::follow(self.reloader.clone(), mode).boxed());
+        }
+        let (pool, table) = (self.stores.keyspaces.pool(), self.stores.active.load().layout.table(&[]));
+        keyspace::check_data_dir(pool, &table, &self.reloader.inputs.data_dir, &abandoned)
+            .await
+            .map_err(|it| it.to_string())?;
+        spawn(crd_watch::follow(self.definitions.clone()).boxed());
+        spawn(self.definitions.clone().follow_registrations().boxed());
+        spawn(policy_record::follow(self.stores.clone(), self.policy_record.clone()).boxed());
+        // So that the first calls are not refused, and a policy is recorded before it has guarded anything.
+        let record = timeout(LOAD_TIMEOUT, policy_record::until_tried(self.policy_record.subscribe()));
+        let (keys, clusters, _) =
+            tokio::join!(encryption::reconcile_records(&self.stores), self.check_clusters(abandoned, spawn), record);
+        keys.and(clusters)
+    }
+
+    /// A check that is slow goes on behind the running server, so that `--abandon` is never skipped.
+    async fn check_clusters(
+        &self,
+        abandoned: Vec<String>,
+        spawn: &(dyn Fn(BoxFuture<'static, ()>) + Sync),
+    ) -> Result<(), String> {
+        if self.check_writable().is_err() {
+            return Ok(());
+        }
+        let placements = self.placements.clone();
+        let mut check = async move { placements.check_clusters(&abandoned).await }.boxed();
+        let answers = async {
+            let snapshot = self.snapshot();
+            matches!(timeout(DEFAULT_CLUSTER_TIMEOUT, self.stores.read_registrations(&snapshot.rules)).await, Ok(Ok(_)))
+        };
+        let patience = if answers.await { START_CHECK_TIMEOUT } else { Duration::ZERO };
+        match timeout(patience, &mut check).await {
+            Ok(faults) if faults.is_empty() => {}
+            Ok(faults) => return Err(faults.join("; ")),
+            Err(_) => spawn(check.map(|faults| faults.iter().for_each(|fault| tracing::error!("{fault}"))).boxed()),
+        }
+        Ok(())
+    }
+
+    /// Those of the configuration that the server started with.
+    pub fn limits(&self) -> &Limits {
+        &self.stores.limits
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.stores.snapshot()
+    }
+
+    /// The snapshot once the stored CRDs and the registrations are in it, or without them if they do not load soon.
+    pub async fn whole_snapshot(&self) -> Result<Arc<Snapshot>, (Arc<Snapshot>, Status)> {
+        self.definitions.whole_snapshot().await
+    }
+
+    /// A snapshot that has the last word on this resource.
+    pub async fn snapshot_for(&self, resource: &str) -> Result<Arc<Snapshot>, Status> {
+        self.definitions.route(resource).await.map(|(active, _)| active.snapshot.clone())
+    }
+
+    /// Is marked after a snapshot is published, and when the stored CRDs have loaded. The catalog may be the same.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.stores.changes.subscribe()
+    }
+
+    pub fn has_all_crds(&self) -> bool {
+        self.definitions.has_all_crds()
+    }
+
+    pub fn policy_record(&self) -> PolicyRecord {
+        self.policy_record.borrow().clone()
+    }
+
+    pub fn check_writable(&self) -> Result<(), Status> {
+        self.stores.check_writable()
+    }
+
+    /// All that a request needs, from one snapshot.
+    pub async fn registry(&self, resource: &str) -> Result<Arc<Registry>, Status> {
+        self.definitions.registry(resource).await
+    }
+
+    pub async fn register(&self, name: &str, registration: Registration) -> Result<String, Status> {
+        registrations::register(&self.definitions, name, registration).await
+    }
+
+    pub async fn unregister(&self, name: &str) -> Result<(), Status> {
+        registrations::unregister(&self.definitions, name).await
+    }
+
+    pub async fn open_api(&self, group: &str, version: &str) -> Result<OpenApi, Status> {
+        discovery::open_api(&self.reloader, group, version).await
+    }
+
+    pub async fn rewrite(&self, resource: &str, token: &str, dry_run: bool) -> Result<Pass, Status> {
+        rewrite::rewrite(&self.definitions, resource, token, dry_run).await
+    }
+
+    pub async fn backup(&self, cluster: &str) -> Result<Backup, Status> {
+        backup::backup(&self.stores, cluster).await
+    }
+
+    pub async fn backends(&self) -> Result<Vec<BackendReport>, Status> {
+        health::backends(&self.stores).await
+    }
+
+    pub fn health(&self) -> Arc<Health> {
+        Health::new(self.definitions.clone(), self.policy_record.subscribe())
+    }
+
+    pub async fn reload(&self, cause: &str) {
+        self.reloader.reload(cause).await;
+    }
+
+    pub fn config_state(&self) -> ConfigState {
+        self.reloader.state()
+    }
+
+    pub fn backend_meters(&self) -> &Meters {
+        &self.stores.keyspaces.pool().meters
+    }
+
+    /// What the watch caches hold, and their limit.
+    pub fn cache_bytes(&self) -> (usize, usize) {
+        self.stores.budget.as_ref().map(|budget| budget.usage()).unwrap_or_default()
+    }
+
+    pub async fn close(&self) {
+        self.stores.keyspaces.pool().close().await;
+    }
+}
+
+/// A cluster that no rule names comes into use, or goes out of it, with the resources that it holds.
+async fn follow_keyspaces(stores: Arc<Stores>) {
+    let (mut passes, mut in_use) = (stores.keyspaces.pending_moves(), stores.clusters_in_use());
+    let announce = async {
+        while passes.changed().await.is_ok() {
+            if std::mem::replace(&mut in_use, stores.clusters_in_use()) != in_use {
+                stores.changes.send_replace(());
+            }
+        }
+    };
+    tokio::join!(stores.keyspaces.follow(), announce);
+}

@@ -1,0 +1,410 @@
+//! All keyspaces of one process: it follows the placement table, and answers for it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::convert::Infallible;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::cluster::Record;
+use super::error::{Blocked, Cause, Error};
+use super::handle::{Keyspace, WriteCheck, find_settled};
+use super::location::ActiveLocation;
+use super::moves::{self, MoveRequest, Reports, Transcoders};
+use super::placement::{self, Found, Placements, Resolver, Settlement, Shared, Unplaced, find, import, place};
+use super::pool::{Access, Pool};
+use super::reconcile::{PendingMoves, Reconciler, doubtful, is_plain};
+use super::records::{FORMAT, Location};
+use super::status::{self, OldCopy, PlacementStatus};
+use super::table::{KeyspaceSpec, PrefixTable};
+use crate::backend::{Cluster, KeyRange, Update};
+
+/// A burst of claims or of CRDs costs a few passes, not one each.
+const REST: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(2);
+/// How soon a change that no watch shows is noticed without a call, such as a cluster that has come back blank.
+const RESYNC: Duration = Duration::from_secs(30);
+
+pub struct Keyspaces {
+    shared: Arc<Shared>,
+    /// By each of their names.
+    open: Mutex<HashMap<String, Vec<Weak<Keyspace>>>>,
+    pending: watch::Sender<PendingMoves>,
+    /// Has the name of each resource whose record changes.
+    on_change: Box<dyn Fn(&str) + Send + Sync>,
+}
+
+impl Keyspaces {
+    pub fn new(access: Access, table: Arc<PrefixTable>, on_change: Box<dyn Fn(&str) + Send + Sync>) -> Self {
+        let shared = Shared::new(Pool::new(access, table.clone()), table);
+        Self { shared, open: Mutex::default(), pending: watch::Sender::default(), on_change }
+    }
+
+    pub fn pool(&self) -> &Pool {
+        &self.shared.pool
+    }
+
+    /// After a change of the rules, every cluster is read again.
+    pub fn configure(&self, table: Arc<PrefixTable>, has_new_rules: bool) {
+        self.shared.pool.kube_apiservers.configure(table.clone());
+        if has_new_rules {
+            self.shared.inventories.forget();
+        }
+        self.shared.table.send_replace(table);
+    }
+
+    /// Does no I/O.
+    pub fn open(&self, spec: Arc<KeyspaceSpec>, write_check: Option<WriteCheck>) -> Arc<Keyspace> {
+        let (keyspace, mut open) = (Keyspace::new(self.shared.clone(), spec, write_check), self.open.lock());
+        for name in &keyspace.spec.names {
+            let known = open.entry(name.clone()).or_default();
+            known.retain(|it| it.strong_count() > 0);
+            known.push(Arc::downgrade(&keyspace));
+        }
+        keyspace
+    }
+
+    /// As last heard of.
+    pub fn recorded(&self, name: &str) -> Option<Location> {
+        Some(self.shared.placements.borrow().as_ref()?.get(name)?.assignment.location.clone())
+    }
+
+    /// Also of a resource that is no longer defined, and has left a record.
+    pub fn spec_of_record(&self, name: &str) -> Option<Arc<KeyspaceSpec>> {
+        Some(self.shared.resolver().table.spec_of(name, &self.recorded(name)?))
+    }
+
+    pub fn pending_moves(&self) -> watch::Receiver<PendingMoves> {
+        self.pending.subscribe()
+    }
+
+    pub fn blocked(&self) -> usize {
+        self.shared.blocked.lock().len()
+    }
+
+    /// The declared clusters in which a keyspace is.
+    pub fn holders(&self) -> Vec<Arc<Cluster>> {
+        let (table, placements, pending) =
+            (self.shared.resolver().table, self.shared.placements.borrow(), self.pending.borrow());
+        let places = placements
+            .iter()
+            .flatten()
+            .map(|(_, it)| &it.assignment.location)
+            .chain(pending.values().map(|(at, _)| at));
+        BTreeMap::from_iter(places.filter_map(|at| table.cluster_of(at)).map(|it| (&it.name, it.clone())))
+            .into_values()
+            .collect()
+    }
+
+    /// Where it is served from, and whether its move is pending.
+    pub async fn locate(&self, spec: &KeyspaceSpec) -> Result<(Location, bool), Error> {
+        let resolver = self.shared.resolver();
+        let (at, configured) =
+            (find_settled(&resolver, spec).await?.at().location.clone(), resolver.table.configured(spec));
+        Ok(if at.is(&configured) { (configured, false) } else { (at, true) })
+    }
+
+    /// Of one that no store serves. Without a record, only its configured place counts.
+    pub async fn count(&self, spec: &KeyspaceSpec) -> Result<u64, Error> {
+        let resolver = self.shared.resolver();
+        let at = if self.recorded(spec.name()).is_some() {
+            find(&resolver, spec).await?.at().clone()
+        } else {
+            resolver.configured(spec)?
+        };
+        Ok(at.count().await?.count)
+    }
+
+    /// Records where it is while the configuration still tells. An empty one too if its revisions have been shown, so
+    /// that they do not go backwards.
+    pub async fn pin(&self, spec: &KeyspaceSpec, has_been_shown: bool) -> Result<(), Error> {
+        let resolver = self.shared.resolver();
+        if self.recorded(spec.name()).is_none()
+            && let Found::Unplaced(Unplaced { has_keys, .. }) = find(&resolver, spec).await?
+            && (has_keys || (has_been_shown && resolver.is_writable()))
+        {
+            match place(&resolver, spec).await {
+                Err(error) if has_keys || !error.is_refused_write() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether this cohabitant has keys of its own, beside those of the others. Asks only if their records disagree.
+    pub async fn is_apart(&self, spec: &KeyspaceSpec, name: &str) -> Result<bool, Error> {
+        let ids = self.shared.placements.borrow().as_ref().map_or(0, |all| {
+            BTreeSet::from_iter(spec.names.iter().filter_map(|name| Some(&all.get(name)?.assignment.keyspace_id))).len()
+        });
+        if ids < 2 || name == spec.name() {
+            return Ok(false);
+        }
+        // First, since it has those join that can.
+        let resolver = self.shared.resolver();
+        let shared = find(&resolver, spec).await?;
+        let own = resolver.record(name).await?.content;
+        let Some(own) = own.filter(|it| it.assignment.keyspace_id != shared.assignment().keyspace_id) else {
+            return Ok(false);
+        };
+        let alone =
+            KeyspaceSpec { names: vec![name.to_owned()], directory: own.assignment.location.directory, ..spec.clone() };
+        let own = find(&resolver, &alone).await?;
+        Ok(own.assignment().keyspace_id != shared.assignment().keyspace_id && own.at().has_keys().await?)
+    }
+
+    /// Gives how many keys there are, now that no replica can add one.
+    pub async fn freeze(&self, spec: Arc<KeyspaceSpec>) -> Result<(u64, FreezeGuard), Error> {
+        let resolver = self.shared.resolver();
+        loop {
+            let Some(frozen) = place(&resolver, &spec).await?.freeze().await? else { continue };
+            return Ok((frozen.at.count().await?.count, FreezeGuard { resolver, spec, frozen }));
+        }
+    }
+
+    pub async fn old_copies(&self, spec: &KeyspaceSpec) -> Result<Vec<OldCopy>, Error> {
+        status::old_copies(&self.shared.resolver(), spec).await
+    }
+
+    /// Of every resource that has a record or keys or is blocked, or of one.
+    pub async fn statuses(&self, only: Option<Arc<KeyspaceSpec>>) -> Result<Vec<PlacementStatus>, Error> {
+        let resolver = self.shared.resolver();
+        let mut specs = BTreeMap::from_iter(only.map(|spec| (spec.name().to_owned(), spec)));
+        if specs.is_empty() {
+            import(&resolver).await?;
+            let placements = resolver.all_records().await?.1;
+            let blocked = Vec::from_iter(
+                self.shared.blocked.lock().keys().filter_map(|name| resolver.table.specs.get(name).cloned()),
+            );
+            let recorded = placements.iter().map(|(name, it)| resolver.table.spec_of(name, &it.assignment.location));
+            let all = recorded.chain(blocked).chain(doubtful(&resolver, &placements).await.0);
+            specs.extend(all.map(|spec| (spec.name().to_owned(), spec)));
+        }
+        let statuses = Vec::from_iter(specs.values().map(|spec| status::of(&resolver, spec)));
+        Ok(stream::iter(statuses).buffered(16).collect().await)
+    }
+
+    pub async fn settle(&self, spec: &KeyspaceSpec, how: Settlement) -> Result<(Location, u64), Error> {
+        placement::settle(&self.shared.resolver(), spec, how).await
+    }
+
+    /// Takes over the records of a former default cluster, if one answers.
+    pub async fn import(&self) -> Result<(), Error> {
+        import(&self.shared.resolver()).await.map(drop)
+    }
+
+    /// False if no placement table was missing.
+    pub async fn accept_table(&self) -> Result<bool, Error> {
+        self.pool().check_writable()?;
+        placement::accept_table(&self.shared.resolver()).await
+    }
+
+    /// `None` is every keyspace that needs it. Dropping the reports cancels the work, but never while it holds writes.
+    pub async fn relocate(
+        &self,
+        only: Option<Arc<KeyspaceSpec>>,
+        request: MoveRequest,
+        transcoders: Transcoders,
+        stopping: CancellationToken,
+    ) -> Result<Reports, Error> {
+        let (resolver, mut doubt) = (self.shared.resolver(), Ok(()));
+        let (is_many, mut specs) = (only.is_none(), Vec::from_iter(only));
+        if is_many {
+            resolver.shared.inventories.forget();
+            import(&resolver).await?;
+            let placements = resolver.all_records().await?.1;
+            if request.cleanup {
+                let is_in_reach = |copy: &Location| !matches!(resolver.open_old_copy(copy), Ok(None));
+                let with_copies = placements.iter().filter(|(_, it)| it.old_copies.iter().any(is_in_reach));
+                let by_name = with_copies.map(|(name, it)| resolver.table.spec_of(name, &it.assignment.location));
+                specs = BTreeMap::from_iter(by_name.map(|spec| (spec.name().to_owned(), spec))).into_values().collect();
+            } else {
+                let candidates;
+                (candidates, doubt) = doubtful(&resolver, &placements).await;
+                for spec in candidates {
+                    if !find(&resolver, &spec)
+                        .await
+                        .is_ok_and(|it| it.at().location.is(&resolver.table.configured(&spec)))
+                    {
+                        specs.push(spec);
+                    }
+                }
+            }
+        }
+        let doubt = doubt
+            .err()
+            .map(|why| Error::Unavailable(format!("{why}, so more resources may be in need; run this again")));
+        Ok(moves::start(resolver, specs, is_many, doubt, request, transcoders, stopping))
+    }
+
+    /// The keyspaces whose cluster is not declared, and those of `named` that share the keys of a former cohabitant.
+    pub async fn lost(&self, named: &[String]) -> Result<Vec<Blocked>, Error> {
+        let resolver = self.shared.resolver();
+        import(&resolver).await?;
+        let (placements, inventories, mut lost) =
+            (resolver.all_records().await?.1, resolver.inventories().await, Vec::new());
+        self.shared.placements.send_if_modified(|known| known.is_none() && known.replace(placements.clone()).is_none());
+        for (name, record) in &placements {
+            let (assignment, holder) = (&record.assignment, resolver.table.cluster_of(&record.assignment.location));
+            let spec = || resolver.table.spec_of(name, &assignment.location);
+            if named.iter().any(|it| it.split('@').next() == Some(name))
+                && resolver.table.is_anothers(&spec(), assignment.stored_as())
+            {
+                let cause = Cause::Taken(assignment.stored_as().to_owned());
+                lost.push(Blocked { name: name.clone(), assignment: assignment.clone(), cause });
+            } else if !is_plain(&resolver, &inventories, record)
+                && !inventories.iter().any(|(it, inventory)| Some(it) == holder && inventory.is_err())
+            {
+                match find(&resolver, &spec()).await {
+                    Err(Error::Blocked(it)) if it.cause == Cause::NoCluster => {
+                        lost.push(Blocked { name: name.clone(), ..*it })
+                    }
+                    Err(error @ Error::Unavailable(_)) if holder.is_none() => return Err(error),
+                    _ => {}
+                }
+            }
+        }
+        Ok(lost)
+    }
+
+    /// Gives the faults of those that no flag gives up.
+    pub async fn abandon(&self, lost: Vec<Blocked>, flags: &[String]) -> Result<Vec<String>, Error> {
+        placement::abandon(&self.shared.resolver(), lost, flags).await
+    }
+
+    /// Takes the empty keyspaces out of the clusters that `next` lacks. Fails, and moves none, if one is not empty.
+    pub async fn vacate(&self, next: impl Fn(&[Arc<Cluster>]) -> Arc<PrefixTable>) -> Result<(), Error> {
+        let (now, then) = (self.shared.resolver(), Resolver { shared: self.shared.clone(), table: next(&[]) });
+        let is_removed = |it: &&Arc<Cluster>| then.table.clusters.iter().all(|kept| !kept.has_any_of(&it.endpoints()));
+        let removed = Vec::from_iter(now.table.clusters.iter().filter(is_removed).cloned());
+        if removed.is_empty() {
+            return Ok(());
+        }
+        moves::vacate(&now, &Resolver { shared: self.shared.clone(), table: next(&removed) }, &then, &removed).await
+    }
+
+    /// Runs until it is dropped.
+    pub async fn follow(&self) {
+        tokio::join!(self.follow_table(), self.reconcile());
+    }
+
+    async fn follow_table(&self) {
+        let (mut tables, mut last_error) = (self.shared.table.subscribe(), None);
+        loop {
+            let resolver = self.shared.resolver();
+            let is_elsewhere =
+                |it: &Arc<PrefixTable>| (&it.default, &it.root) != (&resolver.table.default, &resolver.table.root);
+            let Err(error) = tokio::select! {
+                biased;
+                _ = async { tables.wait_for(is_elsewhere).await.map(drop) } => continue,
+                ended = self.mirror(&resolver, &mut last_error) => ended,
+            };
+            // The default cluster may have been restored.
+            if self.shared.placements.borrow().is_some() && last_error.is_none() {
+                self.shared.inventories.forget();
+            }
+            if last_error.replace(error.clone()).as_ref() != Some(&error)
+                && error.of_backend() != Some(&crate::backend::Error::Compacted)
+            {
+                tracing::warn!("cannot follow the placements: {error}");
+            }
+            sleep(REST * 5).await;
+        }
+    }
+
+    async fn mirror(&self, resolver: &Resolver, last_error: &mut Option<Error>) -> Result<Infallible, Error> {
+        let (default, folder) = (resolver.default_cluster()?, resolver.table.placements());
+        let (revision, all) = resolver.all_records().await?;
+        let names = Vec::from_iter(all.keys().cloned());
+        self.shared.placements.send_replace(Some(all));
+        names.iter().for_each(|name| self.note_change(name));
+        let mut watch = default
+            .backend
+            .watch(KeyRange::under(folder.as_bytes()), revision)
+            .await
+            .map_err(|it| default.error(it))?;
+        *last_error = None;
+        loop {
+            let Update::Changes(changes) = watch.next().await.map_err(|error| default.error(error))? else { continue };
+            for change in changes {
+                let name = String::from_utf8_lossy(change.key.get(folder.len()..).unwrap_or_default());
+                let placement =
+                    change.value.and_then(|value| Record { revision: change.revision, value }.decode(FORMAT).ok());
+                self.shared.placements.send_modify(|all| match (all.get_or_insert_with(Placements::new), placement) {
+                    (all, Some(placement)) => drop(all.insert(name.to_string(), placement)),
+                    (all, None) => drop(all.remove(&*name)),
+                });
+                self.note_change(&name);
+            }
+        }
+    }
+
+    fn note_change(&self, name: &str) {
+        (self.on_change)(name);
+        for keyspace in self.open.lock().get(name).into_iter().flatten().filter_map(Weak::upgrade) {
+            tokio::spawn(async move { keyspace.check().await });
+        }
+    }
+
+    async fn reconcile(&self) {
+        let (mut tables, mut mirror) = (self.shared.table.subscribe(), self.shared.placements.subscribe());
+        let (mut reconciler, mut resync) = (Reconciler::default(), Instant::now() + RESYNC);
+        loop {
+            tables.mark_unchanged();
+            let (resolver, placements, mut is_whole) =
+                (self.shared.resolver(), mirror.borrow_and_update().clone(), true);
+            if let Some(placements) = placements {
+                let pending;
+                (pending, is_whole) = reconciler.pass(&resolver, &placements).await;
+                let before = self.pending.send_replace(pending.clone());
+                for (name, (at, configured)) in pending.iter().filter(|(name, it)| before.get(*name) != Some(it)) {
+                    tracing::warn!(
+                        "a move is pending: {name} is served from {at}, and configured to be at {configured}; `stowage move \
+                         {name}` takes it there"
+                    );
+                }
+                let blocked = Vec::from_iter(self.shared.blocked.lock().keys().cloned());
+                blocked.iter().for_each(|name| self.note_change(name));
+                self.shared.reconciled.send_replace(Some(resolver.table));
+            }
+            sleep(REST).await;
+            tokio::select! {
+                _ = tables.changed() => {}
+                _ = mirror.changed() => {}
+                () = sleep(RETRY), if !is_whole => {}
+                () = sleep_until(resync) => {
+                    resync = Instant::now() + RESYNC;
+                    self.shared.inventories.refresh(self.pool(), &self.shared.resolver().table).await;
+                    reconciler.forget();
+                }
+            }
+        }
+    }
+}
+
+/// The fence stays frozen until this is released, or for as long as a dead mover's would.
+pub struct FreezeGuard {
+    resolver: Resolver,
+    spec: Arc<KeyspaceSpec>,
+    frozen: ActiveLocation,
+}
+
+impl FreezeGuard {
+    /// A keyspace that `is_gone` leaves no records, unless a later one of its name has to know of its moves.
+    pub async fn release(self, is_gone: bool) -> Result<(), Error> {
+        let Self { resolver, spec, frozen } = self;
+        if is_gone && spec.names.len() == 1 && frozen.assignment.offset == 0 {
+            let seen = resolver.record(spec.name()).await?;
+            if seen.content.is_some_and(|it| it.old_copies.is_empty())
+                && resolver.default_cluster()?.swap(&seen.guard, None).await?.is_some()
+            {
+                return frozen.at.cluster.swap(&frozen.guard, None).await.map(drop);
+            }
+        }
+        frozen.reopen().await.map(drop)
+    }
+}

@@ -1,0 +1,277 @@
+//! Makes the target's keys equal to the source's, and checks that they are.
+//!
+//! Each read is of the latest state, so no compaction can end a copy. What changes behind it is noted, and copied again.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+
+use super::dirty_keys::DirtyKeys;
+use super::room::Room;
+use crate::backend::{self, BatchWrite, Entry, Guard, KeyRange, Read, ValueWithTtl};
+use crate::keyspace::error::Error;
+use crate::keyspace::location::OpenLocation;
+
+const FIRST_PAGE: usize = 16;
+const MAX_PAGE: usize = 1000;
+/// Pages aim at half of this, and one that would be larger is cut short.
+const MAX_PAGE_BYTES: usize = 8 << 20;
+/// Well under what etcd takes in a request. A larger value goes alone.
+const LOAD_BYTES: usize = 512 << 10;
+const CONCURRENT_LOADS: usize = 4;
+const CONCURRENT_KEYS: usize = 32;
+const CHANGED_AT_ONCE: usize = 256;
+/// Decoding so many takes about as long as a call, which should not wait longer for the thread.
+const YIELD_EVERY: usize = 16;
+
+type Change = (Bytes, Option<ValueWithTtl>);
+
+/// What a stored value becomes under another key, or in another form.
+#[async_trait]
+pub trait Transcoder: Send + Sync {
+    /// Fails only if the value would be lost.
+    async fn carry(&self, source: &Entry, target_key: &[u8]) -> Result<Carried, Error>;
+
+    /// Whether the target holds what `carry` gave. Two encryptions of one value differ.
+    fn holds(&self, target: &Entry, carried: &Bytes) -> bool;
+
+    /// Whether both have the same content, which is quicker to tell than `holds`.
+    fn is_plain_copy(&self, source: &Entry, target: &Entry) -> bool;
+}
+
+pub struct Carried {
+    pub value: Bytes,
+    /// It cannot be read or converted, and keeps the form that it had.
+    pub is_outdated: bool,
+}
+
+/// A key with its value and the time that it has left.
+struct Held {
+    entry: Entry,
+    ttl: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    /// Writes what differs.
+    Copy,
+    /// Notes what differs as changed.
+    Verify,
+}
+
+pub struct Copier<'a> {
+    pub name: &'a str,
+    pub room: Room,
+    pub source: &'a OpenLocation,
+    pub target: &'a OpenLocation,
+    /// The target's fence, as this mover wrote it.
+    pub guard: Guard,
+    pub transcoder: Box<dyn Transcoder>,
+    pub dirty: &'a DirtyKeys,
+    /// How many values of the first pass kept a form that is not the new route's.
+    pub outdated: AtomicU64,
+    /// The source's keys that have a TTL.
+    pub expiring: Mutex<HashSet<Bytes>>,
+}
+
+impl Copier<'_> {
+    fn target_key(&self, source_key: &[u8]) -> Bytes {
+        rebase(source_key, self.source, self.target)
+    }
+
+    fn source_key(&self, target_key: &[u8]) -> Bytes {
+        rebase(target_key, self.target, self.source)
+    }
+
+    /// `report` is given how many objects are done, and how many there are.
+    pub async fn pass(&self, pass: Pass, report: &(dyn Fn(u64, u64) + Sync)) -> Result<(), Error> {
+        let (mut rest, mut limit, mut done) = (self.source.range(), FIRST_PAGE, 0);
+        loop {
+            let (page, more) = read(self.source, rest.clone(), limit).await?;
+            let start = self.target_key(&rest.start);
+            let end = match page.last().filter(|_| more > 0) {
+                Some(last) => {
+                    rest.start = KeyRange::single(&last.entry.key).end;
+                    self.target_key(&rest.start)
+                }
+                None => self.target.range().end,
+            };
+            page.iter().for_each(|held| self.note_ttl(&held.entry.key, held.ttl));
+            self.compare(pass, &page, KeyRange { start, end }, limit).await?;
+            done += page.len() as u64;
+            report(done, done + more);
+            if more == 0 || page.is_empty() {
+                return Ok(());
+            }
+            let average = page.iter().map(|it| it.entry.value.len()).sum::<usize>() / page.len();
+            limit = (limit * 4).min(MAX_PAGE_BYTES / 2 / average.max(1)).clamp(1, MAX_PAGE);
+        }
+    }
+
+    /// `page` is all that the source has in the target's `range`.
+    async fn compare(&self, pass: Pass, page: &[Held], mut range: KeyRange, limit: usize) -> Result<(), Error> {
+        let mut copies: BTreeMap<_, Option<Held>> =
+            page.iter().map(|it| (self.target_key(&it.entry.key), None)).collect();
+        loop {
+            let (found, more) = read(self.target, range.clone(), limit).await?;
+            let mut strays = Vec::new();
+            for copy in found {
+                range.start = KeyRange::single(&copy.entry.key).end;
+                match copies.get_mut(&copy.entry.key) {
+                    Some(slot) => *slot = Some(copy),
+                    None => strays.push((copy.entry.key, None)),
+                }
+            }
+            self.settle(pass, strays).await?;
+            if more == 0 {
+                break;
+            }
+        }
+        let (pairs, mut differing) = (Vec::from_iter(page.iter().zip(copies)), Vec::new());
+        for pairs in pairs.chunks(YIELD_EVERY) {
+            let checks =
+                pairs.iter().map(|(original, (key, copy))| self.difference(pass, original, key, copy.as_ref()));
+            differing.extend(futures::future::try_join_all(Vec::from_iter(checks)).await?.into_iter().flatten());
+            tokio::task::yield_now().await;
+        }
+        self.settle(pass, differing).await
+    }
+
+    async fn difference(
+        &self,
+        pass: Pass,
+        original: &Held,
+        key: &Bytes,
+        copy: Option<&Held>,
+    ) -> Result<Option<Change>, Error> {
+        // An earlier copy may be of the same value with another deadline.
+        let copy = copy.filter(|copy| match pass {
+            Pass::Copy => original.ttl.is_none() && copy.ttl.is_none(),
+            Pass::Verify => original.ttl.is_some() == copy.ttl.is_some(),
+        });
+        if pass == Pass::Verify && copy.is_some_and(|copy| self.transcoder.is_plain_copy(&original.entry, &copy.entry))
+        {
+            return Ok(None);
+        }
+        let carried = self.transcoder.carry(&original.entry, key).await?;
+        self.outdated.fetch_add((pass == Pass::Copy && carried.is_outdated).into(), Relaxed);
+        let is_same = copy.is_some_and(|copy| self.transcoder.holds(&copy.entry, &carried.value));
+        Ok((!is_same).then(|| (key.clone(), Some(ValueWithTtl { value: carried.value, ttl: original.ttl }))))
+    }
+
+    async fn settle(&self, pass: Pass, differing: Vec<Change>) -> Result<(), Error> {
+        match pass {
+            Pass::Copy => {
+                for batch in batches(&self.guard, differing).chunks(CONCURRENT_LOADS) {
+                    let values = Vec::from_iter(batch.iter().flat_map(|it| &it.changes).map(size_of_change));
+                    self.room.take(self.name, self.target, values.len(), values.iter().sum()).await?;
+                    write(self.target, batch.to_vec()).await?;
+                }
+                Ok(())
+            }
+            Pass::Verify => {
+                self.dirty.note(differing.iter().map(|(key, _)| self.source_key(key)));
+                Ok(())
+            }
+        }
+    }
+
+    /// Copies the keys that have changed so far, and reads them back. Gives how many they were.
+    pub async fn copy_changes(&self) -> Result<usize, Error> {
+        let keys = self.dirty.take();
+        for keys in keys.chunks(CHANGED_AT_ONCE) {
+            let fetches = stream::iter(Vec::from_iter(keys.iter().map(|key| self.fetch(key))));
+            let changes: Vec<_> = fetches.buffer_unordered(CONCURRENT_KEYS).try_collect().await?;
+            write(self.target, batches(&self.guard, changes.clone())).await?;
+            let checks = stream::iter(Vec::from_iter(changes.iter().map(|change| self.read_back(change))));
+            checks.buffer_unordered(CONCURRENT_KEYS).try_collect::<()>().await?;
+        }
+        Ok(keys.len())
+    }
+
+    async fn fetch(&self, key: &Bytes) -> Result<Change, Error> {
+        let value = match read(self.source, KeyRange::single(key), 1).await?.0.pop() {
+            Some(Held { entry, ttl }) => {
+                Some(ValueWithTtl { value: self.transcoder.carry(&entry, &self.target_key(key)).await?.value, ttl })
+            }
+            None => None,
+        };
+        self.note_ttl(key, value.as_ref().and_then(|it| it.ttl));
+        Ok((self.target_key(key), value))
+    }
+
+    fn note_ttl(&self, key: &Bytes, ttl: Option<Duration>) {
+        let mut expiring = self.expiring.lock();
+        if ttl.is_some() {
+            expiring.insert(key.clone())
+        } else {
+            expiring.remove(key)
+        };
+    }
+
+    async fn read_back(&self, (key, value): &Change) -> Result<(), Error> {
+        let found = self.target.cluster.read(Read::of(KeyRange::single(key))).await?.entries.pop();
+        let has_expired = found.is_none() && value.as_ref().is_some_and(|value| value.ttl.is_some());
+        if has_expired || found.map(|entry| entry.value).as_ref() == value.as_ref().map(|value| &value.value) {
+            return Ok(());
+        }
+        let (key, target) = (String::from_utf8_lossy(key), &self.target.location);
+        Err(Error::Conflict(format!("somebody else has changed {key} at {target}")))
+    }
+}
+
+/// Gives how many more keys the range has.
+async fn read(at: &OpenLocation, range: KeyRange, limit: usize) -> Result<(Vec<Held>, u64), Error> {
+    let page = at
+        .cluster
+        .read(Read { limit: Some(limit), max_bytes: Some(MAX_PAGE_BYTES), with_ttls: true, ..Read::of(range) })
+        .await?;
+    let more = page.count.saturating_sub(page.entries.len() as u64);
+    Ok((page.entries.into_iter().zip(page.ttls).map(|(entry, ttl)| Held { entry, ttl }).collect(), more))
+}
+
+fn rebase(key: &[u8], from: &OpenLocation, to: &OpenLocation) -> Bytes {
+    let (from, to) = (&from.location.directory, to.location.directory.path());
+    [to.as_bytes(), key.get(from.prefix.len() + from.resource_prefix.len() + 2..).unwrap_or_default()].concat().into()
+}
+
+fn size_of_change((key, value): &Change) -> usize {
+    key.len() + value.as_ref().map_or(0, |it| it.value.len())
+}
+
+pub fn batches(guard: &Guard, changes: Vec<Change>) -> Vec<BatchWrite> {
+    let (mut batches, mut bytes) = (Vec::<BatchWrite>::new(), 0);
+    for change in changes {
+        bytes += size_of_change(&change);
+        match batches.last_mut().filter(|it| it.changes.len() < BatchWrite::MAX_CHANGES && bytes <= LOAD_BYTES) {
+            Some(batch) => batch.changes.push(change),
+            None => {
+                bytes = size_of_change(&change);
+                batches.push(BatchWrite { changes: vec![change], guard: guard.clone() });
+            }
+        }
+    }
+    batches
+}
+
+/// After an error nothing more may be written under the same guard, since a batch in doubt could still land on top.
+pub async fn write(at: &OpenLocation, batches: Vec<BatchWrite>) -> Result<(), Error> {
+    let write = async |batch: BatchWrite| {
+        let largest = batch.changes.iter().max_by_key(|it| size_of_change(it)).map(|(key, _)| key.clone());
+        at.cluster.backend.load(batch).await.map_err(|error| match error {
+            backend::Error::Fenced => Error::fence_changed(),
+            backend::Error::TooLarge => {
+                let key = String::from_utf8_lossy(&largest.unwrap_or_default()).into_owned();
+                Error::TooLarge(format!("cannot write {key}: {}", at.cluster.error(error)))
+            }
+            error => at.cluster.error(error),
+        })
+    };
+    let calls = stream::iter(Vec::from_iter(batches.into_iter().map(|batch| write(batch).boxed())));
+    calls.buffer_unordered(CONCURRENT_LOADS).try_collect().await
+}

@@ -1,0 +1,18 @@
+//! Closes the gap between where a keyspace is and where the configuration wants it, while it is in use.
+
+mod checks;
+mod cleanup;
+mod copy;
+mod dirty_keys;
+mod empty;
+mod lease;
+mod mover;
+mod room;
+mod run;
+mod switch;
+
+pub use checks::Consent;
+pub use copy::{Carried, Transcoder};
+pub use empty::{follow, vacate};
+pub use mover::{MoveRequest, MoveStep, Report, Reports, Transcoders};
+pub use run::start;

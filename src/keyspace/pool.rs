@@ -1,0 +1,126 @@
+//! One backend for each cluster, however many keyspaces use it. Backends outlive configurations.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::cluster::{Engine, OpenCluster};
+use super::error::Error;
+use super::kube_apiserver::KubeApiservers;
+use super::table::PrefixTable;
+use crate::backend::{
+    Backend, Cluster, ClusterKind, Embedded, EmbeddedOptions, Etcd, EtcdLogin, EtcdOptions, EtcdTls, Gate, Gated,
+    Meters, ReadOnly,
+};
+
+/// For the calls that are under way on an etcd that is no longer declared.
+const GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// But for a cluster that a kube-apiserver uses.
+    ReadWrite,
+    SharedWithKubeApiserver,
+    ReadOnly,
+}
+
+pub struct Pool {
+    pub access: Access,
+    pub meters: Meters,
+    pub(super) kube_apiservers: Arc<KubeApiservers>,
+    open: Mutex<Vec<OpenCluster>>,
+}
+
+impl Pool {
+    pub fn new(access: Access, table: Arc<PrefixTable>) -> Self {
+        Self { access, meters: Meters::default(), kube_apiservers: KubeApiservers::new(table), open: Mutex::default() }
+    }
+
+    /// The backends refuse writes by themselves. This says so before a request is looked at.
+    pub fn check_writable(&self) -> Result<(), Error> {
+        match self.access {
+            Access::ReadWrite | Access::SharedWithKubeApiserver => Ok(()),
+            Access::ReadOnly => Err(Error::NotAllowed("this server runs with --read-only, and writes nothing".into())),
+        }
+    }
+
+    /// Opens the cluster if that has not been done, which reads files but never waits for the network.
+    pub fn open(&self, cluster: &Arc<Cluster>) -> Result<OpenCluster, Error> {
+        let mut all = self.open.lock();
+        let open = match all.iter().find(|open| open.settings.has_backend_of(cluster)) {
+            Some(open) => open.clone(),
+            None => {
+                let failed = |why| Error::Unavailable(format!("cluster {}: {why}", cluster.name));
+                all.push_mut(self.connect(cluster).map_err(failed)?).clone()
+            }
+        };
+        Ok(OpenCluster { settings: cluster.clone(), backend: self.meters.observe(&cluster.name, open.backend), ..open })
+    }
+
+    fn connect(&self, cluster: &Arc<Cluster>) -> Result<OpenCluster, String> {
+        let is_read_only = self.access == Access::ReadOnly;
+        let (inner, engine): (Arc<dyn Backend>, _) = match cluster.kind.clone() {
+            ClusterKind::Etcd { servers, tls, login, compaction_interval } => {
+                let tls = EtcdTls { ca_file: tls.ca_file, cert_file: tls.cert_file, key_file: tls.key_file };
+                let login =
+                    login.map(|it| EtcdLogin { username_file: it.username_file, password_file: it.password_file });
+                let etcd = Arc::new(Etcd::new(EtcdOptions { endpoints: servers, tls, login })?);
+                let is_shared = self.access == Access::SharedWithKubeApiserver;
+                let gate: Arc<dyn Gate> = self.kube_apiservers.gate(cluster.kind.clone(), etcd.clone(), is_shared);
+                if let Some(interval) = compaction_interval.filter(|it| !it.is_zero() && !is_read_only) {
+                    etcd.compact_every(interval, gate.clone());
+                }
+                (Arc::new(Gated { inner: etcd.clone(), gate }), Engine::Etcd(etcd))
+            }
+            ClusterKind::Embedded { path, compaction_interval } => {
+                let embedded = Arc::new(match is_read_only {
+                    true => Embedded::open_untouched(path)?,
+                    false => Embedded::open(EmbeddedOptions { path, compaction_interval })?,
+                });
+                (embedded.clone(), Engine::Embedded(embedded))
+            }
+        };
+        let backend = if is_read_only { Arc::new(Gated { inner, gate: Arc::new(ReadOnly) }) } else { inner };
+        Ok(OpenCluster { settings: cluster.clone(), backend, engine, verified: Arc::default() })
+    }
+
+    /// Has a gate see every write to the cluster. It is given the backend behind it.
+    #[cfg(test)]
+    pub fn intercept<G: Gate + 'static>(
+        &self,
+        cluster: &Arc<Cluster>,
+        gate: impl FnOnce(Arc<dyn Backend>) -> Arc<G>,
+    ) -> Arc<G> {
+        self.open(cluster).unwrap();
+        let open = &mut self.open.lock()[0];
+        let gate = gate(open.backend.clone());
+        open.backend = Arc::new(Gated { inner: open.backend.clone(), gate: gate.clone() });
+        gate
+    }
+
+    /// With the settings that it was opened with. `None` if a reload has let go of it.
+    pub fn opened(&self, cluster: &Cluster) -> Option<OpenCluster> {
+        self.open.lock().iter().find(|open| open.settings.has_backend_of(cluster)).cloned()
+    }
+
+    /// Lets go of the others. A file is released at once; calls to an etcd get some time to finish.
+    pub async fn retain(&self, declared: &[Arc<Cluster>]) {
+        let is_unused = |open: &mut OpenCluster| declared.iter().all(|it| !it.has_backend_of(&open.settings));
+        let unused: Vec<_> = self.open.lock().extract_if(.., is_unused).collect();
+        for open in unused {
+            match open.engine {
+                Engine::Embedded(_) => open.backend.close().await,
+                Engine::Etcd(_) => drop(tokio::spawn(async move {
+                    tokio::time::sleep(GRACE).await;
+                    open.backend.close().await;
+                })),
+            }
+        }
+    }
+
+    pub async fn close(&self) {
+        let open = std::mem::take(&mut *self.open.lock());
+        futures::future::join_all(open.iter().map(|open| open.backend.close())).await;
+    }
+}

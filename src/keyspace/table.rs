@@ -1,0 +1,135 @@
+//! What one configuration wants of the keyspaces.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use jiff::Timestamp;
+
+use super::records::{Directory, Location};
+use crate::backend::{Cluster, Entry};
+
+/// One keyspace: the resources that share it, and where it should be.
+#[derive(Clone, Debug)]
+pub struct KeyspaceSpec {
+    /// Never empty. The stored resource is first.
+    pub names: Vec<String>,
+    pub cluster: Arc<Cluster>,
+    pub directory: Directory,
+    /// Where its keys were before each override was written, or under another cohabitant.
+    pub former: Vec<Directory>,
+    /// Whether its keys have a namespace. `None` if some do, or if that is not known.
+    pub is_namespaced: Option<bool>,
+    pub has_ttl: bool,
+    pub kube_apiserver: Option<KubeApiserverUse>,
+    /// Whether its cluster comes from `--etcd-servers-overrides`, which may have been copied from a kube-apiserver.
+    pub is_from_flag: bool,
+}
+
+/// For a resource that a kube-apiserver on the same clusters would serve too.
+#[derive(Clone, Debug)]
+pub struct KubeApiserverUse {
+    /// Where it keeps the resource in the default cluster.
+    pub directory: Directory,
+    /// Only these can have an entry in its `--etcd-servers-overrides`.
+    pub is_built_in: bool,
+}
+
+impl KeyspaceSpec {
+    pub fn name(&self) -> &str {
+        &self.names[0]
+    }
+
+    /// The record that is claimed first. Replicas agree on it, whichever cohabitant each would store.
+    pub fn first_claimed(&self) -> &str {
+        self.names.iter().min().map_or(self.name(), String::as_str)
+    }
+
+    pub fn owns(&self, stored_as: &str) -> bool {
+        self.names.iter().any(|name| name == stored_as)
+    }
+
+    /// The configured one first.
+    pub fn directories(&self) -> impl Iterator<Item = &Directory> {
+        [&self.directory].into_iter().chain(&self.former)
+    }
+}
+
+/// What a Lease with the name of a kube-apiserver's says.
+pub enum LeaseState {
+    RenewedAt(Timestamp),
+    OfAnotherProgram,
+    Unreadable,
+}
+
+pub type LeaseReader = Box<dyn Fn(&Entry) -> LeaseState + Send + Sync>;
+type Specs = BTreeMap<String, Arc<KeyspaceSpec>>;
+
+pub struct PrefixTable {
+    /// All that are declared.
+    pub clusters: Vec<Arc<Cluster>>,
+    pub default: Arc<Cluster>,
+    /// The default prefix, and those of the overrides.
+    pub prefixes: BTreeSet<String>,
+    /// Where our own records are, in every cluster. It ends in `/_stowage/`.
+    pub root: String,
+    /// The paths of the built-in resources under the default prefix, without their last slash.
+    pub built_in: LazyLock<Vec<String>, Box<dyn FnOnce() -> Vec<String> + Send>>,
+    pub read_lease: LeaseReader,
+    /// By each of their names. Built on first use, since a table is made for every change of a CRD.
+    pub specs: LazyLock<Specs, Box<dyn FnOnce() -> Specs + Send>>,
+}
+
+impl PrefixTable {
+    /// Each keyspace once.
+    pub fn all_specs(&self) -> impl Iterator<Item = &Arc<KeyspaceSpec>> {
+        self.specs.iter().filter(|(name, spec)| *name == spec.name()).map(|(_, spec)| spec)
+    }
+
+    /// Also for a resource that is no longer defined and has left a record. That belongs in the default cluster.
+    pub fn spec_of(&self, name: &str, recorded: &Location) -> Arc<KeyspaceSpec> {
+        self.specs.get(name).cloned().unwrap_or_else(|| {
+            Arc::new(KeyspaceSpec {
+                names: vec![name.to_owned()],
+                cluster: self.default.clone(),
+                directory: Directory { stored_as: name.to_owned(), ..recorded.directory.clone() },
+                former: Vec::new(),
+                is_namespaced: None,
+                has_ttl: false,
+                kube_apiserver: None,
+                is_from_flag: false,
+            })
+        })
+    }
+
+    /// Whether these keys are those of a resource that the configuration no longer has as a cohabitant.
+    pub fn is_anothers(&self, spec: &KeyspaceSpec, stored_as: &str) -> bool {
+        !spec.owns(stored_as) && self.specs.contains_key(stored_as)
+    }
+
+    pub fn location(&self, cluster: &Cluster, directory: &Directory) -> Location {
+        let endpoints = cluster.endpoints();
+        let is_default_cluster = self.default.has_any_of(&endpoints);
+        Location { cluster: cluster.name.clone(), endpoints, is_default_cluster, directory: directory.clone() }
+    }
+
+    pub fn configured(&self, spec: &KeyspaceSpec) -> Location {
+        self.location(&spec.cluster, &spec.directory)
+    }
+
+    /// The declared cluster at a recorded address. Only its fences prove that it is the same.
+    pub fn cluster_of(&self, location: &Location) -> Option<&Arc<Cluster>> {
+        if location.is_default_cluster {
+            return Some(&self.default);
+        }
+        let sharing = self.clusters.iter().filter(|cluster| cluster.has_any_of(&location.endpoints));
+        sharing.max_by_key(|cluster| cluster.name == location.cluster)
+    }
+
+    pub fn fences(&self) -> String {
+        format!("{}fences/", self.root)
+    }
+
+    pub fn placements(&self) -> String {
+        format!("{}placements/", self.root)
+    }
+}
