@@ -19,10 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Admin_Compact_FullMethodName = "/stowage.v1.Admin/Compact"
-	Admin_Rewrite_FullMethodName = "/stowage.v1.Admin/Rewrite"
-	Admin_Move_FullMethodName    = "/stowage.v1.Admin/Move"
-	Admin_Backup_FullMethodName  = "/stowage.v1.Admin/Backup"
+	Admin_Compact_FullMethodName         = "/stowage.v1.Admin/Compact"
+	Admin_Rewrite_FullMethodName         = "/stowage.v1.Admin/Rewrite"
+	Admin_Move_FullMethodName            = "/stowage.v1.Admin/Move"
+	Admin_ListPlacements_FullMethodName  = "/stowage.v1.Admin/ListPlacements"
+	Admin_SettlePlacement_FullMethodName = "/stowage.v1.Admin/SettlePlacement"
+	Admin_Backup_FullMethodName          = "/stowage.v1.Admin/Backup"
 )
 
 // AdminClient is the client API for Admin service.
@@ -42,6 +44,12 @@ type AdminClient interface {
 	// Moves a resource from where its objects are to where this replica's
 	// configuration wants them, while it is in use. Safe to cancel and to repeat.
 	Move(ctx context.Context, in *MoveRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[MoveResponse], error)
+	// Says where each resource is that has a record or objects, and which are
+	// blocked.
+	ListPlacements(ctx context.Context, in *ListPlacementsRequest, opts ...grpc.CallOption) (*ListPlacementsResponse, error)
+	// Says which place of a blocked resource is to be served. Its resource
+	// versions rise, and the other place stays as an old copy.
+	SettlePlacement(ctx context.Context, in *SettlePlacementRequest, opts ...grpc.CallOption) (*SettlePlacementResponse, error)
 	// Streams one consistent snapshot of an embedded cluster, while writes go on.
 	// `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
 	// caller that reads nothing for a minute is given up.
@@ -104,6 +112,26 @@ func (c *adminClient) Move(ctx context.Context, in *MoveRequest, opts ...grpc.Ca
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_MoveClient = grpc.ServerStreamingClient[MoveResponse]
 
+func (c *adminClient) ListPlacements(ctx context.Context, in *ListPlacementsRequest, opts ...grpc.CallOption) (*ListPlacementsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListPlacementsResponse)
+	err := c.cc.Invoke(ctx, Admin_ListPlacements_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) SettlePlacement(ctx context.Context, in *SettlePlacementRequest, opts ...grpc.CallOption) (*SettlePlacementResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SettlePlacementResponse)
+	err := c.cc.Invoke(ctx, Admin_SettlePlacement_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[2], Admin_Backup_FullMethodName, cOpts...)
@@ -140,6 +168,12 @@ type AdminServer interface {
 	// Moves a resource from where its objects are to where this replica's
 	// configuration wants them, while it is in use. Safe to cancel and to repeat.
 	Move(*MoveRequest, grpc.ServerStreamingServer[MoveResponse]) error
+	// Says where each resource is that has a record or objects, and which are
+	// blocked.
+	ListPlacements(context.Context, *ListPlacementsRequest) (*ListPlacementsResponse, error)
+	// Says which place of a blocked resource is to be served. Its resource
+	// versions rise, and the other place stays as an old copy.
+	SettlePlacement(context.Context, *SettlePlacementRequest) (*SettlePlacementResponse, error)
 	// Streams one consistent snapshot of an embedded cluster, while writes go on.
 	// `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
 	// caller that reads nothing for a minute is given up.
@@ -162,6 +196,12 @@ func (UnimplementedAdminServer) Rewrite(*RewriteRequest, grpc.ServerStreamingSer
 }
 func (UnimplementedAdminServer) Move(*MoveRequest, grpc.ServerStreamingServer[MoveResponse]) error {
 	return status.Errorf(codes.Unimplemented, "method Move not implemented")
+}
+func (UnimplementedAdminServer) ListPlacements(context.Context, *ListPlacementsRequest) (*ListPlacementsResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListPlacements not implemented")
+}
+func (UnimplementedAdminServer) SettlePlacement(context.Context, *SettlePlacementRequest) (*SettlePlacementResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method SettlePlacement not implemented")
 }
 func (UnimplementedAdminServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error {
 	return status.Errorf(codes.Unimplemented, "method Backup not implemented")
@@ -227,6 +267,42 @@ func _Admin_Move_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_MoveServer = grpc.ServerStreamingServer[MoveResponse]
 
+func _Admin_ListPlacements_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListPlacementsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ListPlacements(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ListPlacements_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ListPlacements(ctx, req.(*ListPlacementsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_SettlePlacement_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SettlePlacementRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).SettlePlacement(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_SettlePlacement_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).SettlePlacement(ctx, req.(*SettlePlacementRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(BackupRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -248,6 +324,14 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Compact",
 			Handler:    _Admin_Compact_Handler,
+		},
+		{
+			MethodName: "ListPlacements",
+			Handler:    _Admin_ListPlacements_Handler,
+		},
+		{
+			MethodName: "SettlePlacement",
+			Handler:    _Admin_SettlePlacement_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

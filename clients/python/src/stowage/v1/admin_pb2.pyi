@@ -62,6 +62,62 @@ MOVE_STEP_FAILED: MoveStep.ValueType  # 8
 """Last, and only with `all`."""
 global___MoveStep = MoveStep
 
+class _PlacementState:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _PlacementStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_PlacementState.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    PLACEMENT_STATE_UNSPECIFIED: _PlacementState.ValueType  # 0
+    PLACEMENT_STATE_SERVING: _PlacementState.ValueType  # 1
+    PLACEMENT_STATE_MOVE_PENDING: _PlacementState.ValueType  # 2
+    """Served from another place than the configured one."""
+    PLACEMENT_STATE_FROZEN: _PlacementState.ValueType  # 3
+    """Writes are held for a moment, as during the switch of a move."""
+    PLACEMENT_STATE_BLOCKED: _PlacementState.ValueType  # 4
+    """Its records disagree, and every call is refused until that is settled."""
+    PLACEMENT_STATE_UNAVAILABLE: _PlacementState.ValueType  # 5
+    """A cluster that has to be asked does not answer."""
+
+class PlacementState(_PlacementState, metaclass=_PlacementStateEnumTypeWrapper): ...
+
+PLACEMENT_STATE_UNSPECIFIED: PlacementState.ValueType  # 0
+PLACEMENT_STATE_SERVING: PlacementState.ValueType  # 1
+PLACEMENT_STATE_MOVE_PENDING: PlacementState.ValueType  # 2
+"""Served from another place than the configured one."""
+PLACEMENT_STATE_FROZEN: PlacementState.ValueType  # 3
+"""Writes are held for a moment, as during the switch of a move."""
+PLACEMENT_STATE_BLOCKED: PlacementState.ValueType  # 4
+"""Its records disagree, and every call is refused until that is settled."""
+PLACEMENT_STATE_UNAVAILABLE: PlacementState.ValueType  # 5
+"""A cluster that has to be asked does not answer."""
+global___PlacementState = PlacementState
+
+class _Settlement:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _SettlementEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Settlement.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    SETTLEMENT_UNSPECIFIED: _Settlement.ValueType  # 0
+    SETTLEMENT_ACCEPT: _Settlement.ValueType  # 1
+    """Serve the recorded place as it is."""
+    SETTLEMENT_REVERT: _Settlement.ValueType  # 2
+    """Serve the latest old copy."""
+    SETTLEMENT_ADOPT: _Settlement.ValueType  # 3
+    """Serve the second store that the refusal names, or else the configured place."""
+
+class Settlement(_Settlement, metaclass=_SettlementEnumTypeWrapper): ...
+
+SETTLEMENT_UNSPECIFIED: Settlement.ValueType  # 0
+SETTLEMENT_ACCEPT: Settlement.ValueType  # 1
+"""Serve the recorded place as it is."""
+SETTLEMENT_REVERT: Settlement.ValueType  # 2
+"""Serve the latest old copy."""
+SETTLEMENT_ADOPT: Settlement.ValueType  # 3
+"""Serve the second store that the refusal names, or else the configured place."""
+global___Settlement = Settlement
+
 @typing.final
 class BackupRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -362,3 +418,121 @@ class MoveResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["done", b"done", "error", b"error", "from", b"from", "objects", b"objects", "resource", b"resource", "step", b"step", "to", b"to", "warnings", b"warnings", "write_pause", b"write_pause"]) -> None: ...
 
 global___MoveResponse = MoveResponse
+
+@typing.final
+class ListPlacementsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: builtins.int
+    resource: builtins.str
+    """Empty: all of them."""
+    def __init__(
+        self,
+        *,
+        resource: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["resource", b"resource"]) -> None: ...
+
+global___ListPlacementsRequest = ListPlacementsRequest
+
+@typing.final
+class ListPlacementsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PLACEMENTS_FIELD_NUMBER: builtins.int
+    @property
+    def placements(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Placement]:
+        """Sorted by resource. Cohabitants that share their objects have one."""
+
+    def __init__(
+        self,
+        *,
+        placements: collections.abc.Iterable[global___Placement] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["placements", b"placements"]) -> None: ...
+
+global___ListPlacementsResponse = ListPlacementsResponse
+
+@typing.final
+class Placement(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: builtins.int
+    STATE_FIELD_NUMBER: builtins.int
+    PLACE_FIELD_NUMBER: builtins.int
+    CONFIGURED_FIELD_NUMBER: builtins.int
+    OLD_COPIES_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    resource: builtins.str
+    state: global___PlacementState.ValueType
+    reason: builtins.str
+    """With BLOCKED and UNAVAILABLE: why, and the way on."""
+    @property
+    def place(self) -> stowage.v1.types_pb2.Place:
+        """Where its records lead. Absent if they cannot be read."""
+
+    @property
+    def configured(self) -> stowage.v1.types_pb2.Place: ...
+    @property
+    def old_copies(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[stowage.v1.types_pb2.Place]:
+        """Where moves have left a whole or a partial copy."""
+
+    def __init__(
+        self,
+        *,
+        resource: builtins.str = ...,
+        state: global___PlacementState.ValueType = ...,
+        place: stowage.v1.types_pb2.Place | None = ...,
+        configured: stowage.v1.types_pb2.Place | None = ...,
+        old_copies: collections.abc.Iterable[stowage.v1.types_pb2.Place] | None = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["configured", b"configured", "place", b"place"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["configured", b"configured", "old_copies", b"old_copies", "place", b"place", "reason", b"reason", "resource", b"resource", "state", b"state"]) -> None: ...
+
+global___Placement = Placement
+
+@typing.final
+class SettlePlacementRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: builtins.int
+    SETTLEMENT_FIELD_NUMBER: builtins.int
+    ALL_FIELD_NUMBER: builtins.int
+    resource: builtins.str
+    """Empty with `all`."""
+    settlement: global___Settlement.ValueType
+    all: builtins.bool
+    """Only with ACCEPT: go on without the records of a default cluster that is lost."""
+    def __init__(
+        self,
+        *,
+        resource: builtins.str = ...,
+        settlement: global___Settlement.ValueType = ...,
+        all: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["all", b"all", "resource", b"resource", "settlement", b"settlement"]) -> None: ...
+
+global___SettlePlacementRequest = SettlePlacementRequest
+
+@typing.final
+class SettlePlacementResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PLACE_FIELD_NUMBER: builtins.int
+    OBJECTS_FIELD_NUMBER: builtins.int
+    objects: builtins.int
+    @property
+    def place(self) -> stowage.v1.types_pb2.Place:
+        """What is served from now on. Absent with `all`."""
+
+    def __init__(
+        self,
+        *,
+        place: stowage.v1.types_pb2.Place | None = ...,
+        objects: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["place", b"place"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["objects", b"objects", "place", b"place"]) -> None: ...
+
+global___SettlePlacementResponse = SettlePlacementResponse

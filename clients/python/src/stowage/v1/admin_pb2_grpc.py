@@ -50,6 +50,16 @@ class AdminStub(object):
                 request_serializer=stowage_dot_v1_dot_admin__pb2.MoveRequest.SerializeToString,
                 response_deserializer=stowage_dot_v1_dot_admin__pb2.MoveResponse.FromString,
                 _registered_method=True)
+        self.ListPlacements = channel.unary_unary(
+                '/stowage.v1.Admin/ListPlacements',
+                request_serializer=stowage_dot_v1_dot_admin__pb2.ListPlacementsRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_admin__pb2.ListPlacementsResponse.FromString,
+                _registered_method=True)
+        self.SettlePlacement = channel.unary_unary(
+                '/stowage.v1.Admin/SettlePlacement',
+                request_serializer=stowage_dot_v1_dot_admin__pb2.SettlePlacementRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_admin__pb2.SettlePlacementResponse.FromString,
+                _registered_method=True)
         self.Backup = channel.unary_stream(
                 '/stowage.v1.Admin/Backup',
                 request_serializer=stowage_dot_v1_dot_admin__pb2.BackupRequest.SerializeToString,
@@ -87,6 +97,22 @@ class AdminServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListPlacements(self, request, context):
+        """Says where each resource is that has a record or objects, and which are
+        blocked.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SettlePlacement(self, request, context):
+        """Says which place of a blocked resource is to be served. Its resource
+        versions rise, and the other place stays as an old copy.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Backup(self, request, context):
         """Streams one consistent snapshot of an embedded cluster, while writes go on.
         `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
@@ -113,6 +139,16 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.Move,
                     request_deserializer=stowage_dot_v1_dot_admin__pb2.MoveRequest.FromString,
                     response_serializer=stowage_dot_v1_dot_admin__pb2.MoveResponse.SerializeToString,
+            ),
+            'ListPlacements': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPlacements,
+                    request_deserializer=stowage_dot_v1_dot_admin__pb2.ListPlacementsRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_admin__pb2.ListPlacementsResponse.SerializeToString,
+            ),
+            'SettlePlacement': grpc.unary_unary_rpc_method_handler(
+                    servicer.SettlePlacement,
+                    request_deserializer=stowage_dot_v1_dot_admin__pb2.SettlePlacementRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_admin__pb2.SettlePlacementResponse.SerializeToString,
             ),
             'Backup': grpc.unary_stream_rpc_method_handler(
                     servicer.Backup,
@@ -202,6 +238,60 @@ class Admin(object):
             '/stowage.v1.Admin/Move',
             stowage_dot_v1_dot_admin__pb2.MoveRequest.SerializeToString,
             stowage_dot_v1_dot_admin__pb2.MoveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPlacements(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stowage.v1.Admin/ListPlacements',
+            stowage_dot_v1_dot_admin__pb2.ListPlacementsRequest.SerializeToString,
+            stowage_dot_v1_dot_admin__pb2.ListPlacementsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SettlePlacement(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stowage.v1.Admin/SettlePlacement',
+            stowage_dot_v1_dot_admin__pb2.SettlePlacementRequest.SerializeToString,
+            stowage_dot_v1_dot_admin__pb2.SettlePlacementResponse.FromString,
             options,
             channel_credentials,
             insecure,

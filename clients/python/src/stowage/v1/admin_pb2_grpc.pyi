@@ -47,6 +47,22 @@ class AdminStub:
     configuration wants them, while it is in use. Safe to cancel and to repeat.
     """
 
+    ListPlacements: grpc.UnaryUnaryMultiCallable[
+        stowage.v1.admin_pb2.ListPlacementsRequest,
+        stowage.v1.admin_pb2.ListPlacementsResponse,
+    ]
+    """Says where each resource is that has a record or objects, and which are
+    blocked.
+    """
+
+    SettlePlacement: grpc.UnaryUnaryMultiCallable[
+        stowage.v1.admin_pb2.SettlePlacementRequest,
+        stowage.v1.admin_pb2.SettlePlacementResponse,
+    ]
+    """Says which place of a blocked resource is to be served. Its resource
+    versions rise, and the other place stays as an old copy.
+    """
+
     Backup: grpc.UnaryStreamMultiCallable[
         stowage.v1.admin_pb2.BackupRequest,
         stowage.v1.admin_pb2.BackupResponse,
@@ -83,6 +99,22 @@ class AdminAsyncStub:
     ]
     """Moves a resource from where its objects are to where this replica's
     configuration wants them, while it is in use. Safe to cancel and to repeat.
+    """
+
+    ListPlacements: grpc.aio.UnaryUnaryMultiCallable[
+        stowage.v1.admin_pb2.ListPlacementsRequest,
+        stowage.v1.admin_pb2.ListPlacementsResponse,
+    ]
+    """Says where each resource is that has a record or objects, and which are
+    blocked.
+    """
+
+    SettlePlacement: grpc.aio.UnaryUnaryMultiCallable[
+        stowage.v1.admin_pb2.SettlePlacementRequest,
+        stowage.v1.admin_pb2.SettlePlacementResponse,
+    ]
+    """Says which place of a blocked resource is to be served. Its resource
+    versions rise, and the other place stays as an old copy.
     """
 
     Backup: grpc.aio.UnaryStreamMultiCallable[
@@ -127,6 +159,26 @@ class AdminServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[collections.abc.Iterator[stowage.v1.admin_pb2.MoveResponse], collections.abc.AsyncIterator[stowage.v1.admin_pb2.MoveResponse]]:
         """Moves a resource from where its objects are to where this replica's
         configuration wants them, while it is in use. Safe to cancel and to repeat.
+        """
+
+    @abc.abstractmethod
+    def ListPlacements(
+        self,
+        request: stowage.v1.admin_pb2.ListPlacementsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[stowage.v1.admin_pb2.ListPlacementsResponse, collections.abc.Awaitable[stowage.v1.admin_pb2.ListPlacementsResponse]]:
+        """Says where each resource is that has a record or objects, and which are
+        blocked.
+        """
+
+    @abc.abstractmethod
+    def SettlePlacement(
+        self,
+        request: stowage.v1.admin_pb2.SettlePlacementRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[stowage.v1.admin_pb2.SettlePlacementResponse, collections.abc.Awaitable[stowage.v1.admin_pb2.SettlePlacementResponse]]:
+        """Says which place of a blocked resource is to be served. Its resource
+        versions rise, and the other place stays as an old copy.
         """
 
     @abc.abstractmethod
