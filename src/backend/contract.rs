@@ -1,8 +1,9 @@
 //! What every backend does. A case is listed once, in `contract!`, so no backend can miss one.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures::future::join_all;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
