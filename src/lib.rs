@@ -32,4 +32,3 @@ mod store;
 pub use cli::main;
 #[cfg(not(fuzzing))]
 pub use cli::{Error, Server};
-use net::coalesce;

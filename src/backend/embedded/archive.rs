@@ -4,7 +4,7 @@ use std::io::{self, BufReader, ErrorKind, Read};
 
 use ring::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 
-use super::MAX_WRITE_BYTES;
+use super::format::MAX_WRITE_BYTES;
 use super::rows::KeyRow;
 use super::timeline::Timeline;
 

@@ -16,6 +16,8 @@ use super::timeline::Timeline;
 use crate::backend::{DAMAGED_VALUE, Entry, Error, Guard, Revision};
 
 pub const VERSION: i64 = 2;
+/// Above the largest `limits.objectBytes`, which the store enforces, so that whatever was stored can be marked as deleted.
+pub const MAX_WRITE_BYTES: usize = 12 << 20;
 
 /// The format, where every release looks for it.
 pub const META: TableDefinition<&str, i64> = TableDefinition::new("meta");

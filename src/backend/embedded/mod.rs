@@ -10,11 +10,13 @@ mod format;
 mod migrate;
 mod overlay;
 mod read;
+mod reader;
 mod restore;
 mod rows;
 mod salvage;
 mod shrink;
 mod succession;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -27,27 +29,25 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use redb::ReadTransaction;
 use tokio::sync::{Semaphore, oneshot};
 
 pub use self::archive::{BackupHeader, looks_like_backup, verify_backup};
 pub use self::atomic_file::AtomicFile;
 pub use self::backup::Backup;
 use self::file::{Access, DataFile, Disk};
-use self::format::{Fault, Span};
+use self::format::{Fault, MAX_WRITE_BYTES, Span};
+use self::reader::Reader;
 pub use self::restore::{NotRestored, Restore};
 pub use self::salvage::salvage;
 pub use self::succession::check_succession;
-use self::watch::{EmbeddedWatch, Tail};
+use self::tail::Tail;
+use self::watch::EmbeddedWatch;
+use self::write::size;
 use self::writer::{Command, Reply, Writer};
-use super::{Backend, BatchWrite, EndpointHealth, Error, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
 
-/// Above the largest `limits.objectBytes`, which the store enforces, so that whatever was stored can be marked as deleted.
-const MAX_WRITE_BYTES: usize = 12 << 20;
 /// Further writes wait their turn.
 const MAX_QUEUED: usize = 1024;
-/// A failed write makes reads fail too, until the file is reopened.
-const READ_ATTEMPTS: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EmbeddedOptions {
@@ -161,50 +161,5 @@ impl Backend for Embedded {
         let _ = self.reader.commands.send(Command::Close);
         // The writer holds the other end until it has released the file.
         let _ = self.tail.clone().wait_for(|_| false).await;
-    }
-}
-
-/// Reads the file off the async threads.
-#[derive(Clone)]
-struct Reader {
-    file: Arc<DataFile>,
-    commands: mpsc::Sender<Command>,
-}
-
-impl Reader {
-    async fn view<T: Send + 'static>(
-        &self,
-        view: impl Fn(&ReadTransaction) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Error> {
-        self.attempt(move |file| file.view(&view)).await
-    }
-
-    async fn attempt<T: Send + 'static>(
-        &self,
-        mut read: impl Fn(&Arc<DataFile>) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Error> {
-        let mut attempts = 0;
-        loop {
-            let (file, reopenings) = (self.file.clone(), self.file.reopenings());
-            let task = tokio::task::spawn_blocking(move || (read(&file), read));
-            let outcome;
-            (outcome, read) = task.await.map_err(|error| Error::Unavailable(self.file.describe(error)))?;
-            attempts += 1;
-            match outcome {
-                Ok(value) => return Ok(value),
-                Err(Fault::Storage(redb::Error::Io(_) | redb::Error::PreviousIo)) if attempts < READ_ATTEMPTS => {}
-                Err(fault) => return Err(self.file.classify(fault, Error::Unavailable)),
-            }
-            let (waiter, reopened) = oneshot::channel();
-            let _ = self.commands.send(Command::Reopen(reopenings, waiter));
-            let _ = reopened.await;
-        }
-    }
-}
-
-fn size(write: &Write) -> usize {
-    match &write.mutation {
-        Mutation::Put { value, .. } | Mutation::Replace(value) => write.key.len() + value.len(),
-        Mutation::Delete => write.key.len(),
     }
 }

@@ -4,12 +4,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Instant, SystemTime};
 
 use redb::backends::FileBackend;
-use redb::{BackendError, Database, ReadableDatabase, ReadableTableMetadata, StorageBackend, TableDefinition};
+use redb::{
+    BackendError, Database, ReadTransaction, ReadableDatabase, ReadableTableMetadata, StorageBackend, TableDefinition,
+};
 use tempfile::tempdir;
 
 use super::*;
 use crate::backend::contract::{all, changes, commit, create, eventually, get, write};
-use crate::backend::{DAMAGED_VALUE, Expect};
+use crate::backend::{DAMAGED_VALUE, Expect, Mutation};
 
 fn options(path: &Path) -> EmbeddedOptions {
     EmbeddedOptions { path: path.to_owned(), compaction_interval: None }

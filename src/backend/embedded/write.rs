@@ -191,3 +191,10 @@ impl<'t> Batch<'t> {
         Ok(())
     }
 }
+
+pub fn size(write: &Write) -> usize {
+    match &write.mutation {
+        Mutation::Put { value, .. } | Mutation::Replace(value) => write.key.len() + value.len(),
+        Mutation::Delete => write.key.len(),
+    }
+}

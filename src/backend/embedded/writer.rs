@@ -9,9 +9,9 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 use super::file::DataFile;
 use super::format::{Span, now};
 use super::shrink::Shrinker;
+use super::tail::Tail;
 use super::timeline::{IN_MEMORY, RunId};
-use super::watch::Tail;
-use super::write::Batch;
+use super::write::{Batch, size};
 use crate::backend::{BatchWrite, Error, Revision, Swap, Write};
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -67,7 +67,7 @@ impl Work {
         for command in commands {
             match command {
                 Command::Swap(write, reply) => {
-                    bytes += super::size(&write);
+                    bytes += size(&write);
                     work.swaps.push((write, reply));
                 }
                 Command::BatchWrite(load, reply) => {

@@ -18,7 +18,7 @@ use tokio_util::either::Either;
 use tonic::transport::{Channel, Endpoint};
 
 use super::EtcdTls;
-use crate::coalesce::Coalesced;
+use crate::net::coalesce::Coalesced;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// As kube-apiserver. etcd drops a client that pings often, or with no call open.

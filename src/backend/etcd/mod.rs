@@ -8,6 +8,7 @@ mod kv;
 mod lease;
 mod login;
 mod member;
+mod options;
 mod read_batcher;
 mod restore_detector;
 mod status;
@@ -16,7 +17,6 @@ mod tests;
 mod version;
 mod watch;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -31,28 +31,12 @@ use self::cluster::Cluster;
 use self::failure::{Failure, is_denial};
 use self::lease::Leases;
 pub use self::login::EtcdLogin;
+pub use self::options::{EtcdOptions, EtcdTls};
 use self::read_batcher::{ReadBatcher, is_batchable};
 pub use self::status::{HistorySample, Space};
 use super::{
     Backend, BatchWrite, EndpointHealth, Error, Gate, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write,
 };
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct EtcdOptions {
-    /// `http://` or `https://` URLs of one cluster's members.
-    pub endpoints: Vec<String>,
-    pub tls: EtcdTls,
-    pub login: Option<EtcdLogin>,
-}
-
-/// PEM files for the `https` endpoints. They are read again for each connection.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct EtcdTls {
-    /// `None` trusts the system's roots.
-    pub ca_file: Option<PathBuf>,
-    pub cert_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
-}
 
 pub struct Etcd {
     cluster: Arc<Cluster>,

@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use etcd_client::{Client, LeaseTimeToLiveOptions, Permission};
