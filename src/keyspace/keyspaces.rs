@@ -1,42 +1,32 @@
 //! All keyspaces of one process: it follows the placement table, and answers for it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::convert::Infallible;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::cluster::Record;
 use super::error::{Blocked, Cause, Error};
 use super::handle::{Keyspace, WriteCheck, find_settled};
 use super::location::ActiveLocation;
 use super::moves::{self, MoveRequest, Reports, Transcoders};
-use super::placement::{self, Found, Placements, Resolver, Settlement, Shared, Unplaced, find, import, place};
+use super::placement::{self, Found, Resolver, Settlement, Shared, Unplaced, find, import, place};
 use super::pool::{Access, Pool};
-use super::reconcile::{PendingMoves, Reconciler, doubtful, is_plain};
-use super::records::{FORMAT, Location};
+use super::reconcile::{PendingMoves, doubtful, is_plain};
+use super::records::Location;
 use super::status::{self, OldCopy, PlacementStatus};
 use super::table::{KeyspaceSpec, PrefixTable};
-use crate::backend::{Cluster, KeyRange, Update};
-
-/// A burst of claims or of CRDs costs a few passes, not one each.
-const REST: Duration = Duration::from_millis(100);
-const RETRY: Duration = Duration::from_secs(2);
-/// How soon a change that no watch shows is noticed without a call, such as a cluster that has come back blank.
-const RESYNC: Duration = Duration::from_secs(30);
+use crate::backend::Cluster;
 
 pub struct Keyspaces {
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
     /// By each of their names.
-    open: Mutex<HashMap<String, Vec<Weak<Keyspace>>>>,
-    pending: watch::Sender<PendingMoves>,
+    pub(super) open: Mutex<HashMap<String, Vec<Weak<Keyspace>>>>,
+    pub(super) pending: watch::Sender<PendingMoves>,
     /// Has the name of each resource whose record changes.
-    on_change: Box<dyn Fn(&str) + Send + Sync>,
+    pub(super) on_change: Box<dyn Fn(&str) + Send + Sync>,
 }
 
 impl Keyspaces {
@@ -285,104 +275,6 @@ impl Keyspaces {
             return Ok(());
         }
         moves::vacate(&now, &Resolver { shared: self.shared.clone(), table: next(&removed) }, &then, &removed).await
-    }
-
-    /// Runs until it is dropped.
-    pub async fn follow(&self) {
-        tokio::join!(self.follow_table(), self.reconcile());
-    }
-
-    async fn follow_table(&self) {
-        let (mut tables, mut last_error) = (self.shared.table.subscribe(), None);
-        loop {
-            let resolver = self.shared.resolver();
-            let is_elsewhere =
-                |it: &Arc<PrefixTable>| (&it.default, &it.root) != (&resolver.table.default, &resolver.table.root);
-            let Err(error) = tokio::select! {
-                biased;
-                _ = async { tables.wait_for(is_elsewhere).await.map(drop) } => continue,
-                ended = self.mirror(&resolver, &mut last_error) => ended,
-            };
-            // The default cluster may have been restored.
-            if self.shared.placements.borrow().is_some() && last_error.is_none() {
-                self.shared.inventories.forget();
-            }
-            if last_error.replace(error.clone()).as_ref() != Some(&error)
-                && error.of_backend() != Some(&crate::backend::Error::Compacted)
-            {
-                tracing::warn!("cannot follow the placements: {error}");
-            }
-            sleep(REST * 5).await;
-        }
-    }
-
-    async fn mirror(&self, resolver: &Resolver, last_error: &mut Option<Error>) -> Result<Infallible, Error> {
-        let (default, folder) = (resolver.default_cluster()?, resolver.table.placements());
-        let (revision, all) = resolver.all_records().await?;
-        let names = Vec::from_iter(all.keys().cloned());
-        self.shared.placements.send_replace(Some(all));
-        names.iter().for_each(|name| self.note_change(name));
-        let mut watch = default
-            .backend
-            .watch(KeyRange::under(folder.as_bytes()), revision)
-            .await
-            .map_err(|it| default.error(it))?;
-        *last_error = None;
-        loop {
-            let Update::Changes(changes) = watch.next().await.map_err(|error| default.error(error))? else { continue };
-            for change in changes {
-                let name = String::from_utf8_lossy(change.key.get(folder.len()..).unwrap_or_default());
-                let placement =
-                    change.value.and_then(|value| Record { revision: change.revision, value }.decode(FORMAT).ok());
-                self.shared.placements.send_modify(|all| match (all.get_or_insert_with(Placements::new), placement) {
-                    (all, Some(placement)) => drop(all.insert(name.to_string(), placement)),
-                    (all, None) => drop(all.remove(&*name)),
-                });
-                self.note_change(&name);
-            }
-        }
-    }
-
-    fn note_change(&self, name: &str) {
-        (self.on_change)(name);
-        for keyspace in self.open.lock().get(name).into_iter().flatten().filter_map(Weak::upgrade) {
-            tokio::spawn(async move { keyspace.check().await });
-        }
-    }
-
-    async fn reconcile(&self) {
-        let (mut tables, mut mirror) = (self.shared.table.subscribe(), self.shared.placements.subscribe());
-        let (mut reconciler, mut resync) = (Reconciler::default(), Instant::now() + RESYNC);
-        loop {
-            tables.mark_unchanged();
-            let (resolver, placements, mut is_whole) =
-                (self.shared.resolver(), mirror.borrow_and_update().clone(), true);
-            if let Some(placements) = placements {
-                let pending;
-                (pending, is_whole) = reconciler.pass(&resolver, &placements).await;
-                let before = self.pending.send_replace(pending.clone());
-                for (name, (at, configured)) in pending.iter().filter(|(name, it)| before.get(*name) != Some(it)) {
-                    tracing::warn!(
-                        "a move is pending: {name} is served from {at}, and configured to be at {configured}; `stowage move \
-                         {name}` takes it there"
-                    );
-                }
-                let blocked = Vec::from_iter(self.shared.blocked.lock().keys().cloned());
-                blocked.iter().for_each(|name| self.note_change(name));
-                self.shared.reconciled.send_replace(Some(resolver.table));
-            }
-            sleep(REST).await;
-            tokio::select! {
-                _ = tables.changed() => {}
-                _ = mirror.changed() => {}
-                () = sleep(RETRY), if !is_whole => {}
-                () = sleep_until(resync) => {
-                    resync = Instant::now() + RESYNC;
-                    self.shared.inventories.refresh(self.pool(), &self.shared.resolver().table).await;
-                    reconciler.forget();
-                }
-            }
-        }
     }
 }
 

@@ -6,6 +6,7 @@ mod cluster;
 mod data_dir;
 mod error;
 mod fenced_watch;
+mod follower;
 mod forget;
 mod handle;
 mod keyspaces;

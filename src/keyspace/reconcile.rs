@@ -55,6 +55,7 @@ pub async fn doubtful(resolver: &Resolver, placements: &Placements) -> (Vec<Arc<
             .as_ref()
             .is_some_and(|it| !table.location(&table.default, &it.directory).is(&configured));
         match records[..] {
+            _ if resolver.shared.blocked.lock().contains_key(spec.name()) => true,
             [] => has_fence() || has_unfenced_keys(),
             _ => {
                 is_overridden

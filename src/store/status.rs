@@ -1,11 +1,12 @@
 //! The errors of the layers below, as a caller gets them.
 
+use crate::backend::Error;
+use crate::keyspace::Error as KeyspaceError;
 use crate::object::{Reason, Status};
-use crate::{backend, keyspace};
 
-impl From<keyspace::Error> for Status {
-    fn from(error: keyspace::Error) -> Self {
-        use keyspace::Error::*;
+impl From<KeyspaceError> for Status {
+    fn from(error: KeyspaceError) -> Self {
+        use KeyspaceError::*;
         match error {
             Backend { cluster, error } => backend_status(&cluster, error),
             Moved | Retry(_) => Self::new(Reason::Expired, error),
@@ -20,23 +21,23 @@ impl From<keyspace::Error> for Status {
     }
 }
 
-pub fn backend_status(cluster: &str, error: backend::Error) -> Status {
+pub fn backend_status(cluster: &str, error: Error) -> Status {
     let message = format!("cluster {cluster}: {error}");
     match error {
-        backend::Error::Unavailable(_) => Status::unavailable(message),
-        backend::Error::Fenced => keyspace::Error::Moved.into(),
-        backend::Error::OutcomeUnknown(_) => Status::new(Reason::Timeout, message).with(|it| it.outcome_unknown = true),
-        backend::Error::Full(_) => Status::new(Reason::TooManyRequests, message).with(|it| it.outcome_unknown = true),
-        backend::Error::Damaged(_) => Status::new(Reason::StorageReadError, message),
-        backend::Error::ReadOnly | backend::Error::Refused(_) => Status::new(Reason::MethodNotAllowed, message),
-        backend::Error::TooLarge => {
+        Error::Unavailable(_) => Status::unavailable(message),
+        Error::Fenced => KeyspaceError::Moved.into(),
+        Error::OutcomeUnknown(_) => Status::new(Reason::Timeout, message).with(|it| it.outcome_unknown = true),
+        Error::Full(_) => Status::new(Reason::TooManyRequests, message).with(|it| it.outcome_unknown = true),
+        Error::Damaged(_) => Status::new(Reason::StorageReadError, message),
+        Error::ReadOnly | Error::Refused(_) => Status::new(Reason::MethodNotAllowed, message),
+        Error::TooLarge => {
             Status::too_large(format_args!("{message}; etcd's --max-request-bytes must be above limits.objectBytes"))
         }
-        backend::Error::Compacted => {
+        Error::Compacted => {
             Status::new(Reason::Expired, "too old resource version: its history has been compacted; list again")
         }
-        backend::Error::Restored(_) => Status::new(Reason::Expired, format_args!("{message}; list again")),
-        backend::Error::FutureRevision => {
+        Error::Restored(_) => Status::new(Reason::Expired, format_args!("{message}; list again")),
+        Error::FutureRevision => {
             Status::new(Reason::Expired, format_args!("{message}, as after a restore; list again"))
         }
     }

@@ -5,10 +5,14 @@ use crate::support::*;
 #[tokio::test]
 #[ignore = "needs etcd"]
 async fn a_cluster_that_is_down_affects_only_its_own_resources() {
-    let (main, mut flaky) = (Etcd::start(), Etcd::stopped());
+    let (main, mut flaky) = (Etcd::start(), Etcd::start());
     let clusters = [etcd_cluster("main", &main), etcd_cluster("flaky", &flaky)];
     let rules = "default: {cluster: main}\noverrides: [{resource: gadgets.example.com, cluster: flaky}]";
-    let server = Setup::default().config(&storage_configuration(&clusters, rules)).test_kinds().start();
+    let setup = || Setup::default().config(&storage_configuration(&clusters, rules)).test_kinds();
+    // Every cluster has to answer once, since it may have anything.
+    setup().start().objects(ZONES).add("z", json!({})).await;
+    flaky.kill(0);
+    let server = setup().start();
     let (widgets, gadgets) = (server.objects(WIDGETS), server.objects(GADGETS));
 
     widgets.add("unaffected", json!({})).await;

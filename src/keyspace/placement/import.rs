@@ -42,7 +42,7 @@ pub async fn import(resolver: &Resolver) -> Result<bool, Error> {
     if sources.is_empty() && is_blank && inventories.iter().all(|(_, inventory)| inventory.is_ok()) {
         sources = tables(false);
     }
-    if let [] = sources[..] {
+    if sources.is_empty() {
         if is_blank && has_past && inventories.iter().all(|(_, inventory)| inventory.is_ok()) {
             // Records are about to be made from the fences, and the blank table would then show no more.
             match own.put(&state.guard, &TableState { superseded_by: None, lost: true }).await {

@@ -3,6 +3,7 @@
 //!
 //! The fences are the truth, and the placement table in the default cluster says where to start.
 
+mod conflicts;
 mod decide;
 mod import;
 mod inventory;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::future::{try_join, try_join_all};
+use futures::future::{join_all, try_join, try_join_all};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
@@ -18,6 +18,7 @@ use crate::keyspace::records::{Assignment, Directory, Fence};
 use crate::keyspace::table::KeyspaceSpec;
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "one is made for each look, and none is kept")]
 pub enum Found {
     Placed(ActiveLocation),
     Unplaced(Unplaced),
@@ -31,6 +32,8 @@ pub struct Unplaced {
     pub has_keys: bool,
     /// What a claim would record.
     pub assignment: Assignment,
+    /// Why it cannot be claimed yet: a silent cluster may have a record of it.
+    pub doubt: Option<Error>,
 }
 
 impl Found {
@@ -98,11 +101,11 @@ async fn look(resolver: &Resolver, cluster: &Arc<Cluster>, directory: &Directory
     let (fence, has_keys) = try_join(at.fence(), at.has_keys()).await?;
     // A resource that takes over another's keys takes over their versions.
     let offset = fence.content.as_ref().filter(|it| it.is_serving()).map_or(0, |it| it.assignment().offset);
-    Ok(Unplaced { assignment: Assignment::first(at.location.clone(), offset, 0), at, fence, has_keys })
+    Ok(Unplaced { assignment: Assignment::first(at.location.clone(), offset, 0), at, fence, has_keys, doubt: None })
 }
 
-/// Every place but the configured one. Without the placement table, only what answers soon.
-async fn look_elsewhere(resolver: &Resolver, spec: &KeyspaceSpec, has_table: bool) -> Result<Vec<Unplaced>, Error> {
+/// Every place but the configured one, and why there may be more. Without the placement table, only what answers soon.
+async fn look_elsewhere(resolver: &Resolver, spec: &KeyspaceSpec, has_table: bool) -> (Vec<Unplaced>, Option<Error>) {
     let (configured, inventories) = (resolver.table.configured(spec), resolver.inventories().await);
     let in_cluster = async |index: usize| {
         let (cluster, inventory) = &inventories[index];
@@ -125,14 +128,16 @@ async fn look_elsewhere(resolver: &Resolver, spec: &KeyspaceSpec, has_table: boo
             outcome => outcome,
         }
     };
-    Ok(try_join_all(Vec::from_iter((0..inventories.len()).map(in_cluster))).await?.concat())
+    let answers = join_all(Vec::from_iter((0..inventories.len()).map(in_cluster))).await;
+    let doubt = answers.iter().find_map(|it| it.as_ref().err()).cloned();
+    (answers.into_iter().flatten().flatten().collect(), doubt)
 }
 
 /// What a fence of the keyspace leads to.
 pub async fn search_fences(resolver: &Resolver, spec: &KeyspaceSpec) -> Result<Option<Found>, Error> {
     let configured = timeout(SILENCE_TIMEOUT, look(resolver, &spec.cluster, &spec.directory));
     let (configured, others) = futures::join!(configured, look_elsewhere(resolver, spec, false));
-    let places = Vec::from_iter(configured.into_iter().flatten().chain(others?));
+    let places = Vec::from_iter(configured.into_iter().flatten().chain(others.0));
     Ok(match follow_fences(resolver, spec, &places).await? {
         Some(active) => Some(Found::Placed(active)),
         // It may be another's data in the way of a move, but one who only reads can do no harm.
@@ -167,7 +172,8 @@ async fn follow_fences(
 pub async fn search(resolver: &Resolver, spec: &KeyspaceSpec, table_is_whole: bool) -> Result<Found, Error> {
     let (name, table) = (spec.name(), &resolver.table);
     let configured = look(resolver, &spec.cluster, &spec.directory).await?;
-    let places = [vec![configured.clone()], look_elsewhere(resolver, spec, true).await?].concat();
+    let (others, doubt) = look_elsewhere(resolver, spec, true).await;
+    let places = [vec![configured.clone()], others].concat();
     if let Some(active) = follow_fences(resolver, spec, &places).await? {
         return Ok(Found::Placed(active));
     }
@@ -183,11 +189,14 @@ pub async fn search(resolver: &Resolver, spec: &KeyspaceSpec, table_is_whole: bo
         }
         _ if configured.has_keys => match obstacle(resolver, spec, &configured.at).await? {
             Some(why) => Err(Error::Unavailable(format!("{name} has no place yet: {why}"))),
-            None => return Ok(Found::Unplaced(configured)),
+            None => return Ok(Found::Unplaced(Unplaced { doubt, ..configured })),
         },
         _ if !table_is_whole => Err(Cause::TableLost.blocks(name, &configured.assignment)),
         _ => Ok(configured),
     };
+    if let Some(doubt) = doubt {
+        return Err(doubt);
+    }
     // The keys there could as well be those of another resource.
     let is_anothers = |path: String| {
         table.all_specs().any(|it| !spec.owns(it.name()) && it.directories().any(|it| it.overlaps(&path)))

@@ -42,13 +42,14 @@ async fn calls_are_counted_by_verb_resource_cluster_and_code() {
     ] {
         await_requests(&server, verb, code, count).await;
     }
+    // The placement before and after its fence is opened, the fence and the object.
+    let writes = 4;
     for line in [
         &format!("stowage_watchers{{{OF_WIDGETS}}} 0"),
         &format!(r#"stowage_request_duration_seconds_count{{verb="get",{OF_WIDGETS}}} 3"#),
         r#"stowage_requests_in_flight{verb="update"} 0"#,
-        // The placement, the fence and the object.
-        r#"stowage_backend_requests_total{cluster="main",operation="write",result="ok"} 3"#,
-        r#"stowage_backend_request_duration_seconds_count{cluster="main",operation="write"} 3"#,
+        &format!(r#"stowage_backend_requests_total{{cluster="main",operation="write",result="ok"}} {writes}"#),
+        &format!(r#"stowage_backend_request_duration_seconds_count{{cluster="main",operation="write"}} {writes}"#),
         r#"stowage_unknown_outcomes_total{cluster="main"} 0"#,
         r#"stowage_cluster_up{cluster="main"} 1"#,
         "stowage_ready 1",
