@@ -11,22 +11,28 @@ pub struct Providers {
     pub rest: Vec<Provider>,
     /// Whether values are plain only because nothing else was said of this resource.
     pub is_fallback: bool,
+    /// The entry with keys that was evidently meant for this resource, and misses it.
+    pub misspelt_entry: Option<String>,
 }
 
 /// No encryption.
 impl Default for Providers {
     fn default() -> Self {
-        Self { first: Provider::Identity, rest: Vec::new(), is_fallback: true }
+        Self { is_fallback: true, ..Self::new(Provider::Identity, Vec::new()) }
     }
 }
 
 impl Providers {
     pub fn new(first: Provider, rest: Vec<Provider>) -> Self {
-        Self { first, rest, is_fallback: false }
+        Self { first, rest, is_fallback: false, misspelt_entry: None }
     }
 
     pub fn contains(&self, provider: &Provider) -> bool {
         self.iter().any(|listed| listed == provider)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.iter().filter_map(|provider| if let Provider::Keyed(key) = provider { Some(key) } else { None })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Provider> {
@@ -45,7 +51,7 @@ impl fmt::Display for Provider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Identity => f.write_str("identity"),
-            Self::Keyed(key) => write!(f, "{}:{}", key.algorithm.as_str(), key.name),
+            Self::Keyed(key) => write!(f, "{key}"),
         }
     }
 }
@@ -99,6 +105,12 @@ impl Key {
 
     pub fn secret(&self) -> &[u8] {
         &self.secret
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.algorithm.as_str(), self.name)
     }
 }
 

@@ -15,13 +15,15 @@ pub struct ForgetPolicyArgs {
 }
 
 pub async fn forget_policy(args: ForgetPolicyArgs) -> Result<(), Error> {
-    let snapshot = config::load(&args.configuration.inputs()).map_err(Error::new)?.snapshot;
+    let inputs = args.configuration.inputs();
+    let snapshot = config::load(&inputs).map_err(Error::new)?.snapshot;
     if snapshot.policy.is_some() {
         return Err(Error::new(
             "this configuration has an AuthorizationPolicy, which a server would record again; remove it first",
         ));
     }
-    let had_it = control::forget_policy(&snapshot, args.sharing.access()).await.map_err(Error::new)?;
+    let had_it =
+        control::forget_policy(&snapshot, &inputs.data_dir, args.sharing.access()).await.map_err(Error::new)?;
     let place = snapshot.rules.default.cluster.value.endpoints().join(",");
     print(&match had_it {
         true => format!("the installation at {place} no longer needs an AuthorizationPolicy\n"),

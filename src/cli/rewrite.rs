@@ -17,9 +17,15 @@ pub struct RewriteArgs {
     /// Go on with an interrupted pass, from the token that it printed
     #[arg(long, value_name = "TOKEN")]
     resume: Option<String>,
-    /// Change the objects' encryption key although a kube-apiserver serves them too. Every one must have the new key
+    /// Change the objects' key or media type although a kube-apiserver serves them too. Every one must be able to read them
     #[arg(long)]
     despite_kube_apiserver: bool,
+    /// Rewrite an object even if that drops stored fields which the CRD's storage version lacks
+    #[arg(long)]
+    prune: bool,
+    /// Give up the lost secret of a key, such as aesgcm:key1, for the server's. Objects under the lost one count as damaged
+    #[arg(long, value_name = "PROVIDER:NAME")]
+    forget_key: Option<String>,
     #[command(flatten)]
     client: ClientArgs,
 }
@@ -33,6 +39,8 @@ pub async fn rewrite(args: RewriteArgs) -> Result<(), Error> {
         dry_run: args.dry_run,
         resume_token: token.clone(),
         despite_kube_apiserver: args.despite_kube_apiserver,
+        prune: args.prune,
+        forget_key: args.forget_key.unwrap_or_default(),
     };
     let mut responses = client.call(client.admin().rewrite(request)).await.map_err(refused)?;
     let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());

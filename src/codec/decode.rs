@@ -55,8 +55,8 @@ pub struct Staleness {
 
 #[derive(Clone, Debug)]
 enum StoredDifference {
-    /// Pruning or defaults changed it. This is the digest of the stored content.
-    Differs([u8; 32]),
+    /// Pruning or defaults changed it. This is the digest of the stored content, and the fields that were pruned.
+    Differs([u8; 32], Vec<String>),
     /// A built-in kind shows a default that is not stored.
     Defaulted,
     /// A built-in kind has this field, which a write would lose.
@@ -72,7 +72,7 @@ impl Decoded {
     pub fn holds(&self, draft: &Draft) -> bool {
         self.staleness() == Staleness::default()
             && match self.difference.as_deref() {
-                Some(StoredDifference::Differs(stored)) => *stored == fingerprint(draft.content().as_bytes()),
+                Some(StoredDifference::Differs(stored, _)) => *stored == fingerprint(draft.content().as_bytes()),
                 Some(StoredDifference::Defaulted) => {
                     json::parse(self.object.content().as_bytes()).ok()
                         == json::parse(draft.content_as_read().as_bytes()).ok()
@@ -88,8 +88,13 @@ impl Decoded {
     pub(super) fn unknown_field(&self) -> Option<&str> {
         match self.difference.as_deref()? {
             StoredDifference::UnknownField(field) => Some(field),
-            StoredDifference::Differs(_) | StoredDifference::Defaulted => None,
+            StoredDifference::Differs(..) | StoredDifference::Defaulted => None,
         }
+    }
+
+    /// The stored fields that the schema of the object's own version does not have.
+    pub(super) fn pruned(&self) -> &[String] {
+        if let Some(StoredDifference::Differs(_, pruned)) = self.difference.as_deref() { pruned } else { &[] }
     }
 
     pub(super) fn is_defaulted(&self) -> bool {
@@ -124,8 +129,9 @@ impl Codec {
         } else if self.storage.resource().is_built_in() {
             built_in(tree, &stored, media_type, unknown)
         } else {
-            let content = self.custom(tree);
-            let differs = (content != stored).then(|| StoredDifference::Differs(fingerprint(stored.as_bytes())));
+            let (content, pruned) = self.custom(tree);
+            let differs =
+                (content != stored).then(|| StoredDifference::Differs(fingerprint(stored.as_bytes()), pruned));
             (Some(content), differs)
         };
         let content = changed.map_or_else(|| splice::without(&stored, &["metadata"], "resourceVersion"), Cow::Owned);
@@ -155,16 +161,17 @@ impl Codec {
         Some(Decoded { object, staleness: Staleness::default(), difference: None })
     }
 
-    fn custom(&self, mut tree: Map) -> String {
+    fn custom(&self, mut tree: Map) -> (String, Vec<String>) {
+        let mut pruned = Vec::new();
         meta::coerce(&mut tree);
         // Objects from before generations existed have none, and kube-apiserver reads that as the first.
         meta::of_mut(&mut tree).entry("generation").or_insert(1.into());
         if let Some(schema) = self.form_of(json::text(&tree, "apiVersion")).as_ref().and_then(Form::schema) {
-            schema.prune(&mut tree);
+            pruned = schema.prune(&mut tree).unknown;
             // A default that came later must not make an object unreadable.
             let _ = schema.apply_defaults(&mut tree);
         }
-        content_of(&mut tree)
+        (content_of(&mut tree), pruned)
     }
 }
 

@@ -7,6 +7,7 @@ mod draft;
 mod encode;
 pub mod encryption;
 mod form;
+mod loss;
 pub mod protobuf;
 mod serializer;
 mod undecodable;
@@ -16,6 +17,7 @@ pub use decode::{Decoded, Staleness};
 pub use draft::Draft;
 pub use encode::Content;
 pub use form::Form;
+pub use loss::Loss;
 pub use undecodable::Undecodable;
 
 use std::sync::Arc;

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::config_maps;
 use super::diagnostic::{Report, SourceLocation};
 use super::document::Document;
 use super::handler::{self, Handler};
+use super::{config_maps, encryption_names};
 use crate::catalog::config_reader::{self, Fault, Findings, suggest};
 use crate::catalog::conversions::{Conversion, End};
 use crate::catalog::{Catalog, Lifecycle, Version};
-use crate::object::name;
+use crate::object::{GroupResource, name};
 use crate::routing::Rules;
 
 pub const HANDLER: Handler = Handler {
@@ -77,7 +77,8 @@ impl Declaration {
 
     fn check(&self, catalog: &Catalog, rules: &Rules, report: &mut Report) {
         let Conversion { from, to, .. } = &self.conversion;
-        let versions = [("from", from), ("to", to)].map(|(field, end)| self.version(field, end, catalog, report));
+        let versions =
+            [("from", from), ("to", to)].map(|(field, end)| self.version(field, end, catalog, rules, report));
         let [Some(from_version), Some(to_version)] = versions else { return };
         for Fault { field, message, suggestion } in self.conversion.faults(from_version, to_version) {
             report.error(self.place_of(&field).says(message).suggesting(suggestion));
@@ -89,9 +90,21 @@ impl Declaration {
         }
     }
 
-    fn version<'c>(&self, field: &str, end: &End, catalog: &'c Catalog, report: &mut Report) -> Option<&'c Version> {
+    fn version<'c>(
+        &self,
+        field: &str,
+        end: &End,
+        catalog: &'c Catalog,
+        rules: &Rules,
+        report: &mut Report,
+    ) -> Option<&'c Version> {
         let (name, place) = (&end.resource, self.place_of(&format!("{field}.resource")));
         let Some(resource) = catalog.get(name) else {
+            if let Some(meant) = correction(name, catalog, rules) {
+                let fault = place.says(format!("{name} does not exist, so this would convert nothing"));
+                report.error(fault.suggesting(format!("did you mean {meant:?}?")));
+                return None;
+            }
             let nearest = catalog.nearest(&name.to_string()).map(|it| format!("the nearest is \"{}\"", it.name));
             report.warn(
                 place
@@ -114,6 +127,12 @@ impl Declaration {
         }
         version
     }
+}
+
+/// What an unknown name was meant to be, if it is a slip. Cohabitants often differ only in their groups.
+pub(super) fn correction(name: &GroupResource, catalog: &Catalog, rules: &Rules) -> Option<String> {
+    let meant = encryption_names::correction(name, catalog, |_| true)?;
+    (!rules.cohabit(name, &GroupResource::parse(&meant))).then_some(meant)
 }
 
 /// Which versions can reach each other. A second way between two might give another object than the first.

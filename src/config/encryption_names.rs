@@ -1,9 +1,12 @@
 //! Tells a slip in the `resources` of an EncryptionConfiguration from the name of a resource that may be defined later.
 
+use std::sync::Arc;
+
 use strsim::osa_distance;
 
-use crate::catalog::{Catalog, Resource, builtin};
+use crate::catalog::{Catalog, Provider, Providers, Resource, builtin};
 use crate::object::GroupResource;
+use crate::routing::{Rules, Setting, Target};
 
 /// Shorter names differ by one letter without being slips.
 const MIN_MISSPELT_LENGTH: usize = 5;
@@ -42,6 +45,30 @@ pub fn group_correction(given: &str, catalog: &Catalog, is_plain: impl Fn(&Group
         known.group == group || !group.is_empty() && (is_cut_short || is_misspelt || is_parent) && is_plain(known)
     };
     catalog.iter().map(|known| &known.name).find(is_meant).map(|known| format!("*.{}", known.group))
+}
+
+/// Marks each resource without keys for which an entry is a slip. Only a stored definition can reveal one this late.
+pub fn mark_slips(rules: &mut Rules, catalog: &Catalog, stored: &[Arc<Resource>]) {
+    let names = || catalog.iter().chain(stored).map(|resource| &resource.name);
+    let is_plain = |name: &GroupResource| rules.encryption_of(name).value.is_fallback;
+    let mut marks = Vec::new();
+    for (target, entry) in rules.encryption.targets.iter().filter(|(_, it)| it.value.first != Provider::Identity) {
+        let meant = match target {
+            Target::Resource(name) if names().all(|it| it != name) => correction(name, catalog, is_plain),
+            Target::Group(group) if names().all(|it| it.group != *group) => group_correction(group, catalog, is_plain),
+            Target::Resource(_) | Target::Group(_) => None,
+        };
+        let Some(meant) = meant.map(|meant| GroupResource::parse(&meant)) else { continue };
+        let covered = names().filter(|it| **it == meant || meant.plural == "*" && it.group == meant.group);
+        let routes = covered.filter_map(|name| rules.route(catalog, name).ok());
+        for route in routes.filter(|route| route.encryption.value.is_fallback) {
+            let providers = Arc::new(Providers { misspelt_entry: Some(target.to_string()), ..Providers::default() });
+            let mark = Setting::new(providers, format!("missed by the {}", entry.source));
+            let names = [&route.stored_as.value].into_iter().chain(&route.cohabitants).map(|it| &it.name);
+            marks.extend(names.map(|name| (Target::Resource(name.clone()), mark.clone())));
+        }
+    }
+    rules.encryption.targets.extend(marks);
 }
 
 /// The group in `v1.apps`, as kubectl writes it. The core group has no name, and is often called `core` or `v1`.

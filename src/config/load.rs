@@ -7,7 +7,7 @@ use super::diagnostic::{Diagnostic, Diagnostics, Report};
 use super::handlers::{self, Draft, Kept};
 use super::inputs::Inputs;
 use super::snapshot::Snapshot;
-use super::{crds, document, files, flags, from_cluster};
+use super::{crds, document, files, flags, from_cluster, skipped};
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -42,6 +42,7 @@ pub(super) fn load_into(
     from_cluster.iter().for_each(|source| local.read_beneath(source, &mut draft, &mut report));
     let (mappings, catalog) = draft.mappings.add_to(draft.crds.into_catalog(), &mut report);
     let flags = flags::Settings::read(&inputs.flags, &draft.kubeadm, &mut report);
+    skipped::check(inputs, flags.encryption_file(), &mut report);
     let mut rules = draft.storage.unwrap_or_default().into_rules(inputs, &flags, &catalog, &mut report);
     if let (Some(rules), Some(encryption)) = (&mut rules, flags.encryption(draft.encryption, &mut report)) {
         encryption.add_to(rules, &catalog, &mut report);

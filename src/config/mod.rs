@@ -17,6 +17,7 @@ mod kubeadm;
 mod load;
 mod mappings;
 pub mod server;
+mod skipped;
 mod snapshot;
 mod split;
 mod storage;

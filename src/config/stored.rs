@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{Snapshot, crds};
+use super::{Snapshot, conversions, crds, encryption_names};
 use crate::catalog::conversions::{Conversion, End};
-use crate::catalog::{KeptFields, Lifecycle, Resource, Version};
+use crate::catalog::{Catalog, KeptFields, Lifecycle, Resource, Version};
 use crate::object::GroupResource;
 use crate::routing::{Route, Target};
 
@@ -31,16 +31,20 @@ impl Snapshot {
             let admitted = names.displaced_by(resource, local.is_some()).and_then(|displaced| {
                 let displaced: Vec<_> = displaced.iter().filter_map(|name| snapshot.catalog.remove(name)).collect();
                 snapshot.catalog.insert(resource.clone());
-                snapshot.admit(resource, &displaced, &mut directories).inspect_err(|_| {
-                    snapshot.catalog.remove(&resource.name);
-                    displaced.into_iter().for_each(|earlier| snapshot.catalog.insert(earlier));
-                })
+                snapshot
+                    .check_slips(resource, stored)
+                    .and_then(|()| snapshot.admit(resource, &displaced, &mut directories))
+                    .inspect_err(|_| {
+                        snapshot.catalog.remove(&resource.name);
+                        displaced.into_iter().for_each(|earlier| snapshot.catalog.insert(earlier));
+                    })
             });
             match admitted {
                 Ok(()) => names.add(resource),
                 Err(why) => left_out.push((resource.name.clone(), why)),
             }
         }
+        encryption_names::mark_slips(&mut snapshot.rules, &snapshot.catalog, stored);
         (snapshot, left_out)
     }
 
@@ -89,6 +93,22 @@ impl Snapshot {
             }
             self.rules.check_reserved(&route)?;
             directories.claim(&route, &[displaced, &route.cohabitants].concat())?;
+        }
+        Ok(())
+    }
+
+    /// Fails if a Conversion was evidently meant for a resource that has just entered the catalog, and misses it.
+    fn check_slips(&self, new: &Arc<Resource>, stored: &[Arc<Resource>]) -> Result<(), String> {
+        let ends = self.rules.conversions.iter().flat_map(|it| [&it.from.resource, &it.to.resource]);
+        for name in ends.filter(|name| self.catalog.get(name).is_none()) {
+            let mut alone = Catalog::default();
+            alone.insert(new.clone());
+            if !name.group.is_empty()
+                && conversions::correction(name, &alone, &self.rules).is_some()
+                && stored.iter().all(|it| it.name != *name)
+            {
+                return Err(format!("a Conversion names {name}, which does not exist; did you mean \"{}\"?", new.name));
+            }
         }
         Ok(())
     }

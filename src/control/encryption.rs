@@ -34,11 +34,17 @@ fn distinguished(both: [&Rules; 2]) -> BTreeMap<GroupResource, String> {
 }
 
 /// Fails if `next` would write in plain text what `now` encrypts, without `identity` having been put first.
-pub fn check_goes_on(now: &Rules, next: &Rules) -> Result<(), String> {
+/// `active` is `now` with the slips that the stored definitions have revealed.
+pub fn check_goes_on(now: &Rules, next: &Rules, active: &Rules) -> Result<(), String> {
     let stops = |name: &GroupResource| {
         now.encryption.of(name).value.first != Provider::Identity && next.encryption_of(name).value.is_fallback
     };
-    let stopped = Vec::from_iter(distinguished([now, next]).into_iter().filter(|it| stops(&it.0)).map(|it| it.1));
+    let stopped = Vec::from_iter(
+        distinguished([now, next])
+            .into_iter()
+            .filter(|it| stops(&it.0) && !is_corrected(&it.1, active, next))
+            .map(|it| it.1),
+    );
     if stopped.is_empty() {
         return Ok(());
     }
@@ -47,6 +53,14 @@ pub fn check_goes_on(now: &Rules, next: &Rules) -> Result<(), String> {
          first, before the keys, to stop encrypting",
         stopped.join(", ")
     ))
+}
+
+/// Whether an entry is a slip, and `next` has a rule for each resource that it was meant for.
+fn is_corrected(entry: &str, active: &Rules, next: &Rules) -> bool {
+    let meant = active.encryption.targets.iter().filter(|(_, it)| it.value.misspelt_entry.as_deref() == Some(entry));
+    let has_rule =
+        |target: &Target| matches!(target, Target::Resource(name) if !next.encryption_of(name).value.is_fallback);
+    meant.map(|(target, _)| has_rule(target)).reduce(|all, one| all && one).unwrap_or(false)
 }
 
 fn loses_provider(name: &GroupResource, [now, next]: [&Rules; 2]) -> bool {
@@ -61,7 +75,7 @@ pub fn drops_provider(now: &Rules, next: &Rules) -> bool {
 
 /// A store whose writes the next configuration could not read. They wait while this lives.
 pub struct HeldWriter {
-    write_gate: WriteGate,
+    pub write_gate: WriteGate,
     _hold: WritePause,
 }
 
@@ -164,6 +178,9 @@ async fn reconcile(stores: &Stores, cluster: &Arc<Cluster>) -> Option<Vec<String
     for (name, record) in records.into_iter().filter(|(_, record)| EncryptionRecord::says_encrypted(&record.value)) {
         let resource = GroupResource::parse(&name);
         let providers = snapshot.rules.encryption_of(&resource).value;
+        for key in EncryptionRecord::contradicted(&record.value, &providers) {
+            tracing::error!("{name} has been stored with another secret for the key {key} than this server has");
+        }
         if providers.is_fallback {
             // A resource that is no longer defined needs no keys.
             keyless.extend(snapshot.catalog.get(&resource).map(|_| name));

@@ -1,7 +1,9 @@
 //! Commands that open the clusters themselves, and need no server.
 
+use std::path::Path;
 use std::sync::Arc;
 
+use super::policy_file::PolicyFile;
 use super::policy_record;
 use super::prefix_table::Layout;
 use crate::config::Snapshot;
@@ -13,12 +15,12 @@ fn open(snapshot: &Snapshot, access: Access) -> (Pool, Arc<PrefixTable>) {
     (Pool::new(access, table.clone()), table)
 }
 
-/// False if no cluster had the record.
-pub async fn forget_policy(snapshot: &Snapshot, access: Access) -> Result<bool, Status> {
+/// False if neither a cluster nor the data directory had the record.
+pub async fn forget_policy(snapshot: &Snapshot, data_dir: &Path, access: Access) -> Result<bool, Status> {
     let (pool, _) = open(snapshot, access);
     let outcome = policy_record::forget(&pool, &snapshot.rules).await;
     pool.close().await;
-    outcome
+    Ok(outcome? | PolicyFile::new(data_dir).remove()?)
 }
 
 pub async fn forget_records(

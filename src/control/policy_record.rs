@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::backoff::Backoff;
+use super::policy_file::PolicyFile;
 use super::stores::Stores;
 use crate::backend::{Expect, KeyRange, Mutation, Page, Read, Swap, Update, Write};
 use crate::config::Snapshot;
@@ -25,7 +26,8 @@ const OTHERS_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(500);
 
 pub const POLICY_IS_MISSING: &str = "this installation has had an AuthorizationPolicy, and this server has none, so it \
-    serves only Unix sockets. Give it the policy again, or run `stowage forget-policy` with its configuration";
+    serves only Unix sockets. Give it the policy again, or run `stowage forget-policy` with its configuration \
+    and data directory";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PolicyRecord {
@@ -94,14 +96,14 @@ async fn first_of(pool: &Pool, cluster: &Arc<Cluster>, range: KeyRange) -> Resul
     backend.read(Read { limit: Some(1), ..Read::of(range) }).await.map_err(|error| backend_status(&cluster.name, error))
 }
 
-pub async fn follow(stores: Arc<Stores>, record: watch::Sender<PolicyRecord>) {
+pub async fn follow(stores: Arc<Stores>, record: watch::Sender<PolicyRecord>, file: PolicyFile) {
     let (mut changes, mut backoff) =
         (stores.changes.subscribe(), Backoff::new("the record of the AuthorizationPolicy"));
     let concern = |snapshot: &Snapshot| (snapshot.policy.is_some(), Places::of(&snapshot.rules));
     loop {
         let snapshot = stores.snapshot();
         let now = concern(&snapshot);
-        let follower = Follower { stores: &stores, record: &record, snapshot: &snapshot, places: &now.1 };
+        let follower = Follower { stores: &stores, record: &record, file: &file, snapshot: &snapshot, places: &now.1 };
         let reloaded = async { while changes.changed().await.is_ok() && concern(&stores.snapshot()) == now {} };
         let Err(error) = tokio::select! {
             biased;
@@ -118,6 +120,7 @@ pub async fn follow(stores: Arc<Stores>, record: watch::Sender<PolicyRecord>) {
 struct Follower<'a> {
     stores: &'a Stores,
     record: &'a watch::Sender<PolicyRecord>,
+    file: &'a PolicyFile,
     snapshot: &'a Snapshot,
     places: &'a Places,
 }
@@ -163,6 +166,9 @@ impl Follower<'_> {
 
     /// What the copies say while the default cluster is down, if every one of their clusters answers.
     async fn by_copies(&self) -> Option<PolicyRecord> {
+        if self.snapshot.policy.is_none() && self.file.exists() {
+            return Some(PolicyRecord::Present);
+        }
         let (is_found, silent) = self.places.ask_others(self.stores.keyspaces.pool()).await;
         let is_whole = self.named_others().next().is_some() && self.named_others().all(|it| !silent.contains(it));
         if is_found { Some(PolicyRecord::Present) } else { is_whole.then_some(PolicyRecord::Absent) }
@@ -172,6 +178,10 @@ impl Follower<'_> {
     async fn settle_absence(&self) -> Result<bool, Status> {
         let (pool, places) = (self.stores.keyspaces.pool(), self.places);
         let has_policy = self.snapshot.policy.is_some();
+        if !has_policy && self.file.exists() {
+            self.publish(PolicyRecord::Present);
+            return Ok(false);
+        }
         if !has_policy {
             let (is_found, silent) = places.ask_others(pool).await;
             if !is_found {
@@ -186,7 +196,13 @@ impl Follower<'_> {
         let is_writable = pool.access != Access::ReadOnly;
         if is_writable {
             let put = Mutation::Put { value: Record::encode(FORMAT, &serde_json::Map::new()), ttl: None };
-            places.swap(pool, &places.default, Expect::Absent, put).await?;
+            let outcome = places.swap(pool, &places.default, Expect::Absent, put).await;
+            if outcome.is_err() && has_policy {
+                self.file.keep();
+            }
+            outcome?;
+        } else if has_policy {
+            self.file.keep();
         }
         self.publish(PolicyRecord::Present);
         Ok(is_writable || has_policy)

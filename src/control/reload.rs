@@ -8,6 +8,7 @@ use tokio::time::sleep;
 
 use super::definitions::{Definitions, Sources};
 use super::encryption::{self, HeldWriter};
+use super::field_checks::{self, CheckedStore};
 use super::files::{FileFingerprints, INTERVAL, REST_PER_LOOK};
 use super::stored::{self, Stored};
 use super::stored_crds::CrdProgress;
@@ -135,14 +136,15 @@ impl Reloader {
             tracing::warn!("a change to the ServerConfiguration, other than to `audit`, needs a restart");
         }
         let (rules, next_rules) = (&sources.configured.rules, &configured.rules);
-        encryption::check_goes_on(rules, next_rules)?;
+        encryption::check_goes_on(rules, next_rules, &self.definitions.stores.snapshot().rules)?;
         let has_new_keys = rules.encryption != next_rules.encryption;
         last.is_deferred = matches!(check, Check::Data)
             && !self.definitions.has_all()
             && (unserved::may_displace_unknown(&sources.configured, &configured)
-                || encryption::drops_provider(rules, next_rules));
+                || encryption::drops_provider(rules, next_rules)
+                || field_checks::drops_conversion(rules, next_rules));
         if last.is_deferred {
-            return Err("it may reroute custom resources or drop their keys, so it is tried again when the stored CRDs have loaded".into());
+            return Err("it may reroute custom resources or drop their keys or Conversions, so it is tried again when the stored CRDs have loaded".into());
         }
         let result = self.replace(&configured, &sources.stored, check).await;
         let stores = &self.definitions.stores;
@@ -165,7 +167,7 @@ impl Reloader {
             }
         }
         let (now, next) = (stores.active.load_full(), stored.added_to(configured, &stores.snapshot()));
-        let (empty_guards, writers) = match check {
+        let (empty_guards, writers, checked) = match check {
             Check::Nothing => Default::default(),
             Check::Data => {
                 stored::check_local_crds(&now, &next)?;
@@ -173,13 +175,20 @@ impl Reloader {
                 let empty_guards = reload_checks::clear_the_way(stores, &now, &next.snapshot).await?;
                 reload_checks::check_registrations_stay(stores, &now.snapshot.rules, &configured.rules).await?;
                 let writers = encryption::check_keys_stay(stores, &now, &configured.rules, &empty_guards).await?;
+                let held = empty_guards
+                    .iter()
+                    .map(|it| it.write_gate.clone())
+                    .chain(writers.iter().map(|it| it.write_gate.clone()));
+                let held = Vec::from_iter(held);
+                let checked = field_checks::check_fields_stay(stores, &now, &next.snapshot, held).await?;
                 reload_checks::vacate_clusters(stores, &now.snapshot.rules, &next).await?;
-                (empty_guards, writers)
+                (empty_guards, writers, checked)
             }
         };
         stores.publish(next);
         empty_guards.into_iter().for_each(EmptyGuard::vacate);
         writers.into_iter().for_each(HeldWriter::retire);
+        checked.into_iter().for_each(CheckedStore::release);
         Ok(())
     }
 

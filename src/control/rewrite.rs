@@ -30,6 +30,8 @@ pub struct Pass {
     crds: Option<ResourceHandler>,
     storage: Form,
     dry_run: bool,
+    /// Whether the operator accepts the loss of fields.
+    pub prunes: bool,
     position: Position,
 }
 
@@ -111,13 +113,13 @@ pub async fn rewrite(
             Position { goal, crd, ..Position::default() }
         }
     };
-    Ok(Pass { definitions: definitions.clone(), route, registry, crds, storage, dry_run, position })
+    Ok(Pass { definitions: definitions.clone(), route, registry, crds, storage, dry_run, prunes: false, position })
 }
 
 impl Pass {
     /// Does one page. After an error, or [`Next::Done`], the pass is over.
     pub async fn advance(&mut self) -> Result<Progress, Status> {
-        let page = self.registry.rewrite_page(&self.position.start, &self.storage, self.dry_run).await?;
+        let page = self.registry.rewrite_page(&self.position.start, &self.storage, self.dry_run, self.prunes).await?;
         self.check_goal_stands()?;
         let mut left: Vec<_> = page.visits.into_iter().filter_map(|visit| self.position.tally.count(visit)).collect();
         let next = match page.next {

@@ -16,6 +16,7 @@ use super::definitions::{Definitions, LOAD_TIMEOUT};
 use super::discovery::{self, OpenApi};
 use super::health::{self, BackendReport, Health};
 use super::placements::Placements;
+use super::policy_file::PolicyFile;
 use super::policy_record::{self, PolicyRecord};
 use super::reload::{self, ConfigState, Reloader};
 use super::rewrite::{self, Pass};
@@ -112,7 +113,8 @@ impl Control {
             .map_err(|it| it.to_string())?;
         spawn(crd_watch::follow(self.definitions.clone()).boxed());
         spawn(self.definitions.clone().follow_registrations().boxed());
-        spawn(policy_record::follow(self.stores.clone(), self.policy_record.clone()).boxed());
+        let file = PolicyFile::new(&self.reloader.inputs.data_dir);
+        spawn(policy_record::follow(self.stores.clone(), self.policy_record.clone(), file).boxed());
         // So that the first calls are not refused, and a policy is recorded before it has guarded anything.
         let record = timeout(LOAD_TIMEOUT, policy_record::until_tried(self.policy_record.subscribe()));
         let (keys, clusters, _) =

@@ -55,8 +55,10 @@ impl ResourceHandler {
             Purge::Readable => Err(refuse("the object can be read; delete it without this option")),
             Purge::Intact(value) => Err(refuse(&format!(
                 "the value is not damaged: {}; give this server the key, or delete it through one that knows its \
-                 format. If the key is lost for good, list any new secret under its name, and try again",
-                value.why
+                 format. If the key is lost for good, list any new secret under its name, run `stowage rewrite {} \
+                 --forget-key <provider>:<name>`, and try again",
+                value.why,
+                self.resource().name
             ))),
             Purge::OtherVersion(found) => {
                 Err(Status::conflict(&self.resource().name, name, format_args!("the value is now at version {found}")))

@@ -37,12 +37,18 @@ pub struct Evidence<'a> {
 }
 
 impl Registry {
-    pub async fn rewrite_page(&self, start: &[u8], storage: &Form, dry_run: bool) -> Result<RewrittenPage, Status> {
+    pub async fn rewrite_page(
+        &self,
+        start: &[u8],
+        storage: &Form,
+        dry_run: bool,
+        prunes: bool,
+    ) -> Result<RewrittenPage, Status> {
         // A built-in kind has versions that kube-apiserver knows and we do not.
         let is_custom = !storage.resource().is_built_in();
         let tidy = |object: &mut Map| is_custom && self.drop_managers_of_gone_versions(object);
         let is_verbatim = storage.resource().lifecycle == Lifecycle::Passthrough;
-        self.store.rewrite_page(start, &Rewrite { storage, tidy: &tidy, is_verbatim, dry_run }).await
+        self.store.rewrite_page(start, &Rewrite { storage, tidy: &tidy, is_verbatim, dry_run, prunes }).await
     }
 
     fn drop_managers_of_gone_versions(&self, object: &mut Map) -> bool {

@@ -23,6 +23,16 @@ pub fn first_loss(own: Option<&Schema>, other: Option<&Schema>) -> Option<String
     loss(own, other, &Path::Root)
 }
 
+impl Schema {
+    /// Whether it keeps only fields that it names, at every level.
+    pub fn names_every_field(&self) -> bool {
+        !self.preserves_unknown
+            && matches!(self.additional, Additional::Unspecified)
+            && self.properties.values().all(|it| it.names_every_field())
+            && self.items.as_deref().is_none_or(Self::names_every_field)
+    }
+}
+
 fn loss(own: Kept, other: Kept, path: &Path) -> Option<String> {
     match (own, other) {
         (Kept::Everything, _) | (_, Kept::Nothing) => return None,

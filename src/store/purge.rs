@@ -1,6 +1,7 @@
 //! Removes a value that cannot be read, and only if no other key or release could read it.
 
 use super::bound_store::BoundStore;
+use super::encryption_guard::doubtful_key;
 use super::{ObjectName, Unreadable};
 use crate::backend::{Expect, Mutation, Swap};
 use crate::object::{Freshness, ResourceVersion, Status};
@@ -30,6 +31,11 @@ impl BoundStore {
                 Some(Err(value)) if value.is_intact => return Ok(Purge::Intact(value)),
                 Some(Err(value)) => value,
             };
+            if let Some(doubtful) = doubtful_key(place, &key).await? {
+                let why =
+                    format!("it is encrypted with the key {doubtful}, and this server's secret for that may be wrong");
+                return Ok(Purge::Intact(Unreadable { why, is_intact: true, ..value }));
+            }
             if version.is_some_and(|version| version != value.version) {
                 return Ok(Purge::OtherVersion(value.version));
             }

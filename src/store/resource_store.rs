@@ -8,6 +8,8 @@ use parking_lot::Mutex;
 
 use super::bookmarks::BookmarkGroup;
 use super::bound_store::{BoundStore, Stats};
+use super::encryption_guard;
+use super::field_use::{CodecChange, FieldUse};
 use super::place::{Place, codec_of};
 use super::{
     Budget, ClusterQuota, Decider, KeyUse, ListStart, Listing, ObjectName, Outcome, Purge, Query, Rewrite,
@@ -140,6 +142,19 @@ impl Store {
 
     pub async fn first_unreadable_under(&self, rules: &Rules, patience: Duration) -> Result<Option<KeyUse>, Status> {
         at_binding!(self, |bound| bound.first_unreadable_under(rules, patience))
+    }
+
+    pub async fn first_harmed_by(
+        &self,
+        change: &CodecChange<'_>,
+        patience: Duration,
+    ) -> Result<Option<FieldUse>, Status> {
+        at_binding!(self, |bound| bound.first_harmed_by(change, patience))
+    }
+
+    /// The operator gives up the secret that a key of this name has had, and with it the values under it.
+    pub async fn forget_key(&self, name: &str) -> Result<(), Status> {
+        at_binding!(self, |bound| encryption_guard::forget_key(&bound.place, name))
     }
 
     /// The operator vouches that every kube-apiserver can read what this store writes.

@@ -25,6 +25,8 @@ pub struct Rewrite<'a> {
     /// The text is not to be touched: only its encoding and encryption are.
     pub is_verbatim: bool,
     pub dry_run: bool,
+    /// The operator accepts the loss of the stored fields that the storage version does not keep.
+    pub prunes: bool,
 }
 
 pub struct RewrittenPage {
@@ -123,8 +125,8 @@ impl BoundStore {
         how: &Rewrite<'_>,
     ) -> Result<RewrittenKey, Status> {
         let (place, found) = (&self.place, how.examine(&stored)?);
-        if found.staleness.encryption && !how.dry_run {
-            self.shared_key.admit_reencryption(place).await?;
+        if !how.dry_run {
+            self.shared_key.admit_rewrite(place, found.staleness).await?;
         }
         let mut is_outdated = found.is_outdated();
         let mut attempts = 0;
@@ -135,8 +137,12 @@ impl BoundStore {
             if attempts == ATTEMPTS {
                 break Fate::Failed("another writer keeps storing it in an outdated form".into());
             }
-            if let Some(loss) = place.codec.loss_in_guessing(&stored.decoded.object) {
-                break Fate::Failed(loss);
+            match place.codec.loss_in_rewriting(&stored.decoded).await {
+                Ok(Some(loss)) if !how.prunes => {
+                    break Fate::Failed(format!("{loss}, or accept the loss with `stowage rewrite --prune`"));
+                }
+                Ok(_) => {}
+                Err(error) => break Fate::Failed(error.to_string()),
             }
             attempts += 1;
             let value = match self.encode_again(&stored, how.content(&object)?).await {

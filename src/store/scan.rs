@@ -19,7 +19,11 @@ pub struct Scan {
 
 impl Scan {
     pub fn of(place: &Place) -> Self {
-        Self { rest: Some(place.keys.range(&KeyScope::All)), limit: FIRST_PAGE_KEYS, seen: 0 }
+        Self::over(place.keys.range(&KeyScope::All))
+    }
+
+    pub fn over(range: KeyRange) -> Self {
+        Self { rest: Some(range), limit: FIRST_PAGE_KEYS, seen: 0 }
     }
 
     /// Safe to cancel: the next call reads the same page.

@@ -22,8 +22,10 @@ impl ObjectTranscoder {
 
     async fn convert(&self, key: &[u8], decoded: &Decoded) -> Option<Bytes> {
         let (codec, object) = (&self.to, &decoded.object);
+        if codec.loss_in_rewriting(decoded).await.ok()?.is_some() {
+            return None;
+        }
         let content = match codec.is_verbatim() {
-            _ if codec.loss_in_guessing(object).is_some() => return None,
             true => Content::Verbatim(object.content()),
             false => Content::Tree(object.tree().ok()?),
         };

@@ -322,3 +322,36 @@ to: {resource: fs.example.com, version: v2}
     }
     crds.create(&Kind { plural: "hs", kind: "H", ..WIDGETS }.crd()).await.unwrap();
 }
+
+#[test]
+fn keys_or_a_policy_in_a_file_that_a_directory_skips_are_refused() {
+    let keys = "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\n\
+                resources: [{resources: [secrets], providers: [{identity: {}}]}]";
+    let policy = r#"{"apiVersion": "server.stowage.dev/v1", "kind": "AuthorizationPolicy"}"#;
+    for (name, text, is_refused) in [
+        ("keys.conf", keys, true),
+        ("keys", keys, true),
+        ("main.yaml.keys", keys, true),
+        ("keys.yaml.bak", keys, true),
+        ("policy.txt", policy, true),
+        ("main.yaml.bak", keys, false),
+        ("main.yaml~", policy, false),
+        ("#main.yaml#", keys, false),
+        ("main.yaml.2024-05-01", keys, false),
+        ("main.orig", keys, false),
+        (".keys.conf", keys, false),
+        ("README.md", "Put the EncryptionConfiguration here.", false),
+    ] {
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join("main.yaml"), format!("{HEAD}{BODY}")).unwrap();
+        let path = directory.path().join(name);
+        fs::write(&path, text).unwrap();
+        let setup = || Setup::default().arg("-c").arg(directory.path());
+        let finished = setup().run(&["config", "check"]);
+        let is_named = finished.stderr.contains(name) && finished.stderr.contains("would be skipped");
+        assert_eq!((finished.code == Some(1), is_named), (is_refused, is_refused), "{name}: {finished:?}");
+        for flag in ["-c", "--encryption-provider-config"].into_iter().filter(|_| name == "keys.conf") {
+            setup().arg(flag).arg(&path).run(&["config", "check"]).success();
+        }
+    }
+}

@@ -161,14 +161,25 @@ fn a_conversion_is_checked_at_load() {
         (format!("{sound}---\n{sound}"), true, ":10: metadata.name: a Conversion of this name is already at"),
         (format!("{sound}---\n{}", conversion("b", v2, v1, "")), true, "are already linked"),
         (
-            conversion("a", ("gadget.example.com", "v1"), v2, ""),
+            conversion("a", ("memos.example.com", "v1"), v2, ""),
             false,
-            ":4: from.resource: gadget.example.com is neither built in nor in these files",
+            ":4: from.resource: memos.example.com is neither built in nor in these files",
         ),
+        (conversion("a", ("gadget.example.com", "v1"), v2, ""), true, r#"did you mean "gadgets.example.com"?"#),
+        (conversion("a", v1, ("gadgets.exmaple.com", "v2"), ""), true, r#"did you mean "gadgets.example.com"?"#),
         (conversion("a", ("widgets.example.com", "v1"), v2, ""), false, "do not cohabit"),
     ] {
         let finished = Setup::default().test_kinds().config(&text).run(&["explain", "widgets.example.com"]);
         let said = finished.stdout + &finished.stderr;
         assert!(said.contains(expected) && (finished.code != Some(0)) == is_error, "{text}\n{said}");
     }
+}
+
+#[tokio::test]
+async fn a_conversion_that_misspells_a_stored_crd_is_an_error() {
+    let slip = conversion("a", ("gadget.example.com", "v1"), ("gadget.example.com", "v2"), "");
+    let server = Setup::default().config(&slip).start();
+    let crds = server.objects(crate::stored_crds::CRDS);
+    crds.create(&GADGETS.crd()).await.refused("Invalid").mentions("a Conversion names gadget.example.com");
+    crds.create(&WIDGETS.crd()).await.unwrap();
 }

@@ -22,6 +22,8 @@ on_both_backends!(
     a_reload_keeps_every_provider_that_an_object_needs,
     no_write_that_races_with_a_reload_becomes_unreadable,
     a_value_whose_key_is_missing_is_not_removed_as_damaged,
+    a_wrong_secret_writes_nothing_and_removes_nothing,
+    a_name_is_free_again_after_a_rotation,
     a_rewrite_is_not_clean_while_an_old_copy_holds_objects,
 );
 
@@ -326,7 +328,85 @@ async fn a_value_whose_key_is_missing_is_not_removed_as_damaged(backend: &Backen
     }
     drop(server);
     assert_eq!(site.serve(&[&old, IDENTITY]).objects(WIDGETS).list().await.unwrap().items.len(), 2);
-    remove(&site.serve(&[&new, &old.replace(&secret("old"), &secret("given up"))]), "locked").success();
+    let server = site.serve(&[&new, &old.replace(&secret("old"), &secret("given up"))]);
+    assert!(remove(&server, "locked").stderr.contains("--forget-key"));
+    run(&server, "rewrite widgets.example.com --forget-key aesgcm:old");
+    remove(&server, "locked").success();
+}
+
+fn run(server: &Server, words: &str) -> Finished {
+    Setup::default().run(&Vec::from_iter(words.split(' ').chain(["--server", server.address()])))
+}
+
+async fn assert_wrong_secret(server: &Server) {
+    let created = server.objects(WIDGETS).create(&WIDGETS.object("new", json!({}))).await;
+    created.refused("ServiceUnavailable").mentions("another secret").mentions("--forget-key");
+    let finished = run(server, "delete widgets.example.com w --unreadable");
+    assert!(finished.code == Some(1) && finished.stderr.contains("not damaged"), "{finished:?}");
+}
+
+async fn a_wrong_secret_writes_nothing_and_removes_nothing(backend: &Backend) {
+    let site = Site::new(backend);
+    for algorithm in ["aescbc", "aesgcm"] {
+        let right = provider(algorithm, "k1");
+        let wrong = right.replace(&secret("k1"), &secret("wrong"));
+        let object = site.serve(&[&right]).objects(WIDGETS).add("w", json!({})).await;
+        let server = site.serve(&[&wrong]);
+        assert!(server.log().contains("another secret"), "{}", server.log());
+        assert_wrong_secret(&server).await;
+        drop(server);
+        // This removes the record, so that only the values tell, as where another program has written them.
+        drop(site.serve(&[IDENTITY, &right]));
+        assert_wrong_secret(&site.serve(&[&wrong])).await;
+        let server = site.serve(&[&right]);
+        server.objects(WIDGETS).patch(name_of(&object), json!({"spec": {"size": 2}})).await.unwrap();
+        drop(server);
+
+        let server = site.serve(&[&wrong]);
+        assert!(run(&server, "rewrite widgets.example.com --forget-key k1").stderr.contains("has no key"));
+        let forget = format!("rewrite widgets.example.com --forget-key {algorithm}:k1");
+        run(&server, &format!("{forget} --dry-run"));
+        assert_wrong_secret(&server).await;
+        run(&server, &forget);
+        run(&server, "delete widgets.example.com w --unreadable").success();
+        server.objects(WIDGETS).add("new", json!({})).await;
+        server.objects(WIDGETS).delete("new").await.unwrap();
+        drop(server);
+        let server = site.serve(&[&right]);
+        let created = server.objects(WIDGETS).create(&WIDGETS.object("late", json!({}))).await;
+        created.refused("ServiceUnavailable").mentions("another secret");
+    }
+}
+
+async fn a_name_is_free_again_after_a_rotation(backend: &Backend) {
+    let (site, one, two) = (Site::new(backend), provider("aesgcm", "k1"), provider("aesgcm", "k2"));
+    let [again, namesake] = ["again", "namesake"].map(|word| one.replace(&secret("k1"), &secret(word)));
+    site.serve(&[&one]).objects(WIDGETS).add("w", json!({})).await;
+    for (new, old) in [(&two, &one), (&again, &two), (&namesake, &again)] {
+        rewrite(&site.serve(&[new, old])).success();
+    }
+    site.serve(&[&namesake]).objects(WIDGETS).patch("w", json!({"spec": {"size": 2}})).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_slip_for_a_stored_crd_leaves_nothing_plain() {
+    const MEMOS: Kind = Kind { plural: "memos", kind: "Memo", group: "notes.example.org", ..WIDGETS };
+    let (site, key) = (Site::new(&Backend::Embedded), provider("aesgcm", "k1"));
+    let server = site.serve_reloading(&encrypting("memo.notes.example.org", &[&key]));
+    server.objects(crate::stored_crds::CRDS).create(&MEMOS.crd()).await.unwrap();
+    drop(server);
+    let memo = MEMOS.object("m", json!({"word": WORD}));
+    for slip in ["memo.notes.example.org", "memos.notes.exmaple.org", "'*.note.example.org'"] {
+        let server = site.serve_reloading(&encrypting(slip, &[&key]));
+        server.objects(MEMOS).create(&memo).await.refused("ServiceUnavailable").mentions(slip.trim_matches('\''));
+        server.objects(MEMOS).list().await.unwrap();
+    }
+    let server = site.serve_reloading(&encrypting("memo.notes.example.org", &[&key]));
+    server.objects(MEMOS).create(&memo).await.refused("ServiceUnavailable");
+    site.reload(&server, Some("")).await.unwrap_err();
+    site.reload(&server, Some(&encrypting(&MEMOS.resource(), &[&key]))).await.unwrap();
+    server.objects(MEMOS).create(&memo).await.unwrap();
+    assert!(!site.holds(WORD).await);
 }
 
 async fn a_rewrite_is_not_clean_while_an_old_copy_holds_objects(backend: &Backend) {

@@ -214,3 +214,58 @@ async fn only_a_cluster_that_keeps_our_objects_is_compacted() {
     let first = a.client().get("/tenant/key", Some(etcd_client::GetOptions::new().with_revision(2))).await.unwrap();
     assert_eq!(first.kvs()[0].value(), b"0");
 }
+
+fn encrypting_widgets(provider: &str) -> String {
+    format!(
+        "\n---\napiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\n\
+         resources: [{{resources: [widgets.example.com], providers: [{provider}]}}]"
+    )
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_value_under_the_same_name_proves_nothing_unless_our_writing_key_decrypts_it() {
+    let [theirs, ours] =
+        ["aaaa", "bbbb"].map(|it| format!("{{aescbc: {{keys: [{{name: k, secret: {}}}]}}}}", it.repeat(8)));
+    let a = Direct::start().await;
+    let scene = Scene::embedded().with("a", &a.url());
+    scene.seed(&encrypting_widgets(&theirs), &["w"]).await;
+    renew(&a).await;
+    for providers in [ours.clone(), format!("{ours}, {theirs}")] {
+        let replica = scene.serve_with(&encrypting_widgets(&providers), &[SHARE]);
+        replica.widgets().create(&WIDGETS.object("x", json!({}))).await.refused("MethodNotAllowed").mentions(CONSENT);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_first_object_in_plain_text_needs_consent_where_it_may_be_meant_to_be_encrypted() {
+    for sign in ["/registry/secrets/zz/theirs", "/registry/leases/kube-system/apiserver-other"] {
+        let a = Direct::start().await;
+        renew(&a).await;
+        let scene = Scene::embedded().with("a", &a.url());
+        let replica = scene.serve_with("", &[SHARE]);
+        replica.objects(SECRETS).create(&secret("s")).await.refused("MethodNotAllowed").mentions(CONSENT);
+        replica.run(&format!("rewrite secrets {CONSENT}")).success();
+        replica.objects(SECRETS).create(&secret("s")).await.unwrap();
+
+        a.put(sign, "k8s:enc:aescbc:v1:theirs:0123").await;
+        replica.widgets().create(&WIDGETS.object("w", json!({}))).await.refused("MethodNotAllowed").mentions(sign);
+        replica.reload(&encrypting_widgets("{identity: {}}")).await;
+        replica.add(&["w"]).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_change_of_media_type_needs_its_own_consent() {
+    let a = Direct::start().await;
+    a.plant("w").await;
+    renew(&a).await;
+    let rules = "default: {cluster: a, mediaType: application/cbor}";
+    let replica = Scene::embedded().with("a", &a.url()).serve_with(rules, &[SHARE]);
+    needs_consent(&replica, "rewrite widgets.example.com");
+    assert!(a.get(&key("w")).await.unwrap().value().starts_with(b"{"));
+    replica.run(&format!("rewrite widgets.example.com {CONSENT}")).success();
+    assert!(!a.get(&key("w")).await.unwrap().value().starts_with(b"{"));
+}

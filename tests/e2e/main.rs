@@ -50,6 +50,7 @@ mod routing;
 mod schemas;
 mod serializers;
 mod stored_crds;
+mod stored_fields;
 mod tls;
 mod ttl;
 mod updates;

@@ -313,8 +313,13 @@ async fn of_a_file_and_a_stored_crd_the_one_with_every_field_is_served(backend: 
     eventually("it is served", async || server.objects(WIDGETS).patch("w", json!({"spec": {"c": 3}})).await.ok()).await;
     keeps(&server, "newer-file", json!({"a": 1, "b": 2, "c": 3})).await;
     reload(&server, &["a"]);
-    let is_reloaded = |widget: &Value| widget["spec"].get("c").is_none();
-    eventually("the reload", async || server.objects(WIDGETS).get("w").await.ok().filter(is_reloaded)).await;
+    await_log(&server, "it would lose spec.c").await;
+    keeps(&server, "field-in-use", json!({"a": 1, "b": 2, "c": 3})).await;
+    server.objects(WIDGETS).patch("w", json!({"spec": {"c": null}})).await.unwrap();
+    let reloads = || server.log().matches("reloaded the").count();
+    let before = reloads();
+    reload(&server, &["a"]);
+    eventually("the reload", async || (reloads() > before).then_some(())).await;
     keeps(&server, "older-file", json!({"a": 1, "b": 2})).await;
 }
 

@@ -59,11 +59,19 @@ impl Admin for AdminService {
 
     async fn rewrite(&self, request: Request<RewriteRequest>) -> Result<Response<Reports>, tonic::Status> {
         let deadline = Deadline::of(&request);
-        let RewriteRequest { resource, dry_run, resume_token, despite_kube_apiserver } = request.into_inner();
+        let RewriteRequest { resource, dry_run, resume_token, despite_kube_apiserver, prune, forget_key } =
+            request.into_inner();
         if despite_kube_apiserver && !dry_run {
             deadline.read(async { self.control.registry(&resource).await?.store.consent_to_key().await }).await?;
         }
-        let pass = deadline.read(self.control.rewrite(&resource, &resume_token, dry_run)).await?;
+        if !forget_key.is_empty() && !dry_run {
+            self.control.check_writable()?;
+            deadline
+                .write(async { self.control.registry(&resource).await?.store.forget_key(&forget_key).await })
+                .await?;
+        }
+        let mut pass = deadline.read(self.control.rewrite(&resource, &resume_token, dry_run)).await?;
+        pass.prunes = prune;
         Ok(reports(pass, deadline, self.stopping.clone()).into())
     }
 

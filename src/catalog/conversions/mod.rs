@@ -62,6 +62,11 @@ impl Conversion {
         iter::once(Self { from: events(""), to: events("events.k8s.io"), exchanges: moves.clone(), moves })
     }
 
+    /// Whether it links the same versions as `other`, and makes each of its moves.
+    pub fn includes(&self, other: &Self) -> bool {
+        (&self.from, &self.to) == (&other.from, &other.to) && other.moves.iter().all(|it| self.moves.contains(it))
+    }
+
     pub fn forward(&self, object: &mut Map) {
         self.exchanges.iter().for_each(|it| exchange(object, &it.from, &it.to));
     }

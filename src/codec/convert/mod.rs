@@ -9,7 +9,6 @@ use std::collections::VecDeque;
 use std::mem;
 
 use super::encode::round_trip;
-use super::serializer::tree_of;
 use super::{Codec, Form};
 use crate::object::json::{self, Map, scan};
 use crate::object::status::excerpt;
@@ -85,22 +84,6 @@ impl Codec {
         let stored = self.storage.resource();
         self.form_of(api_version).is_some()
             || stored.webhook.is_none() && !stored.is_built_in() && !self.has_version(api_version)
-    }
-
-    /// Where an object's version is unknown, and the guess that it is shaped like the storage version loses fields.
-    pub fn loss_in_guessing(&self, object: &Object) -> Option<String> {
-        let is_guess = !self.is_verbatim() && self.form_of(object.api_version()).is_none();
-        let schema = self.storage.schema().filter(|_| is_guess)?;
-        let pruned = schema.prune(&mut tree_of(object.json()));
-        let lost = [pruned.unknown, pruned.malformed].concat();
-        (!lost.is_empty()).then(|| {
-            format!(
-                "it is stored as {:?}, which the configured CRD does not have, and as {} it would lose: {}",
-                excerpt(object.api_version(), 100),
-                self.storage.api_version(),
-                excerpt(&lost.join(", "), 500),
-            )
-        })
     }
 
     /// `None` for a version that is taken to be shaped like the storage version.

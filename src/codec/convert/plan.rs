@@ -68,6 +68,17 @@ impl Plans {
         ends.and_then(|(from, to)| self.steps(from, to, from)).unwrap_or_default()
     }
 
+    /// Whether Conversions and webhooks lead all the way, so that no two versions are assumed to have the same shape.
+    pub fn is_declared(&self, from: &Form, to: &Form) -> bool {
+        self.index_of(from).zip(self.index_of(to)).is_some_and(|(from, to)| self.leads(from, to, from))
+    }
+
+    fn leads(&self, from: usize, to: usize, came_from: usize) -> bool {
+        let declared = self.links.iter().filter(|(_, _, link)| !matches!(link, Link::Relabel));
+        let mut ways = declared.flat_map(|&(one, other, _)| [(one, other), (other, one)]);
+        from == to || ways.any(|(near, next)| near == from && next != came_from && self.leads(next, to, from))
+    }
+
     fn index_of(&self, form: &Form) -> Option<usize> {
         self.forms.iter().position(|known| known.is(form))
     }

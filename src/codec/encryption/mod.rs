@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::undecodable::Undecodable;
-use crate::catalog::{Algorithm, Provider, Providers};
+use crate::catalog::{Algorithm, Key, Provider, Providers};
 use schemes::Scheme;
 
 const ENCRYPTED: &str = "k8s:enc:";
@@ -39,10 +39,7 @@ impl Cipher {
     pub fn new(providers: &Providers) -> Self {
         let keys = providers.iter().filter_map(|provider| match provider {
             Provider::Identity => None,
-            Provider::Keyed(key) => Some(Keyed {
-                prefix: format!("{ENCRYPTED}{}:v1:{}:", key.algorithm().as_str(), key.name()),
-                scheme: schemes::of(key),
-            }),
+            Provider::Keyed(key) => Some(Keyed { prefix: prefix_of(key), scheme: schemes::of(key) }),
         });
         Self {
             keys: keys.collect(),
@@ -90,6 +87,11 @@ impl fmt::Debug for Cipher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cipher").finish_non_exhaustive()
     }
+}
+
+/// What every value under this key, or under another of the same name, starts with.
+pub fn prefix_of(key: &Key) -> String {
+    format!("{ENCRYPTED}{}:v1:{}:", key.algorithm().as_str(), key.name())
 }
 
 pub fn is_encrypted(value: &[u8]) -> bool {

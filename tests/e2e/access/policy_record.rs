@@ -127,3 +127,33 @@ async fn a_copy_of_the_record_keeps_a_cluster_closed_while_the_default_is_down()
     logged(&open, "stowage forget-policy", 1).await;
     open.objects(WIDGETS).list().await.refused("Forbidden");
 }
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn the_data_directory_keeps_the_record_that_the_cluster_refuses() {
+    let a = crate::placement::scene::Direct::start().await;
+    for flag in ["--read-only", "--watch-cache"] {
+        let clusters = [etcd_cluster("a", &a.etcd)];
+        let directory = TempDir::new().unwrap();
+        let file = directory.path().join("policy.yaml");
+        let policy = "apiVersion: server.stowage.dev/v1\nkind: AuthorizationPolicy\nmetadata: {name: open}\n\
+                      rules: [{identities: [anonymous], verbs: ['*'], resources: ['*'], namespaces: ['*']}]";
+        let setup = || Setup::default().config(&storage_configuration(&clusters, "")).test_kinds();
+        if flag != "--read-only" {
+            a.put("/registry/masterleases/192.0.2.1", "").await;
+        }
+        std::fs::write(&file, policy).unwrap();
+        let guarded = setup().arg(flag).arg("-c").arg(&file).start();
+        std::fs::write(&file, "# none").unwrap();
+        let server = guarded.crash_and_restart();
+        assert_closed(&server).await;
+        assert!(a.names("/registry/_stowage/access/").await.is_empty());
+        let said = setup().arg("--data-dir").arg(server.setup().data_dir()).run(&["forget-policy"]).success();
+        assert!(said.contains("no longer needs"), "{said}");
+        eventually("it is open again", async || server.objects(WIDGETS).list().await.ok()).await;
+
+        let homeless = setup().arg(flag).open_policy();
+        std::fs::write(homeless.data_dir(), "a file").unwrap();
+        logged(&homeless.start(), "can record that there is an AuthorizationPolicy", 1).await;
+    }
+}

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from stowage.v1 import types_pb2 as stowage_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16stowage/v1/admin.proto\x12\nstowage.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16stowage/v1/types.proto\" \n\rBackupRequest\x12\x0f\n\x07\x63luster\x18\x01 \x01(\t\"M\n\x0e\x42\x61\x63kupResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\x11\n\tkeys_sent\x18\x03 \x01(\x04\x12\x0c\n\x04keys\x18\x04 \x01(\x04\"<\n\x0e\x43ompactRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x18\n\x10resource_version\x18\x02 \x01(\t\"\x11\n\x0f\x43ompactResponse\"i\n\x0eRewriteRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\x12\x14\n\x0cresume_token\x18\x03 \x01(\t\x12\x1e\n\x16\x64\x65spite_kube_apiserver\x18\x04 \x01(\x08\"\xa3\x04\n\x0fRewriteResponse\x12\x14\n\x0cresume_token\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\x10\n\x08\x65xamined\x18\x03 \x01(\x04\x12\x11\n\tremaining\x18\x04 \x01(\x04\x12\x11\n\trewritten\x18\x05 \x01(\x04\x12\x12\n\nunreadable\x18\x06 \x01(\x04\x12\x0e\n\x06\x66\x61iled\x18\x07 \x01(\x04\x12\x13\n\x0bold_version\x18\x08 \x01(\x04\x12\x16\n\x0eold_media_type\x18\t \x01(\x04\x12\x16\n\x0eold_encryption\x18\n \x01(\x04\x12\x1a\n\x12old_managed_fields\x18\x0b \x01(\x04\x12I\n\x10\x66ound_by_version\x18\x0c \x03(\x0b\x32/.stowage.v1.RewriteResponse.FoundByVersionEntry\x12.\n\x04left\x18\r \x03(\x0b\x32 .stowage.v1.RewriteResponse.Left\x12\x1e\n\x16pruned_stored_versions\x18\x0e \x03(\t\x12$\n\x1cstored_versions_kept_because\x18\x0f \x01(\t\x1a\x35\n\x13\x46oundByVersionEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a\x37\n\x04Left\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x12\n\nunreadable\x18\x03 \x01(\x08\"\x87\x01\n\x0bMoveRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x12\x0f\n\x07\x63leanup\x18\x04 \x01(\x08\x12\x1e\n\x16\x64\x65spite_kube_apiserver\x18\x05 \x01(\x08\x12\x17\n\x0f\x64iscard_changes\x18\x06 \x01(\x08\"\xf4\x01\n\x0cMoveResponse\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\"\n\x04step\x18\x02 \x01(\x0e\x32\x14.stowage.v1.MoveStep\x12\x1f\n\x04\x66rom\x18\x03 \x01(\x0b\x32\x11.stowage.v1.Place\x12\x1d\n\x02to\x18\x04 \x01(\x0b\x32\x11.stowage.v1.Place\x12\x0f\n\x07objects\x18\x05 \x01(\x04\x12\x0c\n\x04\x64one\x18\x06 \x01(\x04\x12.\n\x0bwrite_pause\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08warnings\x18\x08 \x03(\t\x12\r\n\x05\x65rror\x18\t \x01(\t\")\n\x15ListPlacementsRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\"C\n\x16ListPlacementsResponse\x12)\n\nplacements\x18\x01 \x03(\x0b\x32\x15.stowage.v1.Placement\"\xc8\x01\n\tPlacement\x12\x10\n\x08resource\x18\x01 \x01(\t\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.stowage.v1.PlacementState\x12 \n\x05place\x18\x03 \x01(\x0b\x32\x11.stowage.v1.Place\x12%\n\nconfigured\x18\x04 \x01(\x0b\x32\x11.stowage.v1.Place\x12%\n\nold_copies\x18\x05 \x03(\x0b\x32\x11.stowage.v1.Place\x12\x0e\n\x06reason\x18\x06 \x01(\t\"c\n\x16SettlePlacementRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12*\n\nsettlement\x18\x02 \x01(\x0e\x32\x16.stowage.v1.Settlement\x12\x0b\n\x03\x61ll\x18\x03 \x01(\x08\"L\n\x17SettlePlacementResponse\x12 \n\x05place\x18\x01 \x01(\x0b\x32\x11.stowage.v1.Place\x12\x0f\n\x07objects\x18\x02 \x01(\x04*\xdf\x01\n\x08MoveStep\x12\x19\n\x15MOVE_STEP_UNSPECIFIED\x10\x00\x12\x16\n\x12MOVE_STEP_NEEDLESS\x10\x01\x12\x15\n\x11MOVE_STEP_PLANNED\x10\x02\x12\x15\n\x11MOVE_STEP_COPYING\x10\x03\x12\x17\n\x13MOVE_STEP_VERIFYING\x10\x04\x12\x17\n\x13MOVE_STEP_SWITCHING\x10\x05\x12\x13\n\x0fMOVE_STEP_MOVED\x10\x06\x12\x15\n\x11MOVE_STEP_CLEANED\x10\x07\x12\x14\n\x10MOVE_STEP_FAILED\x10\x08*\xca\x01\n\x0ePlacementState\x12\x1f\n\x1bPLACEMENT_STATE_UNSPECIFIED\x10\x00\x12\x1b\n\x17PLACEMENT_STATE_SERVING\x10\x01\x12 \n\x1cPLACEMENT_STATE_MOVE_PENDING\x10\x02\x12\x1a\n\x16PLACEMENT_STATE_FROZEN\x10\x03\x12\x1b\n\x17PLACEMENT_STATE_BLOCKED\x10\x04\x12\x1f\n\x1bPLACEMENT_STATE_UNAVAILABLE\x10\x05*l\n\nSettlement\x12\x1a\n\x16SETTLEMENT_UNSPECIFIED\x10\x00\x12\x15\n\x11SETTLEMENT_ACCEPT\x10\x01\x12\x15\n\x11SETTLEMENT_REVERT\x10\x02\x12\x14\n\x10SETTLEMENT_ADOPT\x10\x03\x32\xdf\x03\n\x05\x41\x64min\x12G\n\x07\x43ompact\x12\x1a.stowage.v1.CompactRequest\x1a\x1b.stowage.v1.CompactResponse\"\x03\x90\x02\x02\x12I\n\x07Rewrite\x12\x1a.stowage.v1.RewriteRequest\x1a\x1b.stowage.v1.RewriteResponse\"\x03\x90\x02\x02\x30\x01\x12@\n\x04Move\x12\x17.stowage.v1.MoveRequest\x1a\x18.stowage.v1.MoveResponse\"\x03\x90\x02\x02\x30\x01\x12\\\n\x0eListPlacements\x12!.stowage.v1.ListPlacementsRequest\x1a\".stowage.v1.ListPlacementsResponse\"\x03\x90\x02\x01\x12Z\n\x0fSettlePlacement\x12\".stowage.v1.SettlePlacementRequest\x1a#.stowage.v1.SettlePlacementResponse\x12\x46\n\x06\x42\x61\x63kup\x12\x19.stowage.v1.BackupRequest\x1a\x1a.stowage.v1.BackupResponse\"\x03\x90\x02\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16stowage/v1/admin.proto\x12\nstowage.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16stowage/v1/types.proto\" \n\rBackupRequest\x12\x0f\n\x07\x63luster\x18\x01 \x01(\t\"M\n\x0e\x42\x61\x63kupResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\x11\n\tkeys_sent\x18\x03 \x01(\x04\x12\x0c\n\x04keys\x18\x04 \x01(\x04\"<\n\x0e\x43ompactRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x18\n\x10resource_version\x18\x02 \x01(\t\"\x11\n\x0f\x43ompactResponse\"\x8c\x01\n\x0eRewriteRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\x12\x14\n\x0cresume_token\x18\x03 \x01(\t\x12\x1e\n\x16\x64\x65spite_kube_apiserver\x18\x04 \x01(\x08\x12\r\n\x05prune\x18\x05 \x01(\x08\x12\x12\n\nforget_key\x18\x06 \x01(\t\"\xa3\x04\n\x0fRewriteResponse\x12\x14\n\x0cresume_token\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\x10\n\x08\x65xamined\x18\x03 \x01(\x04\x12\x11\n\tremaining\x18\x04 \x01(\x04\x12\x11\n\trewritten\x18\x05 \x01(\x04\x12\x12\n\nunreadable\x18\x06 \x01(\x04\x12\x0e\n\x06\x66\x61iled\x18\x07 \x01(\x04\x12\x13\n\x0bold_version\x18\x08 \x01(\x04\x12\x16\n\x0eold_media_type\x18\t \x01(\x04\x12\x16\n\x0eold_encryption\x18\n \x01(\x04\x12\x1a\n\x12old_managed_fields\x18\x0b \x01(\x04\x12I\n\x10\x66ound_by_version\x18\x0c \x03(\x0b\x32/.stowage.v1.RewriteResponse.FoundByVersionEntry\x12.\n\x04left\x18\r \x03(\x0b\x32 .stowage.v1.RewriteResponse.Left\x12\x1e\n\x16pruned_stored_versions\x18\x0e \x03(\t\x12$\n\x1cstored_versions_kept_because\x18\x0f \x01(\t\x1a\x35\n\x13\x46oundByVersionEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a\x37\n\x04Left\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x12\n\nunreadable\x18\x03 \x01(\x08\"\x87\x01\n\x0bMoveRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x12\x0f\n\x07\x63leanup\x18\x04 \x01(\x08\x12\x1e\n\x16\x64\x65spite_kube_apiserver\x18\x05 \x01(\x08\x12\x17\n\x0f\x64iscard_changes\x18\x06 \x01(\x08\"\xf4\x01\n\x0cMoveResponse\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\"\n\x04step\x18\x02 \x01(\x0e\x32\x14.stowage.v1.MoveStep\x12\x1f\n\x04\x66rom\x18\x03 \x01(\x0b\x32\x11.stowage.v1.Place\x12\x1d\n\x02to\x18\x04 \x01(\x0b\x32\x11.stowage.v1.Place\x12\x0f\n\x07objects\x18\x05 \x01(\x04\x12\x0c\n\x04\x64one\x18\x06 \x01(\x04\x12.\n\x0bwrite_pause\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08warnings\x18\x08 \x03(\t\x12\r\n\x05\x65rror\x18\t \x01(\t\")\n\x15ListPlacementsRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\"C\n\x16ListPlacementsResponse\x12)\n\nplacements\x18\x01 \x03(\x0b\x32\x15.stowage.v1.Placement\"\xc8\x01\n\tPlacement\x12\x10\n\x08resource\x18\x01 \x01(\t\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.stowage.v1.PlacementState\x12 \n\x05place\x18\x03 \x01(\x0b\x32\x11.stowage.v1.Place\x12%\n\nconfigured\x18\x04 \x01(\x0b\x32\x11.stowage.v1.Place\x12%\n\nold_copies\x18\x05 \x03(\x0b\x32\x11.stowage.v1.Place\x12\x0e\n\x06reason\x18\x06 \x01(\t\"c\n\x16SettlePlacementRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12*\n\nsettlement\x18\x02 \x01(\x0e\x32\x16.stowage.v1.Settlement\x12\x0b\n\x03\x61ll\x18\x03 \x01(\x08\"L\n\x17SettlePlacementResponse\x12 \n\x05place\x18\x01 \x01(\x0b\x32\x11.stowage.v1.Place\x12\x0f\n\x07objects\x18\x02 \x01(\x04*\xdf\x01\n\x08MoveStep\x12\x19\n\x15MOVE_STEP_UNSPECIFIED\x10\x00\x12\x16\n\x12MOVE_STEP_NEEDLESS\x10\x01\x12\x15\n\x11MOVE_STEP_PLANNED\x10\x02\x12\x15\n\x11MOVE_STEP_COPYING\x10\x03\x12\x17\n\x13MOVE_STEP_VERIFYING\x10\x04\x12\x17\n\x13MOVE_STEP_SWITCHING\x10\x05\x12\x13\n\x0fMOVE_STEP_MOVED\x10\x06\x12\x15\n\x11MOVE_STEP_CLEANED\x10\x07\x12\x14\n\x10MOVE_STEP_FAILED\x10\x08*\xca\x01\n\x0ePlacementState\x12\x1f\n\x1bPLACEMENT_STATE_UNSPECIFIED\x10\x00\x12\x1b\n\x17PLACEMENT_STATE_SERVING\x10\x01\x12 \n\x1cPLACEMENT_STATE_MOVE_PENDING\x10\x02\x12\x1a\n\x16PLACEMENT_STATE_FROZEN\x10\x03\x12\x1b\n\x17PLACEMENT_STATE_BLOCKED\x10\x04\x12\x1f\n\x1bPLACEMENT_STATE_UNAVAILABLE\x10\x05*l\n\nSettlement\x12\x1a\n\x16SETTLEMENT_UNSPECIFIED\x10\x00\x12\x15\n\x11SETTLEMENT_ACCEPT\x10\x01\x12\x15\n\x11SETTLEMENT_REVERT\x10\x02\x12\x14\n\x10SETTLEMENT_ADOPT\x10\x03\x32\xdf\x03\n\x05\x41\x64min\x12G\n\x07\x43ompact\x12\x1a.stowage.v1.CompactRequest\x1a\x1b.stowage.v1.CompactResponse\"\x03\x90\x02\x02\x12I\n\x07Rewrite\x12\x1a.stowage.v1.RewriteRequest\x1a\x1b.stowage.v1.RewriteResponse\"\x03\x90\x02\x02\x30\x01\x12@\n\x04Move\x12\x17.stowage.v1.MoveRequest\x1a\x18.stowage.v1.MoveResponse\"\x03\x90\x02\x02\x30\x01\x12\\\n\x0eListPlacements\x12!.stowage.v1.ListPlacementsRequest\x1a\".stowage.v1.ListPlacementsResponse\"\x03\x90\x02\x01\x12Z\n\x0fSettlePlacement\x12\".stowage.v1.SettlePlacementRequest\x1a#.stowage.v1.SettlePlacementResponse\x12\x46\n\x06\x42\x61\x63kup\x12\x19.stowage.v1.BackupRequest\x1a\x1a.stowage.v1.BackupResponse\"\x03\x90\x02\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,12 +45,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ADMIN'].methods_by_name['ListPlacements']._serialized_options = b'\220\002\001'
   _globals['_ADMIN'].methods_by_name['Backup']._loaded_options = None
   _globals['_ADMIN'].methods_by_name['Backup']._serialized_options = b'\220\002\001'
-  _globals['_MOVESTEP']._serialized_start=1825
-  _globals['_MOVESTEP']._serialized_end=2048
-  _globals['_PLACEMENTSTATE']._serialized_start=2051
-  _globals['_PLACEMENTSTATE']._serialized_end=2253
-  _globals['_SETTLEMENT']._serialized_start=2255
-  _globals['_SETTLEMENT']._serialized_end=2363
+  _globals['_MOVESTEP']._serialized_start=1861
+  _globals['_MOVESTEP']._serialized_end=2084
+  _globals['_PLACEMENTSTATE']._serialized_start=2087
+  _globals['_PLACEMENTSTATE']._serialized_end=2289
+  _globals['_SETTLEMENT']._serialized_start=2291
+  _globals['_SETTLEMENT']._serialized_end=2399
   _globals['_BACKUPREQUEST']._serialized_start=94
   _globals['_BACKUPREQUEST']._serialized_end=126
   _globals['_BACKUPRESPONSE']._serialized_start=128
@@ -59,28 +59,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_COMPACTREQUEST']._serialized_end=267
   _globals['_COMPACTRESPONSE']._serialized_start=269
   _globals['_COMPACTRESPONSE']._serialized_end=286
-  _globals['_REWRITEREQUEST']._serialized_start=288
-  _globals['_REWRITEREQUEST']._serialized_end=393
-  _globals['_REWRITERESPONSE']._serialized_start=396
-  _globals['_REWRITERESPONSE']._serialized_end=943
-  _globals['_REWRITERESPONSE_FOUNDBYVERSIONENTRY']._serialized_start=833
-  _globals['_REWRITERESPONSE_FOUNDBYVERSIONENTRY']._serialized_end=886
-  _globals['_REWRITERESPONSE_LEFT']._serialized_start=888
-  _globals['_REWRITERESPONSE_LEFT']._serialized_end=943
-  _globals['_MOVEREQUEST']._serialized_start=946
-  _globals['_MOVEREQUEST']._serialized_end=1081
-  _globals['_MOVERESPONSE']._serialized_start=1084
-  _globals['_MOVERESPONSE']._serialized_end=1328
-  _globals['_LISTPLACEMENTSREQUEST']._serialized_start=1330
-  _globals['_LISTPLACEMENTSREQUEST']._serialized_end=1371
-  _globals['_LISTPLACEMENTSRESPONSE']._serialized_start=1373
-  _globals['_LISTPLACEMENTSRESPONSE']._serialized_end=1440
-  _globals['_PLACEMENT']._serialized_start=1443
-  _globals['_PLACEMENT']._serialized_end=1643
-  _globals['_SETTLEPLACEMENTREQUEST']._serialized_start=1645
-  _globals['_SETTLEPLACEMENTREQUEST']._serialized_end=1744
-  _globals['_SETTLEPLACEMENTRESPONSE']._serialized_start=1746
-  _globals['_SETTLEPLACEMENTRESPONSE']._serialized_end=1822
-  _globals['_ADMIN']._serialized_start=2366
-  _globals['_ADMIN']._serialized_end=2845
+  _globals['_REWRITEREQUEST']._serialized_start=289
+  _globals['_REWRITEREQUEST']._serialized_end=429
+  _globals['_REWRITERESPONSE']._serialized_start=432
+  _globals['_REWRITERESPONSE']._serialized_end=979
+  _globals['_REWRITERESPONSE_FOUNDBYVERSIONENTRY']._serialized_start=869
+  _globals['_REWRITERESPONSE_FOUNDBYVERSIONENTRY']._serialized_end=922
+  _globals['_REWRITERESPONSE_LEFT']._serialized_start=924
+  _globals['_REWRITERESPONSE_LEFT']._serialized_end=979
+  _globals['_MOVEREQUEST']._serialized_start=982
+  _globals['_MOVEREQUEST']._serialized_end=1117
+  _globals['_MOVERESPONSE']._serialized_start=1120
+  _globals['_MOVERESPONSE']._serialized_end=1364
+  _globals['_LISTPLACEMENTSREQUEST']._serialized_start=1366
+  _globals['_LISTPLACEMENTSREQUEST']._serialized_end=1407
+  _globals['_LISTPLACEMENTSRESPONSE']._serialized_start=1409
+  _globals['_LISTPLACEMENTSRESPONSE']._serialized_end=1476
+  _globals['_PLACEMENT']._serialized_start=1479
+  _globals['_PLACEMENT']._serialized_end=1679
+  _globals['_SETTLEPLACEMENTREQUEST']._serialized_start=1681
+  _globals['_SETTLEPLACEMENTREQUEST']._serialized_end=1780
+  _globals['_SETTLEPLACEMENTRESPONSE']._serialized_start=1782
+  _globals['_SETTLEPLACEMENTRESPONSE']._serialized_end=1858
+  _globals['_ADMIN']._serialized_start=2402
+  _globals['_ADMIN']._serialized_end=2881
 # @@protoc_insertion_point(module_scope)

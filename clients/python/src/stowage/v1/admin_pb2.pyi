@@ -199,14 +199,23 @@ class RewriteRequest(google.protobuf.message.Message):
     DRY_RUN_FIELD_NUMBER: builtins.int
     RESUME_TOKEN_FIELD_NUMBER: builtins.int
     DESPITE_KUBE_APISERVER_FIELD_NUMBER: builtins.int
+    PRUNE_FIELD_NUMBER: builtins.int
+    FORGET_KEY_FIELD_NUMBER: builtins.int
     resource: builtins.str
     dry_run: builtins.bool
     """Report what would be done, and write nothing."""
     resume_token: builtins.str
     """From a response of an interrupted pass. Empty: start a new one."""
     despite_kube_apiserver: builtins.bool
-    """Consents to a change of the objects' encryption key while a kube-apiserver
-    serves them too.
+    """Consents to a change of the objects' encryption key or media type while a
+    kube-apiserver serves them too.
+    """
+    prune: builtins.bool
+    """Rewrite an object even if that prunes a stored field."""
+    forget_key: builtins.str
+    """A key, as `<provider>:<name>`, whose earlier secret is lost for good. The
+    server's secret takes its place, and values that only the lost one could
+    decrypt count as damaged from then on.
     """
     def __init__(
         self,
@@ -215,8 +224,10 @@ class RewriteRequest(google.protobuf.message.Message):
         dry_run: builtins.bool = ...,
         resume_token: builtins.str = ...,
         despite_kube_apiserver: builtins.bool = ...,
+        prune: builtins.bool = ...,
+        forget_key: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["despite_kube_apiserver", b"despite_kube_apiserver", "dry_run", b"dry_run", "resource", b"resource", "resume_token", b"resume_token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["despite_kube_apiserver", b"despite_kube_apiserver", "dry_run", b"dry_run", "forget_key", b"forget_key", "prune", b"prune", "resource", b"resource", "resume_token", b"resume_token"]) -> None: ...
 
 global___RewriteRequest = RewriteRequest
 
