@@ -156,6 +156,18 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations: {summary: "a cannot serve some stored CRDs or registered resources."}
+  - name: a resource that is blocked only for a moment is no alert
+    interval: 1m
+    input_series:
+      - {series: 'stowage_blocked_resources{instance="a"}', values: '0 2x10'}
+      - {series: 'stowage_blocked_resources{instance="b"}', values: '0 1 0x9'}
+    alert_rule_test:
+      - {alertname: StowageResourcesBlocked, eval_time: 1m, exp_alerts: []}
+      - alertname: StowageResourcesBlocked
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "a refuses every call for some resources. `stowage placement` says why, and what to run."}
   - name: a move that is made within the hour is no alert
     interval: 1m
     input_series:

@@ -30,6 +30,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Cluster {{ $labels.cluster }} refuses writes for lack of space."
+      - alert: StowageResourcesBlocked
+        expr: stowage_blocked_resources > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses every call for some resources. `stowage placement` says why, and what to run."
       - alert: StowageUnreadableObjects
         expr: |
           sum by (namespace, job, resource) (
