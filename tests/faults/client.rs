@@ -89,7 +89,7 @@ impl<'a> Client<'a> {
         }
         let condition = self.copies[key].filter(|_| is_conditional(verb));
         let (id, called) = (self.round.next_write(), self.round.now());
-        let call = send(&self.replicas[replica], verb, key, id, condition);
+        let call = send(&self.replicas[replica], self.round.kinds[replica], verb, key, id, condition);
         let outcome = match timeout(self.patience, call).await {
             Ok(Ok((version, replaced))) => {
                 self.copies[key] = (!verb.deletes()).then_some(State { write: id, version });
@@ -116,13 +116,14 @@ impl<'a> Client<'a> {
 /// Gives the version of the write, and the write that it replaced if the answer tells.
 async fn send(
     objects: &Objects,
+    kind: Kind,
     verb: Verb,
     key: Key,
     id: WriteId,
     condition: Option<State>,
 ) -> Result<(u64, Option<WriteId>), Status> {
     let name = name(key);
-    let mut object = WIDGETS.object(&name, json!({"write": id}));
+    let mut object = kind.object(&name, json!({"write": id}));
     let answer = match verb {
         Verb::Create => objects.create(&object).await?,
         Verb::ConditionalUpdate => {

@@ -5,10 +5,17 @@ use rand::prelude::*;
 use crate::checks::{self, breaches};
 use crate::history::{Event, History, Outcome, Span, Verb, Write};
 use crate::round::{self, Plant};
+use crate::support::WIDGETS;
 use crate::world::{Plan, World};
 
 async fn record(plant: Plant) -> History {
-    let mut world = World::start(&Plan { clusters: &["main"], members: 1, caches: [true, true], homes: [0, 0] });
+    let mut world = World::start(&Plan {
+        clusters: &["main"],
+        members: 1,
+        caches: [true, true],
+        homes: [0, 0],
+        kinds: [WIDGETS; 2],
+    });
     round::run(&mut world, &[], plant, &mut StdRng::seed_from_u64(1)).await
 }
 

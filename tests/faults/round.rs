@@ -39,6 +39,7 @@ pub enum Plant {
 
 pub struct Round {
     pub history: Mutex<History>,
+    pub kinds: [Kind; REPLICAS],
     urls: Vec<String>,
     namespace: String,
     started: Instant,
@@ -56,11 +57,11 @@ impl Round {
 
     /// A new connection to each replica.
     pub fn connect(&self) -> Vec<Objects> {
-        let connect = |url: &String| {
+        let connect = |(url, kind): (&String, Kind)| {
             let channel = Endpoint::from_shared(url.clone()).unwrap().connect_lazy();
-            Objects::new(StorageClient::new(channel), WIDGETS).namespace(&self.namespace)
+            Objects::new(StorageClient::new(channel), kind).namespace(&self.namespace)
         };
-        self.urls.iter().map(connect).collect()
+        self.urls.iter().zip(self.kinds).map(connect).collect()
     }
 
     pub fn watch_request(&self) -> api::WatchRequest {
@@ -137,6 +138,7 @@ pub async fn run_script(
 ) -> History {
     let round = Arc::new(Round {
         history: Mutex::default(),
+        kinds: world.plan.kinds,
         urls: world.urls(),
         namespace: format!("round-{:x}", random.random::<u64>()),
         started: Instant::now(),

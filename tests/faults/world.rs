@@ -12,35 +12,58 @@ pub const REPLICAS: usize = 2;
 const QUOTA_BYTES: usize = 8 << 20;
 const BALLAST_KEY: &str = "/ballast";
 
+#[derive(Clone, Copy)]
 pub struct Plan {
-    /// The first is the default cluster.
+    /// The first is the default cluster at the start.
     pub clusters: &'static [&'static str],
     pub members: usize,
     /// Whether each replica has its watch cache.
     pub caches: [bool; REPLICAS],
     /// The cluster in which each replica's configuration wants widgets.
     pub homes: [usize; REPLICAS],
+    /// What clients ask each replica for. The first is widgets, and another kind is their cohabitant.
+    pub kinds: [Kind; REPLICAS],
+}
+
+impl Plan {
+    fn serve(&self, clusters: &[Cluster], default: usize, replica: usize) -> Server {
+        let entries: Vec<_> = clusters.iter().map(|cluster| cluster.entry(replica)).collect();
+        let (default, home) = (self.clusters[default], self.clusters[self.homes[replica]]);
+        let [first, second] = self.kinds.map(|kind| kind.resource());
+        let mut rules = format!("default: {{cluster: {default}}}\noverrides: [{{resource: {first}, cluster: {home}}}]");
+        if first != second {
+            rules += &format!("\ncohabitation: [[{first}, {second}]]");
+        }
+        let cache = format!("--watch-cache={}", self.caches[replica]);
+        Setup::default().config(&storage_configuration(&entries, &rules)).test_kinds().arg(cache).start()
+    }
 }
 
 pub struct World {
     pub replicas: Vec<Replica>,
     pub clusters: Vec<Cluster>,
+    /// The index of the default cluster.
+    pub default: usize,
+    pub plan: Plan,
 }
 
 impl World {
     pub fn start(plan: &Plan) -> Self {
         let clusters: Vec<_> = plan.clusters.iter().map(|name| Cluster::start(name, plan.members)).collect();
         let replica = |index: usize| {
-            let entries: Vec<_> = clusters.iter().map(|cluster| cluster.entry(index)).collect();
-            let (default, home) = (plan.clusters[0], plan.clusters[plan.homes[index]]);
-            let widgets = format!("{{resource: {}, cluster: {home}}}", WIDGETS.resource());
-            let rules = format!("default: {{cluster: {default}}}\noverrides: [{widgets}]");
-            let configuration = storage_configuration(&entries, &rules);
-            let cache = format!("--watch-cache={}", plan.caches[index]);
-            let server = Setup::default().config(&configuration).test_kinds().arg(cache).start();
+            let server = plan.serve(&clusters, 0, index);
             Replica { link: Link::to(server.address()), server: Some(server) }
         };
-        Self { replicas: (0..REPLICAS).map(replica).collect(), clusters }
+        Self { replicas: (0..REPLICAS).map(replica).collect(), clusters, default: 0, plan: *plan }
+    }
+
+    /// Makes the next cluster the default. Every replica must have been killed.
+    pub fn restart_with_next_default(&mut self) {
+        self.default = (self.default + 1) % self.clusters.len();
+        for (index, replica) in self.replicas.iter_mut().enumerate() {
+            replica.server = Some(self.plan.serve(&self.clusters, self.default, index));
+            replica.reconnect();
+        }
     }
 
     /// Where clients reach each replica, through all its restarts.
@@ -67,6 +90,10 @@ impl Replica {
 
     pub fn restart(&mut self) {
         self.server = self.server.take().map(Server::crash_and_restart);
+        self.reconnect();
+    }
+
+    fn reconnect(&self) {
         self.link.redirect(self.server().address());
         self.link.set(Condition::Sound);
     }

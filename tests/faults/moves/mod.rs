@@ -22,7 +22,7 @@ use crate::faults::hold;
 use crate::link::Trap;
 use crate::round::{self, Plant, Round};
 use crate::support::*;
-use crate::world::{Plan, REPLICAS, World};
+use crate::world::{Plan, REPLICAS, Replica, World};
 use crate::{check, setting};
 use ballast::Ballast;
 use records::Records;
@@ -37,8 +37,7 @@ async fn a_move_is_safe_to_interrupt() {
     let count = setting("STOWAGE_TEST_MOVES").unwrap_or(Step::ALL.len());
     let seed = setting("STOWAGE_TEST_SEED").unwrap_or(1);
     let mut random = StdRng::seed_from_u64(seed as u64);
-    let caches = [seed % 4 != 2, !seed.is_multiple_of(4)];
-    let mut world = World::start(&Plan { clusters: &["main", "other"], members: 1, caches, homes: [0, 1] });
+    let mut world = start_world(seed, !seed.is_multiple_of(2));
     let mut ballast = Ballast::create(&world).await;
     let (mut tally, mut totals) = (Tally::default(), Default::default());
     while tally.hits() < count {
@@ -65,6 +64,12 @@ async fn a_move_is_safe_to_interrupt() {
     }
     println!("{tally}");
     tally.check_coverage();
+}
+
+fn start_world(seed: usize, has_cohabitant: bool) -> World {
+    let caches = [seed % 4 != 2, !seed.is_multiple_of(4)];
+    let kinds = [WIDGETS, if has_cohabitant { LEGACY_WIDGETS } else { WIDGETS }];
+    World::start(&Plan { clusters: &["main", "other"], members: 1, caches, homes: [0, 1], kinds })
 }
 
 /// Whether the victim was struck while the records showed the step. Everything runs again afterwards.
@@ -130,6 +135,11 @@ async fn strike(world: &mut World, round: &Round, case: Case, call: &mut Call, r
             sleep(hold(random)).await;
             world.clusters[cluster].restart(0);
         }
+        Victim::DefaultCluster => {
+            world.replicas.iter().for_each(Replica::kill);
+            (0..REPLICAS).for_each(|replica| release(world, replica));
+            world.restart_with_next_default();
+        }
     }
 }
 
@@ -170,9 +180,10 @@ struct Call {
 impl Call {
     fn start(world: &World, replica: usize, cleanup: bool) -> Self {
         let mut client = AdminClient::new(world.replicas[replica].server().channel());
+        let resource = world.plan.kinds[replica].resource();
         let (report, step) = watch::channel(MoveStep::Unspecified);
         let task = tokio::spawn(async move {
-            let request = MoveRequest { resource: WIDGETS.resource(), cleanup, ..Default::default() };
+            let request = MoveRequest { resource, cleanup, ..Default::default() };
             let (mut responses, mut last) = (client.r#move(request).await?.into_inner(), MoveStep::Unspecified);
             while let Some(response) = responses.message().await? {
                 last = response.step();

@@ -37,7 +37,7 @@ impl Records {
         let (mut placement, mut fences, mut counts) = (Value::Null, Vec::new(), Vec::new());
         for (index, cluster) in world.clusters.iter().enumerate() {
             let mut client = Client::connect(cluster.etcd.urls(), None).await?;
-            if index == 0 {
+            if index == world.default {
                 placement = get(&mut client, PLACEMENT).await?.content;
             }
             fences.push(get(&mut client, FENCE).await?);

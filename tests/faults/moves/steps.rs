@@ -18,10 +18,10 @@ pub enum Step {
     Draining,
     /// The write that decides the move is on its way.
     Frozen,
-    /// Decided, and not yet in the directory.
+    /// Decided, and the target is not yet open.
     Left,
-    /// In the directory, and the target is not yet open.
-    Committed,
+    /// The target is open, and the placement record still names the source.
+    Opened,
     Cleaning,
 }
 
@@ -33,7 +33,7 @@ impl Step {
         Self::Draining,
         Self::Frozen,
         Self::Left,
-        Self::Committed,
+        Self::Opened,
         Self::Cleaning,
     ];
 
@@ -47,14 +47,14 @@ impl Step {
             Self::Verifying => (target, &[&[marker], &[END_OF_KEYS]]),
             Self::Draining => (source, &[&[r#""state":"frozen""#], &[END_OF_KEYS]]),
             Self::Frozen => (source, &[&[r#""state":"left""#]]),
-            Self::Left => (0, &[&[r#"{"format":1,"home":"#, &next_epoch]]),
-            Self::Committed => (target, &[&[r#""state":"open""#, &next_epoch]]),
+            Self::Left => (target, &[&[r#""state":"open""#, &next_epoch]]),
+            Self::Opened => (world.default, &[&[r#"{"format":1,"home":"#, &next_epoch]]),
             Self::Cleaning => (source, &[&[marker]]),
         };
         let trap = Trap::new(cues);
         for (replica, links) in world.clusters[cluster].links.iter().enumerate() {
             // Any replica would complete a move that is decided.
-            if replica == target || matches!(self, Self::Left | Self::Committed) {
+            if replica == target || matches!(self, Self::Left | Self::Opened) {
                 links.iter().for_each(|link| link.set_trap(Some(trap.clone())));
             }
         }
@@ -71,7 +71,7 @@ impl Step {
             Self::Verifying => states == ("open", "filling", false) && reported == MoveStep::Verifying,
             Self::Draining | Self::Frozen => states == ("frozen", "filling", false),
             Self::Left => states == ("left", "filling", false),
-            Self::Committed => states == ("left", "filling", true),
+            Self::Opened => states == ("left", "open", false),
             Self::Cleaning => states == ("left", "open", true) && now.has_leftovers() && now.counts[source] > 0,
         }
     }

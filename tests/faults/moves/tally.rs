@@ -19,18 +19,27 @@ pub enum Victim {
     OtherReplica,
     Source,
     Target,
+    /// Both replicas are killed, and come back with the other cluster as the default.
+    DefaultCluster,
 }
 
 impl Victim {
-    const ALL: [Self; 6] =
-        [Self::Mover, Self::FrozenMover, Self::OvertakenMover, Self::OtherReplica, Self::Source, Self::Target];
+    const ALL: [Self; 7] = [
+        Self::Mover,
+        Self::FrozenMover,
+        Self::OvertakenMover,
+        Self::OtherReplica,
+        Self::Source,
+        Self::Target,
+        Self::DefaultCluster,
+    ];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Case {
     pub step: Step,
     pub victim: Victim,
-    /// It matters, since cluster 0 holds the directory too.
+    /// It matters, since one of the clusters holds the directory too.
     pub source: usize,
 }
 
