@@ -86,7 +86,7 @@ impl Placements {
         let keyspaces = &self.0.stores.keyspaces;
         let check = async || {
             if keyspaces.lost(abandoned).await?.is_empty() {
-                return Ok(Vec::new());
+                return keyspaces.abandon(Vec::new(), abandoned).await;
             }
             // The definitions tell which of them are still needed, and may themselves be what is lost.
             let _ = self.0.whole_snapshot().await;

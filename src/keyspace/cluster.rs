@@ -89,6 +89,8 @@ pub struct Verified {
     /// The root that it was of, and how many connections there had been.
     when: Option<(String, u64)>,
     is_recorded: bool,
+    /// The root under which the record has been seen or written.
+    had_record: Option<String>,
     restored: Option<Restore>,
 }
 
@@ -181,6 +183,16 @@ impl OpenCluster {
         self.etcd().map_or(0, Etcd::connections)
     }
 
+    /// Whether the etcd has come back blank under this process.
+    pub(super) async fn has_lost_history(&self, root: &str) -> Result<bool, Error> {
+        let verified = self.verified.lock().await;
+        if verified.had_record.as_deref() != Some(root) {
+            return Ok(false);
+        }
+        drop(verified);
+        Ok(self.get::<History>(&format!("{root}history")).await?.content.is_none())
+    }
+
     /// How many there had been at the last look at the history.
     pub(super) async fn verified_connections(&self) -> u64 {
         self.verified.lock().await.when.as_ref().map_or(0, |(_, connections)| *connections)
@@ -203,10 +215,13 @@ impl OpenCluster {
             });
             let noticed = Restore { revision: sample.after.0, offset: offset_by_clock() };
             let restored = if is_restored { Some(noticed) } else { seen.content.as_ref().and_then(|it| it.restored) };
+            let mut had_record = seen.content.as_ref().map(|_| root.to_owned()).or(verified.had_record.clone());
             if is_restored || (keeps_keys && seen.content.is_none()) {
                 let history =
                     History { cluster_id: sample.cluster_id.to_string(), least_lead: sample.least_lead(), restored };
-                match self.put(&seen.guard, &history).await {
+                let written = self.put(&seen.guard, &history).await;
+                had_record = had_record.or(written.is_ok().then(|| root.to_owned()));
+                match written {
                     Ok(None) => continue,
                     Err(error) if !error.is_refused_write() => return Err(error),
                     _ if is_restored => tracing::warn!(
@@ -216,7 +231,7 @@ impl OpenCluster {
                     _ => {}
                 }
             }
-            *verified = Verified { when, is_recorded: keeps_keys || seen.content.is_some(), restored };
+            *verified = Verified { when, is_recorded: keeps_keys || seen.content.is_some(), had_record, restored };
         }
     }
 }

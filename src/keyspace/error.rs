@@ -137,7 +137,7 @@ impl fmt::Display for Blocked {
             ),
             Cause::Scope(is_namespaced) => write!(
                 f,
-                "{name} has changed its scope, which would hide the objects at {at}. Start with `scope: {}` again, and \
+                "{name} has changed its scope, which would hide the objects at {at}. Start with a CRD file that has `scope: {}`, and \
                  change it only after `stowage delete {name} --all`",
                 if *is_namespaced { "Namespaced" } else { "Cluster" }
             ),

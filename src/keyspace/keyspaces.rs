@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::error::{Blocked, Cause, Error};
 use super::handle::{Keyspace, WriteCheck, find_settled};
 use super::location::ActiveLocation;
-use super::moves::{self, MoveRequest, Reports, Transcoders};
+use super::moves::{self, MoveRequest, MoverLease, Reports, Transcoders};
 use super::placement::{self, Found, Resolver, Settlement, Shared, Unplaced, find, import, place};
 use super::pool::{Access, Pool};
 use super::reconcile::{PendingMoves, doubtful, is_plain};
@@ -179,7 +179,10 @@ impl Keyspaces {
     }
 
     pub async fn settle(&self, spec: &KeyspaceSpec, how: Settlement) -> Result<(Location, u64), Error> {
-        placement::settle(&self.shared.resolver(), spec, how).await
+        let resolver = self.shared.resolver();
+        self.pool().check_writable()?;
+        let _alone = MoverLease::take(&resolver, spec, spec.first_claimed()).await?;
+        placement::settle(&resolver, spec, how).await
     }
 
     /// Takes over the records of a former default cluster, if one answers.

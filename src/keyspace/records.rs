@@ -84,17 +84,27 @@ pub struct Assignment {
     #[serde(rename = "since")]
     pub first_revision: i64,
     pub location: Location,
+    /// An operator chose this place, so the old copies may have what it lacks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub settled: bool,
 }
 
 impl Assignment {
     pub fn first(location: Location, offset: i64, first_revision: i64) -> Self {
-        Self { keyspace_id: format!("{:032x}", rand::random::<u128>()), epoch: 1, offset, first_revision, location }
+        Self {
+            keyspace_id: format!("{:032x}", rand::random::<u128>()),
+            epoch: 1,
+            offset,
+            first_revision,
+            location,
+            settled: false,
+        }
     }
 
     /// `last` is this epoch's last revision.
     pub fn next(&self, last: Revision, location: Location, first: Revision) -> Self {
         let (keyspace_id, epoch) = (self.keyspace_id.clone(), self.epoch.saturating_add(1));
-        Self { keyspace_id, epoch, offset: self.offset_beyond(last), first_revision: first.0, location }
+        Self { keyspace_id, epoch, offset: self.offset_beyond(last), first_revision: first.0, location, settled: false }
     }
 
     pub fn offset_beyond(&self, last: Revision) -> i64 {

@@ -87,14 +87,20 @@ pub async fn check_untouched(
     seen: &Observed<Fence>,
     consent: Consent,
 ) -> Result<(), Error> {
-    // Release 0.1.0 went on serving a target that had been restored, and marked it so.
-    if active.epoch > 1 && active.first_revision == 0 && !consent.discard_changes && at.has_keys().await? {
+    // Release 0.1.0 went on serving a target that had been restored, and gave it no first revision.
+    let was_chosen = active.settled || (active.epoch > 1 && active.first_revision == 0);
+    let is_in_doubt = match &seen.content {
+        Some(Fence::Open { .. } | Fence::Frozen { .. }) => true,
+        Some(Fence::MovedTo { .. }) => was_chosen,
+        Some(Fence::Copying { .. }) | None => false,
+    };
+    if is_in_doubt && !consent.discard_changes && at.has_keys().await? {
         return Err(Error::Conflict(format!(
-            "{} was restored from before {} moved there, so the old copy at {} may have objects that it lacks. Save what you \
-             need of them, and run this again with --discard-changes",
-            active.location,
+            "since a restore or a settlement, the old copy at {} may have objects of {} that {} lacks. To serve that copy \
+             after a settlement, run `stowage placement revert {1}`; to give it up, run this again with --discard-changes",
+            at.location,
             spec.name(),
-            at.location
+            active.location
         )));
     }
     let (Some(Fence::MovedTo { keys, .. }), Expect::Modified(left), false) =

@@ -14,5 +14,6 @@ mod switch;
 pub use checks::Consent;
 pub use copy::{Carried, Transcoder};
 pub use empty::{follow, vacate};
+pub use lease::MoverLease;
 pub use mover::{MoveRequest, MoveStep, Report, Reports, Transcoders};
 pub use run::start;

@@ -77,7 +77,7 @@ mod tests {
     fn at(id: &str, epoch: u64) -> Assignment {
         let directory = Directory { prefix: "/r".into(), resource_prefix: "w".into(), stored_as: "w".into() };
         let location = Location { cluster: "a".into(), endpoints: Vec::new(), is_default_cluster: true, directory };
-        Assignment { keyspace_id: id.into(), epoch, offset: 0, first_revision: FIRST, location }
+        Assignment { keyspace_id: id.into(), epoch, offset: 0, first_revision: FIRST, location, settled: false }
     }
 
     fn copying(id: &str, epoch: u64, exact: bool) -> Fence {

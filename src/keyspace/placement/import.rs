@@ -12,7 +12,7 @@ use super::resolver::Resolver;
 use crate::backend::{self, Cluster, Expect, KeyRange, Mutation, Write};
 use crate::keyspace::cluster::{Observed, OpenCluster, Record};
 use crate::keyspace::error::Error;
-use crate::keyspace::records::{FORMAT, Location, Placement};
+use crate::keyspace::records::{FORMAT, Fence, Location, Placement};
 
 async fn state_of(resolver: &Resolver, cluster: &OpenCluster) -> Result<Observed<TableState>, Error> {
     cluster.get(&format!("{}{TABLE_STATE}", resolver.table.root)).await
@@ -24,13 +24,15 @@ pub async fn import(resolver: &Resolver) -> Result<bool, Error> {
     let is_other = |cluster: &Cluster| !cluster.has_any_of(&own.settings.endpoints());
     let answers = || inventories.iter().filter_map(|(cluster, it)| Some((cluster, it.as_ref().ok()?)));
     // A fence that was written under another default cluster, or is in another, must have had a record.
-    let has_past = answers().any(|(cluster, inventory)| {
-        let mut serving = inventory.fences.values().filter(|fence| fence.is_serving());
-        serving.any(|fence| is_other(cluster) || !fence.assignment().location.is_default_cluster)
+    let mut has_past = answers().any(|(cluster, inventory)| {
+        let is_foreign = |fence: &Fence| fence.is_serving() && !fence.assignment().location.is_default_cluster;
+        inventory.fences.values().any(|fence| is_other(cluster) || is_foreign(fence))
     });
+    // Nothing but a loss takes this record away.
+    has_past |= own.has_lost_history(&resolver.table.root).await?;
     let mut state = state_of(resolver, &own).await?;
     let mut is_blank = state.content.is_none()
-        && answers().any(|(it, inventory)| has_past || (is_other(it) && inventory.table_is_live.is_some()));
+        && (has_past || answers().any(|(it, inventory)| is_other(it) && inventory.table_is_live.is_some()));
     for folder in ["placements/", REGISTRATIONS, "clusters/"] {
         let range = KeyRange::under(format!("{}{folder}", resolver.table.root).as_bytes());
         is_blank = is_blank && own.count(range).await?.count == 0;

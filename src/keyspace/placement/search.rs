@@ -60,6 +60,12 @@ fn mark_key(resolver: &Resolver, cluster: &Cluster) -> String {
     format!("{}clusters/{}", resolver.table.root, cluster.name)
 }
 
+/// A mark that has come back with a snapshot knows nothing of what was placed in its cluster since.
+async fn is_outdated(resolver: &Resolver, mark: &Observed<Mark>, is_for_write: bool) -> Result<bool, Error> {
+    let restored = resolver.default_cluster()?.last_restore(&resolver.table.root, is_for_write).await?;
+    Ok(restored.is_some_and(|it| mark.guard.expect.modified() <= it.revision))
+}
+
 /// Scans the clusters that answer, and records what they have.
 pub async fn mark_clusters(resolver: &Resolver) -> Result<(), Error> {
     let default = resolver.default_cluster()?;
@@ -70,7 +76,7 @@ pub async fn mark_clusters(resolver: &Resolver) -> Result<(), Error> {
         };
         let mark = Mark { endpoints: cluster.endpoints(), directories: unfenced.clone() };
         let seen = default.get::<Mark>(&mark_key(resolver, cluster)).await?;
-        if seen.content.as_ref() != Some(&mark) {
+        if is_outdated(resolver, &seen, true).await? || seen.content.as_ref() != Some(&mark) {
             default.put(&seen.guard, &mark).await?;
         }
     }
@@ -82,7 +88,8 @@ async fn rule_out(resolver: &Resolver, spec: &KeyspaceSpec, cluster: &Arc<Cluste
     let inventory = resolver.shared.inventories.of(&resolver.shared.pool, &resolver.table, cluster).await.ok();
     let mut unfenced = inventory.and_then(|it| it.known_unfenced().cloned());
     if unfenced.is_none() {
-        let mark = resolver.default_cluster()?.get::<Mark>(&mark_key(resolver, cluster)).await?.content;
+        let seen = resolver.default_cluster()?.get::<Mark>(&mark_key(resolver, cluster)).await?;
+        let mark = if is_outdated(resolver, &seen, false).await? { None } else { seen.content };
         unfenced = mark.filter(|it| cluster.has_any_of(&it.endpoints)).map(|it| it.directories);
     }
     if unfenced.is_some_and(|paths| !paths.iter().any(|path| spec.directories().any(|it| it.overlaps(path)))) {

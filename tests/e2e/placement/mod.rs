@@ -7,6 +7,7 @@ mod records;
 mod removal;
 mod replicas;
 pub mod scene;
+mod settlements;
 
 use api::EventType::Added;
 

@@ -22,7 +22,7 @@ async fn the_first_write_claims_a_place_and_reads_write_nothing() {
     let (record, fence) = (a.json(RECORD).await, b.json(FENCE).await);
     assert_eq!(json!([record["format"], record["home"]["location"]["cluster"]]), json!([1, "b"]));
     assert_eq!(fence, json!({"format": 1, "state": "open", "home": record["home"]}));
-    assert_eq!(a.names("/").await, ["b", "widgets.example.com"]);
+    assert_eq!(a.names("/").await, ["b", "history", "widgets.example.com"]);
     assert_eq!(b.names("/").await, ["widgets", "history", "w"]);
 }
 
