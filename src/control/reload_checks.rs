@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use tokio::time::timeout;
 
 use super::active_config::ActiveConfig;
@@ -149,7 +149,7 @@ pub async fn vacate_clusters(stores: &Stores, now: &Rules, next: &ActiveConfig) 
     let Some(removed) = now.clusters.iter().find(|it| !is_kept(&it.endpoints())) else { return Ok(()) };
     let unknown =
         |why: &dyn std::fmt::Display| format!("cluster {} would be removed, and may have objects: {why}", removed.name);
-    match timeout(CHECK_TIMEOUT * 6, stores.keyspaces.vacate(|extra| next.layout.table(extra))).await {
+    match timeout(CHECK_TIMEOUT * 6, stores.keyspaces.vacate(|extra| next.layout.table(extra)).boxed()).await {
         Ok(Ok(())) => Ok(()),
         Ok(Err(keyspace::Error::Conflict(why))) => Err(why),
         Ok(Err(error)) => Err(unknown(&error)),

@@ -349,11 +349,14 @@ async fn a_file_stands_in_for_an_unusable_crd_only_with_all_of_its_fields() {
 #[tokio::test]
 #[ignore = "needs etcd"]
 async fn a_file_that_prunes_is_not_served_before_the_stored_crds_have_loaded() {
-    let (mut of_crds, main) = (Etcd::stopped(), Etcd::start());
+    let (mut of_crds, main) = (Etcd::start(), Etcd::start());
     let clusters = [etcd_cluster("main", &main), etcd_cluster("crds", &of_crds)];
     let rules = format!("default: {{cluster: main}}\noverrides: [{{resource: {}, cluster: crds}}]", CRDS.resource());
-    let setup = Setup::default().config(&storage_configuration(&clusters, &rules));
-    let server = setup.config(&widgets_with(&["a"]).to_string()).config(&GADGETS.crd().to_string()).start();
+    let setup = || Setup::default().config(&storage_configuration(&clusters, &rules));
+    // Every cluster has to answer once, since it may have anything.
+    setup().test_kinds().start().objects(ZONES).add("z", json!({})).await;
+    of_crds.kill(0);
+    let server = setup().config(&widgets_with(&["a"]).to_string()).config(&GADGETS.crd().to_string()).start();
     let (widgets, widget) = (server.objects(WIDGETS), WIDGETS.object("w", json!({})));
     widgets.create(&widget).await.refused("ServiceUnavailable").mentions("have not loaded");
     server.objects(GADGETS).add("g", json!({})).await;
