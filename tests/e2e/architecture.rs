@@ -1,4 +1,4 @@
-//! The table of modules in `docs/architecture.md`, and its rules for imports, held against the source.
+//! The table of modules in `docs/internals/architecture.md`, and its rules for imports, held against the source.
 
 mod source;
 
@@ -11,7 +11,7 @@ use source::Source;
 
 /// Each module, and those that its row names.
 fn table() -> BTreeMap<String, Vec<String>> {
-    let page = fs::read_to_string(project("docs/architecture.md")).unwrap();
+    let page = fs::read_to_string(project("docs/internals/architecture.md")).unwrap();
     let rows = page.lines().skip_while(|line| !line.starts_with("| `src/`")).skip(2);
     let row = |line: &str| {
         let cells: Vec<_> = line.split('|').map(str::trim).collect();

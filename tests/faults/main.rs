@@ -1,5 +1,5 @@
 //! Clients work on two replicas and etcd while things break or move, and what they saw is checked.
-//! See docs/faults.md.
+//! See docs/internals/testing.md.
 
 #[path = "../support/mod.rs"]
 pub mod support;

@@ -1,4 +1,4 @@
-//! The bytes of a backup: a header, each key with its value, and the SHA-256 of all that. See docs/backup.md.
+//! The bytes of a backup: a header, each key with its value, and the SHA-256 of all that. See docs/reference/stored-formats.md.
 
 use std::io::{self, BufReader, ErrorKind, Read};
 

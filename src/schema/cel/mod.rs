@@ -1,4 +1,4 @@
-//! The rules of `x-kubernetes-validations`. A rule that cannot be enforced is refused at load. See docs/cel.md.
+//! The rules of `x-kubernetes-validations`. A rule that cannot be enforced is refused at load. See docs/reference/cel.md.
 
 mod bind;
 mod budget;
