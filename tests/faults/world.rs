@@ -152,6 +152,13 @@ impl Cluster {
         .await
     }
 
+    /// Of a cluster with one member.
+    pub fn restore(&mut self, snapshot: &EtcdSnapshot) {
+        self.kill(0);
+        snapshot.restore(&mut self.etcd);
+        self.links.iter().for_each(|links| links[0].set(Condition::Sound));
+    }
+
     /// Drops all history, behind the replicas' backs.
     pub async fn compact(&self) {
         self.insist("etcd is compacted", async |members| compact(&mut members[0]).await.map(Some)).await;

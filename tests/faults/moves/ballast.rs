@@ -10,6 +10,7 @@ const OBJECTS: usize = 120;
 /// After those of the rounds.
 const NAMESPACE: &str = "still";
 
+#[derive(Clone)]
 pub struct Ballast {
     /// By name, without their versions.
     objects: BTreeMap<String, Value>,
@@ -33,6 +34,11 @@ impl Ballast {
         })
         .await;
         self.add(&objects).await
+    }
+
+    /// Expects what it had then. No name is used twice.
+    pub fn roll_back(&mut self, earlier: Self) {
+        self.objects = earlier.objects;
     }
 
     async fn add(&mut self, objects: &Objects) -> String {
@@ -60,7 +66,7 @@ impl Ballast {
     }
 }
 
-fn connect(world: &World, replica: usize) -> Objects {
+pub fn connect(world: &World, replica: usize) -> Objects {
     world.replicas[replica].server().objects(WIDGETS).namespace(NAMESPACE)
 }
 

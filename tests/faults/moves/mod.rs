@@ -4,6 +4,7 @@
 
 mod ballast;
 mod records;
+mod restores;
 mod steps;
 mod tally;
 
