@@ -116,7 +116,8 @@ impl fmt::Display for Blocked {
             Cause::NoCluster => write!(
                 f,
                 "{name} is stored at {at}, and the configuration lacks that cluster: declare it under `clusters` until \
-                 the resource has been moved. Only if it is lost for good, give the objects up with `serve --abandon {}`",
+                 the resource has been moved, and at that address if it was restored. Only if it is lost for good, \
+                 give the objects up with `serve --abandon {}`",
                 at.cluster
             ),
             Cause::SecondStore(other, Some(_)) => write!(

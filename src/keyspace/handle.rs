@@ -188,7 +188,7 @@ impl Keyspace {
         let first = Revision(first_revision.max(offset.signum()));
         let is_same = |it: &&Arc<Epoch>| {
             (it.offset, it.first, it.at.range()) == (offset, first, at.range())
-                && it.at.cluster.settings.kind == at.cluster.settings.kind
+                && it.at.cluster.settings.has_backend_of(&at.cluster.settings)
         };
         let epoch = before.map(|it| &it.epoch).filter(is_same).cloned().unwrap_or_else(|| {
             let (moved, confirmed, is_recorded) = Default::default();

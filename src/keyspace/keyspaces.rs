@@ -163,6 +163,7 @@ impl Keyspaces {
     /// Of every resource that has a record or keys or is blocked, or of one.
     pub async fn statuses(&self, only: Option<Arc<KeyspaceSpec>>) -> Result<Vec<PlacementStatus>, Error> {
         let resolver = self.shared.resolver();
+        resolver.shared.inventories.forget();
         let mut specs = BTreeMap::from_iter(only.map(|spec| (spec.name().to_owned(), spec)));
         if specs.is_empty() {
             import(&resolver).await?;

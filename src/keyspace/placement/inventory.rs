@@ -1,6 +1,6 @@
 //! What each cluster has of ours, as read at the start and after a reload. It shows what the records do not know of.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout_at};
 
 use crate::backend::{Cluster, KeyRange, Read};
-use crate::keyspace::cluster::OpenCluster;
+use crate::keyspace::cluster::{OpenCluster, Restore};
 use crate::keyspace::error::Error;
 use crate::keyspace::pool::Pool;
 use crate::keyspace::records::{FORMAT, Fence};
@@ -126,7 +126,11 @@ type Reading = Shared<BoxFuture<'static, Result<Arc<Inventory>, Error>>>;
 
 /// Each with the time until which callers wait for it.
 #[derive(Default)]
-pub struct Inventories(Mutex<HashMap<Arc<Cluster>, (Instant, Reading)>>);
+pub struct Inventories {
+    readings: Mutex<HashMap<Arc<Cluster>, (Instant, Reading)>>,
+    /// The offsets of the restores that they are known to be newer than.
+    restores: Mutex<HashSet<i64>>,
+}
 
 impl Inventories {
     /// A reading that has failed is begun again. It runs to its end even if no one waits.
@@ -137,7 +141,7 @@ impl Inventories {
         cluster: &Arc<Cluster>,
     ) -> Result<Arc<Inventory>, Error> {
         let (deadline, reading) = {
-            let mut all = self.0.lock();
+            let mut all = self.readings.lock();
             if all.get(cluster).is_none_or(|(_, reading)| matches!(reading.peek(), Some(Err(_)))) {
                 let reading = Inventory::read(pool.open(cluster)?, table.clone()).boxed().shared();
                 tokio::spawn(reading.clone());
@@ -157,7 +161,10 @@ impl Inventories {
     /// Reads the fences again, without making any caller wait. What a scan has found stays.
     pub async fn refresh(&self, pool: &Pool, table: &Arc<PrefixTable>) {
         let known = Vec::from_iter(
-            self.0.lock().iter().filter_map(|(it, (_, reading))| Some((it.clone(), reading.peek()?.clone().ok()?))),
+            self.readings
+                .lock()
+                .iter()
+                .filter_map(|(it, (_, reading))| Some((it.clone(), reading.peek()?.clone().ok()?))),
         );
         for (cluster, before) in known {
             let Ok(open) = pool.open(&cluster) else { continue };
@@ -169,7 +176,7 @@ impl Inventories {
             let reading = futures::future::ready(Ok(next)).boxed().shared();
             let _ = reading.clone().await;
             if let Some((_, current)) = self
-                .0
+                .readings
                 .lock()
                 .get_mut(&cluster)
                 .filter(|(_, it)| matches!(it.peek(), Some(Ok(it)) if Arc::ptr_eq(it, &before)))
@@ -179,7 +186,15 @@ impl Inventories {
         }
     }
 
+    /// What was read before a restore cannot show where its keyspaces have moved since.
+    pub fn note_restore(&self, restore: Restore) {
+        let mut restores = self.restores.lock();
+        if restores.insert(restore.offset) {
+            self.forget();
+        }
+    }
+
     pub fn forget(&self) {
-        self.0.lock().clear();
+        self.readings.lock().clear();
     }
 }

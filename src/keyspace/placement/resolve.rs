@@ -91,6 +91,7 @@ async fn attempt(resolver: &Resolver, spec: &KeyspaceSpec, is_for_write: bool) -
     };
     check_scope(spec, &found).await?;
     let restored = found.at().cluster.last_restore(&resolver.table.root, matches!(found, Found::Placed(_))).await?;
+    restored.into_iter().for_each(|it| resolver.shared.inventories.note_restore(it));
     let active = match &mut found {
         Found::Placed(active) => active,
         Found::Unplaced(Unplaced { assignment, .. }) => {

@@ -18,7 +18,7 @@ async fn the_old_configuration_does_not_hide_what_the_target_has_had_since() {
         for rules in ["", IN_B] {
             let replica = scene.serve(rules);
             assert_eq!(names(&replica.items().await), expected, "after {command}, with {rules:?}");
-            let plan = replica.run("move widgets.example.com --cleanup --dry-run").success();
+            let plan = replica.run("move widgets.example.com --cleanup --discard-changes --dry-run").success();
             assert!(plan.contains(&format!("{KEYS} in cluster {loser}")), "after {command}: {plan}");
         }
     }

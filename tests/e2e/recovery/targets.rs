@@ -37,7 +37,7 @@ async fn accept_serves_the_target_as_it_is_and_keeps_the_old_copy() {
 
         let replica = scene.serve(rules.1);
         assert_eq!((replica.items().await, replica.place().await), (vec![], settled_in(target)));
-        let plan = replica.run("move widgets.example.com --cleanup --dry-run").success();
+        let plan = replica.run("move widgets.example.com --cleanup --discard-changes --dry-run").success();
         assert!(plan.contains("would delete 1 object"), "to {target}: {plan}");
     }
 }
@@ -50,7 +50,7 @@ async fn revert_is_refused_once_the_old_copy_has_been_deleted() {
     let file = fs::read(scene.file_of("b")).unwrap();
     let replica = scene.serve(IN_B);
     replica.move_widgets().await;
-    replica.run("move widgets.example.com --cleanup").success();
+    replica.run("move widgets.example.com --cleanup --discard-changes").success();
     drop(replica);
     fs::write(scene.file_of("b"), file).unwrap();
 
