@@ -48,9 +48,10 @@ fn loss(own: Kept, other: Kept, path: &Path) -> Option<String> {
     // A value of another type than the declared one is invalid, so nothing in it counts.
     let typed = other.schema().or(own.schema())?;
     let may_be = |kind| !typed.int_or_string && typed.kind.is_none_or(|declared| declared == kind);
-    let declared = [other, own].into_iter().filter_map(Kept::schema).flat_map(|schema| schema.properties.keys());
+    let [of_other, of_own] =
+        [other, own].map(|kept| kept.schema().into_iter().flat_map(|it| it.properties.keys().map(String::as_str)));
     let implicit = RESOURCE_MEMBERS.into_iter().filter(|_| typed.is_resource);
-    let mut names = declared.map(String::as_str).chain(implicit).chain(["*"]).filter(|_| may_be(Type::Object));
+    let mut names = of_other.chain(implicit).chain(["*"]).chain(of_own).filter(|_| may_be(Type::Object));
     names
         .find_map(|name| loss(own.member(name), other.member(name), &Path::Member(path, name)))
         .or_else(|| may_be(Type::Array).then(|| loss(own.items(), other.items(), &Path::Index(path, 0))).flatten())
