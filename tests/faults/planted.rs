@@ -1,5 +1,7 @@
 //! Shows that each check can fail.
 
+use std::time::Duration;
+
 use rand::prelude::*;
 
 use crate::checks::{self, breaches};
@@ -74,7 +76,9 @@ fn acknowledge_a_write_that_never_happened(history: &mut History) {
     let last = history.writes.iter().max_by_key(|write| write.span.returned).expect("a write").clone();
     let read = history.final_reads.last().expect("a final read");
     let (key, verb) = read.items.first().map_or((0, Verb::Create), |(key, _)| (*key, Verb::MergePatch));
-    let span = Span { called: last.span.returned, ..last.span };
+    // Spans that touch are concurrent, and the last write could then have covered this one up.
+    let after = last.span.returned + Duration::from_nanos(1);
+    let span = Span { called: after, returned: after, ..last.span };
     let outcome = Outcome::Applied { version: read.version + 1, replaced: None };
     history.writes.push(Write { span, key, verb, id: 0, condition: None, outcome });
 }
