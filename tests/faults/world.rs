@@ -45,6 +45,8 @@ pub struct World {
     /// The index of the default cluster.
     pub default: usize,
     pub plan: Plan,
+    /// After a restore, a move overwrites the old copy only with consent.
+    pub was_restored: bool,
 }
 
 impl World {
@@ -54,7 +56,7 @@ impl World {
             let server = plan.serve(&clusters, 0, index);
             Replica { link: Link::to(server.address()), server: Some(server) }
         };
-        Self { replicas: (0..REPLICAS).map(replica).collect(), clusters, default: 0, plan: *plan }
+        Self { replicas: (0..REPLICAS).map(replica).collect(), clusters, default: 0, plan: *plan, was_restored: false }
     }
 
     /// Makes the next cluster the default. Every replica must have been killed.

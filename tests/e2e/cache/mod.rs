@@ -248,6 +248,12 @@ async fn a_cluster_that_lost_its_data_and_has_moved_on_is_not_hidden_by_the_cach
         client.put("elsewhere", "", None).await.unwrap();
     }
     server.signal("CONT");
+    eventually("the loss is named", async || {
+        let refusal = widgets.list().await.expect_err("neither the cached object nor an empty list is an answer");
+        refusal.message().contains("placement accept --all").then_some(())
+    })
+    .await;
+    Setup::default().run(&["placement", "accept", "--all", "--server", server.address()]).success();
     for _ in 0..10 {
         assert_eq!(eventually("it lists", async || widgets.list().await.ok()).await.items, [] as [Value; 0]);
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;

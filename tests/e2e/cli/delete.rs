@@ -59,7 +59,7 @@ fn a_value_whose_key_is_lost_is_named_and_goes_only_on_request() {
     std::fs::write(&file, encryption.to_string()).unwrap();
     let server = Setup::default().config(NOTES).arg("-c").arg(file.path()).start();
     apply(&server, &note("lost", "", "x"));
-    std::fs::write(&file, encryption.to_string().replace("aaaa", "bbbb")).unwrap();
+    std::fs::write(&file, encryption.to_string().replace("aaaa", "bbbb").replace("\"k\"", "\"later\"")).unwrap();
     let server = server.crash_and_restart();
     apply(&server, &note("sound", "", "x"));
 

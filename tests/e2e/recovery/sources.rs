@@ -48,6 +48,9 @@ async fn the_record_outranks_a_restored_source_that_is_not_the_default_cluster()
     let had = restore_after_move(&scene, (IN_B, ""), "b").await;
     let replica = scene.serve(IN_B);
     assert_eq!((replica.items().await, replica.place().await), (had, pending_in("a")));
-    replica.move_widgets().await;
+    let refusal = replica.try_move(moving()).await.unwrap_err();
+    assert!(refusal.message().contains("--discard-changes"), "{refusal}");
+    replica.try_move(api::MoveRequest { discard_changes: true, ..moving() }).await.unwrap();
+    assert_eq!(replica.place().await, settled_in("b"));
     assert_eq!(names(&replica.items().await), ["old", "young"]);
 }

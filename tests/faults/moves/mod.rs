@@ -181,10 +181,10 @@ struct Call {
 impl Call {
     fn start(world: &World, replica: usize, cleanup: bool) -> Self {
         let mut client = AdminClient::new(world.replicas[replica].server().channel());
-        let resource = world.plan.kinds[replica].resource();
+        let (resource, discard_changes) = (world.plan.kinds[replica].resource(), world.was_restored);
         let (report, step) = watch::channel(MoveStep::Unspecified);
         let task = tokio::spawn(async move {
-            let request = MoveRequest { resource, cleanup, ..Default::default() };
+            let request = MoveRequest { resource, cleanup, discard_changes, ..Default::default() };
             let (mut responses, mut last) = (client.r#move(request).await?.into_inner(), MoveStep::Unspecified);
             while let Some(response) = responses.message().await? {
                 last = response.step();

@@ -39,6 +39,7 @@ async fn a_restore_from_amid_a_move_hides_no_object() {
             world.replicas.iter().for_each(Replica::kill);
         }
         world.clusters[cluster].restore(&snapshot);
+        world.was_restored = true;
         if is_cold {
             world.replicas.iter_mut().for_each(Replica::restart);
         }
