@@ -51,7 +51,12 @@ pub async fn trace(
                 (expected, opened) = (fence.pointer(), next.filter(|it| *it || origin == Origin::Record))
             }
             (Step::Open, _) => {
+                let restored = at.cluster.last_restore(&resolver.table.root, true).await?;
                 let unwritten = ActiveLocation { assignment: here(&expected), at, guard, state: FenceState::Unwritten };
+                // The epoch was served after the snapshot was taken, so it must open with another offset.
+                if restored.is_some_and(|it| expected.epoch > 1 && expected.first_revision <= it.revision) {
+                    return Ok(Some(unwritten));
+                }
                 match unwritten.reopen().await {
                     Ok(None) => {}
                     Err(error) if error.is_refused_write() => return Ok(Some(unwritten)),
