@@ -59,8 +59,11 @@ fn a_value_whose_key_is_lost_is_named_and_goes_only_on_request() {
     std::fs::write(&file, encryption.to_string()).unwrap();
     let server = Setup::default().config(NOTES).arg("-c").arg(file.path()).start();
     apply(&server, &note("lost", "", "x"));
-    std::fs::write(&file, encryption.to_string().replace("aaaa", "bbbb").replace("\"k\"", "\"later\"")).unwrap();
+    std::fs::write(&file, encryption.to_string().replace("aaaa", "bbbb")).unwrap();
     let server = server.crash_and_restart();
+    assert_fails(run(&server, "delete notes lost --unreadable"), 1, "--forget-key");
+    let finished = run(&server, "rewrite notes.example.com --forget-key aesgcm:k");
+    assert!((finished.stdout + &finished.stderr).contains("lost"));
     apply(&server, &note("sound", "", "x"));
 
     let finished = run(&server, "get notes -o name");
