@@ -16,7 +16,7 @@ use super::rerouting::{CHECK_TIMEOUT, can_stay, keeps_records, keeps_store, sile
 use super::stored_crds::{CRDS, ORIGIN};
 use crate::backend::Revision;
 use crate::config::Snapshot;
-use crate::keyspace::{self, Access, Binding, KeyspaceSpec, Keyspaces, Records, WriteCheck};
+use crate::keyspace::{self, Access, Binding, Caller, KeyspaceSpec, Keyspaces, Records, WriteCheck};
 use crate::object::{Freshness, GroupResource, Limits, Status};
 use crate::registry::{Registry, WriteHook};
 use crate::routing::{Cluster, Route, Rules};
@@ -137,7 +137,8 @@ impl Stores {
             let quota = this.quota(&route.cluster.value);
             Ok((route, quota))
         };
-        let (keyspace, quota) = (self.keyspaces.open(spec, write_check), self.quota(&route.cluster.value));
+        let (keyspace, quota) =
+            (self.keyspaces.open(spec, Caller::OwnApi(write_check)), self.quota(&route.cluster.value));
         Ok(Opened {
             store: Store::open(route.clone(), keyspace, Box::new(route_of), write_gate, budget, quota)?.into(),
             route,

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::cluster::Record;
 use super::error::Error;
-use super::handle::{Epoch, Intent, Keyspace, Proof, nothing};
+use super::handle::{Caller, Epoch, Intent, Keyspace, Proof, nothing};
 use super::pool::Access;
 use super::records::{FORMAT, Fence, Location};
 use crate::backend::{self, Cluster, Entry, Expect, Mutation, Page, Read, Revision, Swap, Write};
@@ -26,7 +26,16 @@ pub struct Binding {
 
 impl Binding {
     pub async fn of(keyspace: &Arc<Keyspace>) -> Result<Self, Error> {
-        Ok(Self { epoch: keyspace.look_again(None, Intent::Read).await?.epoch.clone(), keyspace: keyspace.clone() })
+        let mut proof = keyspace.look_again(None, Intent::Read).await?;
+        // kube-apiserver's cache keeps the first revision that it sees, so only a move may change the cluster after that.
+        if matches!(keyspace.caller, Caller::EtcdApi) && !proof.is_placed() && keyspace.shared.resolver().is_writable()
+        {
+            match keyspace.look_again(Some(&proof), Intent::Write).await {
+                Err(error) if error.is_refused_write() || matches!(error, Error::NoRoom(_)) => {}
+                placed => proof = placed?,
+            }
+        }
+        Ok(Self { epoch: proof.epoch.clone(), keyspace: keyspace.clone() })
     }
 
     pub fn location(&self) -> &Location {

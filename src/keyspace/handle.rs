@@ -63,6 +63,10 @@ pub(super) struct Proof {
 }
 
 impl Proof {
+    pub(super) fn is_placed(&self) -> bool {
+        self.assignment.is_some()
+    }
+
     pub(super) async fn read(&self, read: Read) -> Result<Page, backend::Error> {
         let cluster = &self.epoch.at.cluster;
         let page = cluster.backend.read(Read { guard: Some(self.guard.clone()), ..read }).await;
@@ -91,10 +95,17 @@ pub(super) fn nothing(key: &[u8]) -> Read {
     Read { limit: Some(0), ..Read::of(KeyRange::single(key)) }
 }
 
+/// Whose calls an open keyspace serves.
+pub enum Caller {
+    OwnApi(Option<WriteCheck>),
+    /// A kube-apiserver, or whoever else comes through etcd's API.
+    EtcdApi,
+}
+
 pub struct Keyspace {
     pub(super) shared: Arc<Shared>,
     pub(super) spec: Arc<KeyspaceSpec>,
-    write_check: Option<WriteCheck>,
+    pub(super) caller: Caller,
     pub(super) proof: ArcSwapOption<Proof>,
     /// Held during a look. It has the last failure, so that those who waited for that look need not repeat it.
     looking: tokio::sync::Mutex<Option<(Instant, Intent, Error)>>,
@@ -102,9 +113,13 @@ pub struct Keyspace {
 }
 
 impl Keyspace {
-    pub(super) fn new(shared: Arc<Shared>, spec: Arc<KeyspaceSpec>, write_check: Option<WriteCheck>) -> Arc<Self> {
+    pub(super) fn new(shared: Arc<Shared>, spec: Arc<KeyspaceSpec>, caller: Caller) -> Arc<Self> {
         let (proof, looking, frozen_since) = Default::default();
-        Arc::new(Self { shared, spec, write_check, proof, looking, frozen_since })
+        Arc::new(Self { shared, spec, caller, proof, looking, frozen_since })
+    }
+
+    fn write_check(&self) -> Option<&WriteCheck> {
+        if let Caller::OwnApi(check) = &self.caller { check.as_ref() } else { None }
     }
 
     /// Notices a move without waiting for a call, so that watches end. A failure is left for the next call to report.
@@ -178,7 +193,7 @@ impl Keyspace {
             admits = Intent::Read;
         }
         // After the fence was read: the deletion of a CRD rewrites it.
-        if let Some(check) = self.write_check.as_ref().filter(|_| admits == Intent::Write) {
+        if let Some(check) = self.write_check().filter(|_| admits == Intent::Write) {
             check().await?;
         }
         let (at, Assignment { offset, first_revision, .. }) = (found.at().clone(), found.assignment().clone());
@@ -243,12 +258,12 @@ impl Keyspace {
         if intent < Intent::Write {
             return find_settled(resolver, spec).await;
         }
-        if let Some(check) = &self.write_check {
+        if let Some(check) = self.write_check() {
             check().await?;
         }
         match find_settled(resolver, spec).await? {
             Found::Placed(active) if active.state == FenceState::Frozen => return Ok(Found::Placed(active)),
-            Found::Unplaced(unplaced) if !unplaced.has_keys => {
+            Found::Unplaced(unplaced) if !unplaced.has_keys && matches!(self.caller, Caller::OwnApi(_)) => {
                 check_first_write(resolver, spec, &unplaced.at.location).await?
             }
             _ => {}

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::error::{Blocked, Cause, Error};
-use super::handle::{Keyspace, WriteCheck, find_settled};
+use super::handle::{Caller, Keyspace, find_settled};
 use super::location::ActiveLocation;
 use super::moves::{self, MoveRequest, MoverLease, Reports, Transcoders};
 use super::placement::{self, Found, Resolver, Settlement, Shared, Unplaced, find, import, place};
@@ -49,8 +49,8 @@ impl Keyspaces {
     }
 
     /// Does no I/O.
-    pub fn open(&self, spec: Arc<KeyspaceSpec>, write_check: Option<WriteCheck>) -> Arc<Keyspace> {
-        let (keyspace, mut open) = (Keyspace::new(self.shared.clone(), spec, write_check), self.open.lock());
+    pub fn open(&self, spec: Arc<KeyspaceSpec>, caller: Caller) -> Arc<Keyspace> {
+        let (keyspace, mut open) = (Keyspace::new(self.shared.clone(), spec, caller), self.open.lock());
         for name in &keyspace.spec.names {
             let known = open.entry(name.clone()).or_default();
             known.retain(|it| it.strong_count() > 0);

@@ -26,7 +26,7 @@ pub use data_dir::check_data_dir;
 pub use error::Error;
 pub use fenced_watch::watch;
 pub use forget::{Forgotten, forget};
-pub use handle::{Keyspace, WriteCheck};
+pub use handle::{Caller, Keyspace, WriteCheck};
 pub use keyspaces::{FreezeGuard, Keyspaces};
 pub use moves::{Carried, Consent, MoveRequest, MoveStep, Report, Reports, Transcoder, Transcoders};
 pub use placement::Settlement;

@@ -74,7 +74,10 @@ impl Race {
             .pool()
             .intercept(&route.cluster.value, |inner| Arc::new(Raced { inner, rival: Mutex::default() }));
         let (shared, quota) = (Arc::new(route.clone()), ClusterQuota::new("main", Default::default()));
-        let (keyspace, bound) = (keyspaces.open(layout.spec(&route, false), None), (shared.clone(), quota.clone()));
+        let (keyspace, bound) = (
+            keyspaces.open(layout.spec(&route, false), crate::keyspace::Caller::OwnApi(None)),
+            (shared.clone(), quota.clone()),
+        );
         let store =
             Store::open(shared, keyspace, Box::new(move |_| Ok(bound.clone())), Default::default(), None, quota);
         let store = Arc::new(store.unwrap());
