@@ -6,13 +6,13 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use super::stored_crds::ORIGIN;
 use super::unserved::is_outline;
 use crate::backend::Entry;
-use crate::catalog::{Resource, Scope};
+use crate::catalog::{Resource, Scope, builtin};
 use crate::codec::Codec;
 use crate::config::{Flag, Snapshot};
 use crate::keyspace::{Directory, KeyspaceSpec, KubeApiserverUse, LeaseState, Location, PrefixTable};
 use crate::object::json::{self, Value};
 use crate::object::{GroupResource, ResourceVersion};
-use crate::routing::{Cluster, Route, Setting};
+use crate::routing::{Cluster, Override, Route, Rules, Setting, Target};
 use crate::store::codec_of;
 
 const RECORDED: &str = "placement";
@@ -45,15 +45,19 @@ impl Layout {
         };
         let snapshot = self.snapshot.clone();
         let leases = move || codec_of(&snapshot.route(&GroupResource::new("coordination.k8s.io", "leases")).ok()?).ok();
+        let snapshot = self.snapshot.clone();
         let prefixes = rules.overrides.values().filter_map(|rule| rule.prefix.as_ref()).chain([&rules.default.prefix]);
         Arc::new(PrefixTable {
             clusters: [&rules.clusters, extra].concat(),
             default: rules.default.cluster.value.clone(),
+            default_prefix: rules.default.prefix.value.clone(),
             prefixes: prefixes.map(|it| it.value.clone()).collect(),
             root: rules.reserved_directory(),
             built_in: LazyLock::new(Box::new(built_in)),
             read_lease: Box::new(move |entry| read_lease(entry, codec.get_or_init(&leases).as_ref())),
             specs: LazyLock::new(Box::new(specs)),
+            unlisted: Box::new(move |name, resource_prefix| unlisted_spec(&snapshot.rules, name, resource_prefix)),
+            by_directory: Default::default(),
         })
     }
 
@@ -122,6 +126,37 @@ impl Layout {
             resource_prefix: Setting::new(resource_prefix.clone(), RECORDED),
             ..route
         })
+    }
+}
+
+/// What the overrides say of a directory that the catalog lacks.
+fn unlisted_spec(rules: &Rules, name: &str, resource_prefix: &str) -> KeyspaceSpec {
+    let parsed = GroupResource::parse(name);
+    let is_built_in = !parsed.group.contains('.');
+    // The directory of a built-in resource does not tell its group, but an override may.
+    let named = rules.overrides.keys().find_map(|target| match target {
+        Target::Resource(it) if it.plural == name && builtin::may_be_own_group(&it.group) => Some(it),
+        Target::Resource(_) | Target::Group(_) => None,
+    });
+    let targets = Target::all_covering(named.unwrap_or(&parsed));
+    let layers = Vec::from_iter(targets.iter().filter_map(|target| rules.overrides.get(target)));
+    let directory = |layers: &[&Override]| Directory {
+        prefix: layers.iter().find_map(|it| it.prefix.as_ref()).unwrap_or(&rules.default.prefix).value.clone(),
+        resource_prefix: (layers.iter().find_map(|it| it.resource_prefix.as_ref()))
+            .map_or(resource_prefix, |it| it.value.as_str())
+            .to_owned(),
+        stored_as: name.to_owned(),
+    };
+    let cluster = layers.iter().find_map(|it| it.cluster.as_ref()).unwrap_or(&rules.default.cluster);
+    KeyspaceSpec {
+        names: vec![name.to_owned()],
+        cluster: cluster.value.clone(),
+        directory: directory(&layers),
+        former: (1..=layers.len()).map(|skipped| directory(&layers[skipped..])).collect(),
+        is_namespaced: None,
+        has_ttl: false,
+        kube_apiserver: Some(KubeApiserverUse { directory: directory(&[]), is_built_in }),
+        is_from_flag: cluster.source.contains(Flag::EtcdServersOverrides.name()),
     }
 }
 

@@ -59,6 +59,21 @@ impl Keyspaces {
         keyspace
     }
 
+    /// The keyspace of a key as kube-apiserver spells it, whether or not the catalog has the resource. Its directory is
+    /// not the key's if an override says so. Each change of the catalog makes a new spec, which is mostly an equal one.
+    pub fn spec_of_key(&self, key: &[u8]) -> Option<Arc<KeyspaceSpec>> {
+        let table = self.shared.table.borrow().clone();
+        table.spec_of_key(key)
+    }
+
+    /// Says that this process serves etcd's API.
+    pub fn admit_kube_apiservers(&self) {
+        self.pool().kube_apiservers.admit();
+    }
+
+    /// Comes before each put through etcd's API, so that a lease which it renews is known to have come that way.
+    pub async fn note_write_through_us(&self, _key: &[u8], _value: &[u8]) {}
+
     /// As last heard of.
     pub fn recorded(&self, name: &str) -> Option<Location> {
         Some(self.shared.placements.borrow().as_ref()?.get(name)?.assignment.location.clone())

@@ -17,6 +17,7 @@ mod placement;
 mod pool;
 mod reconcile;
 mod records;
+mod spelling;
 mod status;
 mod table;
 

@@ -1,15 +1,20 @@
 //! What one configuration wants of the keyspaces.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
+use parking_lot::RwLock;
 
 use super::records::{Directory, Location};
+use super::spelling;
 use crate::backend::{Cluster, Entry};
 
+/// Beyond so many directories, a table forgets which it has been asked for.
+const MAX_REMEMBERED: usize = 10_000;
+
 /// One keyspace: the resources that share it, and where it should be.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyspaceSpec {
     /// Never empty. The stored resource is first.
     pub names: Vec<String>,
@@ -26,7 +31,7 @@ pub struct KeyspaceSpec {
 }
 
 /// For a resource that a kube-apiserver on the same clusters would serve too.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KubeApiserverUse {
     /// Where it keeps the resource in the default cluster.
     pub directory: Directory,
@@ -62,12 +67,15 @@ pub enum LeaseState {
 }
 
 pub type LeaseReader = Box<dyn Fn(&Entry) -> LeaseState + Send + Sync>;
+/// Given the name and the resource prefix of a directory that no resource of the catalog has.
+pub type UnlistedSpec = Box<dyn Fn(&str, &str) -> KeyspaceSpec + Send + Sync>;
 type Specs = BTreeMap<String, Arc<KeyspaceSpec>>;
 
 pub struct PrefixTable {
     /// All that are declared.
     pub clusters: Vec<Arc<Cluster>>,
     pub default: Arc<Cluster>,
+    pub default_prefix: String,
     /// The default prefix, and those of the overrides.
     pub prefixes: BTreeSet<String>,
     /// Where our own records are, in every cluster. It ends in `/_stowage/`.
@@ -77,12 +85,40 @@ pub struct PrefixTable {
     pub read_lease: LeaseReader,
     /// By each of their names. Built on first use, since a table is made for every change of a CRD.
     pub specs: LazyLock<Specs, Box<dyn FnOnce() -> Specs + Send>>,
+    pub unlisted: UnlistedSpec,
+    /// The answers so far, by the resource prefix that was asked for.
+    pub by_directory: RwLock<HashMap<String, Arc<KeyspaceSpec>>>,
 }
 
 impl PrefixTable {
     /// Each keyspace once.
     pub fn all_specs(&self) -> impl Iterator<Item = &Arc<KeyspaceSpec>> {
         self.specs.iter().filter(|(name, spec)| *name == spec.name()).map(|(_, spec)| spec)
+    }
+
+    /// By the key's spelling alone. `None` for a key that is in no resource's directory below the default prefix.
+    pub fn spec_of_key(&self, key: &[u8]) -> Option<Arc<KeyspaceSpec>> {
+        let below = key.strip_prefix(self.default_prefix.as_bytes())?.strip_prefix(b"/")?;
+        Some(self.spec_of_directory(spelling::resource_prefix(below)?))
+    }
+
+    /// The keyspace that kube-apiserver means by this directory, even if an override gives it other keys.
+    fn spec_of_directory(&self, resource_prefix: &str) -> Arc<KeyspaceSpec> {
+        if let Some(spec) = self.by_directory.read().get(resource_prefix) {
+            return spec.clone();
+        }
+        let name = spelling::name_of(resource_prefix);
+        let is_it = |it: &Directory| it.resource_prefix == resource_prefix && it.prefix == self.default_prefix;
+        let listed =
+            (self.all_specs().find(|spec| spec.kube_apiserver.as_ref().is_some_and(|it| is_it(&it.directory))))
+                .or_else(|| self.specs.get(&name))
+                .or_else(|| self.all_specs().find(|spec| is_it(&spec.directory)));
+        let spec = listed.cloned().unwrap_or_else(|| Arc::new((self.unlisted)(&name, resource_prefix)));
+        let mut known = self.by_directory.write();
+        if known.len() >= MAX_REMEMBERED {
+            known.clear();
+        }
+        known.entry(resource_prefix.to_owned()).or_insert(spec).clone()
     }
 
     /// Also for a resource that is no longer defined and has left a record. That belongs in the default cluster.

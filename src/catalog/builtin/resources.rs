@@ -46,6 +46,11 @@ pub fn is_own_group(group: &str) -> bool {
     group == "extensions" || TABLE.iter().any(|row| row.group == group)
 }
 
+/// The same, or whether a later release of Kubernetes could have it.
+pub fn may_be_own_group(group: &str) -> bool {
+    is_own_group(group) || group.ends_with(".k8s.io")
+}
+
 impl Row {
     fn resource(&'static self) -> Resource {
         let texts = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect();

@@ -25,6 +25,8 @@ use crate::backend::{Backend, Cluster, ClusterKind, Error, Gate, KeyRange, Read}
 pub struct KubeApiservers {
     table: Arc<ArcSwap<PrefixTable>>,
     detectors: Mutex<HashMap<ClusterKind, Weak<Detector>>>,
+    /// Whether this process serves etcd's API.
+    is_admitting: AtomicBool,
 }
 
 fn of(cluster: &Cluster) -> impl FnOnce(Error) -> KeyspaceError {
@@ -33,11 +35,15 @@ fn of(cluster: &Cluster) -> impl FnOnce(Error) -> KeyspaceError {
 
 impl KubeApiservers {
     pub fn new(table: Arc<PrefixTable>) -> Arc<Self> {
-        Arc::new(Self { table: Arc::new(table.into()), detectors: Mutex::default() })
+        Arc::new(Self { table: Arc::new(table.into()), detectors: Mutex::default(), is_admitting: false.into() })
     }
 
     pub fn configure(&self, table: Arc<PrefixTable>) {
         self.table.store(table);
+    }
+
+    pub fn admit(&self) {
+        self.is_admitting.store(true, Relaxed);
     }
 
     /// The gate for an etcd that has just been opened. Its detector lives as long as the gate.
