@@ -2,6 +2,7 @@
 //!
 //! Later releases add fields, so build a message with `..Default::default()`.
 
+pub(crate) mod etcd;
 pub(crate) mod objects;
 
 pub use objects::proto::*;

@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 
 use super::Error;
-use crate::config::server::{ListenAddress, ListenerSettings, TlsFiles};
+use crate::config::server::{ListenAddress, ListenerApi, ListenerSettings, ServerConfiguration, TlsFiles};
 
 #[derive(clap::Args)]
 pub struct ListenerArgs {
     /// Where to serve gRPC: host:port or unix:PATH. May be repeated [default: 127.0.0.1:7379]
     #[arg(long, value_name = "ADDR")]
     listen: Vec<ListenAddress>,
+    /// Where to serve etcd's v3 API, for a kube-apiserver: host:port or unix:PATH. May be repeated
+    #[arg(long, value_name = "ADDR")]
+    etcd_listen: Vec<ListenAddress>,
     /// Serve TLS on every host:port, with the certificate and its chain in this PEM file
     #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
     tls_cert_file: Option<PathBuf>,
@@ -26,23 +29,9 @@ pub struct ListenerArgs {
 
 impl ListenerArgs {
     /// An address that is configured too keeps its settings, and a client CA stays unless a flag gives another.
-    pub fn over(&self, configured: &[ListenerSettings]) -> Result<Vec<ListenerSettings>, Error> {
-        let at = |address: &ListenAddress| {
-            let same = configured.iter().find(|listener| listener.address == *address);
-            same.cloned().unwrap_or_else(|| ListenerSettings::at(address.clone()))
-        };
-        let mut listeners =
-            if self.listen.is_empty() { configured.to_vec() } else { self.listen.iter().map(at).collect() };
-        let is_served = |address: &ListenAddress| listeners.iter().any(|it| it.address == *address);
-        for dropped in
-            configured.iter().filter(|it| !is_served(&it.address) && (it.tls.is_some() || it.proxy.is_some()))
-        {
-            tracing::warn!(
-                "--listen drops the configured listener {} ({}); only an address that is spelled the same keeps its settings",
-                dropped.address,
-                dropped.security()
-            );
-        }
+    pub fn over(&self, configured: &ServerConfiguration) -> Result<Vec<ListenerSettings>, Error> {
+        let mut listeners = chosen(ListenerApi::Objects, "--listen", &self.listen, configured);
+        listeners.extend(chosen(ListenerApi::Etcd, "--etcd-listen", &self.etcd_listen, configured));
         if self.tls_cert_file.is_some() && listeners.iter().all(|it| matches!(it.address, ListenAddress::Unix(_))) {
             return Err(Error::usage("--tls-cert-file needs a listener at host:port, since a Unix socket has no TLS"));
         }
@@ -55,4 +44,28 @@ impl ListenerArgs {
         }
         Ok(listeners)
     }
+}
+
+fn chosen(
+    api: ListenerApi,
+    flag: &str,
+    given: &[ListenAddress],
+    server: &ServerConfiguration,
+) -> Vec<ListenerSettings> {
+    let configured = || server.listeners_of(api);
+    if given.is_empty() {
+        return configured().cloned().collect();
+    }
+    for dropped in configured().filter(|it| !given.contains(&it.address) && (it.tls.is_some() || it.proxy.is_some())) {
+        tracing::warn!(
+            "{flag} drops the configured listener {} ({}); only an address that is spelled the same keeps its settings",
+            dropped.address,
+            dropped.security()
+        );
+    }
+    let at = |address: &ListenAddress| {
+        let same = configured().find(|listener| listener.address == *address);
+        same.cloned().unwrap_or_else(|| ListenerSettings::at(api, address.clone()))
+    };
+    given.iter().map(at).collect()
 }

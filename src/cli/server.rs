@@ -13,8 +13,8 @@ use super::Error;
 use super::configuration::ConfigurationArgs;
 use super::listeners::ListenerArgs;
 use super::shutdown::{ShutdownArgs, StopSignals};
-use crate::api::objects;
-use crate::config::server::{LogFormat, Shutdown};
+use crate::api::{etcd, objects};
+use crate::config::server::{ListenerApi, LogFormat, Shutdown};
 use crate::control::{ConfigMapMode, Control, Options};
 use crate::keyspace::Access;
 use crate::object::quantity::Quantity;
@@ -101,6 +101,7 @@ pub struct Server {
     addresses: Vec<String>,
     /// Of the listener at each address.
     securities: Vec<String>,
+    etcd_addresses: Vec<String>,
     tasks: TaskTracker,
     stop: DropGuard,
     telemetry: Telemetry,
@@ -138,35 +139,34 @@ impl Server {
         let configured = control.snapshot().server.clone();
         let admin_address = args.admin_listen.as_ref().or(configured.admin_address.as_ref());
         let stop = stopping.clone().drop_guard();
-        let telemetry = match Telemetry::start(&control, &objects::API, admin_address.is_some()) {
-            Ok(telemetry) => telemetry,
-            Err(why) => {
+        let prepare = || {
+            let listeners = args.listeners.over(&configured)?;
+            let serves_etcd = listeners.iter().any(|it| it.api == ListenerApi::Etcd);
+            let apis = [&*objects::API].into_iter().chain(serves_etcd.then(|| &*etcd::API)).collect();
+            Ok((listeners, Telemetry::start(&control, apis, admin_address.is_some()).map_err(Error::new)?))
+        };
+        let (listeners, telemetry) = match prepare() {
+            Ok(prepared) => prepared,
+            Err(error) => {
                 drop(stop);
                 control.close().await;
-                return Err(Error::new(why));
+                return Err(error);
             }
         };
-        let stack = objects::stack(&control, &telemetry, &stopping);
+        let (stack, mut etcd_stack) = (objects::stack(&control, &telemetry, &stopping), None);
         let shutdown = args.shutdown.over(configured.operations.shutdown);
         let mut server = Self {
             control,
             addresses: Vec::new(),
             securities: Vec::new(),
+            etcd_addresses: Vec::new(),
             tasks: tasks.clone(),
             stop,
             telemetry,
             shutdown,
         };
-        let listeners = match args.listeners.over(&configured.listeners) {
-            Ok(listeners) => listeners,
-            Err(error) => {
-                server.close().await;
-                return Err(error);
-            }
-        };
         for settings in listeners {
-            server.securities.push(settings.security());
-            let address = settings.address.clone();
+            let (api, address, security) = (settings.api, settings.address.clone(), settings.security());
             if matches!(address, ListenAddress::Tcp(_)) {
                 server.telemetry.health.note_tcp_listener();
             }
@@ -177,7 +177,18 @@ impl Server {
                     return Err(Error::new(format_args!("cannot listen at {address}: {error}")));
                 }
             };
-            server.addresses.push(listener.address.to_string());
+            let stack = match api {
+                ListenerApi::Objects => {
+                    server.addresses.push(listener.address.to_string());
+                    server.securities.push(security);
+                    &stack
+                }
+                ListenerApi::Etcd => {
+                    tracing::info!(security, "serving etcd's API on {}", listener.address);
+                    server.etcd_addresses.push(listener.address.to_string());
+                    &*etcd_stack.get_or_insert_with(|| etcd::stack(&server.control, &server.telemetry, &stopping))
+                }
+            };
             tasks.spawn(listener.serve(stack.clone(), tasks.clone(), stopping.clone()));
         }
         if let Some(address) = admin_address {
@@ -197,6 +208,11 @@ impl Server {
     /// One for each listener, with the port that was chosen for port 0.
     pub fn addresses(&self) -> &[String] {
         &self.addresses
+    }
+
+    /// The same, for the listeners of etcd's API.
+    pub fn etcd_addresses(&self) -> &[String] {
+        &self.etcd_addresses
     }
 
     /// Fails readiness and waits for the shutdown delay. Then it lets calls finish, ends watches so that they can

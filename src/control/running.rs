@@ -22,12 +22,13 @@ use super::reload::{self, ConfigState, Reloader};
 use super::rewrite::{self, Pass};
 use super::stores::Stores;
 use super::{backup, crd_watch, encryption, registrations};
-use crate::backend::{Backup, Meters};
+use crate::backend::{Backup, Cluster, Meters};
 use crate::catalog::Registration;
 use crate::config::{Inputs, Snapshot};
-use crate::keyspace::{self, Access};
+use crate::keyspace::{self, Access, Keyspaces};
 use crate::object::{Limits, Status};
 use crate::registry::Registry;
+use crate::store::ClusterQuota;
 
 /// How long a start waits to be refused for a missing cluster. Afterwards such a resource is blocked when it is used.
 const START_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -149,6 +150,15 @@ impl Control {
     /// Those of the configuration that the server started with.
     pub fn limits(&self) -> &Limits {
         &self.stores.limits
+    }
+
+    pub fn keyspaces(&self) -> &Keyspaces {
+        &self.stores.keyspaces
+    }
+
+    /// What the callers of all APIs share of a cluster.
+    pub fn quota(&self, cluster: &Cluster) -> Arc<ClusterQuota> {
+        self.stores.quota(cluster)
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {

@@ -145,7 +145,7 @@ impl Stores {
         })
     }
 
-    fn quota(&self, cluster: &Cluster) -> Arc<ClusterQuota> {
+    pub fn quota(&self, cluster: &Cluster) -> Arc<ClusterQuota> {
         let new = || ClusterQuota::new(&cluster.name, self.limits);
         self.quotas.lock().entry(cluster.name.clone()).or_insert_with(new).clone()
     }

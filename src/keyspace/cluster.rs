@@ -126,6 +126,24 @@ impl OpenCluster {
         self.backend.read(read).await.map_err(|error| self.error(error))
     }
 
+    /// etcd's `version` of a key, which counts its writes, and the state that it is of. An absent key has 0.
+    pub async fn key_version(&self, key: &Bytes) -> Result<(i64, Expect), Error> {
+        let found = match &self.engine {
+            Engine::Etcd(etcd) => etcd.key_version(key).await,
+            Engine::Embedded(embedded) => embedded.key_version(key.clone()).await,
+        };
+        let found = found.map_err(|error| self.error(error))?;
+        Ok(found.map_or((0, Expect::Absent), |(version, modified)| (version, Expect::Modified(modified))))
+    }
+
+    /// The version and the size of each member of an etcd that answers in time.
+    pub async fn members(&self, patience: std::time::Duration) -> Vec<(String, u64)> {
+        match self.etcd() {
+            Some(etcd) => etcd.members(patience).await,
+            None => Vec::new(),
+        }
+    }
+
     pub async fn count(&self, range: KeyRange) -> Result<Page, Error> {
         self.read(Read { limit: Some(0), ..Read::of(range) }).await
     }

@@ -22,7 +22,7 @@ mod status;
 mod table;
 
 pub use binding::Binding;
-pub use cluster::{Record, RecordError, Records};
+pub use cluster::{OpenCluster, Record, RecordError, Records};
 pub use data_dir::check_data_dir;
 pub use error::Error;
 pub use fenced_watch::watch;

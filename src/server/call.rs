@@ -11,7 +11,7 @@ use tonic::body::Body;
 
 use super::frames::HEADER_BYTES;
 use super::methods::{Api, Method};
-use super::target::{Change, ObjectName, Target};
+use super::target::{Change, Layout, ObjectName, Target};
 use crate::config::server::Verb;
 
 /// Smaller chunks are joined, so that a message in tiny frames takes no more memory than another.
@@ -44,9 +44,16 @@ impl Call {
             object_name: OnceLock::new(),
         }));
         request.extensions_mut().insert(call.clone());
-        let body = std::mem::take(request.body_mut());
-        *request.body_mut() = Body::new(PeekBody { body, call: call.clone(), seen: Chunks::default(), length: None });
+        if let Some(layout) = &method.layout {
+            let (body, seen) = (std::mem::take(request.body_mut()), Chunks::default());
+            *request.body_mut() = Body::new(PeekBody { body, call: call.clone(), layout, seen, length: None });
+        }
         Some(call)
+    }
+
+    /// For the handler of a method without a layout.
+    pub fn set_target(&self, target: Target) {
+        let _ = self.0.target.set(Some(target));
     }
 
     pub fn method(&self) -> &'static Method {
@@ -91,6 +98,7 @@ impl Call {
 struct PeekBody {
     body: Body,
     call: Call,
+    layout: &'static Layout,
     seen: Chunks,
     length: Option<u32>,
 }
@@ -107,7 +115,7 @@ impl PeekBody {
         if let Some(length) = self.length.filter(|length| self.seen.remaining() >= *length as usize) {
             let (mut target, whole) =
                 (Target::default(), self.call.method().decode_name.is_some().then(|| self.seen.clone()));
-            let read = self.call.method().layout.read(&mut self.seen, length.into(), &mut target);
+            let read = self.layout.read(&mut self.seen, length.into(), &mut target);
             if let Some(whole) = whole.filter(|_| target.namespace.is_empty() || target.name.is_empty()) {
                 let _ = self.call.0.unnamed.set((whole, length));
             }

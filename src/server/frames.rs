@@ -52,10 +52,15 @@ pub fn install(mut response: http::Response<Body>) -> http::Response<Body> {
     response
 }
 
-/// Ends at the first error. `None` once the trailers are out.
-struct FramedBody(Option<Frames>);
+/// For a handler that makes its whole response itself.
+pub fn body(frames: BoxStream<'static, Result<Bytes, tonic::Status>>) -> Body {
+    Body::new(FramedBody(Some(frames)))
+}
 
-impl http_body::Body for FramedBody {
+/// Ends at the first error. `None` once the trailers are out.
+struct FramedBody<E>(Option<BoxStream<'static, Result<Bytes, E>>>);
+
+impl<E: Into<tonic::Status>> http_body::Body for FramedBody<E> {
     type Data = Bytes;
     type Error = tonic::Status;
 

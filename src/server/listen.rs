@@ -8,9 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use hyper::server::conn::http2;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio_util::either::Either;
@@ -20,10 +21,11 @@ use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
 
 use super::access::{OtherUser, Peer};
+use super::pages::{Page, Pages};
 use super::preface::Prefaced;
 use super::tls::Tls;
 use super::tls_faults;
-use crate::config::server::{Exposure, ListenAddress, ListenerSettings};
+use crate::config::server::{Exposure, ListenAddress, ListenerApi, ListenerSettings};
 use crate::net::coalesce::Coalesced;
 
 /// Finds the connections of clients that vanished, and with them their watches.
@@ -36,7 +38,15 @@ const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 pub struct Stack {
     pub(super) service:
         BoxCloneSyncService<http::Request<hyper::body::Incoming>, http::Response<tonic::body::Body>, Infallible>,
+    pub(super) pages: Option<Pages>,
     pub(super) max_streams: Option<u32>,
+}
+
+impl Stack {
+    /// Also answers plain HTTP requests of either version, from anyone who can connect. `page` is given the path.
+    pub fn with_pages(self, page: impl Fn(&str) -> Page + Send + Sync + 'static) -> Self {
+        Self { pages: Some(Pages(Arc::new(page))), ..self }
+    }
 }
 
 pub struct Listener {
@@ -56,7 +66,7 @@ impl Listener {
     pub async fn bind(settings: ListenerSettings, has_policy: bool) -> io::Result<Self> {
         let (address, socket) = match &settings.address {
             ListenAddress::Tcp(address) => {
-                let tls = settings.tls.as_ref().map(Tls::load).transpose().map_err(io::Error::other)?;
+                let tls = load_tls(&settings).map_err(io::Error::other)?;
                 let resolved: Vec<_> = tokio::net::lookup_host(address).await?.collect();
                 if let Some(Exposure { cause, remedy }) = settings.exposure(has_policy)
                     && resolved.iter().any(|it| !it.ip().to_canonical().is_loopback())
@@ -73,13 +83,13 @@ impl Listener {
 
     /// Whether its TLS files would let it start.
     pub fn check(settings: &ListenerSettings) -> Result<(), String> {
-        settings.tls.as_ref().map(Tls::load).transpose().map(drop)
+        load_tls(settings).map(drop)
     }
 
     /// For the admin endpoints, which probes reach from anywhere.
     pub async fn bind_open(address: &ListenAddress) -> io::Result<Self> {
-        Self::bind(ListenerSettings { allows_unauthenticated: true, ..ListenerSettings::at(address.clone()) }, false)
-            .await
+        let usual = ListenerSettings::at(ListenerApi::Objects, address.clone());
+        Self::bind(ListenerSettings { allows_unauthenticated: true, ..usual }, false).await
     }
 
     pub async fn serve(self, stack: Stack, tasks: TaskTracker, stopping: CancellationToken) {
@@ -125,6 +135,10 @@ impl Listener {
         }
         Ok(())
     }
+}
+
+fn load_tls(settings: &ListenerSettings) -> Result<Option<Tls>, String> {
+    settings.tls.as_ref().map(|files| Tls::load(files, settings.api)).transpose()
 }
 
 /// Takes over the socket of a server that has died, and lets in only those whom `mode` allows to write.
@@ -176,6 +190,22 @@ async fn converse(
     stack: Stack,
     stopping: CancellationToken,
 ) {
+    match &stack.pages {
+        None => converse_in_http2(stream, peer, stack, stopping).await,
+        Some(pages) => {
+            if let Some(stream) = Box::pin(pages.serve_unless_http2(stream, &stopping)).await {
+                Box::pin(converse_in_http2(stream, peer, stack, stopping)).await;
+            }
+        }
+    }
+}
+
+async fn converse_in_http2(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
+    stack: Stack,
+    stopping: CancellationToken,
+) {
     let mut http = http2::Builder::new(TokioExecutor::new());
     http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).auto_date_header(false);
     http.max_concurrent_streams(stack.max_streams);
@@ -184,12 +214,15 @@ async fn converse(
     let resets = stack.max_streams.map_or(usize::MAX, |streams| streams as usize).max(MIN_RESETS);
     http.max_pending_accept_reset_streams(resets).max_local_error_reset_streams(resets);
     let peer = Arc::new(peer);
-    let service = stack.service.map_request(move |mut request: http::Request<hyper::body::Incoming>| {
-        request.extensions_mut().insert(peer.clone());
-        request
+    let service = service_fn(move |mut request: http::Request<hyper::body::Incoming>| match &stack.pages {
+        Some(pages) if request.method() != http::Method::POST => pages.answer(&request).left_future(),
+        _ => {
+            request.extensions_mut().insert(peer.clone());
+            stack.service.clone().oneshot(request).right_future()
+        }
     });
     let stream = TokioIo::new(Coalesced::server(Prefaced::new(stream, stopping.clone())));
-    let mut connection = std::pin::pin!(http.serve_connection(stream, TowerToHyperService::new(service)));
+    let mut connection = std::pin::pin!(http.serve_connection(stream, service));
     if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;

@@ -32,7 +32,8 @@ pub struct Method {
     pub is_conversation: bool,
     /// It lasts as long as its caller likes, so its duration says nothing.
     pub is_endless: bool,
-    pub layout: Layout,
+    /// `None` if only the handler can tell what a request is about. The verb must then be one of the whole server.
+    pub layout: Option<Layout>,
     /// For a request that may leave its namespace or its name to the object in it.
     pub decode_name: Option<fn(&mut dyn Buf) -> Option<ObjectName>>,
 }

@@ -10,6 +10,7 @@ pub mod limits;
 mod listen;
 mod methods;
 mod observe;
+mod pages;
 mod preface;
 mod public;
 mod public_calls;
@@ -19,7 +20,8 @@ mod tls;
 pub mod tls_faults;
 
 pub use crate::config::server::ListenAddress;
+pub use call::Call;
 pub use listen::{Listener, Stack};
 pub use methods::{Api, Method};
-pub use observe::Telemetry;
-pub use stack::stack;
+pub use observe::{Requests, Telemetry};
+pub use stack::{layered, stack};

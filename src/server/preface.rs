@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::sync::CancellationToken;
 
 const PREFACE_BYTES: usize = 24;
-const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A stream whose reads fail if the client's preface is late, or has not come when the server stops.
 pub struct Prefaced<S> {

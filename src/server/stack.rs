@@ -1,11 +1,13 @@
 //! Puts an API's services behind the layers, with health and reflection beside them.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
+use tonic::body::Body;
 use tonic::service::Routes;
-use tower::ServiceBuilder;
 use tower::util::BoxCloneSyncService;
+use tower::{Service, ServiceBuilder};
 
 use super::body_limits::BodyLimits;
 use super::listen::Stack;
@@ -33,24 +35,35 @@ pub fn stack(
     let reflection_v1 = reflection().build_v1().expect("the descriptors are built in");
     let reflection_v1alpha = reflection().build_v1alpha().expect("the descriptors are built in");
     let routes = routes
-        .add_service(telemetry.health_service(stopping).max_decoding_message_size(public::MESSAGE_BYTES))
+        .add_service(telemetry.health_service(api, stopping).max_decoding_message_size(public::MESSAGE_BYTES))
         .add_service(reflection_v1.max_decoding_message_size(public::MESSAGE_BYTES))
         .add_service(reflection_v1alpha.max_decoding_message_size(public::MESSAGE_BYTES))
         .prepare();
+    let service = ServiceBuilder::new()
+        .map_response(limits::hold_until_sent)
+        .map_response(errors::complete)
+        .map_response(frames::install)
+        .service(routes);
+    layered(api, service, control, telemetry)
+}
+
+/// For an API that reads its own requests and words its own errors.
+pub fn layered<S>(api: &'static Api, service: S, control: &Arc<Control>, telemetry: &Telemetry) -> Stack
+where
+    S: Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible, Future: Send>,
+    S: Clone + Send + Sync + 'static,
+{
     let body_limits = BodyLimits::new(api, control.limits());
     let service = BoxCloneSyncService::new(
         ServiceBuilder::new()
             // Outermost, because other layers wait for the body too.
             .map_request(move |request: http::Request<hyper::body::Incoming>| body_limits.bound(request))
-            .map_request(|request: http::Request<_>| request.map(tonic::body::Body::new))
-            .layer(telemetry.layer())
+            .map_request(|request: http::Request<_>| request.map(Body::new))
+            .layer(telemetry.layer(api))
             // Before access, which takes the peer out of the request.
             .layer(public::PublicLayer::new(control.limits()))
             .layer(access::AccessLayer { api, control: control.clone() })
-            .map_response(limits::hold_until_sent)
-            .map_response(errors::complete)
-            .map_response(frames::install)
-            .service(routes),
+            .service(service),
     );
-    Stack { service, max_streams: control.limits().streams_per_connection.try_into().ok() }
+    Stack { service, pages: None, max_streams: control.limits().streams_per_connection.try_into().ok() }
 }

@@ -28,6 +28,9 @@ pub struct Target {
     pub prefix: String,
     pub resource_prefix: String,
     pub ttl: prost_types::Duration,
+    /// Of a write through etcd's API, which knows no names.
+    pub key: String,
+    pub operation: &'static str,
 }
 
 impl Target {

@@ -18,7 +18,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use zeroize::Zeroizing;
 
-use crate::config::server::TlsFiles;
+use crate::config::server::{ListenerApi, TlsFiles};
 use crate::net::coalesce::GATHERED_BYTES;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -53,6 +53,7 @@ impl Standing {
 
 pub struct Tls {
     files: TlsFiles,
+    api: ListenerApi,
     /// The last good one. Each has a session cache of its own, so no session outlives the CA that let it in.
     config: ArcSwap<ServerConfig>,
     standing: Arc<Mutex<Standing>>,
@@ -63,13 +64,13 @@ pub struct Tls {
 type Fingerprint = Vec<Option<Vec<u8>>>;
 
 impl Tls {
-    pub fn load(files: &TlsFiles) -> Result<Self, String> {
-        let (at_start, (config, expiry)) = (fingerprint(files), config(files)?);
+    pub fn load(files: &TlsFiles, api: ListenerApi) -> Result<Self, String> {
+        let (at_start, (config, expiry)) = (fingerprint(files), config(files, api)?);
         if let Err(why) = check_unexpired(&files.cert_file, expiry) {
             tracing::warn!("{why}");
         }
         let standing = Standing { expiry, is_stale: false }.active();
-        Ok(Self { files: files.clone(), config: ArcSwap::from_pointee(config), standing, at_start })
+        Ok(Self { files: files.clone(), api, config: ArcSwap::from_pointee(config), standing, at_start })
     }
 
     /// A change counts once it has stood for one interval, since half of a chain or of a bundle may look whole.
@@ -94,11 +95,12 @@ impl Tls {
     fn reload(&self) {
         // Once the one in use has expired too, refusing would only hold back a change of the client CA.
         let has_expired = self.standing.lock().expiry < Timestamp::now();
-        let next =
-            config(&self.files).and_then(|(config, expiry)| match check_unexpired(&self.files.cert_file, expiry) {
+        let next = config(&self.files, self.api).and_then(|(config, expiry)| {
+            match check_unexpired(&self.files.cert_file, expiry) {
                 Err(why) if !has_expired => Err(why),
                 _ => Ok((config, expiry)),
-            });
+            }
+        });
         match next {
             Ok((config, expiry)) => {
                 self.config.store(config.into());
@@ -138,7 +140,8 @@ fn expiry_of(certificate: &CertificateDer) -> Option<Timestamp> {
 }
 
 /// With the expiry of the server's certificate.
-fn config(TlsFiles { cert_file, key_file, client_ca_file }: &TlsFiles) -> Result<(ServerConfig, Timestamp), String> {
+fn config(files: &TlsFiles, api: ListenerApi) -> Result<(ServerConfig, Timestamp), String> {
+    let TlsFiles { cert_file, key_file, client_ca_file } = files;
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = match client_ca_file {
@@ -165,6 +168,7 @@ fn config(TlsFiles { cert_file, key_file, client_ca_file }: &TlsFiles) -> Result
         .with_single_cert(chain, key)
         .map_err(|error| format!("cannot use {} with the key {}: {error}", cert_file.display(), key_file.display()))?;
     config.alpn_protocols = vec![b"h2".to_vec()];
+    config.alpn_protocols.extend((api == ListenerApi::Etcd).then(|| b"http/1.1".to_vec()));
     Ok((config, expiry))
 }
 

@@ -1,4 +1,4 @@
-//! A real kube-apiserver with every API enabled, on a test's etcd, and kubectl for it. Both are killed on drop.
+//! A real kube-apiserver on a test's etcd, and kubectl for it. Both are killed on drop.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -25,8 +25,15 @@ pub struct Kube {
 }
 
 impl Kube {
-    /// `None`, and the test is skipped, where there is no kube-apiserver.
+    /// With every API enabled. `None`, and the test is skipped, where there is no kube-apiserver.
     pub async fn start(etcd: &Etcd, flags: &[String]) -> Option<Self> {
+        let all =
+            ["--runtime-config=api/all=true", "--feature-gates=AllAlpha=true,AllBeta=true,CBORServingAndStorage=false"];
+        Self::stock(&etcd.urls(), &[&all.map(str::to_owned), flags].concat()).await
+    }
+
+    /// With only the APIs and the features that are on by default, on whatever serves etcd's API at `urls`.
+    pub async fn stock(urls: &[String], flags: &[String]) -> Option<Self> {
         let program = programs::kube_apiserver()?;
         let kubectl = std::env::var_os("STOWAGE_TEST_KUBECTL").map_or_else(|| "kubectl".into(), PathBuf::from);
         let (directory, port) = (TempDir::new().unwrap(), Port::claim());
@@ -38,14 +45,13 @@ impl Kube {
         let mut command = Command::new(program);
         command
             .current_dir(directory.path())
-            .arg(format!("--etcd-servers={}", etcd.urls().join(",")))
+            .arg(format!("--etcd-servers={}", urls.join(",")))
             .arg(format!("--secure-port={}", port.number))
             .arg(format!("--service-account-issuer={}", port.url("https")))
             .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
             .args(["--cert-dir=.", "--token-auth-file=tokens", "--service-cluster-ip-range=192.0.2.0/24"])
             .args(["--service-account-key-file=sa.pub", "--service-account-signing-key-file=sa.key"])
-            .args(["--disable-admission-plugins=NamespaceLifecycle,ServiceAccount", "--runtime-config=api/all=true"])
-            .arg("--feature-gates=AllAlpha=true,AllBeta=true,CBORServingAndStorage=false")
+            .arg("--disable-admission-plugins=NamespaceLifecycle,ServiceAccount")
             .args(flags)
             .stderr(File::create(directory.path().join("log")).unwrap());
         let mut kube = Self { proxy: None, server: Running::spawn(&mut command), kubectl, port, directory };
@@ -90,9 +96,14 @@ impl Kube {
         serde_json::from_str(&answer).unwrap()
     }
 
+    /// `host:port`, where plain HTTP reaches it as an administrator.
+    pub fn proxy_address(&self) -> &str {
+        &self.proxy.as_ref().expect("the proxy runs").1
+    }
+
     /// The HTTP code and the body of the answer.
     pub fn request(&self, method: &str, path: &str, body: &str) -> (u16, String) {
-        let address = &self.proxy.as_ref().expect("the proxy runs").1;
+        let address = self.proxy_address();
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let head = format!("Host: {address}\r\nContent-Type: {content_type}\r\nContent-Length: {}", body.len());
         let mut stream = TcpStream::connect(address).unwrap();

@@ -19,13 +19,15 @@ pub struct Setup {
     program: OsString,
     directory: TempDir,
     arguments: Vec<OsString>,
+    serve_arguments: Vec<OsString>,
     variables: Vec<(String, String)>,
 }
 
 impl Default for Setup {
     fn default() -> Self {
         let program = std::env::var_os("STOWAGE_TEST_SERVER").unwrap_or_else(|| env!("CARGO_BIN_EXE_stowage").into());
-        Self { program, directory: TempDir::new().unwrap(), arguments: Vec::new(), variables: Vec::new() }
+        let (arguments, serve_arguments, variables) = Default::default();
+        Self { program, directory: TempDir::new().unwrap(), arguments, serve_arguments, variables }
     }
 }
 
@@ -47,6 +49,17 @@ impl Setup {
             "apiVersion: server.stowage.dev/v1\nkind: AuthorizationPolicy\nmetadata: {name: open}\n\
              rules: [{identities: [anonymous], verbs: ['*'], resources: ['*'], namespaces: ['*']}]",
         )
+    }
+
+    /// Also serves etcd's API, on a free port.
+    pub fn etcd_api(self) -> Self {
+        self.serve_arg("--etcd-listen=127.0.0.1:0")
+    }
+
+    /// An argument that only `stowage serve` gets.
+    pub fn serve_arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.serve_arguments.push(argument.as_ref().to_owned());
+        self
     }
 
     pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
@@ -84,7 +97,8 @@ impl Setup {
     }
 
     fn spawn_server(&self) -> Process {
-        Process::spawn(self.command(&["serve", "--listen", "127.0.0.1:0"]).arg("--data-dir").arg(self.data_dir()))
+        let mut command = self.command(&["serve", "--listen", "127.0.0.1:0"]);
+        Process::spawn(command.arg("--data-dir").arg(self.data_dir()).args(&self.serve_arguments))
     }
 
     fn command(&self, words: &[&str]) -> Command {
@@ -109,6 +123,13 @@ impl Server {
     /// `host:port`.
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    /// Of its first listener for etcd's API, as `http://host:port`.
+    pub fn etcd_url(&self) -> String {
+        let log = self.log();
+        let (_, rest) = log.split_once("serving etcd's API on ").expect("the server has --etcd-listen");
+        format!("http://{}", rest.split([' ', '"', '\n']).next().unwrap())
     }
 
     pub fn process_id(&self) -> u32 {

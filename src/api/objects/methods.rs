@@ -68,7 +68,7 @@ pub static API: LazyLock<Api> = LazyLock::new(|| {
             is_stream: declared.server_streaming(),
             is_conversation: declared.client_streaming(),
             is_endless: declared.name().starts_with("Watch"),
-            layout: Layout::of(declared.input_type(), &descriptors),
+            layout: Some(Layout::of(declared.input_type(), &descriptors)),
             decode_name: (verb == Verb::Create).then_some(name_of_created),
         };
         Some((format!("/stowage.v1.{name}"), method))

@@ -79,6 +79,13 @@ impl Embedded {
         self.reader.attempt(move |file| Backup::start(file.clone(), cluster.clone())).await
     }
 
+    /// How often a key has been written since its creation, and when last.
+    pub async fn key_version(&self, key: bytes::Bytes) -> Result<Option<(i64, Revision)>, Error> {
+        let row =
+            self.reader.view(move |transaction| format::key(&transaction.open_table(format::KEYS)?, &key)).await?;
+        Ok(row.map(|row| (row.version.cast_signed(), Revision(row.modified))))
+    }
+
     /// How many more bytes the file's disk takes. Costs one `statvfs`.
     pub fn free_space(&self) -> Option<u64> {
         let disk = rustix::fs::statvfs(&self.reader.file.path).ok()?;

@@ -69,6 +69,19 @@ impl Etcd {
         self.cluster.repeatable(|member| Space::of(member)).await
     }
 
+    /// The version and the size of each member that answers in time. Both are empty if it tells only an administrator.
+    pub async fn members(&self, patience: Duration) -> Vec<(String, u64)> {
+        let asked = self.cluster.members().iter().map(|member| tokio::time::timeout(patience, member.status()));
+        let answers = join_all(Vec::from_iter(asked)).await.into_iter().flatten().flatten();
+        answers.map(|it| it.map(|it| (it.0.version, it.0.db_size.unsigned_abs())).unwrap_or_default()).collect()
+    }
+
+    /// How often a key has been written since its creation, and when last.
+    pub async fn key_version(&self, key: &[u8]) -> Result<Option<(i64, Revision)>, Error> {
+        let found = self.cluster.repeatable(|member| async move { member.kv().get(key, None).await }).await?;
+        Ok(found.0.kvs.first().map(|kv| (kv.version, Revision(kv.mod_revision))))
+    }
+
     /// How many connections have been made so far. A cluster cannot be restored under one that stays open.
     pub fn connections(&self) -> u64 {
         self.cluster.members().iter().map(|member| member.connector.connections.load(Relaxed)).sum()

@@ -1,7 +1,7 @@
 //! ServerConfiguration: how the server runs.
 
 use super::limits;
-use super::listeners::{self, ListenAddress, ListenerSettings};
+use super::listeners::{self, ListenAddress, ListenerApi, ListenerSettings};
 use super::operations::Operations;
 use crate::catalog::config_reader::{self, Field};
 use crate::object::Limits;
@@ -15,6 +15,7 @@ const MEMBERS: &[&str] = &[
     // Tools such as kustomize need it.
     "metadata",
     "listeners",
+    "etcdListeners",
     "admin",
     "audit",
     "logging",
@@ -26,7 +27,7 @@ const MEMBERS: &[&str] = &[
 /// Read at the start of a server. Only `audits_writes` follows a reload.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerConfiguration {
-    /// Never empty.
+    /// Of both APIs. At least one is of stowage's own.
     pub listeners: Vec<ListenerSettings>,
     pub admin_address: Option<ListenAddress>,
     /// `None` leaves it to whether there is a policy.
@@ -43,7 +44,7 @@ impl ServerConfiguration {
         admin.expect_members(&["address"]);
         audit.expect_members(&["writes"]);
         Self {
-            listeners: listeners::read(&root.get("listeners"), resolve),
+            listeners: ListenerApi::ALL.iter().flat_map(|api| listeners::read(*api, root, resolve)).collect(),
             admin_address: listeners::address(&admin.get("address")),
             audits_writes: Some(audit.get("writes")).filter(Field::is_given).map(|field| field.flag()),
             operations: Operations::read(root),
@@ -51,9 +52,15 @@ impl ServerConfiguration {
         }
     }
 
+    pub fn listeners_of(&self, api: ListenerApi) -> impl Iterator<Item = &ListenerSettings> {
+        self.listeners.iter().filter(move |listener| listener.api == api)
+    }
+
     /// Writes the effective sections over the given ones.
     pub(super) fn print(&self, document: &mut Value) {
-        document["listeners"] = self.listeners.iter().map(ListenerSettings::to_json).collect();
+        for api in ListenerApi::ALL.into_iter().filter(|api| self.listeners_of(*api).next().is_some()) {
+            document[api.member()] = self.listeners_of(api).map(ListenerSettings::to_json).collect();
+        }
         self.operations.print(document);
         document["limits"] = limits::print(&self.limits);
     }

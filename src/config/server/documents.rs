@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::configuration::{KIND, ServerConfiguration};
-use super::listeners::{Exposure, ListenerSettings};
+use super::listeners::{Exposure, ListenerApi, ListenerSettings};
 use super::policy::{self, Policy};
 use super::{LogFormat, policies};
 use crate::catalog::Catalog;
@@ -50,9 +50,12 @@ pub fn read(document: &Document, draft: &mut DeclaredServer) -> Findings {
             root.get("kind").fault_with(format!("there is already a {KIND} at {earlier}"), "merge the two");
         }
         let read = ServerConfiguration::read(root, &|path| document.resolve(path));
-        let open = read.listeners.iter().enumerate().filter(|(_, listener)| listener.seems_off_loopback());
-        off_loopback
-            .extend(open.map(|(index, it)| (it.clone(), document.place(&format!("listeners[{index}].address")))));
+        for (index, listener) in ListenerApi::ALL.iter().flat_map(|api| read.listeners_of(*api).enumerate()) {
+            if listener.seems_off_loopback() {
+                let place = document.place(&format!("{}[{index}].address", listener.api.member()));
+                off_loopback.push((listener.clone(), place));
+            }
+        }
         configuration.get_or_insert((read, document.place("")));
     });
     findings

@@ -46,8 +46,28 @@ impl fmt::Display for ListenAddress {
     }
 }
 
+/// What a listener serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ListenerApi {
+    Objects,
+    Etcd,
+}
+
+impl ListenerApi {
+    pub const ALL: [Self; 2] = [Self::Objects, Self::Etcd];
+
+    /// The member of a ServerConfiguration that has its listeners.
+    pub(super) fn member(self) -> &'static str {
+        match self {
+            Self::Objects => "listeners",
+            Self::Etcd => "etcdListeners",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ListenerSettings {
+    pub api: ListenerApi,
     pub address: ListenAddress,
     /// For TCP alone.
     pub tls: Option<TlsFiles>,
@@ -92,18 +112,27 @@ pub struct Exposure {
 }
 
 impl ListenerSettings {
-    pub fn at(address: ListenAddress) -> Self {
-        Self { address, tls: None, mode: OWNER_ONLY, allows_unauthenticated: false, proxy: None }
+    pub fn at(api: ListenerApi, address: ListenAddress) -> Self {
+        Self { api, address, tls: None, mode: OWNER_ONLY, allows_unauthenticated: false, proxy: None }
     }
 
     /// Whether it authenticates its clients, or the operator has said that it need not.
     pub fn says_whom_it_serves(&self) -> bool {
-        let has_client_ca = self.tls.as_ref().is_some_and(|tls| tls.client_ca_file.is_some());
-        has_client_ca || self.proxy.is_some() || self.allows_unauthenticated
+        self.has_client_ca() || self.proxy.is_some() || self.allows_unauthenticated
+    }
+
+    fn has_client_ca(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.client_ca_file.is_some())
     }
 
     /// `None` if it is fit to be reached from other hosts.
     pub fn exposure(&self, has_policy: bool) -> Option<Exposure> {
+        if self.api == ListenerApi::Etcd && !self.has_client_ca() {
+            return Some(Exposure {
+                cause: "serves etcd's API, which shows everything, without client certificates",
+                remedy: "give it TLS with a client CA (tls.clientCAFile or --client-ca-file)",
+            });
+        }
         if !self.says_whom_it_serves() {
             return Some(Exposure {
                 cause: "authenticates no client",
@@ -113,8 +142,15 @@ impl ListenerSettings {
         }
         (!has_policy && !self.allows_unauthenticated).then_some(Exposure {
             cause: "without an AuthorizationPolicy everyone whom its client CA or its mesh knows could do everything",
-            remedy: "give a policy. To allow just that, write the rule \
-                     {identities: ['*'], verbs: ['*'], resources: ['*'], namespaces: ['*']}",
+            remedy: match self.api {
+                ListenerApi::Objects => {
+                    "give a policy. To allow just that, write the rule \
+                     {identities: ['*'], verbs: ['*'], resources: ['*'], namespaces: ['*']}"
+                }
+                ListenerApi::Etcd => {
+                    "give a policy, with a rule such as {identities: ['name:kube-apiserver-etcd-client'], verbs: [etcd]}"
+                }
+            },
         })
     }
 
@@ -139,7 +175,7 @@ impl ListenerSettings {
         !address.parse().map_or_else(|_| address.starts_with("localhost:"), is_loopback)
     }
 
-    fn read(field: &Field, resolve: Resolve) -> Option<Self> {
+    fn read(api: ListenerApi, field: &Field, resolve: Resolve) -> Option<Self> {
         field.expect_members(&["address", "tls", "mode", "allowUnauthenticated", "proxy"]);
         refuse_empty(field, &["tls", "proxy"]);
         let (address, tls, mode) = (address(field.get("address").required()), field.get("tls"), field.get("mode"));
@@ -152,7 +188,7 @@ impl ListenerSettings {
         let mode = mode.parsed(permissions).unwrap_or(OWNER_ONLY);
         let allows_unauthenticated = field.get("allowUnauthenticated").flag();
         let proxy = Some(field.get("proxy")).filter(Field::is_given).and_then(|proxy| Proxy::read(&proxy));
-        Some(Self { address: address?, tls, mode, allows_unauthenticated, proxy })
+        Some(Self { api, address: address?, tls, mode, allows_unauthenticated, proxy })
     }
 
     pub(super) fn to_json(&self) -> Value {
@@ -179,11 +215,13 @@ impl ListenerSettings {
     }
 }
 
-pub fn read(field: &Field, resolve: Resolve) -> Vec<ListenerSettings> {
-    if !field.is_given() {
-        return vec![ListenerSettings::at(ListenAddress::Tcp(DEFAULT_ADDRESS.to_owned()))];
+pub fn read(api: ListenerApi, root: &Field, resolve: Resolve) -> Vec<ListenerSettings> {
+    let field = root.get(api.member());
+    match (field.is_given(), api) {
+        (true, _) => field.required_items().iter().filter_map(|it| ListenerSettings::read(api, it, resolve)).collect(),
+        (false, ListenerApi::Objects) => vec![ListenerSettings::at(api, ListenAddress::Tcp(DEFAULT_ADDRESS.into()))],
+        (false, ListenerApi::Etcd) => Vec::new(),
     }
-    field.required_items().iter().filter_map(|item| ListenerSettings::read(item, resolve)).collect()
 }
 
 pub fn address(field: &Field) -> Option<ListenAddress> {

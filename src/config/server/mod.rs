@@ -14,7 +14,7 @@ mod verbs;
 pub use configuration::ServerConfiguration;
 pub(super) use documents::{DeclaredServer, HANDLER, read};
 pub use identities::Identity;
-pub use listeners::{DEFAULT_ADDRESS, Exposure, ListenAddress, ListenerSettings, Mesh, TlsFiles};
+pub use listeners::{DEFAULT_ADDRESS, Exposure, ListenAddress, ListenerApi, ListenerSettings, Mesh, TlsFiles};
 pub use operations::{LogFormat, Shutdown, Tracing};
 pub use policy::{Permission, Policy};
 pub use verbs::{Reach, Verb};

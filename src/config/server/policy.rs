@@ -101,7 +101,9 @@ impl Rule {
         }
         let is_everywhere = rule.has_namespace(ANY);
         let has_everything = rule.resources.iter().any(|it| [&it.plural, &it.group, &it.subresource] == [ANY; 3]);
-        let is_implied = |verb: &Verb| verb.reach() != Reach::Server || (is_everywhere && has_everything);
+        // etcd's API goes round validation and encryption, so no rule that was written for objects may open it.
+        let is_implied =
+            |verb: &Verb| verb.reach() != Reach::Server || (is_everywhere && has_everything && *verb != Verb::Etcd);
         for verb in named {
             match verb {
                 None => rule.verbs.extend(Verb::ALL.iter().copied().filter(is_implied)),

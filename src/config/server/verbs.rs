@@ -57,4 +57,5 @@ verbs! {
     Define "define" Server,
     Compact "compact" Server,
     Backup "backup" Server,
+    Etcd "etcd" Server,
 }

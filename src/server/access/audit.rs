@@ -11,6 +11,10 @@ use crate::server::target::{ObjectName, Target};
 
 const MAX_FIELD_BYTES: usize = 512;
 
+/// In the extensions of an answer that is no error, though nothing was written because a comparison failed.
+#[derive(Clone, Copy)]
+pub struct LostSwap;
+
 /// A line is written when this is dropped, so that a call that is cancelled has one too.
 pub struct Entry {
     context: Arc<CallContext>,
@@ -25,6 +29,10 @@ pub struct Entry {
 impl Entry {
     pub fn new(context: Arc<CallContext>, is_audited: bool) -> Self {
         Self { context, is_audited, outcome: None, is_uncertain: false, object_name: None }
+    }
+
+    pub fn end_as_conflict(&mut self) {
+        self.outcome = Some("Conflict".to_owned());
     }
 
     /// `headers` have no status if a call with one answer has succeeded.
@@ -80,6 +88,8 @@ impl Drop for Entry {
             subresource = field(&target.subresource).as_deref(),
             namespace = field(namespace).as_deref(),
             name = field(name).as_deref(),
+            key = field(&target.key).as_deref(),
+            operation = field(target.operation).as_deref(),
             ttl = self.context.lifetime().map(|it| format!("{}s", it.as_secs_f64())).as_deref(),
             dry_run = target.dry_run.then_some(true),
             remove_unreadable = target.remove_unreadable.then_some(true),

@@ -32,6 +32,10 @@ impl Authorizer<'_> {
         let wanted = Permission { verb, group: "", plural: "", subresource: "", namespace: "" };
         match self.policy.allows(self.identity, &wanted) {
             true => Ok(()),
+            false if verb == Verb::Etcd => Err(denial(
+                self.identity,
+                "use etcd's API; that takes a rule with the verb etcd, which * does not imply",
+            )),
             false => Err(denial(self.identity, verb.as_str())),
         }
     }

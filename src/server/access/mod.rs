@@ -9,6 +9,7 @@ mod peer;
 #[cfg(target_os = "linux")]
 mod socket_owner;
 
+pub use audit::LostSwap;
 pub use context::CallContext;
 pub use peer::{OtherUser, Peer};
 
@@ -108,7 +109,10 @@ where
             }
             // Create says where it has put its object, since the request need not have.
             entry.object_name = response.extensions_mut().remove();
-            entry.end_with(response.headers());
+            match response.extensions().get() {
+                Some(LostSwap) => entry.end_as_conflict(),
+                None => entry.end_with(response.headers()),
+            }
             Ok(response)
         };
         Either::Right(authorized.boxed())

@@ -18,19 +18,21 @@ use super::requests::{CALLER_TIMEOUT, CODES, Counted};
 use super::waiting::Waiting;
 use super::{Requests, Traces, traces};
 use crate::server::call::Call;
+use crate::server::methods::Api;
 
 /// With neither part, calls pass untouched.
 #[derive(Clone)]
 pub struct Observer(Option<Arc<Parts>>);
 
 struct Parts {
+    api: &'static Api,
     requests: Arc<Requests>,
     traces: Option<Traces>,
 }
 
 impl Observer {
-    pub fn new(requests: Arc<Requests>, is_scraped: bool, traces: Option<Traces>) -> Self {
-        Self((is_scraped || traces.is_some()).then(|| Arc::new(Parts { requests, traces })))
+    pub fn new(api: &'static Api, requests: Arc<Requests>, is_scraped: bool, traces: Option<Traces>) -> Self {
+        Self((is_scraped || traces.is_some()).then(|| Arc::new(Parts { api, requests, traces })))
     }
 }
 
@@ -61,8 +63,7 @@ where
     }
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
-        let observed =
-            self.observer.0.as_ref().and_then(|parts| Some((parts, Call::of(parts.requests.api, &mut request)?)));
+        let observed = self.observer.0.as_ref().and_then(|parts| Some((parts, Call::of(parts.api, &mut request)?)));
         let Some((parts, call)) = observed else { return Either::Left(self.inner.call(request)) };
         let method = call.method();
         let trace = parts.traces.as_ref().and_then(|traces| traces.begin(request.uri().path(), request.headers()));
@@ -110,7 +111,7 @@ impl Observation {
             return response;
         }
         if self.call.method().metric_verb == "watch" {
-            self.counted = Some(self.requests.begin_watch(&self.requests.subject(self.resource())));
+            self.counted = Some(self.requests.begin_watch(self.resource()));
         }
         response.map(|inner| Body::new(ObservedBody { inner, observation: Some(self) }))
     }

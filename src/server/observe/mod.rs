@@ -23,31 +23,31 @@ use crate::control::{Control, Health};
 use endpoints::Endpoints;
 use health::HealthService;
 use layer::Observer;
-use requests::Requests;
+pub use requests::Requests;
 use traces::Traces;
 
 /// Outlasts the calls, so that probes and scrapes are answered during a drain. Dropping it stops it, without waiting.
 pub struct Telemetry {
     pub health: Arc<Health>,
     control: Arc<Control>,
-    requests: Arc<Requests>,
-    layer: Observer,
+    pub requests: Arc<Requests>,
+    is_scraped: bool,
+    traces: Option<Traces>,
     tasks: TaskTracker,
     stop: DropGuard,
 }
 
 impl Telemetry {
     /// Calls are measured only if there will be someone to read the metrics.
-    pub fn start(control: &Arc<Control>, api: &'static Api, is_scraped: bool) -> Result<Self, String> {
+    pub fn start(control: &Arc<Control>, apis: Vec<&'static Api>, is_scraped: bool) -> Result<Self, String> {
         let traces = Traces::start(&control.snapshot().server.operations.tracing)?;
-        let (health, requests) = (control.health(), Requests::new(control.clone(), api));
+        let (health, requests) = (control.health(), Requests::new(control.clone(), apis));
         let (tasks, stopped) = (TaskTracker::new(), CancellationToken::new());
         tasks.spawn(stopped.clone().run_until_cancelled_owned(health.clone().follow()));
         if let Some(traces) = traces.clone() {
             tasks.spawn(traces.flush_after(stopped.clone()));
         }
-        let layer = Observer::new(requests.clone(), is_scraped, traces);
-        Ok(Self { health, control: control.clone(), requests, layer, tasks, stop: stopped.drop_guard() })
+        Ok(Self { health, control: control.clone(), requests, is_scraped, traces, tasks, stop: stopped.drop_guard() })
     }
 
     pub fn serve_endpoints(&self, listener: Listener) {
@@ -56,16 +56,16 @@ impl Telemetry {
         self.tasks.spawn(endpoints.serve(listener, self.stop.token().clone()));
     }
 
-    pub(super) fn layer(&self) -> Observer {
-        self.layer.clone()
+    pub(super) fn layer(&self, api: &'static Api) -> Observer {
+        Observer::new(api, self.requests.clone(), self.is_scraped, self.traces.clone())
     }
 
-    pub(super) fn health_service(&self, stopping: &CancellationToken) -> HealthServer<HealthService> {
-        HealthServer::new(HealthService {
-            api: self.requests.api,
-            health: self.health.clone(),
-            stopping: stopping.clone(),
-        })
+    pub(super) fn health_service(
+        &self,
+        api: &'static Api,
+        stopping: &CancellationToken,
+    ) -> HealthServer<HealthService> {
+        HealthServer::new(HealthService { api, health: self.health.clone(), stopping: stopping.clone() })
     }
 
     /// Returns once the last spans are sent.

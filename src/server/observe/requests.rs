@@ -84,7 +84,7 @@ type ByResource = HashMap<Arc<str>, Subject>;
 
 pub struct Requests {
     pub(super) since: SystemTime,
-    pub(super) api: &'static Api,
+    apis: Vec<&'static Api>,
     control: Arc<Control>,
     ended: Family<ByCode, Counter>,
     latencies: Latencies<ByVerb>,
@@ -113,14 +113,14 @@ impl Drop for Counted {
 }
 
 impl Requests {
-    pub fn new(control: Arc<Control>, api: &'static Api) -> Arc<Self> {
+    pub fn new(control: Arc<Control>, apis: Vec<&'static Api>) -> Arc<Self> {
         let in_flight = Family::<_, Gauge>::default();
-        for verb in api.metric_verbs().filter(|verb| *verb != "watch") {
+        for verb in apis.iter().flat_map(|api| api.metric_verbs()).filter(|verb| !verb.ends_with("watch")) {
             in_flight.get_or_create(&[("verb", verb)]).set(0);
         }
         Arc::new(Self {
             since: SystemTime::now(),
-            api,
+            apis,
             control,
             ended: Family::default(),
             latencies: latencies(),
@@ -156,7 +156,7 @@ impl Requests {
         let is_gone = |subject: &Subject| snapshot.catalog.get(&GroupResource::parse(&subject.resource)).is_none();
         for subject in self.seen.lock().extract_if(is_gone) {
             self.watchers.remove(&subject);
-            for verb in self.api.metric_verbs() {
+            for verb in self.apis.iter().flat_map(|api| api.metric_verbs()) {
                 self.latencies.remove(&subject.by_verb(verb));
                 for code in CODES.into_iter().chain([CALLER_TIMEOUT]) {
                     self.ended.remove(&subject.by_code(verb, code));
@@ -169,8 +169,8 @@ impl Requests {
         Counted::within(self.in_flight.get_or_create_owned(&[("verb", verb)]))
     }
 
-    pub(super) fn begin_watch(&self, subject: &Subject) -> Counted {
-        Counted::within(self.watchers.get_or_create_owned(subject))
+    pub fn begin_watch(&self, resource: &str) -> Counted {
+        Counted::within(self.watchers.get_or_create_owned(&self.subject(resource)))
     }
 
     pub(super) fn end(&self, method: &Method, subject: &Subject, code: &'static str, duration: Duration) {

@@ -1,0 +1,21 @@
+//! The part of etcd's v3 API that kube-apiserver uses. It deals in keys and bytes, and never decodes a value.
+//!
+//! Each resource has revisions of its own, and a replica keeps nothing that another would need.
+
+mod compaction;
+mod errors;
+mod grpc;
+mod leases;
+mod methods;
+mod place;
+mod ranges;
+mod router;
+mod service;
+mod status;
+mod watch_stream;
+mod watcher;
+mod wire;
+mod writes;
+
+pub use methods::API;
+pub use service::stack;
