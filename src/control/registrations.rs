@@ -180,5 +180,7 @@ async fn swap_record(
         key: (registrations_folder(&snapshot.rules) + name).into(),
         expect: seen.map_or(Expect::Absent, Expect::Modified),
     };
-    Ok(stores.keyspaces.pool().open(&snapshot.rules.default.cluster.value)?.swap(&seen, value).await?)
+    let (pool, default) = (stores.keyspaces.pool(), &snapshot.rules.default.cluster.value);
+    pool.check_own_write(default, &seen.key).await?;
+    Ok(pool.open(default)?.swap(&seen, value).await?)
 }

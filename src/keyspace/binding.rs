@@ -99,6 +99,7 @@ impl Binding {
 
     /// Waits while the fence is frozen.
     pub async fn swap(&self, key: &Bytes, expect: Expect, mutation: Mutation) -> Result<Swap, Error> {
+        self.check_own_write(key).await?;
         let intent = if matches!(mutation, Mutation::Delete) { Intent::Delete } else { Intent::Write };
         let expect = if let Expect::Modified(shown) = expect { Expect::Modified(self.stored(shown)) } else { expect };
         let (mut proof, mut pause) = (self.here(self.keyspace.proof.load_full())?, None);
@@ -126,6 +127,7 @@ impl Binding {
 
     /// Of the whole cluster, and so only of one in which this installation keeps something.
     pub async fn compact(&self, revision: Revision) -> Result<(), Error> {
+        self.check_own_write(b"").await?;
         let (at, root) = (&self.epoch.at, self.keyspace.shared.table.borrow().fences());
         let is_serving = |record: &Record| record.decode::<Fence>(FORMAT).is_ok_and(|it| it.is_serving());
         if at.cluster.etcd().is_some()
@@ -149,6 +151,13 @@ impl Binding {
         let pool = &self.keyspace.shared.pool;
         Ok(pool.access == Access::SharedWithKubeApiserver
             && Box::pin(pool.kube_apiservers.sign(self.cluster(), &self.epoch.at.range().start)).await?.is_some())
+    }
+
+    async fn check_own_write(&self, key: &[u8]) -> Result<(), Error> {
+        match self.keyspace.caller {
+            Caller::OwnApi(_) => self.keyspace.shared.pool.check_own_write(self.cluster(), key).await,
+            Caller::EtcdApi => Ok(()),
+        }
     }
 
     pub(super) fn is_confirmed_within(&self, time: Duration) -> bool {

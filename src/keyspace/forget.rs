@@ -44,6 +44,11 @@ pub async fn forget(
         });
     }
     if !dry_run && (is_forced || losses.is_empty()) {
+        // That is where a kube-apiserver that comes through us shows.
+        if table.default.exists() {
+            pool.open(&table.default)?;
+        }
+        pool.check_own_write(cluster, b"").await?;
         // The placements go before the fences, so that an interrupted run leaves nothing blocked.
         for (key, record) in records.iter().rev() {
             let seen = Guard { key: format!("{}{key}", table.root).into(), expect: Expect::Modified(record.revision) };

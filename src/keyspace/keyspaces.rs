@@ -72,7 +72,17 @@ impl Keyspaces {
     }
 
     /// Comes before each put through etcd's API, so that a lease which it renews is known to have come that way.
-    pub async fn note_write_through_us(&self, _key: &[u8], _value: &[u8]) {}
+    pub async fn note_write_through_us(&self, key: &[u8], value: &[u8]) {
+        let all = &self.pool().kube_apiservers;
+        if !all.is_lease(key) || self.pool().check_writable().is_err() {
+            return;
+        }
+        let note = async { all.note(&self.shared.resolver().default_cluster()?, key, value).await };
+        if let Err(error) = Box::pin(note).await {
+            let key = String::from_utf8_lossy(key);
+            tracing::warn!("the holder of {key} may for a while be taken for a direct kube-apiserver: {error}");
+        }
+    }
 
     /// As last heard of.
     pub fn recorded(&self, name: &str) -> Option<Location> {
@@ -197,6 +207,9 @@ impl Keyspaces {
     pub async fn settle(&self, spec: &KeyspaceSpec, how: Settlement) -> Result<(Location, u64), Error> {
         let resolver = self.shared.resolver();
         self.pool().check_writable()?;
+        if self.pool().access != Access::SharedWithKubeApiserver {
+            self.pool().kube_apiservers.check_no_direct(&resolver.table.default, b"").await?;
+        }
         let _alone = MoverLease::take(&resolver, spec, spec.first_claimed()).await?;
         placement::settle(&resolver, spec, how).await
     }

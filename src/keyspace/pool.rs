@@ -19,7 +19,7 @@ const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// But for a cluster that a kube-apiserver uses.
+    /// But not through our own API beside a kube-apiserver.
     ReadWrite,
     SharedWithKubeApiserver,
     ReadOnly,
@@ -45,6 +45,14 @@ impl Pool {
         }
     }
 
+    /// Comes before each write that a caller of our own API asks for. The key of a compaction is empty.
+    pub async fn check_own_write(&self, cluster: &Cluster, key: &[u8]) -> Result<(), Error> {
+        match self.access {
+            Access::ReadWrite => Box::pin(self.kube_apiservers.check_none(cluster, key)).await,
+            Access::SharedWithKubeApiserver | Access::ReadOnly => Ok(()),
+        }
+    }
+
     /// Opens the cluster if that has not been done, which reads files but never waits for the network.
     pub fn open(&self, cluster: &Arc<Cluster>) -> Result<OpenCluster, Error> {
         let mut all = self.open.lock();
@@ -67,7 +75,7 @@ impl Pool {
                     login.map(|it| EtcdLogin { username_file: it.username_file, password_file: it.password_file });
                 let etcd = Arc::new(Etcd::new(EtcdOptions { endpoints: servers, tls, login })?);
                 let is_shared = self.access == Access::SharedWithKubeApiserver;
-                let gate: Arc<dyn Gate> = self.kube_apiservers.gate(cluster.kind.clone(), etcd.clone(), is_shared);
+                let gate: Arc<dyn Gate> = self.kube_apiservers.add_etcd(cluster, etcd.clone(), is_shared);
                 if let Some(interval) = compaction_interval.filter(|it| !it.is_zero() && !is_read_only) {
                     etcd.compact_every(interval, gate.clone());
                 }
@@ -78,6 +86,7 @@ impl Pool {
                     true => Embedded::open_untouched(path)?,
                     false => Embedded::open(EmbeddedOptions { path, compaction_interval })?,
                 });
+                self.kube_apiservers.add_file(cluster, embedded.clone());
                 (embedded.clone(), Engine::Embedded(embedded))
             }
         };

@@ -165,6 +165,10 @@ impl PrefixTable {
         format!("{}fences/", self.root)
     }
 
+    pub fn fence_key(&self, path: &str) -> String {
+        self.fences() + path.trim_matches('/')
+    }
+
     pub fn placements(&self) -> String {
         format!("{}placements/", self.root)
     }

@@ -1,4 +1,4 @@
-//! Tells whether a kube-apiserver is alive on one etcd. A dead one's lease stays, so only renewals count.
+//! Tells whether a kube-apiserver is alive, by one set of leases. A dead one's lease stays, so only renewals count.
 //!
 //! The leases are read when somebody asks and the last look is old, and in the background while there are any.
 
@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
@@ -14,9 +13,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::leases::{self, Renewal};
-use crate::backend::{Backend, Error};
-use crate::keyspace::table::PrefixTable;
+use crate::backend::{Error, Revision};
 
 /// kube-apiserver renews every 10 seconds. After so long without a renewal it is dead.
 pub const SILENCE: Duration = Duration::from_secs(30);
@@ -36,21 +33,34 @@ pub enum Patience {
     Whole,
     /// If the cluster does not answer soon, its last answer counts. For calls that do not otherwise need it.
     Brief,
+    /// The same, also if there has been no answer yet.
+    Optional,
 }
 
+/// What changes when a lease is renewed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Renewal {
+    /// By its holder's clock. A rewrite of the lease leaves this as it is.
+    At(Timestamp),
+    /// Of a lease that has no time, or that we cannot decrypt.
+    Write(Revision),
+}
+
+/// By the key of the lease. `None` if it was last written by a kube-apiserver that this detector is not for.
+pub type Sightings = BTreeMap<Bytes, Option<Renewal>>;
+pub type Reader = Box<dyn Fn() -> BoxFuture<'static, Result<Sightings, Error>> + Send + Sync>;
 type Look = Shared<BoxFuture<'static, Result<(), Error>>>;
 
 pub struct Detector {
-    etcd: Arc<dyn Backend>,
-    table: Arc<ArcSwap<PrefixTable>>,
+    read: Reader,
     renewals: Mutex<Renewals>,
     /// The look that is under way, and when it began.
     look: Mutex<Option<(Instant, Look)>>,
 }
 
 impl Detector {
-    pub fn new(etcd: Arc<dyn Backend>, table: Arc<ArcSwap<PrefixTable>>) -> Arc<Self> {
-        let detector = Arc::new(Self { etcd, table, renewals: Mutex::default(), look: Mutex::default() });
+    pub fn new(read: Reader) -> Arc<Self> {
+        let detector = Arc::new(Self { read, renewals: Mutex::default(), look: Mutex::default() });
         tokio::spawn(poll(Arc::downgrade(&detector)));
         detector
     }
@@ -64,6 +74,10 @@ impl Detector {
             Some(_) if patience == Patience::Brief => {
                 let (began, look) = self.look();
                 let _ = timeout_at(began + BRIEF, look).await;
+            }
+            _ if patience == Patience::Optional => {
+                let (began, look) = self.look();
+                let _ = timeout_at(began + if age.is_some() { BRIEF } else { MAX_AGE }, look).await;
             }
             _ => self.look().1.await?,
         }
@@ -86,7 +100,7 @@ impl Detector {
         let start = || {
             let this = self.clone();
             let task = tokio::spawn(async move {
-                let leases = leases::read(&*this.etcd, &this.table.load_full()).await;
+                let leases = (this.read)().await;
                 let outcome =
                     leases.map(|leases| this.renewals.lock().observe(leases, Instant::now(), Timestamp::now()));
                 *this.look.lock() = None;
@@ -122,7 +136,7 @@ impl Renewals {
         self.leases.iter().find(|(_, (_, until))| Some(*until) > self.looked).map(|(key, _)| key)
     }
 
-    fn observe(&mut self, leases: BTreeMap<Bytes, Renewal>, now: Instant, clock: Timestamp) {
+    fn observe(&mut self, leases: Sightings, now: Instant, clock: Timestamp) {
         // While etcd was down, a live kube-apiserver could not renew.
         let outage = self.looked.filter(|looked| now.duration_since(*looked) > 3 * POLL);
         let until = |key: &Bytes, renewal| match (self.leases.get(key), renewal) {
@@ -133,7 +147,12 @@ impl Renewals {
             }
             _ => now + SILENCE,
         };
-        self.leases = leases.iter().map(|(key, &renewal)| (key.clone(), (renewal, until(key, renewal)))).collect();
+        let next = |(key, renewal): (Bytes, Option<Renewal>)| match renewal {
+            Some(renewal) => Some((key.clone(), (renewal, until(&key, renewal)))),
+            // Two servers with one host name share a lease, so the earlier holder may still be there.
+            None => self.leases.get(&key).filter(|(_, until)| *until > now).map(|&known| (key, known)),
+        };
+        self.leases = leases.into_iter().filter_map(next).collect();
         self.looked = Some(now);
     }
 }
@@ -141,7 +160,6 @@ impl Renewals {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::Revision;
 
     const CLOCK: i64 = 1_800_000_000;
 
@@ -150,11 +168,14 @@ mod tests {
     }
 
     /// The last of these seconds at which a look found the holder alive.
-    fn last_alive(seconds: impl Iterator<Item = u64>, lease: impl Fn(u64) -> Renewal) -> Option<u64> {
+    fn last_alive<R: Into<Option<Renewal>>>(
+        seconds: impl Iterator<Item = u64>,
+        lease: impl Fn(u64) -> R,
+    ) -> Option<u64> {
         let (mut renewals, start) = (Renewals::default(), Instant::now());
         let is_alive = |&second: &u64| {
             let clock = Timestamp::from_second(CLOCK + second as i64).unwrap();
-            renewals.observe([("key".into(), lease(second))].into(), start + Duration::from_secs(second), clock);
+            renewals.observe([("key".into(), lease(second).into())].into(), start + Duration::from_secs(second), clock);
             renewals.live_lease().is_some()
         };
         Vec::from_iter(seconds.filter(is_alive)).pop()
@@ -178,6 +199,12 @@ mod tests {
     fn a_renewal_counts_whatever_the_clocks_say() {
         assert_eq!(last_alive(0..100, |second| renewed(9999 - second.min(40) as i64 / 10)), Some(69));
         assert_eq!(last_alive(0..100, |second| Renewal::Write(Revision(second.min(40) as i64 / 10))), Some(69));
+    }
+
+    #[test]
+    fn a_holder_whose_lease_is_taken_over_dies_in_its_own_time() {
+        assert_eq!(last_alive(0..100, |second| (second < 5).then(|| renewed(0))), Some(29));
+        assert_eq!(last_alive(0..100, |_| None), None);
     }
 
     #[test]

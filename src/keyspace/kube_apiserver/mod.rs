@@ -1,30 +1,49 @@
-//! Keeps stowage from writing to an etcd that a kube-apiserver uses, unless the operator has agreed to share it.
+//! Keeps stowage's own API from writing beside a kube-apiserver, unless the operator has agreed to that.
 //!
-//! kube-apiserver knows neither our placements nor our keys, and we lack its validation and allocators.
+//! We lack kube-apiserver's validation and allocators. One that comes through etcd's API of ours follows our placements.
+//! A *direct* one writes to etcd itself and knows nothing of them, so it also stands in the way of records and moves.
 
 mod detector;
 mod leases;
+mod notes;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use async_trait::async_trait;
+use bytes::Bytes;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
 
-use self::detector::{Detector, Patience};
-use super::cluster::Record;
+use self::detector::{Detector, Patience, Renewal};
+use self::leases::Leases;
+use self::notes::Note;
+use super::cluster::{OpenCluster, Record};
 use super::error::Error as KeyspaceError;
 use super::records::{FORMAT, Fence};
 use super::table::PrefixTable;
-use crate::backend::{Backend, Cluster, ClusterKind, Error, Gate, KeyRange, Read};
+use crate::backend::{Backend, Cluster, Error, Gate, KeyRange, Read};
 
-/// What is known of the kube-apiservers on the open etcd clusters.
+/// A lease in a second cluster is renewed even while the default cluster hangs.
+const NOTE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// An open cluster, behind any gate. Only an etcd can have a direct kube-apiserver, and so a detector.
+struct Known {
+    cluster: Arc<Cluster>,
+    backend: Weak<dyn Backend>,
+    direct: Weak<Detector>,
+}
+
+/// What is known of the kube-apiservers on the open clusters.
 pub struct KubeApiservers {
-    table: Arc<ArcSwap<PrefixTable>>,
-    detectors: Mutex<HashMap<ClusterKind, Weak<Detector>>>,
+    table: ArcSwap<PrefixTable>,
+    clusters: Mutex<Vec<Known>>,
+    through_us: OnceLock<Arc<Detector>>,
     /// Whether this process serves etcd's API.
     is_admitting: AtomicBool,
 }
@@ -33,9 +52,19 @@ fn of(cluster: &Cluster) -> impl FnOnce(Error) -> KeyspaceError {
     |error| KeyspaceError::Backend { cluster: cluster.name.clone(), error }
 }
 
+fn refuse_write(sign: Option<String>) -> Result<(), Error> {
+    let Some(sign) = sign else { return Ok(()) };
+    Err(Error::Refused(format!(
+        "a kube-apiserver uses it ({sign}), so nothing is written there. Stop that server and wait {} seconds, or start \
+         stowage with --share-with-kube-apiserver",
+        detector::SILENCE.as_secs()
+    )))
+}
+
 impl KubeApiservers {
     pub fn new(table: Arc<PrefixTable>) -> Arc<Self> {
-        Arc::new(Self { table: Arc::new(table.into()), detectors: Mutex::default(), is_admitting: false.into() })
+        let (clusters, through_us, is_admitting) = Default::default();
+        Arc::new(Self { table: table.into(), clusters, through_us, is_admitting })
     }
 
     pub fn configure(&self, table: Arc<PrefixTable>) {
@@ -46,32 +75,103 @@ impl KubeApiservers {
         self.is_admitting.store(true, Relaxed);
     }
 
-    /// The gate for an etcd that has just been opened. Its detector lives as long as the gate.
-    pub fn gate(self: &Arc<Self>, kind: ClusterKind, etcd: Arc<dyn Backend>, is_shared: bool) -> Arc<EtcdGate> {
-        let detector = Detector::new(etcd.clone(), self.table.clone());
-        self.detectors.lock().insert(kind.clone(), Arc::downgrade(&detector));
-        let (has_written, had_written) = Default::default();
-        Arc::new(EtcdGate { all: self.clone(), kind, etcd, is_shared, has_written, had_written, _detector: detector })
+    pub fn is_admitting(&self) -> bool {
+        self.is_admitting.load(Relaxed)
     }
 
-    /// Whether a kube-apiserver is alive on the cluster, or has lately been.
+    /// For a file that has just been opened.
+    pub fn add_file(&self, cluster: &Arc<Cluster>, file: Arc<dyn Backend>) {
+        self.add(Known { cluster: cluster.clone(), backend: Arc::downgrade(&file), direct: Weak::new() });
+    }
+
+    /// Gives the gate for an etcd that has just been opened. Its detector lives as long as the gate.
+    pub fn add_etcd(
+        self: &Arc<Self>,
+        cluster: &Arc<Cluster>,
+        etcd: Arc<dyn Backend>,
+        is_shared: bool,
+    ) -> Arc<EtcdGate> {
+        let shared = Arc::new((self.clone(), etcd.clone(), Leases::default()));
+        let detector = Detector::new(Box::new(move || {
+            let shared = shared.clone();
+            async move {
+                let (all, etcd, leases) = &*shared;
+                leases.read(&**etcd, &all.table.load_full(), all.read_notes()).await
+            }
+            .boxed()
+        }));
+        self.add(Known { cluster: cluster.clone(), backend: Arc::downgrade(&etcd), direct: Arc::downgrade(&detector) });
+        let (all, cluster, (has_written, had_written)) = (self.clone(), cluster.clone(), Default::default());
+        Arc::new(EtcdGate { all, cluster, etcd, is_shared, has_written, had_written, _detector: detector })
+    }
+
+    fn add(&self, new: Known) {
+        let mut clusters = self.clusters.lock();
+        clusters.retain(|it| it.backend.strong_count() > 0 && !it.cluster.has_backend_of(&new.cluster));
+        clusters.push(new);
+    }
+
+    pub fn is_lease(&self, key: &[u8]) -> bool {
+        leases::is_lease(&self.table.load(), key)
+    }
+
+    /// Records that this value of a lease is about to be written through us.
+    pub async fn note(&self, default: &OpenCluster, lease: &[u8], value: &[u8]) -> Result<(), KeyspaceError> {
+        let written = timeout(NOTE_TIMEOUT, notes::write(default, &self.table.load_full(), lease, value)).await;
+        written.unwrap_or_else(|_| Err(KeyspaceError::silent(&default.settings.name)))
+    }
+
+    async fn read_notes(&self) -> Result<BTreeMap<Bytes, Note>, Error> {
+        let table = self.table.load_full();
+        let Some(default) = self.known(&table.default, |it| &it.backend) else { return Ok(BTreeMap::new()) };
+        notes::read(&*default, &table).await
+    }
+
+    /// Whether a direct kube-apiserver is alive on the cluster, or has lately been.
     pub async fn may_return(&self, cluster: &Cluster) -> Result<bool, KeyspaceError> {
-        let Some(detector) = self.detector(&cluster.kind) else { return Ok(false) };
+        let Some(detector) = self.known(cluster, |it| &it.direct) else { return Ok(false) };
         detector.live_lease(Patience::Brief).await.map_err(of(cluster))?;
         Ok(detector.may_return())
     }
 
-    /// Why a live kube-apiserver is taken to use this key of the cluster, if one is.
-    pub async fn sign(&self, cluster: &Cluster, key: &[u8]) -> Result<Option<String>, KeyspaceError> {
-        self.sign_in(&cluster.kind, key).await.map_err(of(cluster))
+    /// Why a live kube-apiserver of either kind is taken to use this key of the cluster, if one is.
+    pub async fn sign(self: &Arc<Self>, cluster: &Cluster, key: &[u8]) -> Result<Option<String>, KeyspaceError> {
+        let detector = self.through_us.get_or_init(|| {
+            let this = Arc::downgrade(self);
+            Detector::new(Box::new(move || {
+                let this = this.upgrade();
+                async move {
+                    let notes = if let Some(this) = this { this.read_notes().await? } else { BTreeMap::new() };
+                    Ok(notes.into_iter().map(|(key, note)| (key, Some(Renewal::At(note.renewed_at())))).collect())
+                }
+                .boxed()
+            }))
+        });
+        // The other clusters are served while the default one is down.
+        let patience =
+            if self.table.load().default.has_backend_of(cluster) { Patience::Whole } else { Patience::Optional };
+        match detector.live_lease(patience).await.map_err(of(cluster))? {
+            Some(lease) => Ok(Some(format!("it renews {lease} through stowage"))),
+            None => self.direct_sign(cluster, key).await,
+        }
     }
 
-    /// The answer that a write of this key would get on a server that shares no cluster.
-    pub async fn check_unshared(&self, cluster: &Cluster, key: &[u8]) -> Result<(), KeyspaceError> {
-        self.refuse_write(&cluster.kind, key).await.map_err(of(cluster))
+    /// The same, of a direct one.
+    pub async fn direct_sign(&self, cluster: &Cluster, key: &[u8]) -> Result<Option<String>, KeyspaceError> {
+        self.sign_in(cluster, key).await.map_err(of(cluster))
     }
 
-    /// Refuses `what` if a live kube-apiserver uses this key of the cluster. `harm` says what it would do.
+    /// Refuses a write of this key beside a kube-apiserver of either kind.
+    pub async fn check_none(self: &Arc<Self>, cluster: &Cluster, key: &[u8]) -> Result<(), KeyspaceError> {
+        refuse_write(self.sign(cluster, key).await?).map_err(of(cluster))
+    }
+
+    /// Refuses a write of this key beside a direct one.
+    pub async fn check_no_direct(&self, cluster: &Cluster, key: &[u8]) -> Result<(), KeyspaceError> {
+        refuse_write(self.direct_sign(cluster, key).await?).map_err(of(cluster))
+    }
+
+    /// Refuses `what` if a direct kube-apiserver uses this key of the cluster. `harm` says what it would do.
     pub async fn check_absent(
         &self,
         cluster: &Cluster,
@@ -79,35 +179,28 @@ impl KubeApiservers {
         what: &str,
         harm: &str,
     ) -> Result<(), KeyspaceError> {
-        let Some(sign) = self.sign(cluster, key).await? else { return Ok(()) };
+        let Some(sign) = self.direct_sign(cluster, key).await? else { return Ok(()) };
         let message = format!(
-            "{what} is refused, since a kube-apiserver uses cluster {} ({sign}): {harm}. Stop it, or consent with \
-             --despite-kube-apiserver on a server that runs with --share-with-kube-apiserver",
-            cluster.name
+            "{what} is refused, since a kube-apiserver uses cluster {} directly ({sign}): {harm}. Stop it or point it at \
+             stowage's --etcd-listen, and wait {} seconds; or consent with --despite-kube-apiserver on a server that runs \
+             with --share-with-kube-apiserver",
+            cluster.name,
+            detector::SILENCE.as_secs()
         );
         Err(KeyspaceError::NotAllowed(message))
     }
 
-    async fn refuse_write(&self, kind: &ClusterKind, key: &[u8]) -> Result<(), Error> {
-        let Some(sign) = self.sign_in(kind, key).await? else { return Ok(()) };
-        Err(Error::Refused(format!(
-            "a kube-apiserver uses it ({sign}), so nothing is written there. Stop that server and wait {} seconds, or \
-             start stowage with --share-with-kube-apiserver",
-            detector::SILENCE.as_secs()
-        )))
-    }
-
-    async fn sign_in(&self, kind: &ClusterKind, key: &[u8]) -> Result<Option<String>, Error> {
-        let Some(own) = self.detector(kind) else { return Ok(None) };
+    async fn sign_in(&self, cluster: &Cluster, key: &[u8]) -> Result<Option<String>, Error> {
+        let Some(own) = self.known(cluster, |it| &it.direct) else { return Ok(None) };
         if let Some(lease) = own.live_lease(Patience::Whole).await? {
             return Ok(Some(format!("it renews {lease}")));
         }
         // kube-apiserver leaves no lease in the clusters of its --etcd-servers-overrides.
         let default = self.table.load().default.clone();
-        if default.kind == *kind || !is_built_in(&self.table.load(), key) {
+        if default.has_backend_of(cluster) || !is_built_in(&self.table.load(), key) {
             return Ok(None);
         }
-        let Some(main) = self.detector(&default.kind) else { return Ok(None) };
+        let Some(main) = self.known(&default, |it| &it.direct) else { return Ok(None) };
         let name = &default.name;
         let unknown =
             |why| Error::Unavailable(format!("cluster {name} must tell whether a kube-apiserver runs: {why}"));
@@ -115,8 +208,8 @@ impl KubeApiservers {
         Ok(lease.map(|lease| format!("it renews {lease} in cluster {name}, and may keep a built-in resource here")))
     }
 
-    fn detector(&self, kind: &ClusterKind) -> Option<Arc<Detector>> {
-        self.detectors.lock().get(kind)?.upgrade()
+    fn known<T: ?Sized>(&self, cluster: &Cluster, part: impl Fn(&Known) -> &Weak<T>) -> Option<Arc<T>> {
+        part(self.clusters.lock().iter().find(|it| it.cluster.has_backend_of(cluster))?).upgrade()
     }
 }
 
@@ -126,9 +219,11 @@ fn is_built_in(table: &PrefixTable, key: &[u8]) -> bool {
     table.built_in.iter().any(|path| matches!(key.strip_prefix(path.as_bytes()), Some([] | [b'/', ..])))
 }
 
+/// Lets nothing pass beside a direct kube-apiserver. A process that serves etcd's API must write beside one, for as long
+/// as its servers are switched over one by one, so there each other kind of write has a check of its own.
 pub struct EtcdGate {
     all: Arc<KubeApiservers>,
-    kind: ClusterKind,
+    cluster: Arc<Cluster>,
     etcd: Arc<dyn Backend>,
     is_shared: bool,
     /// Whether this process has written an object there, and whether an earlier one had.
@@ -138,6 +233,10 @@ pub struct EtcdGate {
 }
 
 impl EtcdGate {
+    async fn check_no_direct(&self, key: &[u8]) -> Result<(), Error> {
+        if self.is_shared { Ok(()) } else { refuse_write(self.all.sign_in(&self.cluster, key).await?) }
+    }
+
     /// A fence alone does not tell, since a start adopts whatever it finds.
     async fn find_written_key(&self) -> Result<bool, Error> {
         let fences = KeyRange::under(self.all.table.load().fences().as_bytes());
@@ -164,8 +263,8 @@ impl EtcdGate {
 #[async_trait]
 impl Gate for EtcdGate {
     async fn check_write(&self, key: &[u8]) -> Result<(), Error> {
-        if !self.is_shared {
-            self.all.refuse_write(&self.kind, key).await?;
+        if !self.all.is_admitting() {
+            self.check_no_direct(key).await?;
         }
         if !self.has_written.load(Relaxed) && !key.is_empty() && !key.starts_with(self.all.table.load().root.as_bytes())
         {
@@ -176,7 +275,7 @@ impl Gate for EtcdGate {
 
     /// A compaction erases the history of every tenant.
     async fn check_periodic_compaction(&self) -> Result<(), Error> {
-        self.check_write(b"").await?;
+        self.check_no_direct(b"").await?;
         if self.has_written.load(Relaxed) || *self.had_written.get_or_try_init(|| self.find_written_key()).await? {
             return Ok(());
         }

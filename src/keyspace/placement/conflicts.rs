@@ -133,7 +133,7 @@ pub async fn check_configured_place(
         return Ok(());
     }
     let is_watching = !resolver.is_writable()
-        || pool.kube_apiservers.sign(&active.at.cluster.settings, &active.at.range().start).await?.is_some();
+        || pool.kube_apiservers.direct_sign(&active.at.cluster.settings, &active.at.range().start).await?.is_some();
     if is_watching || (spec.is_from_flag && active.at.has_keys().await?) {
         let at = resolver.configured(spec)?;
         if at.fence().await?.content.is_none() && at.has_keys().await? {

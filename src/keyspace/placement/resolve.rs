@@ -226,8 +226,8 @@ async fn claim(
         return Err(Error::Unavailable(format!("{} has no place yet: {why}", spec.name())));
     }
     // Or the record would promise a place in which nothing may be written.
-    if pool.access != Access::SharedWithKubeApiserver {
-        pool.kube_apiservers.check_unshared(&at.cluster.settings, &at.range().start).await?;
+    if pool.access != Access::SharedWithKubeApiserver && !pool.kube_apiservers.is_admitting() {
+        pool.kube_apiservers.check_no_direct(&at.cluster.settings, &at.range().start).await?;
     }
     // The resource that had these keys is no longer defined, and must not find them taken if it comes back.
     if let Some(former) = fence.content.filter(|it| it.is_serving()) {

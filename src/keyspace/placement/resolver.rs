@@ -80,7 +80,7 @@ impl Resolver {
     }
 
     pub fn open(&self, cluster: &Arc<Cluster>, directory: &Directory) -> Result<OpenLocation, Error> {
-        let fence_key = self.table.fences() + directory.path().trim_matches('/');
+        let fence_key = self.table.fence_key(&directory.path());
         let location = self.table.location(cluster, directory);
         Ok(OpenLocation { cluster: self.shared.pool.open(cluster)?, location, fence_key })
     }
@@ -95,7 +95,7 @@ impl Resolver {
         cluster.map(|cluster| self.open(cluster, &copy.directory)).transpose()
     }
 
-    /// Where a kube-apiserver that has lately been alive would keep the keyspace, if it is configured to be elsewhere.
+    /// Where a direct kube-apiserver that has lately been alive would keep the keyspace, if it is configured to be elsewhere.
     pub async fn kube_apiservers_place(&self, spec: &KeyspaceSpec) -> Result<Option<Location>, Error> {
         let theirs = spec.kube_apiserver.as_ref().map(|it| self.table.location(&self.table.default, &it.directory));
         let Some(theirs) = theirs.filter(|it| !it.is(&self.table.configured(spec))) else { return Ok(None) };

@@ -216,9 +216,11 @@ pub async fn search(resolver: &Resolver, spec: &KeyspaceSpec, table_is_whole: bo
         (Some(one), Some(other)) => {
             outcome = Err(Cause::Ambiguous(other.at.location.clone()).blocks(name, &one.assignment))
         }
-        // kube-apiserver serves every stored CRD, and cannot keep its objects anywhere else.
+        // A direct kube-apiserver can keep no custom resource anywhere else. One that comes through us must share its
+        // built-in ones too, and only its own flag says that it has an override.
         (None, _) => {
-            if spec.kube_apiserver.as_ref().is_some_and(|it| !it.is_built_in)
+            let is_joined = resolver.shared.pool.kube_apiservers.is_admitting() && !spec.is_from_flag;
+            if spec.kube_apiserver.as_ref().is_some_and(|it| !it.is_built_in || is_joined)
                 && outcome.is_ok()
                 && let Some(theirs) = resolver.kube_apiservers_place(spec).await?
             {
