@@ -7,6 +7,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::definitions::Definitions;
+use crate::catalog::builtin;
 use crate::keyspace::{
     self, KeyspaceSpec, Location, MoveRequest, PlacementStatus, Reports, Settlement, Transcoder, Transcoders,
 };
@@ -24,9 +25,27 @@ impl Placements {
         self.0.stores.spec(&active, &route).await
     }
 
-    /// A resource that is no longer defined, or whose CRD cannot be read, may still have a record.
+    /// kube-apiserver also stores resources that the catalog lacks. A built-in one of those goes by its plural alone.
+    async fn spec_or_unlisted(&self, resource: &str) -> Result<Arc<KeyspaceSpec>, Status> {
+        let error = match self.spec(resource).await {
+            Ok(spec) => return Ok(spec),
+            Err(error) => error,
+        };
+        let GroupResource { group, plural } = GroupResource::parse(resource);
+        let short = (!group.is_empty() && builtin::may_be_own_group(&group)).then_some(plural.as_str());
+        for name in [resource].into_iter().chain(short).filter(|it| !it.is_empty()) {
+            if let Ok(Ok(Some(spec))) = timeout(LOCATE_TIMEOUT, self.0.stores.keyspaces.unlisted_spec(name)).await {
+                return Ok(spec);
+            }
+        }
+        Err(error)
+    }
+
+    /// Any other resource that is no longer defined may still have a record.
     async fn spec_or_record(&self, resource: &str) -> Result<Arc<KeyspaceSpec>, Status> {
-        self.spec(resource).await.or_else(|error| self.0.stores.keyspaces.spec_of_record(resource).ok_or(error))
+        self.spec_or_unlisted(resource)
+            .await
+            .or_else(|error| self.0.stores.keyspaces.spec_of_record(resource).ok_or(error))
     }
 
     /// Where the resource is served from, and whether its move is pending.
@@ -66,7 +85,7 @@ impl Placements {
         }
         let only = match resource {
             Some(resource) if request.cleanup => Some(self.spec_or_record(resource).await?),
-            Some(resource) => Some(self.spec(resource).await?),
+            Some(resource) => Some(self.spec_or_unlisted(resource).await?),
             None => self.0.whole_snapshot().await.map(|_| None).map_err(|(_, error)| error)?,
         };
         let layout = stores.active.load().layout.clone();

@@ -77,6 +77,12 @@ impl Layout {
             } else {
                 all().map(|it| it.name.to_string()).collect()
             },
+            // Only the directory of a custom resource spells its whole name.
+            earlier_name: Some(route.resource_prefix.value.clone()).filter(|it| {
+                !it.contains(['/', '.'])
+                    && route.prefix.value == rules.default.prefix.value
+                    && self.snapshot.catalog.get(&GroupResource::new("", it)).is_none()
+            }),
             cluster: route.cluster.value.clone(),
             directory: directory(stored, (route.prefix.value.clone(), route.resource_prefix.value.clone())),
             former: all().flat_map(|it| rules.keys_so_far(it).into_iter().map(|keys| directory(it, keys))).collect(),
@@ -150,6 +156,7 @@ fn unlisted_spec(rules: &Rules, name: &str, resource_prefix: &str) -> KeyspaceSp
     let cluster = layers.iter().find_map(|it| it.cluster.as_ref()).unwrap_or(&rules.default.cluster);
     KeyspaceSpec {
         names: vec![name.to_owned()],
+        earlier_name: None,
         cluster: cluster.value.clone(),
         directory: directory(&layers),
         former: (1..=layers.len()).map(|skipped| directory(&layers[skipped..])).collect(),

@@ -96,6 +96,11 @@ pub async fn check_unusable(
             continue;
         }
         let unknown = |why| format!("{}, and may have objects: {why}", describe(&from, Some(&to)));
+        // A placement keeps its objects in sight until they are moved, which takes no definition.
+        if from.directory() == to.directory() && keeps_records(&now.snapshot.rules, &next.rules) {
+            pin(stores, now, &from).await.map_err(unknown)?;
+            continue;
+        }
         let count = stores.count_unserved(&from).await.map_err(unknown)?;
         if count > 0 {
             check_left_behind(stores, &from, Some(&to), count).await?;

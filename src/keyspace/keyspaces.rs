@@ -50,6 +50,7 @@ impl Keyspaces {
 
     /// Does no I/O.
     pub fn open(&self, spec: Arc<KeyspaceSpec>, caller: Caller) -> Arc<Keyspace> {
+        let spec = if matches!(caller, Caller::EtcdApi) { Arc::new(spec.for_etcd_api()) } else { spec };
         let (keyspace, mut open) = (Keyspace::new(self.shared.clone(), spec, caller), self.open.lock());
         for name in &keyspace.spec.names {
             let known = open.entry(name.clone()).or_default();
@@ -92,6 +93,13 @@ impl Keyspaces {
     /// Also of a resource that is no longer defined, and has left a record.
     pub fn spec_of_record(&self, name: &str) -> Option<Arc<KeyspaceSpec>> {
         Some(self.shared.resolver().table.spec_of(name, &self.recorded(name)?))
+    }
+
+    /// Of a resource that the catalog lacks, if it has been placed with kube-apiserver's keys.
+    pub async fn unlisted_spec(&self, name: &str) -> Result<Option<Arc<KeyspaceSpec>>, Error> {
+        let resolver = self.shared.resolver();
+        let record = resolver.record(name).await?.content;
+        Ok(record.and_then(|it| resolver.table.unlisted_spec(name, &it.assignment.location.directory)))
     }
 
     pub fn pending_moves(&self) -> watch::Receiver<PendingMoves> {

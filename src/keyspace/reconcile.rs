@@ -12,7 +12,7 @@ use super::error::Error;
 use super::moves::follow;
 use super::placement::{Found, Inventory, Placements, Resolver, Unplaced, find, import, mark_clusters, place};
 use super::records::{Location, Placement};
-use super::table::KeyspaceSpec;
+use super::table::{KeyspaceSpec, PrefixTable};
 use crate::backend::Cluster;
 
 const CONCURRENT_LOOKS: usize = 16;
@@ -67,7 +67,20 @@ pub async fn doubtful(resolver: &Resolver, placements: &Placements) -> (Vec<Arc<
             }
         }
     };
-    (table.all_specs().filter(is_doubtful).cloned().collect(), outcome)
+    let mut all = known_specs(table, placements);
+    if resolver.shared.pool.kube_apiservers.is_admitting() {
+        // Whatever has keys below the prefix is then kube-apiserver's, even if it no longer asks for them.
+        let found = unfenced.iter().filter_map(|path| table.spec_of_key(path.as_bytes()));
+        all.extend(found.map(|spec| (spec.name().to_owned(), spec)));
+    }
+    (all.values().filter(is_doubtful).cloned().collect(), outcome)
+}
+
+/// By name: those of the catalog, and those that have been placed without it.
+fn known_specs(table: &PrefixTable, placements: &Placements) -> BTreeMap<String, Arc<KeyspaceSpec>> {
+    let unlisted =
+        placements.iter().filter_map(|(name, it)| table.unlisted_spec(name, &it.assignment.location.directory));
+    table.all_specs().cloned().chain(unlisted).map(|spec| (spec.name().to_owned(), spec)).collect()
 }
 
 #[derive(Default)]
@@ -111,9 +124,11 @@ impl Reconciler {
             }
         }
         is_whole &= failed.is_empty();
-        let followed = table.all_specs().filter(|spec| !failed.contains(&spec.name()));
+        let mut known = known_specs(table, placements);
+        known.extend(specs.iter().map(|spec| (spec.name().to_owned(), spec.clone())));
+        let followed = known.values().filter(|spec| !failed.contains(&spec.name()));
         self.followed = followed.map(|spec| (spec.name().to_owned(), table.configured(spec))).collect();
-        resolver.shared.blocked.lock().retain(|name, _| table.specs.contains_key(name));
+        resolver.shared.blocked.lock().retain(|name, _| table.specs.contains_key(name) || known.contains_key(name));
         if resolver.is_writable() && !placements.is_empty() {
             is_whole &= mark_clusters(resolver).await.is_ok();
         }

@@ -18,6 +18,8 @@ const MAX_REMEMBERED: usize = 10_000;
 pub struct KeyspaceSpec {
     /// Never empty. The stored resource is first.
     pub names: Vec<String>,
+    /// What it was called if it was placed before the catalog had it, where that is none of its names.
+    pub earlier_name: Option<String>,
     pub cluster: Arc<Cluster>,
     pub directory: Directory,
     /// Where its keys were before each override was written, or under another cohabitant.
@@ -50,7 +52,17 @@ impl KeyspaceSpec {
     }
 
     pub fn owns(&self, stored_as: &str) -> bool {
-        self.names.iter().any(|name| name == stored_as)
+        self.names.iter().chain(&self.earlier_name).any(|name| name == stored_as)
+    }
+
+    /// What the catalog has may lag behind kube-apiserver, and must not stop it.
+    pub(super) fn for_etcd_api(&self) -> Self {
+        let theirs = || KubeApiserverUse { directory: self.directory.clone(), is_built_in: false };
+        Self {
+            is_namespaced: None,
+            kube_apiserver: Some(self.kube_apiserver.clone().unwrap_or_else(theirs)),
+            ..self.clone()
+        }
     }
 
     /// The configured one first.
@@ -121,11 +133,23 @@ impl PrefixTable {
         known.entry(resource_prefix.to_owned()).or_insert(spec).clone()
     }
 
-    /// Also for a resource that is no longer defined and has left a record. That belongs in the default cluster.
+    /// Of a resource that the catalog lacks, and whose keys are where kube-apiserver would have them. The overrides apply.
+    pub fn unlisted_spec(&self, name: &str, keys: &Directory) -> Option<Arc<KeyspaceSpec>> {
+        if self.specs.contains_key(name) {
+            return None;
+        }
+        let resource_prefix = spelling::resource_prefix_of(name)?;
+        let (spec, path) =
+            (self.spec_of_directory(&resource_prefix), format!("{}/{resource_prefix}/", self.default_prefix));
+        (spec.owns(name) && keys.path() == path && spec.directory.path() == path).then_some(spec)
+    }
+
+    /// Also for any other resource that has left a record. That belongs in the default cluster.
     pub fn spec_of(&self, name: &str, recorded: &Location) -> Arc<KeyspaceSpec> {
-        self.specs.get(name).cloned().unwrap_or_else(|| {
+        self.specs.get(name).cloned().or_else(|| self.unlisted_spec(name, &recorded.directory)).unwrap_or_else(|| {
             Arc::new(KeyspaceSpec {
                 names: vec![name.to_owned()],
+                earlier_name: None,
                 cluster: self.default.clone(),
                 directory: Directory { stored_as: name.to_owned(), ..recorded.directory.clone() },
                 former: Vec::new(),

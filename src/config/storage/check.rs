@@ -51,7 +51,10 @@ fn not_in_catalog(target: &Target, place: &SourceLocation, catalog: &Catalog) ->
     };
     let suggestion = nearest.map(|nearest| format!("the nearest is {nearest:?}"));
     place
-        .says(format!("{target} is neither built in nor in these files, so this needs a stored CRD or a registration"))
+        .says(format!(
+            "{target} is neither built in nor in these files, so this needs a stored CRD, a registration or a kube-apiserver \
+             that stores it"
+        ))
         .suggesting(suggestion)
 }
 

@@ -170,7 +170,15 @@ pub async fn abandon(resolver: &Resolver, mut lost: Vec<Blocked>, flags: &[Strin
             tracing::warn!("{name} has given up its objects at {}", assignment.location);
         }
     }
-    let is_needed = |it: &&Blocked| it.cause == Cause::NoCluster && resolver.table.specs.contains_key(&it.name);
+    // A custom resource that the catalog lacks has no CRD any more, or one that is of no use to us.
+    let is_kube_apiservers = |it: &Blocked| {
+        let spec = resolver.table.unlisted_spec(&it.name, &it.assignment.location.directory);
+        resolver.shared.pool.kube_apiservers.is_admitting()
+            && spec.is_some_and(|spec| spec.kube_apiserver.as_ref().is_some_and(|it| it.is_built_in))
+    };
+    let is_needed = |it: &&Blocked| {
+        it.cause == Cause::NoCluster && (resolver.table.specs.contains_key(&it.name) || is_kube_apiservers(it))
+    };
     Ok(faults.into_iter().chain(lost.iter().filter(is_needed).map(Blocked::to_string)).collect())
 }
 
