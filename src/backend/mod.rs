@@ -22,7 +22,7 @@ pub use self::embedded::{
     AtomicFile, Backup, BackupHeader, Embedded, EmbeddedOptions, NotRestored, Restore, check_succession,
     looks_like_backup, salvage, verify_backup,
 };
-pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdTls, Space};
+pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdTls, EtcdVersion, Space};
 pub use self::gated::{Gate, Gated, ReadOnly};
 pub use self::interface::{
     Backend, BatchWrite, Change, DAMAGED_VALUE, EndpointHealth, Entry, Error, Expect, Guard, KeyRange, Mutation, Page,

@@ -13,6 +13,7 @@ mod forget_policy;
 mod get;
 mod items;
 mod json_text;
+mod leave;
 mod listeners;
 mod logs;
 mod manifests;
@@ -72,6 +73,8 @@ enum Command {
     Move(moves::MoveArgs),
     /// Show where each resource is stored, or settle one that is blocked
     Placement(placement::PlacementArgs),
+    /// Print the steps that point kube-apiserver at etcd itself again, and change nothing
+    Leave(leave::LeaveArgs),
     /// Save an embedded cluster of a running server to a file
     Backup(backup::BackupArgs),
     /// Make an embedded cluster's data file from a backup, without a server
@@ -115,6 +118,7 @@ pub fn main() -> ExitCode {
         Command::Rewrite(args) => block_on(async || rewrite::rewrite(args).await),
         Command::Placement(args) => block_on(async || placement::run(args).await),
         Command::Move(args) => block_on(async || moves::relocate(args).await),
+        Command::Leave(args) => block_on(async || leave::leave(args).await),
         Command::Backup(args) => block_on(async || backup::backup(args).await),
         Command::Restore(args) => restore::restore(args),
         Command::ForgetPolicy(args) => block_on(async || forget_policy::forget_policy(args).await),

@@ -7,7 +7,7 @@ use super::policy_file::PolicyFile;
 use super::policy_record;
 use super::prefix_table::Layout;
 use crate::config::Snapshot;
-use crate::keyspace::{self, Access, Forgotten, Pool, PrefixTable};
+use crate::keyspace::{self, Access, Forgotten, Leaving, Pool, PrefixTable};
 use crate::object::{Reason, Status};
 
 fn open(snapshot: &Snapshot, access: Access) -> (Pool, Arc<PrefixTable>) {
@@ -37,6 +37,13 @@ pub async fn forget_records(
         return Err(Status::new(Reason::NotFound, format_args!("there is no cluster {cluster:?}; there are: {names}")));
     };
     let outcome = keyspace::forget(&pool, &table, cluster, dry_run, force).await;
+    pool.close().await;
+    Ok(outcome?)
+}
+
+pub async fn plan_leaving(snapshot: &Snapshot) -> Result<Leaving, Status> {
+    let (pool, table) = open(snapshot, Access::ReadOnly);
+    let outcome = keyspace::plan_leaving(&pool, &table).await;
     pool.close().await;
     Ok(outcome?)
 }

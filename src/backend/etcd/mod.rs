@@ -34,6 +34,7 @@ pub use self::login::EtcdLogin;
 pub use self::options::{EtcdOptions, EtcdTls};
 use self::read_batcher::{ReadBatcher, is_batchable};
 pub use self::status::{HistorySample, Space};
+pub use self::version::Version as EtcdVersion;
 use super::{
     Backend, BatchWrite, EndpointHealth, Error, Gate, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write,
 };

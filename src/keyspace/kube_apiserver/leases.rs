@@ -91,7 +91,9 @@ async fn read_directory(
     (directory, rest): (&str, &str),
 ) -> Result<Vec<(bool, Entry)>, Error> {
     let start = format!("{prefix}{directory}{rest}");
-    let leases = entries(etcd, KeyRange { end: format!("{start}\u{10ffff}").into(), start: start.into() }).await?;
+    // The directory itself is the key of a move's marker.
+    let range = KeyRange { start: format!("{start}\0").into(), end: format!("{start}\u{10ffff}").into() };
+    let leases = entries(etcd, range).await?;
     if leases.is_empty() {
         return Ok(Vec::new());
     }

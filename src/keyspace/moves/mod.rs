@@ -7,6 +7,7 @@ mod dirty_keys;
 mod empty;
 mod lease;
 mod mover;
+mod progress;
 mod room;
 mod run;
 mod switch;

@@ -11,6 +11,7 @@ use super::cleanup::clean_up;
 use super::empty::{can_leave_empty, leave_empty};
 use super::lease::MoverLease;
 use super::mover::{MoveRequest, MoveStep, Mover, Report, Reports, Transcoders};
+use super::progress::check_progress;
 use super::room;
 use super::switch::{Switched, attempt};
 use crate::keyspace::error::Error;
@@ -70,6 +71,7 @@ async fn relocate(mover: &Mover) -> Result<(), Error> {
     if let Some(why) = obstacle(resolver, spec, &target).await? {
         return Err(refusal(spec, why));
     }
+    let doubt = Vec::from_iter(check_progress(resolver, &target).await);
     let keys = source.count().await?.count;
     if keys == 0
         && let Some(there) = can_leave_empty(resolver, spec, found.assignment(), &target).await?
@@ -79,7 +81,10 @@ async fn relocate(mover: &Mover) -> Result<(), Error> {
         let step =
             if *dry_run { MoveStep::Planned { keys } } else { MoveStep::Moved { keys, write_pause: Duration::ZERO } };
         if *dry_run || leave_empty(resolver, spec, &place(resolver, spec).await?, &target).await? {
-            mover.send(Report { warnings: Vec::from_iter((there > 0).then_some(takes_over)), ..mover.blank(step) });
+            mover.send(Report {
+                warnings: doubt.into_iter().chain((there > 0).then_some(takes_over)).collect(),
+                ..mover.blank(step)
+            });
             return Ok(());
         }
     }
@@ -87,7 +92,7 @@ async fn relocate(mover: &Mover) -> Result<(), Error> {
     let assignment = if let Found::Placed(active) = &found { Some(&active.assignment) } else { None };
     checks::check_target(spec, assignment, &target, *consent).await?;
     room::check_first(spec, source, &target).await?;
-    mover.report(MoveStep::Planned { keys });
+    mover.send(Report { warnings: doubt, ..mover.blank(MoveStep::Planned { keys }) });
     if *dry_run {
         return Ok(());
     }
