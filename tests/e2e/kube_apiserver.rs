@@ -7,28 +7,28 @@ use crate::placement::scene::*;
 use crate::stored_crds::CRDS;
 use crate::support::*;
 
-const SHARE: &str = "--share-with-kube-apiserver";
-const CONSENT: &str = "--despite-kube-apiserver";
-const LEASE: &str = "/registry/leases/kube-system/apiserver-abc";
-const SECRETS: Kind = Kind { plural: "secrets", group: "", kind: "Secret", versions: &["v1"], namespaced: true };
+pub const SHARE: &str = "--share-with-kube-apiserver";
+pub const CONSENT: &str = "--despite-kube-apiserver";
+pub const LEASE: &str = "/registry/leases/kube-system/apiserver-abc";
+pub const SECRETS: Kind = Kind { plural: "secrets", group: "", kind: "Secret", versions: &["v1"], namespaced: true };
 
-fn lease(holder: &str, seconds_ago: i64) -> Value {
+pub fn lease(holder: &str, seconds_ago: i64) -> Value {
     let renewed = (Timestamp::now() - SignedDuration::from_secs(seconds_ago)).strftime("%FT%T%.6fZ").to_string();
     json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "apiserver-abc"},
         "spec": {"holderIdentity": holder, "renewTime": renewed}})
 }
 
-async fn renew(etcd: &Direct) {
+pub async fn renew(etcd: &Direct) {
     etcd.put(LEASE, lease("apiserver-abc_1", 0)).await;
 }
 
-fn secret(name: &str) -> Value {
+pub fn secret(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}})
 }
 
 /// Asserts that the command is refused for a kube-apiserver.
 #[track_caller]
-fn needs_consent(replica: &Replica, words: &str) {
+pub fn needs_consent(replica: &Replica, words: &str) {
     let finished = replica.run(words);
     assert!(finished.code == Some(1) && finished.stderr.contains(CONSENT), "{words}: {finished:?}");
 }

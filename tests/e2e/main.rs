@@ -52,6 +52,7 @@ mod schemas;
 mod serializers;
 mod stored_crds;
 mod stored_fields;
+mod through_us;
 mod tls;
 mod ttl;
 mod updates;

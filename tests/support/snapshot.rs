@@ -25,6 +25,11 @@ impl EtcdSnapshot {
 
     /// The cluster comes back at its old address, and with its old ID.
     pub fn restore(&self, etcd: &mut Etcd) {
+        self.restore_with(etcd, &[]);
+    }
+
+    /// `flags` are further ones of `etcdutl snapshot restore`.
+    pub fn restore_with(&self, etcd: &mut Etcd, flags: &[&str]) {
         etcd.wipe(0);
         let mut restore = Command::new(programs::etcdutl());
         restore
@@ -32,7 +37,7 @@ impl EtcdSnapshot {
             .arg(self.file.path())
             .arg("--data-dir")
             .arg(etcd.data_dir(0));
-        restore.arg(format!("--initial-cluster=m0={}", self.peer));
+        restore.arg(format!("--initial-cluster=m0={}", self.peer)).args(flags);
         Finished::run(restore.arg(format!("--initial-advertise-peer-urls={}", self.peer))).success();
         etcd.restart(0);
     }
