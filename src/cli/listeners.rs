@@ -12,7 +12,7 @@ pub struct ListenerArgs {
     listen: Vec<ListenAddress>,
     /// Where to serve etcd's v3 API, for a kube-apiserver: host:port or unix:PATH. May be repeated
     #[arg(long, value_name = "ADDR")]
-    etcd_listen: Vec<ListenAddress>,
+    pub etcd_listen: Vec<ListenAddress>,
     /// Serve TLS on every host:port, with the certificate and its chain in this PEM file
     #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
     tls_cert_file: Option<PathBuf>,

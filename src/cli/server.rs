@@ -129,6 +129,7 @@ impl Server {
                 access,
                 from_cluster,
                 abandoned: args.abandon.clone(),
+                has_etcd_listener: !args.listeners.etcd_listen.is_empty(),
                 cache_bytes: args.watch_cache.then_some(args.watch_cache_size),
             },
             &tasks,

@@ -76,7 +76,7 @@ async fn check_displaced(
 
 async fn pin(stores: &Stores, now: &ActiveConfig, route: &Route) -> Result<(), String> {
     let spec = now.layout.spec(route, false);
-    let pin = stores.keyspaces.pin(&spec, now.is_in_use(&route.stored_as.value.name));
+    let pin = Box::pin(stores.keyspaces.pin(&spec, now.is_in_use(&route.stored_as.value.name)));
     timeout(CHECK_TIMEOUT, pin).await.map_err(|_| silent(route))?.map_err(|error| error.to_string())
 }
 

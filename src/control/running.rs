@@ -24,6 +24,7 @@ use super::stores::Stores;
 use super::{backup, crd_watch, encryption, registrations};
 use crate::backend::{Backup, Cluster, Meters};
 use crate::catalog::Registration;
+use crate::config::server::ListenerApi;
 use crate::config::{Inputs, Snapshot};
 use crate::keyspace::{self, Access, Keyspaces};
 use crate::object::{Limits, Status};
@@ -52,6 +53,8 @@ pub struct Options {
     pub cache_bytes: Option<usize>,
     /// Clusters and resources whose placements may be given up.
     pub abandoned: Vec<String>,
+    /// Whether a flag asks for etcd's API. The configuration may do so too.
+    pub has_etcd_listener: bool,
 }
 
 impl Control {
@@ -61,9 +64,13 @@ impl Control {
         tasks: &TaskTracker,
         stopping: &CancellationToken,
     ) -> Result<Arc<Self>, String> {
-        let Options { inputs, access, from_cluster, cache_bytes, abandoned } = options;
+        let Options { inputs, access, from_cluster, cache_bytes, abandoned, has_etcd_listener } = options;
         let control = tokio::task::spawn_blocking(move || Self::open(inputs, access, cache_bytes));
         let control = control.await.map_err(|error| error.to_string())??;
+        // Before the first look at the clusters, which goes by it.
+        if has_etcd_listener || control.snapshot().server.listeners_of(ListenerApi::Etcd).next().is_some() {
+            control.keyspaces().admit_kube_apiservers();
+        }
         let stopping = stopping.child_token();
         let spawn = |task: BoxFuture<'static, ()>| drop(tasks.spawn(stopping.clone().run_until_cancelled_owned(task)));
         if let Err(why) = control.prepare(from_cluster, abandoned, &spawn).await {
@@ -105,7 +112,7 @@ impl Control {
         spawn: &(dyn Fn(BoxFuture<'static, ()>) + Sync),
     ) -> Result<(), String> {
         if let Some(mode) = from_cluster {
-            config_maps::load_from_cluster(&self.reloader, mode).await?;
+            Box::pin(config_maps::load_from_cluster(&self.reloader, mode)).await?;
             spawn(config_maps::follow(self.reloader.clone(), mode).boxed());
         }
         let (pool, table) = (self.stores.keyspaces.pool(), self.stores.active.load().layout.table(&[]));

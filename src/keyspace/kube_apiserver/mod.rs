@@ -168,7 +168,7 @@ impl KubeApiservers {
 
     /// Refuses a write of this key beside a direct one.
     pub async fn check_no_direct(&self, cluster: &Cluster, key: &[u8]) -> Result<(), KeyspaceError> {
-        refuse_write(self.direct_sign(cluster, key).await?).map_err(of(cluster))
+        refuse_write(Box::pin(self.direct_sign(cluster, key)).await?).map_err(of(cluster))
     }
 
     /// Refuses `what` if a direct kube-apiserver uses this key of the cluster. `harm` says what it would do.

@@ -56,7 +56,9 @@ async fn the_plan_has_what_each_cluster_needs() {
     for (index, key) in [(0, "/registry/ranges/default/a"), (1, "/registry/pods/default/a")] {
         let (shown, bump) = (kube.put(key, "more").await, moved["clusters"][index]["bumpRevision"].as_i64().unwrap());
         assert!(shown > a.revision().await.max(b.revision().await) && bump > shown, "{shown} in {moved:#}");
-        assert!(scene.setup("").run(&["leave"]).success().contains(&format!("--bump-revision {bump} --mark-compacted")));
+        assert!(
+            scene.setup("").run(&["leave"]).success().contains(&format!("--bump-revision {bump} --mark-compacted"))
+        );
     }
 }
 
@@ -97,7 +99,10 @@ async fn a_kube_apiserver_comes_in_beside_another_and_goes_out_again() {
     assert_eq!(b.names(KEYS).await, ["moved", "ours", "theirs"]);
 
     // Out.
-    assert_obstacles(&plan(&scene, IN_B), &["widgets.example.com has an old copy", "widgets.example.com is in cluster b"]);
+    assert_obstacles(
+        &plan(&scene, IN_B),
+        &["widgets.example.com has an old copy", "widgets.example.com is in cluster b"],
+    );
     mover.reload("").await;
     mover.run("move --all").success();
     mover.run("move --all --cleanup").success();
