@@ -14,14 +14,22 @@ import (
 	"stowage.dev/go/internal/servers"
 )
 
-func TestKubectlManagesWidgets(t *testing.T) {
+func TestKubectlManagesWidgetsThroughTheAdapter(t *testing.T) {
+	manageWidgets(t, backend{stowage: servers.StartStowage(t).Target}, "[+]stowage ok")
+}
+
+func TestKubectlManagesWidgetsThroughTheEtcdListener(t *testing.T) {
+	_, endpoint := servers.StartEtcdListener(t)
+	manageWidgets(t, backend{etcdServers: endpoint}, "[+]etcd-readiness ok")
+}
+
+func manageWidgets(t *testing.T, to backend, readiness string) {
 	program := servers.Program(t, "STOWAGE_TEST_KUBECTL")
-	stowage := servers.StartStowage(t)
 	folder := t.TempDir()
 	kubeconfig := filepath.Join(folder, "kubeconfig")
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	ended := make(chan error, 1)
-	go func() { ended <- run(ctx, stowage.Target, kubeconfig) }()
+	go func() { ended <- run(ctx, to, kubeconfig) }()
 	defer func() {
 		cancel()
 		require.NoError(t, <-ended)
@@ -34,7 +42,7 @@ func TestKubectlManagesWidgets(t *testing.T) {
 	require.Empty(t, ended, "the server ended")
 
 	for _, step := range []struct{ command, shows string }{
-		{"get --raw /readyz?verbose", "[+]stowage ok"},
+		{"get --raw /readyz?verbose", readiness},
 		{"api-resources", "widgets"},
 		{"apply -f widget.yaml", "first created"},
 		{"apply -f widget.yaml", "first unchanged"},

@@ -1,5 +1,6 @@
 // Command example is an API server on k8s.io/apiserver that keeps its widgets in stowage.
 //
+// With --etcd-servers it uses upstream's own store and cacher on stowage's etcd listener, and otherwise the adapter.
 // It runs without a cluster: it listens on loopback, and lets in only the kubeconfig that it writes.
 package main
 
@@ -10,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -28,17 +30,22 @@ import (
 	"stowage.dev/go/stowagestore"
 )
 
+// backend says where the widgets go. etcdServers counts if it is set.
+type backend struct{ etcdServers, stowage string }
+
 func main() {
-	target := flag.String("stowage", "127.0.0.1:7379", "where stowage listens: host:port or unix:PATH")
+	var to backend
+	flag.StringVar(&to.etcdServers, "etcd-servers", "", "the URLs of stowage's etcd listeners, with commas between them")
+	flag.StringVar(&to.stowage, "stowage", "127.0.0.1:7379", "where the adapter finds stowage: host:port or unix:PATH")
 	kubeconfig := flag.String("write-kubeconfig", "example.kubeconfig", "the file to write for kubectl")
 	flag.Parse()
-	if err := run(server.SetupSignalContext(), *target, *kubeconfig); err != nil {
+	if err := run(server.SetupSignalContext(), to, *kubeconfig); err != nil {
 		fmt.Fprintln(os.Stderr, "example:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, target, kubeconfig string) error {
+func run(ctx context.Context, to backend, kubeconfig string) error {
 	scheme := newScheme()
 	codecs := serializer.NewCodecFactory(scheme)
 	config := server.NewConfig(codecs)
@@ -50,14 +57,21 @@ func run(ctx context.Context, target, kubeconfig string) error {
 	}
 	etcd := options.NewEtcdOptions(storagebackend.NewDefaultConfig("/registry", codecs.LegacyCodec(groupVersion)))
 
-	// This is all that differs from a server on etcd, which would call etcd.ApplyTo(config).
-	stowage, err := stowagestore.Dial(target)
-	if err != nil {
-		return err
-	}
-	defer stowage.Close()
-	if err := stowage.ApplyTo(etcd, config); err != nil {
-		return err
+	if to.etcdServers != "" {
+		// Exactly what a server on etcd does.
+		etcd.StorageConfig.Transport.ServerList = strings.Split(to.etcdServers, ",")
+		if err := etcd.ApplyTo(config); err != nil {
+			return err
+		}
+	} else {
+		stowage, err := stowagestore.Dial(to.stowage)
+		if err != nil {
+			return err
+		}
+		defer stowage.Close()
+		if err := stowage.ApplyTo(etcd, config); err != nil {
+			return err
+		}
 	}
 
 	widgets, err := newRegistry(scheme, config.RESTOptionsGetter)

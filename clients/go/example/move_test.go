@@ -69,7 +69,7 @@ func TestAnInformerConvergesAcrossAMoveAndBack(t *testing.T) {
 func serveWidgets(t *testing.T, stowage *servers.Stowage) dynamic.ResourceInterface {
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
 	ended := make(chan error, 1)
-	go func() { ended <- run(t.Context(), stowage.Target, kubeconfig) }()
+	go func() { ended <- run(t.Context(), backend{stowage: stowage.Target}, kubeconfig) }()
 	t.Cleanup(func() { assert.NoError(t, <-ended) })
 	var widgets dynamic.ResourceInterface
 	require.EventuallyWithT(t, func(c *assert.CollectT) {

@@ -4,20 +4,16 @@ package stowagestore_test
 
 import (
 	"context"
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"maps"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	suite "k8s.io/apiserver/pkg/storage/testing"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
+
+	"stowage.dev/go/internal/upstream"
 )
 
 type upstreamTest func(context.Context, *testing.T, *subject)
@@ -154,19 +150,5 @@ func TestUpstreamConsistentListWithoutWatchCache(t *testing.T) {
 
 func TestEveryUpstreamFunctionIsRun(t *testing.T) {
 	t.Parallel()
-	folder, err := exec.Command("go", "list", "-f", "{{.Dir}}", "k8s.io/apiserver/pkg/storage/testing").Output()
-	require.NoError(t, err)
-	files, err := filepath.Glob(filepath.Join(strings.TrimSpace(string(folder)), "*.go"))
-	require.NoError(t, err)
-	var exported []string
-	for _, file := range files {
-		source, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.SkipObjectResolution)
-		require.NoError(t, err)
-		for _, declaration := range source.Decls {
-			if function, ok := declaration.(*ast.FuncDecl); ok && function.Recv == nil && strings.HasPrefix(function.Name.Name, "Run") {
-				exported = append(exported, function.Name.Name)
-			}
-		}
-	}
-	require.ElementsMatch(t, exported, append(slices.Collect(maps.Keys(upstreamTests)), upstreamBenchmarks...))
+	require.ElementsMatch(t, upstream.Functions(t), append(slices.Collect(maps.Keys(upstreamTests)), upstreamBenchmarks...))
 }

@@ -98,9 +98,9 @@ func Folder(t testing.TB) string {
 }
 
 // Etcd starts an empty etcd, which does not wait for its disk, and returns its URL.
-func Etcd(t testing.TB) string {
+func Etcd(t testing.TB, flags ...string) string {
 	t.Helper()
-	return startEtcd(t, "--unsafe-no-fsync=true")
+	return startEtcd(t, append([]string{"--unsafe-no-fsync=true"}, flags...)...)
 }
 
 // DurableEtcd is an Etcd that waits for its disk.
@@ -109,16 +109,16 @@ func DurableEtcd(t testing.TB) string {
 	return startEtcd(t, "--unsafe-no-fsync=false")
 }
 
-func startEtcd(t testing.TB, fsync string) string {
+func startEtcd(t testing.TB, flags ...string) string {
 	t.Helper()
 	program := Program(t, "STOWAGE_TEST_ETCD")
 	// Another process may take a port before etcd does.
 	for range 3 {
 		url, peer := "http://"+FreeAddress(t), "http://"+FreeAddress(t)
-		process := Start(t, program, "--data-dir", Folder(t), fsync, "--log-level=error",
+		process := Start(t, program, append([]string{"--data-dir", Folder(t), "--log-level=error",
 			"--heartbeat-interval=20", "--election-timeout=100",
 			"--listen-client-urls", url, "--advertise-client-urls", url,
-			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
+			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default=" + peer}, flags...)...)
 		if process.Await(func() bool { return answers(url + "/health") }) {
 			return url
 		}
@@ -155,6 +155,15 @@ func StartStowage(t testing.TB, flags ...string) *Stowage {
 	return server
 }
 
+// StartEtcdListener starts a server that also serves etcd's API, and returns that endpoint.
+func StartEtcdListener(t testing.TB, flags ...string) (*Stowage, string) {
+	t.Helper()
+	socket := filepath.Join(Folder(t), "etcd")
+	server := StartStowage(t, append([]string{"--etcd-listen", "unix:" + socket}, flags...)...)
+	server.await(t, socket)
+	return server, "unix://" + socket
+}
+
 // Restart ends the server with a signal, and starts it again on the same data.
 func (s *Stowage) Restart(t testing.TB, signal os.Signal) {
 	t.Helper()
@@ -165,8 +174,13 @@ func (s *Stowage) Restart(t testing.TB, signal os.Signal) {
 func (s *Stowage) start(t testing.TB) {
 	t.Helper()
 	s.process = Start(t, Program(t, "STOWAGE_TEST_SERVER"), s.arguments...)
+	s.await(t, s.socket)
+}
+
+func (s *Stowage) await(t testing.TB, socket string) {
+	t.Helper()
 	listens := func() bool {
-		conn, err := net.Dial("unix", s.socket)
+		conn, err := net.Dial("unix", socket)
 		return err == nil && conn.Close() == nil
 	}
 	if !s.process.Await(listens) {
