@@ -32,11 +32,11 @@ class Cluster:
 @contextmanager
 def etcd() -> Iterator[str]:
     """Runs an empty etcd and yields its client URL."""
-    client_port, peer_port = _free_ports(2)
+    client_port, peer_port = free_ports(2)
     client, peer = f"http://{HOST}:{client_port}", f"http://{HOST}:{peer_port}"
 
     def ready() -> bool:
-        return _answers_ok(lambda: http.client.HTTPConnection(HOST, client_port, timeout=5), "/health", {})
+        return answers_ok(lambda: http.client.HTTPConnection(HOST, client_port, timeout=5), "/health", {})
 
     with tempfile.TemporaryDirectory(prefix="etcd-") as directory:
         command = [
@@ -49,7 +49,7 @@ def etcd() -> Iterator[str]:
             f"--initial-cluster=default={peer}",
             "--unsafe-no-fsync",
         ]
-        with _process(command, Path(directory, "log"), ready):
+        with running(command, Path(directory, "log"), ready):
             yield client
 
 
@@ -64,13 +64,13 @@ def cluster(flags: Sequence[str] = (), etcd_url: str | None = None) -> Iterator[
         etcd_url = etcd_url or stack.enter_context(etcd())
         key, tokens = directory / "accounts.key", directory / "tokens.csv"
         subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
-        (port,) = _free_ports(1)
+        (port,) = free_ports(1)
         started = Cluster(port, secrets.token_hex(16), directory / "apiserver.crt", etcd_url)
         tokens.write_text(f"{started.token},admin,admin,system:masters\n")
 
         def ready() -> bool:
             headers = {"Authorization": f"Bearer {started.token}"}
-            return _answers_ok(lambda: started.connect(timeout=5), "/readyz", headers)
+            return answers_ok(lambda: started.connect(timeout=5), "/readyz", headers)
 
         command = [
             os.environ.get("STOWAGE_TEST_KUBE_APISERVER", "kube-apiserver"),
@@ -89,12 +89,13 @@ def cluster(flags: Sequence[str] = (), etcd_url: str | None = None) -> Iterator[
             f"--service-account-signing-key-file={key}",
             *flags,
         ]
-        stack.enter_context(_process(command, directory / "log", ready))
+        stack.enter_context(running(command, directory / "log", ready))
         yield started
 
 
 @contextmanager
-def _process(command: list[str], log: Path, ready: Callable[[], bool]) -> Iterator[None]:
+def running(command: list[str], log: Path, ready: Callable[[], bool]) -> Iterator[None]:
+    """Keeps a program running, and yields once it is ready."""
     with log.open("wb") as output:
         process = subprocess.Popen(command, stdout=output, stderr=output)
     try:
@@ -109,7 +110,7 @@ def _process(command: list[str], log: Path, ready: Callable[[], bool]) -> Iterat
         process.wait()
 
 
-def _answers_ok(connect: Callable[[], http.client.HTTPConnection], path: str, headers: dict[str, str]) -> bool:
+def answers_ok(connect: Callable[[], http.client.HTTPConnection], path: str, headers: dict[str, str]) -> bool:
     try:
         with closing(connect()) as connection:
             connection.request("GET", path, headers=headers)
@@ -118,7 +119,7 @@ def _answers_ok(connect: Callable[[], http.client.HTTPConnection], path: str, he
         return False
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
         listeners = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
         return [listener.getsockname()[1] for listener in listeners]
