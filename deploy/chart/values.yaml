@@ -34,6 +34,12 @@ authentication:
   clientCASecret: "" # ca.crt, in place of tlsSecret's.
   proxyPeers: [] # For a mesh: where its proxy connects from. Istio's is known.
 
+# Serves etcd's API on port 2389, for a stock kube-apiserver. Whoever gets in can read and write everything.
+etcdListener:
+  enabled: false # Needs authentication.mode: mtls, and shows the same certificate.
+  identities: [] # Who may use it, such as name:kube-apiserver-etcd-client. Needed even without authorization.
+  clientCASecret: "" # ca.crt, which signs their certificates. Default: as for the other clients.
+
 authorization:
   enabled: true # If false, every authenticated client may do everything.
   rules: [] # Those of an AuthorizationPolicy.
@@ -73,6 +79,7 @@ disruptionBudget:
 networkPolicy:
   enabled: true
   clients: [] # Peers that may call. Default: the namespace's Pods with the label stowage.dev/client: "true".
+  etcdClients: [] # Peers that may reach etcdListener. Default: those with stowage.dev/etcd-client: "true".
   monitoring: [] # Peers that may read /metrics. Default: none.
   egress: [] # If given, only these rules and DNS are allowed.
 

@@ -31,10 +31,11 @@ def sandbox() -> Iterator[Sandbox]:
 
 @pytest.fixture(scope="session")
 def pki(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """A directory with ca.crt, and NAME.crt and NAME.key of a server and two clients."""
+    """A directory with ca.crt, and NAME.crt and NAME.key of a server and three clients."""
     directory = tmp_path_factory.mktemp("pki")
     addresses = [f"IP:{address}" for address in ["127.0.0.1", POD_ADDRESS, ISTIO_ADDRESS]]
     names = {name: f"URI:spiffe://cluster.local/ns/apps/sa/{name}" for name in ["frontend", "stranger"]}
+    names["kube-apiserver-etcd-client"] = "DNS:kube-apiserver"
     names["server"] = ",".join([*addresses, *(f"DNS:{host}" for host in HOSTS)])
     for name in ["ca", *names]:
         command = [program("openssl"), "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]

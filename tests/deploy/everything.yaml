@@ -23,6 +23,7 @@ documents:
 configMaps: [crds]
 secrets: [encryption]
 authentication: {clientCASecret: clients-ca}
+etcdListener: {enabled: true, identities: ["name:kube-apiserver-etcd-client"], clientCASecret: etcd-ca}
 audit: {writes: true}
 limits: {objectBytes: 1048576, requestsPerCluster: 100, updateStreamIdleTimeout: 10s}
 logging: {format: text}
@@ -35,6 +36,7 @@ service:
   port: 443
   annotations: {example.com/team: storage}
 networkPolicy:
+  etcdClients: [{ipBlock: {cidr: 192.0.2.0/24}}]
   egress:
     - to: [{ipBlock: {cidr: 192.0.2.0/24}}]
       ports: [{port: 2379}]

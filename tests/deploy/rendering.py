@@ -46,6 +46,11 @@ def backup_job(name: str) -> Manifest:
     return job
 
 
+def static_pod() -> Manifest:
+    pod: Manifest = yaml.safe_load((DEPLOY / "kubeadm/stowage.yaml").read_text())
+    return pod
+
+
 def compose_services() -> dict[str, Manifest]:
     command = [program("docker-compose", "STOWAGE_TEST_COMPOSE"), "config", "--format=json"]
     services: dict[str, Manifest] = json.loads(run(command, DEPLOY / "compose"))["services"]

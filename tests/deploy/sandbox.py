@@ -26,7 +26,7 @@ POD_ADDRESS = "192.0.2.10"
 ISTIO_ADDRESS = "127.0.0.6"
 HOSTS = ["etcd.example.com", "etcd-events.example.com", "collector.example.com", "etcd-main", "etcd-events"]
 HOSTS += ["stowage.storage.svc"]
-PORTS = [2379, 2380, 2479, 2480, 4317, 7379, 7380]
+PORTS = [2379, 2380, 2389, 2479, 2480, 4317, 7379, 7380]
 
 _UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]
 _NETWORK = f"ip link set lo up; ip address add {POD_ADDRESS}/32 dev lo; ip address add {ISTIO_ADDRESS}/32 dev lo"

@@ -24,6 +24,7 @@ from rendering import (
     helm_template,
     kustomize,
     only,
+    static_pod,
 )
 
 from cluster import Cluster, cluster
@@ -35,7 +36,7 @@ def post(apiserver: Cluster, manifest: Manifest, query: str = "dryRun=All") -> t
     """The status, and the body with any warnings in front."""
     version, kind = manifest["apiVersion"], manifest["kind"].lower()
     path = f"/{'apis' if '/' in version else 'api'}/{version}"
-    path += "" if kind == "namespace" else f"/namespaces/{NAMESPACE}"
+    path += "" if kind == "namespace" else f"/namespaces/{manifest['metadata'].get('namespace', NAMESPACE)}"
     path += f"/{kind[:-1]}ies" if kind.endswith("y") else f"/{kind}s"
     headers = {"Authorization": f"Bearer {apiserver.token}", "Content-Type": "application/json"}
     with closing(apiserver.connect(timeout=30)) as connection:
@@ -82,6 +83,11 @@ def test_kube_apiserver_admits_the_job_without_a_warning(apiserver: Cluster, nam
     assert status == HTTPStatus.CREATED and answer.startswith("{"), answer
 
 
+def test_kube_apiserver_admits_the_static_pod(apiserver: Cluster) -> None:
+    status, answer = post(apiserver, static_pod())
+    assert status == HTTPStatus.CREATED and answer.startswith("{"), answer
+
+
 @pytest.mark.parametrize(
     ("change", "status", "cause"),
     [
@@ -116,6 +122,9 @@ def test_that_check_can_fail(apiserver: Cluster, change: Manifest, status: int, 
         ("mtls", {"authentication": {"mode": "none"}}, "mode"),
         ("mtls", {"authentication": {"proxyPeers": ["127.0.0.6"]}}, "only a mesh has a proxy"),
         ("linkerd", {"authentication": {"proxyPeers": []}}, "give the Pods' range"),
+        ("mtls", {"etcdListener": {"enabled": True}}, "name who may use it"),
+        ("istio", {"etcdListener": {"enabled": True, "identities": ["*"]}}, "needs client certificates"),
+        ("kube-apiserver", {"service": {"port": 2389}}, "the port of etcdListener"),
         ("mtls", {"replicaCount": 3}, "replicaCount"),
         ("mtls", {"documents": [{"apiVersion": "v1", "kind": "EncryptionConfiguration"}]}, "documents"),
     ],
@@ -131,6 +140,7 @@ def test_the_chart_passes_lint_and_names_this_release() -> None:
     assert pod_of(chart("mtls"))["spec"]["containers"][0]["image"] == image
     for file in ["sidecar/sidecar.yaml", "compose/compose.yaml"]:
         assert f"image: {image}\n" in (DEPLOY / file).read_text(), file
+    assert static_pod()["spec"]["containers"][0]["image"].endswith(f"/{image}")
     for name in ["backup", "restore"]:
         assert backup_job(name)["spec"]["template"]["spec"]["containers"][0]["image"].endswith(f"/{image}"), name
 
@@ -177,6 +187,13 @@ def test_the_network_policy_lets_in_linkerds_own_port(name: str, proxy_ports: li
     manifests = chart_with(name, {"networkPolicy": {"monitoring": [{"podSelector": {}}]}})
     ports = [[it["port"] for it in rule["ports"]] for rule in only(manifests, "NetworkPolicy")["spec"]["ingress"]]
     assert ports == [[7379, *proxy_ports], [7380, *proxy_ports]]
+
+
+def test_the_etcd_listener_is_off_by_default_and_has_its_own_clients() -> None:
+    assert "2389" not in json.dumps(chart("mtls")) and "[etcd]" not in json.dumps(chart("mtls"))
+    rules = only(chart("kube-apiserver"), "NetworkPolicy")["spec"]["ingress"]
+    labels = {rule["ports"][0]["port"]: [*rule["from"][0]["podSelector"]["matchLabels"]] for rule in rules}
+    assert labels == {7379: ["stowage.dev/client"], 2389: ["stowage.dev/etcd-client"]}
 
 
 def test_istio_demands_an_identity_and_repeats_no_call() -> None:

@@ -1,33 +1,16 @@
 """The binary, started with the arguments and files that the chart, the component and Compose give it."""
 
-import base64
 import json
 import shutil
 import stat
 from pathlib import Path
 
 import pytest
+from etcds import Flags, call, encoded, etcd_program, start_etcd
 from kubelet import Files, Pod
 from processes import lacks, program, server
 from rendering import Manifest, backup_job, chart, chart_with, compose_services, image_instruction, kustomize, only
-from sandbox import ISTIO_ADDRESS, POD_ADDRESS, Container, Mount, Running, Sandbox, has_namespaces
-
-Flags = list[str | Path]
-
-
-def etcd_program() -> Path:
-    return Path(program("etcd", "STOWAGE_TEST_ETCD"))
-
-
-def start_etcd(sandbox: Sandbox, pki: Path, port: int, flags: list[str]) -> Running:
-    command = ["/usr/local/bin/etcd", "--data-dir=/data", "--unsafe-no-fsync", *flags]
-    command += [f"--listen-client-urls=https://0.0.0.0:{port}", f"--advertise-client-urls=https://{POD_ADDRESS}:{port}"]
-    command += [f"--listen-peer-urls=http://127.0.0.1:{port + 1}", "--heartbeat-interval=10", "--election-timeout=50"]
-    command += ["--cert-file=/pki/server.crt", "--key-file=/pki/server.key"]
-    mounts = [Mount(pki, "/pki"), Mount(sandbox.directory(), "/data", writable=True)]
-    running = sandbox.start(Container(etcd_program(), command, mounts, user=0))
-    running.until(lambda: "serving client traffic" in running.log.read_text())
-    return running
+from sandbox import ISTIO_ADDRESS, POD_ADDRESS, Container, Mount, Sandbox, has_namespaces
 
 
 @pytest.fixture
@@ -102,6 +85,23 @@ def test_without_authorization_the_chart_serves_every_certificate(
     pod = Pod(sandbox, manifests, provided)
     pod.start()
     assert create(sandbox, certificate(pki, "stranger"), f"{POD_ADDRESS}:{service_port(pod, manifests)}") == "OK"
+
+
+@pytest.mark.usefixtures("etcd")
+@pytest.mark.parametrize("authorization", [{}, {"rules": []}, {"enabled": False, "rules": []}])
+def test_the_charts_etcd_listener_serves_only_its_identities(
+    sandbox: Sandbox, pki: Path, provided: dict[str, Files], authorization: Manifest
+) -> None:
+    manifests = chart_with("kube-apiserver", {"authorization": authorization})
+    pod = Pod(sandbox, manifests, provided)
+    pod.start()
+    (port,) = (it["targetPort"] for it in only(manifests, "Service")["spec"]["ports"] if it["port"] == 2389)
+    address, key = f"{POD_ADDRESS}:{pod.port(port)}", "/registry/secrets/default/a"
+    apiserver = certificate(pki, "kube-apiserver-etcd-client")
+    assert "revision" in call(sandbox, apiserver, address, "Put", key=key, value="secret")
+    assert encoded("secret") in call(sandbox, apiserver, f"{POD_ADDRESS}:2379", "Range", key=key)
+    assert "PermissionDenied" in call(sandbox, certificate(pki, "frontend"), address, "Range", key=key)
+    assert sandbox.fetch(f"https://{address}/version", pki / "ca.crt") is None, "it took a client without a certificate"
 
 
 def test_the_jobs_save_and_restore_the_volume(sandbox: Sandbox, pki: Path, provided: dict[str, Files]) -> None:
@@ -222,7 +222,7 @@ def test_compose_stores_in_both_clusters(sandbox: Sandbox) -> None:
 
     for kind, holder in [("ConfigMap", "etcd-main"), ("Event", "etcd-events")]:
         assert create(sandbox, ["-plaintext"], calls, kind) == "OK"
-        key = base64.b64encode(f"/registry/{kind.lower()}s/default/a".encode()).decode()
+        key = encoded(f"/registry/{kind.lower()}s/default/a")
         assert key in (sandbox.fetch(f"{urls[holder]}/v3/kv/range", body={"key": key}) or "")
     running.process.terminate()
     running.finish(int(stowage["stop_grace_period"].removesuffix("s")))

@@ -15,6 +15,16 @@ listeners:
       peers: {{ .proxyPeers | default (list "127.0.0.6/32" "::6/128") | toJson }}
     {{- end }}
     {{- end }}
+{{- if include "stowage.servesEtcd" . }}
+etcdListeners:
+  - address: "{{ .Values.listenHost }}:2389"
+    {{- with .Values.authentication }}
+    tls:
+      certFile: /etc/stowage/secrets/{{ .tlsSecret }}/tls.crt
+      keyFile: /etc/stowage/secrets/{{ .tlsSecret }}/tls.key
+      clientCAFile: /etc/stowage/secrets/{{ coalesce $.Values.etcdListener.clientCASecret .clientCASecret .tlsSecret }}/ca.crt
+    {{- end }}
+{{- end }}
 admin:
   address: "{{ .Values.listenHost }}:7380"
 shutdown:
@@ -69,9 +79,14 @@ kind: AuthorizationPolicy
 metadata: {name: from-values}
 rules:
   {{- if .Values.authorization.enabled }}
-  {{- toYaml .Values.authorization.rules | nindent 2 }}
+  {{- with .Values.authorization.rules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
   {{- else }}
   {{- /* The server does not leave loopback without a policy. */}}
   - {identities: ["*"], verbs: ["*"], resources: ["*"], namespaces: ["*"]}
+  {{- end }}
+  {{- if include "stowage.servesEtcd" . }}
+  - {identities: {{ toJson .Values.etcdListener.identities }}, verbs: [etcd]}
   {{- end }}
 {{- end }}

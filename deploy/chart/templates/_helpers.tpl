@@ -26,6 +26,11 @@ labels:
 {{- range .Values.clusters }}{{ if hasKey . "embedded" }}true{{ end }}{{ end -}}
 {{- end }}
 
+{{/* Not empty if etcd's API is served. The section is absent after an upgrade with --reuse-values. */}}
+{{- define "stowage.servesEtcd" -}}
+{{- if (.Values.etcdListener).enabled }}true{{ end -}}
+{{- end }}
+
 {{/* A mesh adds the caller's identity only to what it takes for HTTP/2, and must not take TLS for that. */}}
 {{- define "stowage.portName" -}}
 {{- ternary "tls-grpc" "grpc" (eq .Values.authentication.mode "mtls") -}}
@@ -38,6 +43,7 @@ labels:
 {{/* The Secrets that the configuration names, as a JSON list. Each is mounted at /etc/stowage/secrets/NAME. */}}
 {{- define "stowage.secrets" -}}
 {{- $names := concat .Values.secrets (list .Values.authentication.tlsSecret .Values.authentication.clientCASecret) -}}
+{{- if include "stowage.servesEtcd" . }}{{ $names = append $names .Values.etcdListener.clientCASecret }}{{ end -}}
 {{- range .Values.clusters }}{{ with .etcd }}
 {{- $names = concat $names (list .tlsSecret .caSecret .authSecret) -}}
 {{- end }}{{ end -}}

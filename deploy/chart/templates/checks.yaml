@@ -36,7 +36,18 @@
   {{- end }}
 {{- end }}
 
-{{- if and $v.authorization.enabled (not $v.authorization.rules) }}
+{{- $servesEtcd := include "stowage.servesEtcd" . }}
+{{- if $servesEtcd }}
+  {{- if ne $v.authentication.mode "mtls" }}
+    {{- fail "etcdListener: it needs client certificates; set authentication.mode to mtls" }}
+  {{- else if not $v.etcdListener.identities }}
+    {{- fail "etcdListener.identities: it shows everything, so name who may use it" }}
+  {{- else if eq (int $v.service.port) 2389 }}
+    {{- fail "service.port: 2389 is the port of etcdListener" }}
+  {{- end }}
+{{- end }}
+
+{{- if and $v.authorization.enabled (not $v.authorization.rules) (not $servesEtcd) }}
   {{- fail "authorization.rules: without a rule every call is denied; give one, or set authorization.enabled to false" }}
 {{- else if and (not $v.authorization.enabled) $v.authorization.rules }}
   {{- fail "authorization.rules: they would be ignored, because authorization.enabled is false" }}

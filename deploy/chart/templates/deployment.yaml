@@ -85,6 +85,10 @@ spec:
               containerPort: 7379
             - name: http-admin
               containerPort: 7380
+            {{- if include "stowage.servesEtcd" . }}
+            - name: tls-etcd
+              containerPort: 2389
+            {{- end }}
           {{- /* After a crash, an embedded file is scanned whole before anything is served. */}}
           startupProbe:
             httpGet: {path: /livez, port: http-admin}

@@ -21,6 +21,16 @@ spec:
         - podSelector:
             matchLabels: {stowage.dev/client: "true"}
         {{- end }}
+    {{- if include "stowage.servesEtcd" $ }}
+    - ports: [{port: 2389, protocol: TCP}]
+      from:
+        {{- with .etcdClients }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        - podSelector:
+            matchLabels: {stowage.dev/etcd-client: "true"}
+        {{- end }}
+    {{- end }}
     {{- with .monitoring }}
     - ports: [{port: 7380, protocol: TCP}{{ $proxyPort }}]
       from:

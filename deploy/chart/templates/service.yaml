@@ -18,3 +18,9 @@ spec:
       appProtocol: http
       port: 7380
       targetPort: http-admin
+    {{- if include "stowage.servesEtcd" . }}
+    - name: tls-etcd
+      appProtocol: tls
+      port: 2389
+      targetPort: tls-etcd
+    {{- end }}
