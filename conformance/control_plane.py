@@ -8,6 +8,8 @@ import copy
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import casefile
@@ -111,7 +113,8 @@ def _check_controllers(stowage: Listener, server: Cluster, api: KubeDriver, titl
 
     def move() -> None:
         require(pods="second", widgets="second", leases="second", deployments="main")
-        stowage.move(SECOND_LATER)
+        with _unnoticed(api):
+            stowage.move(SECOND_LATER)
         require(pods="main", widgets="main", leases="main", deployments="second")
 
     with controllers.controller_manager(server, api):
@@ -120,6 +123,20 @@ def _check_controllers(stowage: Listener, server: Cluster, api: KubeDriver, titl
         if stowage.etcds:
             controllers.check(api, meanwhile=move)
             print(f"{title}: the controllers work across moves", flush=True)
+
+
+@contextmanager
+def _unnoticed(api: KubeDriver) -> Iterator[None]:
+    """A widget's version must still be good for an update afterwards, and a watch must go on to show that update."""
+    where = {"resource": "widgets.example.com", "namespace": "default"}
+    widget = {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "unnoticed"}}
+    before = api.call("Create", where | {"object": widget})["object"]
+    with api.watch(where | {"resource_version": before["metadata"]["resourceVersion"]}) as events:
+        yield
+        change = {"name": "unnoticed", "replace": before | {"spec": {"size": 2}}}
+        after = api.call("GuaranteedUpdate", where | change)["object"]
+        if (event := next(events, {})).get("object") != after:
+            raise AssertionError(f"the watch did not go on: its next event is {event}")
 
 
 if __name__ == "__main__":

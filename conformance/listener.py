@@ -37,14 +37,14 @@ class Listener:
 
     def placements(self) -> dict[str, str]:
         """The cluster that holds each resource."""
-        listed = json.loads(self._command("placement", "-o", "json"))["placements"]
+        listed = json.loads(self._command("placement", "-o", "json"))
         return {placement["resource"]: placement["place"]["cluster"] for placement in listed}
 
     def move(self, to_second: Sequence[str]) -> None:
         """Changes the routes, moves every resource that has a new one, and deletes the old copies."""
         self.route(to_second)
         deadline = time.monotonic() + START_SECONDS
-        while "MOVE_PENDING" not in self._command("placement", "-o", "json"):
+        while "MovePending" not in self._command("placement", "-o", "json"):
             if time.monotonic() > deadline:
                 raise RuntimeError("the server did not reload its routes")
             time.sleep(0.2)

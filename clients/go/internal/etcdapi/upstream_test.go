@@ -165,7 +165,7 @@ func applies(name string, cached bool, l layout) bool {
 // These set a feature gate, which is global, or have only seconds before a TTL or a deadline passes.
 var runAlone = []string{
 	"RunTestGet", "RunTestOptionalWatchBookmarksWithCorrectResourceVersion", "RunTestWatchWithUnsafeDelete",
-	"RunWatchListMatchSingle", "RunWatchSemanticInitialEventsExtended", "RunWatchSemantics",
+	"RunTestWatcherTimeout", "RunWatchListMatchSingle", "RunWatchSemanticInitialEventsExtended", "RunWatchSemantics",
 }
 
 func TestEtcd3Store(t *testing.T) { runSuite(t, false) }
