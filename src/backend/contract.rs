@@ -305,8 +305,9 @@ async fn a_load_sets_and_deletes_whatever_is_there_unless_it_is_fenced(backend: 
     commit(backend, create("/a/deleted")).await;
     let before = commit(backend, create("/a/replaced")).await;
     let given = [("/a/absent", None), ("/a/added", Some("new")), ("/a/deleted", None), ("/a/replaced", Some("new"))];
-    backend.load(unfenced(given.map(|(key, value)| change(key, value, None)).into())).await.unwrap();
+    let last = backend.load(unfenced(given.map(|(key, value)| change(key, value, None)).into())).await.unwrap();
     let loaded = backend.read(all()).await.unwrap().entries;
+    assert_eq!(loaded.last().map(|entry| entry.modified), Some(last));
     assert!(
         loaded.iter().map(|entry| &entry.key).eq(["/a/added", "/a/replaced"].map(Bytes::from).iter()),
         "{loaded:?}"
@@ -342,7 +343,10 @@ async fn a_read_gives_the_time_that_each_key_has_left(backend: &dyn Backend) {
     // A write may share a lease that is a minute longer, and a load may not.
     assert!((3500..=3661).contains(&written.as_secs()) && (3500..=3601).contains(&loaded.as_secs()), "{ttls:?}");
     let one = Read { with_ttls: true, keys_only: true, ..Read::of(KeyRange::single(b"/a/4")) };
-    assert!(matches!(backend.read(one).await.unwrap().ttls[..], [Some(_)]));
+    let page = backend.read(one.clone()).await.unwrap();
+    assert!(matches!(page.ttls[..], [Some(_)]));
+    backend.load(unfenced(vec![change("/a/4", None, None)])).await.unwrap();
+    assert!(matches!(backend.read(Read { at: Some(page.latest), ..one }).await.unwrap().ttls[..], [Some(_)]));
 }
 
 async fn an_oversized_value_is_refused(backend: &dyn Backend) {

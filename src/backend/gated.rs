@@ -45,7 +45,7 @@ impl Backend for Gated {
         self.inner.swap(write).await
     }
 
-    async fn load(&self, load: BatchWrite) -> Result<(), Error> {
+    async fn load(&self, load: BatchWrite) -> Result<Revision, Error> {
         self.gate.check_write(&load.guard.key).await?;
         self.inner.load(load).await
     }

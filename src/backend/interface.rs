@@ -262,7 +262,8 @@ pub trait Backend: Send + Sync {
 
     async fn swap(&self, write: Write) -> Result<Swap, Error>;
 
-    async fn load(&self, load: BatchWrite) -> Result<(), Error>;
+    /// Gives the revision of the last change.
+    async fn load(&self, load: BatchWrite) -> Result<Revision, Error>;
 
     /// Follows the changes later than `after`, which the backend has reached. Returns once the watch is established.
     /// If `after` is compacted, the watch's first update is that error.

@@ -159,7 +159,7 @@ impl Backend for Observed {
         attempt.end_as(if matches!(outcome, Ok(Swap::Lost { .. })) { "conflict" } else { "ok" }, outcome)
     }
 
-    async fn load(&self, load: BatchWrite) -> Result<(), Error> {
+    async fn load(&self, load: BatchWrite) -> Result<Revision, Error> {
         self.begin("load").end(self.inner.load(load).await)
     }
 

@@ -1,4 +1,4 @@
-//! Reads and swaps a keyspace. Revisions here are those that are shown: the cluster's own, plus the epoch's offset.
+//! Reads and swaps a keyspace. Revisions here are those that are shown, which [`Epoch`] translates.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,19 +8,27 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::cluster::Record;
+use super::epoch::Epoch;
 use super::error::Error;
-use super::handle::{Caller, Epoch, Intent, Keyspace, Proof, nothing};
+use super::handle::{Caller, History, Intent, Keyspace, Proof, nothing};
 use super::pool::Access;
 use super::records::{FORMAT, Fence, Location};
-use crate::backend::{self, Cluster, Entry, Expect, Mutation, Page, Read, Revision, Swap, Write};
+use crate::backend::{self, Cluster, Expect, Mutation, Page, Read, Revision, Swap, Write};
 
 /// Long enough to spare the cluster, and short beside the pause of a move.
 const FROZEN_POLL: Duration = Duration::from_millis(5);
+/// Time stands still behind a marker, so a reader too has to notice a mover that has died.
+const FROZEN_RECHECK: Duration = Duration::from_millis(250);
+/// No key has it, so a swap that expects it only tells what is there.
+const NO_REVISION: Revision = Revision(-1);
 
-/// A keyspace for as long as it stays in one place. Afterwards every call fails as [`Error::Moved`].
+/// A keyspace for as long as its revisions keep their meaning, which they do when only its cluster changes. Afterwards
+/// every call fails as [`Error::Moved`].
 #[derive(Clone)]
 pub struct Binding {
     keyspace: Arc<Keyspace>,
+    history: Arc<History>,
+    /// The one in which it was made.
     epoch: Arc<Epoch>,
 }
 
@@ -35,9 +43,10 @@ impl Binding {
                 placed => proof = placed?,
             }
         }
-        Ok(Self { epoch: proof.epoch.clone(), keyspace: keyspace.clone() })
+        Ok(Self { keyspace: keyspace.clone(), history: proof.history.clone(), epoch: proof.epoch.clone() })
     }
 
+    /// When it was made, as is [`Self::cluster`].
     pub fn location(&self) -> &Location {
         &self.epoch.at.location
     }
@@ -46,77 +55,74 @@ impl Binding {
         &self.epoch.at.cluster.settings
     }
 
-    pub fn moved(&self) -> &CancellationToken {
-        &self.epoch.moved
+    /// Whether the keyspace is still where it was when this was made.
+    pub fn is_in_place(&self) -> bool {
+        self.epoch.cut.get().is_none() && !self.moved().is_cancelled()
     }
 
-    /// Earlier revisions are of another place.
+    pub fn shares_history_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.history, &other.history)
+    }
+
+    pub fn moved(&self) -> &CancellationToken {
+        &self.history.ended
+    }
+
+    /// Earlier revisions are of another history, or forgotten.
     pub fn first_revision(&self) -> Revision {
-        self.shown(self.epoch.first)
+        self.latest_epoch().first_shown()
     }
 
     pub fn error(&self, error: backend::Error) -> Error {
-        if error == backend::Error::Fenced { Error::Moved } else { self.epoch.at.cluster.error(error) }
-    }
-
-    pub(super) fn shown(&self, revision: Revision) -> Revision {
-        Revision(revision.0.saturating_add(self.epoch.offset))
-    }
-
-    /// Never 0, which the backends take for absence or for the latest.
-    pub(super) fn stored(&self, shown: Revision) -> Revision {
-        Some(Revision(shown.0.saturating_sub(self.epoch.offset))).filter(|it| it.0 > 0).unwrap_or(Revision(-1))
-    }
-
-    pub(super) fn show(&self, entry: &mut Entry) {
-        entry.modified = self.shown(entry.modified);
-    }
-
-    pub(super) fn backend(&self) -> &dyn backend::Backend {
-        &*self.epoch.at.cluster.backend
+        if error == backend::Error::Fenced { Error::Moved } else { self.latest_epoch().at.cluster.error(error) }
     }
 
     pub async fn read(&self, read: Read) -> Result<Page, Error> {
-        let (mut proof, read) = (self.here(self.keyspace.proof.load_full())?, self.stored_read(read));
-        loop {
-            let asked = Instant::now();
-            match proof.read(read.clone()).await {
-                Err(backend::Error::Fenced) => proof = self.look_again(&proof, Intent::Read).await?,
-                outcome => return self.confirm(asked, outcome).map(|page| self.shown_page(page)),
-            }
+        let is_earlier = |epoch: &Epoch| read.at.is_some_and(|at| epoch.begins_after(at));
+        let wanted = |epoch: &Epoch| read.at.map(|at| epoch.stored(at).max(epoch.first));
+        let stored = |Proof { epoch, cut, .. }: &Proof| match is_earlier(epoch) {
+            true => nothing(epoch.marker()),
+            false => epoch.stored_read(&read, wanted(epoch).into_iter().chain(*cut).min()),
+        };
+        let (proof, page) = self.guarded(stored).await?;
+        let epoch = &proof.epoch;
+        if wanted(epoch) > Some(page.latest) && !is_earlier(epoch) {
+            return Err(self.error(backend::Error::FutureRevision));
+        }
+        let page = epoch.shown_page(page).map_err(|error| self.error(error))?;
+        match is_earlier(epoch) {
+            true => Ok(Page { latest: page.latest, ..Box::pin(self.read_on(read)).await? }),
+            false => Ok(page),
         }
     }
 
-    /// For the later pages of a read at one revision, which stays as it is after a move.
+    /// For the later pages of a read at one revision, which stays as it is whatever becomes of the fence.
     pub async fn read_on(&self, read: Read) -> Result<Page, Error> {
-        self.epoch.at.cluster.read(self.stored_read(read)).await.map(|page| self.shown_page(page))
+        let resolver = self.keyspace.shared.resolver();
+        let (epoch, at) = self.latest_epoch().holding(&resolver, read.at.unwrap_or(NO_REVISION)).await?;
+        let page = epoch.at.cluster.backend.read(epoch.stored_read(&read, Some(at))).await;
+        page.and_then(|page| epoch.shown_page(page)).map_err(|error| epoch.error(error))
     }
 
     /// The latest revision, at the cost of the smallest read. Fails if the keyspace cannot be read at `at`.
     pub async fn latest(&self, at: Option<Revision>) -> Result<Revision, Error> {
-        Ok(self.read(Read { at, ..nothing(&self.epoch.at.range().start) }).await?.latest)
+        match at {
+            None => Ok(self.confirm().await?.1),
+            Some(_) => Ok(self.read(Read { at, ..nothing(self.epoch.marker()) }).await?.latest),
+        }
     }
 
     /// Waits while the fence is frozen.
     pub async fn swap(&self, key: &Bytes, expect: Expect, mutation: Mutation) -> Result<Swap, Error> {
         self.check_own_write(key).await?;
         let intent = if matches!(mutation, Mutation::Delete) { Intent::Delete } else { Intent::Write };
-        let expect = if let Expect::Modified(shown) = expect { Expect::Modified(self.stored(shown)) } else { expect };
         let (mut proof, mut pause) = (self.here(self.keyspace.proof.load_full())?, None);
         loop {
             if proof.admits >= intent {
-                let (asked, guard) = (Instant::now(), Some(proof.guard.clone()));
-                match self.confirm(
-                    asked,
-                    proof.swap(Write { key: key.clone(), expect, mutation: mutation.clone(), guard }).await,
-                ) {
-                    Err(Error::Moved) => {}
-                    Err(error) => return Err(error),
-                    Ok(Swap::Committed(revision)) => return Ok(Swap::Committed(self.shown(revision))),
-                    Ok(Swap::Lost { mut current, latest }) => {
-                        current.iter_mut().for_each(|entry| self.show(entry));
-                        return Ok(Swap::Lost { current, latest: self.shown(latest) });
-                    }
+                let asked = Instant::now();
+                match swap(&proof, key, expect, &mutation).await {
+                    Err(backend::Error::Fenced) => {}
+                    outcome => return self.note_answer(asked, outcome),
                 }
             } else if let Some(pause) = pause.replace(FROZEN_POLL) {
                 sleep(pause).await;
@@ -128,7 +134,12 @@ impl Binding {
     /// Of the whole cluster, and so only of one in which this installation keeps something.
     pub async fn compact(&self, revision: Revision) -> Result<(), Error> {
         self.check_own_write(b"").await?;
-        let (at, root) = (&self.epoch.at, self.keyspace.shared.table.borrow().fences());
+        let (epoch, root) = (self.latest_epoch(), self.keyspace.shared.table.borrow().fences());
+        let (at, revision) = (&epoch.at, epoch.stored(revision));
+        // A cluster that has been left has other resources' histories to keep.
+        if revision < epoch.first {
+            return Ok(());
+        }
         let is_serving = |record: &Record| record.decode::<Fence>(FORMAT).is_ok_and(|it| it.is_serving());
         if at.cluster.etcd().is_some()
             && !at.has_keys().await?
@@ -137,13 +148,15 @@ impl Binding {
             let why = "this installation keeps no objects there, and the history of others is theirs to compact";
             return Err(self.error(backend::Error::Refused(why.to_owned())));
         }
-        self.backend().compact(self.stored(revision)).await.map_err(|error| self.error(error))
+        at.cluster.backend.compact(revision).await.map_err(|error| self.error(error))
     }
 
-    /// The revision before which nothing can be read here, if there is one.
+    /// A revision before which nothing can be read, if there is one. A cluster that has been left may have compacted more.
     pub async fn compacted(&self) -> Result<Option<Revision>, Error> {
-        let compacted = self.backend().compacted().await.map_err(|error| self.error(error))?;
-        Ok(compacted.max(Some(self.epoch.first).filter(|first| first.0 > 0)).map(|revision| self.shown(revision)))
+        let epoch = self.latest_epoch();
+        let compacted = epoch.at.cluster.backend.compacted().await.map_err(|error| self.error(error))?;
+        let here = compacted.filter(|it| *it >= epoch.first).map(|it| epoch.shown(it));
+        Ok(here.or(Some(epoch.first_shown()).filter(|first| first.0 > 0)))
     }
 
     /// Whether our writes would stand beside those of a live kube-apiserver.
@@ -155,33 +168,66 @@ impl Binding {
 
     async fn check_own_write(&self, key: &[u8]) -> Result<(), Error> {
         match self.keyspace.caller {
-            Caller::OwnApi(_) => self.keyspace.shared.pool.check_own_write(self.cluster(), key).await,
+            Caller::OwnApi(_) => {
+                self.keyspace.shared.pool.check_own_write(&self.latest_epoch().at.cluster.settings, key).await
+            }
             Caller::EtcdApi => Ok(()),
         }
     }
 
-    pub(super) fn is_confirmed_within(&self, time: Duration) -> bool {
-        self.epoch.confirmed.lock().is_some_and(|asked| asked.elapsed() < time)
+    /// A proof that holds now, and the latest revision.
+    pub(super) async fn confirm(&self) -> Result<(Arc<Proof>, Revision), Error> {
+        let (proof, page) = self.guarded(|proof| nothing(proof.epoch.marker())).await?;
+        let latest = proof.epoch.shown(page.latest);
+        Ok((proof, latest))
     }
 
-    fn stored_read(&self, read: Read) -> Read {
-        Read {
-            at: read.at.map(|it| self.stored(it)),
-            modified_after: read.modified_after.map(|it| self.stored(it)),
-            ..read
+    pub(super) fn is_confirmed_within(&self, time: Duration) -> bool {
+        self.history.confirmed.lock().is_some_and(|asked| asked.elapsed() < time)
+    }
+
+    pub(super) async fn holding(&self, proof: &Proof, shown: Revision) -> Result<(Arc<Epoch>, Revision), Error> {
+        proof.epoch.holding(&self.keyspace.shared.resolver(), shown).await
+    }
+
+    /// For one who waits for a move to end.
+    pub(super) async fn look_soon(&self, seen: &Arc<Proof>) -> Result<Arc<Proof>, Error> {
+        sleep(FROZEN_POLL).await;
+        self.look_again(seen, Intent::Read).await
+    }
+
+    /// The read and its page have the cluster's own revisions.
+    async fn guarded(&self, read: impl Fn(&Proof) -> Read) -> Result<(Arc<Proof>, Page), Error> {
+        let mut proof = self.here(self.keyspace.proof.load_full())?;
+        if proof.cut.is_some() && proof.seen.elapsed() > FROZEN_RECHECK {
+            proof = self.look_again(&proof, Intent::Read).await?;
+        }
+        loop {
+            let (asked, read) = (Instant::now(), read(&proof));
+            let is_at_cut = read.at.is_some() && read.at == proof.cut;
+            match proof.read(read).await {
+                Err(backend::Error::Fenced) => proof = self.look_again(&proof, Intent::Read).await?,
+                Err(backend::Error::Compacted) if is_at_cut && self.keyspace.shared.resolver().is_writable() => {
+                    proof = self.look_soon(&proof).await?
+                }
+                outcome => {
+                    let page = self.note_answer(asked, outcome)?;
+                    let latest = proof.cut.unwrap_or(page.latest);
+                    return Ok((proof, Page { latest, ..page }));
+                }
+            }
         }
     }
 
-    fn shown_page(&self, mut page: Page) -> Page {
-        page.entries.iter_mut().for_each(|entry| self.show(entry));
-        Page { latest: self.shown(page.latest), ..page }
-    }
-
-    fn confirm<T>(&self, asked: Instant, outcome: Result<T, backend::Error>) -> Result<T, Error> {
+    fn note_answer<T>(&self, asked: Instant, outcome: Result<T, backend::Error>) -> Result<T, Error> {
         let answer = outcome.map_err(|error| self.error(error))?;
-        let mut confirmed = self.epoch.confirmed.lock();
+        let mut confirmed = self.history.confirmed.lock();
         *confirmed = (*confirmed).max(Some(asked));
         Ok(answer)
+    }
+
+    fn latest_epoch(&self) -> Arc<Epoch> {
+        self.here(self.keyspace.proof.load_full()).map_or_else(|_| self.epoch.clone(), |proof| proof.epoch.clone())
     }
 
     async fn look_again(&self, seen: &Arc<Proof>, intent: Intent) -> Result<Arc<Proof>, Error> {
@@ -189,6 +235,29 @@ impl Binding {
     }
 
     fn here(&self, proof: Option<Arc<Proof>>) -> Result<Arc<Proof>, Error> {
-        proof.filter(|proof| Arc::ptr_eq(&proof.epoch, &self.epoch)).ok_or(Error::Moved)
+        proof.filter(|proof| Arc::ptr_eq(&proof.history, &self.history)).ok_or(Error::Moved)
+    }
+}
+
+/// A key that has not been written since it was moved takes two attempts: the first learns its revision in this cluster.
+async fn swap(proof: &Proof, key: &Bytes, expect: Expect, mutation: &Mutation) -> Result<Swap, backend::Error> {
+    let epoch = &proof.epoch;
+    let mut stored = match expect {
+        Expect::Modified(version) => Expect::Modified(epoch.stored_version(key, version).unwrap_or(NO_REVISION)),
+        Expect::Absent => Expect::Absent,
+    };
+    loop {
+        let write =
+            Write { key: key.clone(), expect: stored, mutation: mutation.clone(), guard: Some(proof.guard.clone()) };
+        match proof.swap(write).await? {
+            Swap::Committed(revision) => return Ok(Swap::Committed(epoch.shown(revision))),
+            Swap::Lost { current: Some(entry), .. } if Expect::Modified(epoch.version(&entry)?) == expect => {
+                stored = Expect::Modified(entry.modified)
+            }
+            Swap::Lost { mut current, latest } => {
+                current.iter_mut().try_for_each(|entry| epoch.show(entry))?;
+                return Ok(Swap::Lost { current, latest: epoch.shown(latest) });
+            }
+        }
     }
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::error::Error;
-use super::records::{FORMAT, offset_by_clock};
+use super::records::{FORMAT, format_of, offset_by_clock};
 use crate::backend::{
     self, Backend, Cluster, Embedded, Etcd, Expect, Guard, KeyRange, Mutation, Page, Read, Revision, Swap, Write,
 };
@@ -45,10 +45,16 @@ impl Record {
         serde_json::to_vec(&Versioned { format, content }).expect("a record is a struct of plain values").into()
     }
 
+    /// For the records of this layer, in the earliest format that can hold them.
+    pub(super) fn encode_own(content: &impl Serialize) -> Bytes {
+        Self::encode(format_of(&serde_json::to_value(content).expect("a record is a struct of plain values")), content)
+    }
+
+    /// `format` is the latest that `T` can read.
     pub fn decode<T: DeserializeOwned>(&self, format: u64) -> Result<T, RecordError> {
         let damaged = |error: serde_json::Error| RecordError::Damaged(error.to_string());
         let record: Versioned<serde_json::Value> = serde_json::from_slice(&self.value).map_err(damaged)?;
-        if record.format != format {
+        if !(1..=format).contains(&record.format) {
             return Err(RecordError::Format(record.format));
         }
         serde_json::from_value(record.content).map_err(damaged)
@@ -177,7 +183,7 @@ impl OpenCluster {
 
     /// Gives the guard of what it wrote, or `None` if the record is no longer as it was seen.
     pub async fn put(&self, seen: &Guard, content: &impl Serialize) -> Result<Option<Guard>, Error> {
-        let written = self.swap(seen, Some(Record::encode(FORMAT, content))).await?;
+        let written = self.swap(seen, Some(Record::encode_own(content))).await?;
         Ok(written.map(|revision| Guard { key: seen.key.clone(), expect: Expect::Modified(revision) }))
     }
 

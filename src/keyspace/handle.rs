@@ -1,7 +1,6 @@
 //! What this process knows of where one keyspace is. That may be out of date, so every call carries a guard.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
@@ -11,9 +10,10 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::cluster::OpenCluster;
+use super::cluster::{Observed, OpenCluster};
+use super::epoch::Epoch;
 use super::error::Error;
-use super::location::{ActiveLocation, FenceState, OpenLocation};
+use super::location::{ActiveLocation, FenceState};
 use super::placement::{Found, Resolver, Shared, Unplaced, find, place};
 use super::records::{Assignment, Fence, Location};
 use super::table::KeyspaceSpec;
@@ -23,6 +23,8 @@ use crate::backend::{self, Expect, Guard, KeyRange, Page, Read, Revision, Swap, 
 pub const THAW_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a call waits for the background task to take an empty keyspace to its configured place.
 const FOLLOW_TIMEOUT: Duration = Duration::from_secs(3);
+
+const MAX_LOOKS: usize = 8;
 
 /// Runs before writes are admitted, and again whenever the fence has changed.
 pub type WriteCheck = Box<dyn Fn() -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
@@ -36,22 +38,23 @@ pub(super) enum Intent {
     Write,
 }
 
-/// The time for which the keyspace is in one place, with one offset.
-pub(super) struct Epoch {
-    pub(super) at: OpenLocation,
-    pub(super) offset: i64,
-    /// The cluster's revisions before this one are of a copy that was being made, or of another history.
-    pub(super) first: Revision,
-    pub(super) moved: CancellationToken,
+/// What the epochs that continue each other share. While it lasts, a revision that has been shown keeps its meaning.
+#[derive(Default)]
+pub(super) struct History {
+    pub(super) ended: CancellationToken,
     /// When the last call was made that found the fence standing.
     pub(super) confirmed: Mutex<Option<Instant>>,
-    /// Whether the placement table has been seen to lead here.
-    is_recorded: AtomicBool,
 }
 
 /// The proof that an epoch still lasts.
 pub(super) struct Proof {
+    pub(super) history: Arc<History>,
     pub(super) epoch: Arc<Epoch>,
+    /// The cluster's revision at which a move has frozen the fence.
+    pub(super) cut: Option<Revision>,
+    pub(super) seen: Instant,
+    /// Whether the placement table has been seen to lead here.
+    is_recorded: bool,
     /// `None` while the keyspace has no place.
     assignment: Option<Assignment>,
     pub(super) guard: Guard,
@@ -75,6 +78,10 @@ impl Proof {
         }
         // A restore leaves the fence as it was.
         if cluster.connections() == self.connections { page } else { Err(backend::Error::Fenced) }
+    }
+
+    async fn is_fenced(&self) -> bool {
+        self.read(nothing(&self.guard.key)).await == Err(backend::Error::Fenced)
     }
 
     pub(super) async fn swap(&self, write: Write) -> Result<Swap, backend::Error> {
@@ -126,12 +133,16 @@ impl Keyspace {
     pub(super) async fn check(&self) {
         let Some(proof) = self.proof.load_full() else { return };
         if self.is_in_doubt(&proof) {
-            if self.look_again(Some(&proof), Intent::Read).await.is_err() {
+            let Err(error) = self.look_again(Some(&proof), Intent::Read).await else { return };
+            // Behind a guard that fails, nothing is served until a later look succeeds.
+            if matches!(error, Error::Blocked(_)) || !proof.is_fenced().await {
                 let _looking = self.looking.lock().await;
-                self.proof.compare_and_swap(&Some(proof.clone()), None);
-                proof.epoch.moved.cancel();
+                if self.proof.load().as_ref().is_some_and(|it| Arc::ptr_eq(it, &proof)) {
+                    self.proof.store(None);
+                    proof.history.ended.cancel();
+                }
             }
-        } else if proof.read(nothing(&proof.guard.key)).await == Err(backend::Error::Fenced) {
+        } else if proof.is_fenced().await {
             let _ = self.look_again(Some(&proof), Intent::Read).await;
         }
     }
@@ -162,8 +173,8 @@ impl Keyspace {
         let proof = self.look(before.as_deref(), intent).boxed().await.map_err(|error| self.unsent(error));
         let proof = Arc::new(proof.inspect_err(|error| *failure = Some((Instant::now(), intent, error.clone())))?);
         self.proof.store(Some(proof.clone()));
-        if let Some(before) = before.filter(|before| !Arc::ptr_eq(&before.epoch, &proof.epoch)) {
-            before.epoch.moved.cancel();
+        if let Some(before) = before.filter(|before| !Arc::ptr_eq(&before.history, &proof.history)) {
+            before.history.ended.cancel();
         }
         Ok(proof)
     }
@@ -179,37 +190,55 @@ impl Keyspace {
     }
 
     async fn look(&self, before: Option<&Proof>, intent: Intent) -> Result<Proof, Error> {
+        for _ in 0..MAX_LOOKS {
+            match self.look_once(before, intent).await {
+                Err(error) if error.of_backend() == Some(&backend::Error::Fenced) => {}
+                outcome => return outcome,
+            }
+        }
+        Err(Error::Unavailable(format!("the fence of {} keeps changing", self.spec.name())))
+    }
+
+    async fn look_once(&self, before: Option<&Proof>, intent: Intent) -> Result<Proof, Error> {
         let resolver = self.shared.resolver();
-        let (mut found, is_resolved) = match self.at_same_place(before, intent).await? {
+        let (found, is_resolved) = match self.at_same_place(before, intent).await? {
             Some(active) => (Found::Placed(active), false),
             None => (self.resolve(&resolver, intent).await?, true),
         };
-        let mut admits = intent;
-        if let Found::Placed(active) = &mut found
-            && intent > Intent::Read
-            && active.state == FenceState::Frozen
+        let (mut admits, mut cut) = (intent, None);
+        if let Found::Placed(active) = &found
+            && active.is_frozen()
         {
-            self.thaw_if_forsaken(active).await?;
-            admits = Intent::Read;
+            (admits, cut) = (Intent::Read, active.cut());
+            if intent > Intent::Read || cut.is_some() {
+                match self.thaw_if_forsaken(active).await {
+                    Err(error) if intent > Intent::Read || !error.is_refused_write() => return Err(error),
+                    _ => {}
+                }
+            }
         }
         // After the fence was read: the deletion of a CRD rewrites it.
         if let Some(check) = self.write_check().filter(|_| admits == Intent::Write) {
             check().await?;
         }
-        let (at, Assignment { offset, first_revision, .. }) = (found.at().clone(), found.assignment().clone());
-        let connections =
-            if is_resolved { at.cluster.verified_connections().await } else { before.map_or(0, |it| it.connections) };
-        // Versions below the offset are of an earlier epoch.
-        let first = Revision(first_revision.max(offset.signum()));
-        let is_same = |it: &&Arc<Epoch>| {
-            (it.offset, it.first, it.at.range()) == (offset, first, at.range())
-                && it.at.cluster.settings.has_backend_of(&at.cluster.settings)
+        let connections = match before.filter(|_| !is_resolved) {
+            Some(before) => before.connections,
+            None => found.at().cluster.verified_connections().await,
         };
-        let epoch = before.map(|it| &it.epoch).filter(is_same).cloned().unwrap_or_else(|| {
-            let (moved, confirmed, is_recorded) = Default::default();
-            Arc::new(Epoch { at, offset, first, moved, confirmed, is_recorded })
-        });
-        epoch.is_recorded.fetch_or(admits == Intent::Write, Relaxed);
+        let same = before.filter(|it| it.epoch.is(found.at(), found.assignment()));
+        let (history, epoch) = match same {
+            Some(same) => (same.history.clone(), same.epoch.clone()),
+            None => {
+                let epoch = Arc::new(self.open_epoch(&found).await?);
+                let continued = before.and_then(|it| Some((it, it.epoch.cut_in(found.assignment())?)));
+                let history = continued.map(|(before, cut)| {
+                    before.epoch.cut.get_or_init(|| cut);
+                    before.history.clone()
+                });
+                (history.unwrap_or_default(), epoch)
+            }
+        };
+        let is_recorded = admits == Intent::Write || same.is_some_and(|it| it.is_recorded);
         let (assignment, guard, unplaced) = match found {
             Found::Placed(ActiveLocation { assignment, guard, .. }) => (Some(assignment), guard, None),
             // Whoever claims a keyspace that has keys claims their place. An empty one may be put anywhere.
@@ -225,7 +254,28 @@ impl Keyspace {
                 }
             }
         };
-        Ok(Proof { epoch, assignment, guard, unplaced, admits, connections })
+        let seen = Instant::now();
+        Ok(Proof { history, epoch, cut, seen, is_recorded, assignment, guard, unplaced, admits, connections })
+    }
+
+    /// Fails as fenced if the caller has to look again.
+    async fn open_epoch(&self, found: &Found) -> Result<Epoch, Error> {
+        let (Found::Placed(ActiveLocation { guard, .. })
+        | Found::Unplaced(Unplaced { fence: Observed { guard, .. }, .. })) = found;
+        if let Some(epoch) = Epoch::open(found.at(), found.assignment(), guard).await? {
+            return Ok(epoch);
+        }
+        // The old versions cannot be known, so all keys get new ones, as after a restore.
+        let (at, mut assignment) = (found.at(), found.assignment().clone());
+        let latest = at.fence().await?.latest;
+        assignment.renumber(assignment.offset_beyond(latest), latest.0);
+        if at.cluster.put(guard, &Fence::Open { assignment }).await?.is_some() {
+            tracing::warn!(
+                "{} has lost the versions that its last move kept, so its watchers list again",
+                self.spec.name()
+            );
+        }
+        Err(at.cluster.error(backend::Error::Fenced))
     }
 
     /// Needs only the cluster of the keys.
@@ -241,10 +291,8 @@ impl Keyspace {
         }
         let seen = at.fence().await?;
         let state = match &seen.content {
-            Some(Fence::Frozen { .. }) => FenceState::Frozen,
-            Some(Fence::Open { .. }) if intent < Intent::Write || proof.epoch.is_recorded.load(Relaxed) => {
-                FenceState::Open
-            }
+            Some(fence @ Fence::Frozen { .. }) => FenceState::of(fence),
+            Some(Fence::Open { .. }) if intent < Intent::Write || proof.is_recorded => FenceState::Open,
             _ => return Ok(None),
         };
         let is_same = |it: &Assignment| it.is_at_least(ours) && (it.epoch, it.offset) == (ours.epoch, ours.offset);
@@ -262,7 +310,7 @@ impl Keyspace {
             check().await?;
         }
         match find_settled(resolver, spec).await? {
-            Found::Placed(active) if active.state == FenceState::Frozen => return Ok(Found::Placed(active)),
+            Found::Placed(active) if active.is_frozen() => return Ok(Found::Placed(active)),
             Found::Unplaced(unplaced) if !unplaced.has_keys && matches!(self.caller, Caller::OwnApi(_)) => {
                 check_first_write(resolver, spec, &unplaced.at.location).await?
             }

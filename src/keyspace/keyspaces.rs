@@ -184,7 +184,7 @@ impl Keyspaces {
     pub async fn freeze(&self, spec: Arc<KeyspaceSpec>) -> Result<(u64, FreezeGuard), Error> {
         let resolver = self.shared.resolver();
         loop {
-            let Some(frozen) = place(&resolver, &spec).await?.freeze().await? else { continue };
+            let Some(frozen) = place(&resolver, &spec).await?.freeze(false).await? else { continue };
             return Ok((frozen.at.count().await?.count, FreezeGuard { resolver, spec, frozen }));
         }
     }

@@ -4,6 +4,7 @@
 mod binding;
 mod cluster;
 mod data_dir;
+mod epoch;
 mod error;
 mod fenced_watch;
 mod follower;
@@ -14,6 +15,7 @@ mod kube_apiserver;
 mod leaving;
 mod location;
 mod moves;
+mod origins;
 mod placement;
 mod pool;
 mod reconcile;

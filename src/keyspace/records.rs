@@ -5,10 +5,14 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::backend::{KeyRange, Revision};
 
-pub const FORMAT: u64 = 1;
+/// The latest. A record that has nothing of format 2 is written as format 1, which the first release can read.
+pub const FORMAT: u64 = 2;
+/// A watch that is more moves behind than this has to list again.
+const MAX_EARLIER: usize = 8;
 /// Offsets are multiples of this, so that people can still read a version, and far apart, so that none is used twice.
 const OFFSET_STEP: i64 = 1_000_000_000;
 /// Above any revision that a cluster which cannot be asked may have reached, at a thousand writes a second for years.
@@ -30,8 +34,10 @@ impl Directory {
         format!("{}/{}/", self.prefix, self.resource_prefix)
     }
 
+    /// Without the path itself, which is the key of a move's marker.
     pub fn range(&self) -> KeyRange {
-        KeyRange::under(self.path().as_bytes())
+        let path = self.path();
+        KeyRange { start: KeyRange::single(path.as_bytes()).end, end: KeyRange::under(path.as_bytes()).end }
     }
 
     /// Whether one of the two lies inside the other.
@@ -87,6 +93,41 @@ pub struct Assignment {
     /// An operator chose this place, so the old copies may have what it lacks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub settled: bool,
+    /// How many chunks hold the versions of the keys that arrived. With none, those show the offset like all others.
+    #[serde(rename = "origins", default, skip_serializing_if = "is_zero")]
+    pub origin_chunks: u32,
+    /// The epochs whose history this one continues, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<EndedEpoch>,
+}
+
+/// An epoch that was left by a move which kept every version.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EndedEpoch {
+    pub offset: i64,
+    #[serde(rename = "since")]
+    pub first_revision: i64,
+    /// The cluster's revision at which its fence was frozen for the last time.
+    pub cut: i64,
+    #[serde(rename = "origins")]
+    pub origin_chunks: u32,
+    pub location: Location,
+}
+
+impl EndedEpoch {
+    pub fn shown_cut(&self) -> Revision {
+        Revision(self.cut.saturating_add(self.offset))
+    }
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
+}
+
+/// The earliest format whose readers understand this record.
+pub fn format_of(record: &Value) -> u64 {
+    let keeps_versions = |member| ["origins", "earlier"].iter().any(|name| !record[member][name].is_null());
+    if record["marked"] == true || ["home", "from", "to"].into_iter().any(keeps_versions) { 2 } else { 1 }
 }
 
 impl Assignment {
@@ -98,13 +139,34 @@ impl Assignment {
             first_revision,
             location,
             settled: false,
+            origin_chunks: 0,
+            earlier: Vec::new(),
         }
     }
 
     /// `last` is this epoch's last revision.
     pub fn next(&self, last: Revision, location: Location, first: Revision) -> Self {
         let (keyspace_id, epoch) = (self.keyspace_id.clone(), self.epoch.saturating_add(1));
-        Self { keyspace_id, epoch, offset: self.offset_beyond(last), first_revision: first.0, location, settled: false }
+        Self { keyspace_id, epoch, ..Self::first(location, self.offset_beyond(last), first.0) }
+    }
+
+    /// As `next`, for a place that had at `first` just what this one had at `cut`.
+    pub fn continued(&self, cut: Revision, location: Location, first: Revision, origin_chunks: u32) -> Self {
+        let ended = EndedEpoch {
+            offset: self.offset,
+            first_revision: self.first_revision,
+            cut: cut.0,
+            origin_chunks: self.origin_chunks,
+            // A later reader may have another default cluster.
+            location: Location { is_default_cluster: false, ..self.location.clone() },
+        };
+        let kept = &self.earlier[(self.earlier.len() + 1).saturating_sub(MAX_EARLIER)..];
+        Self { origin_chunks, earlier: [kept, &[ended]].concat(), ..self.next(cut, location, first) }
+    }
+
+    /// Gives every key a new version, and ends every watch.
+    pub fn renumber(&mut self, offset: i64, first_revision: i64) {
+        (self.offset, self.first_revision, self.origin_chunks, self.earlier) = (offset, first_revision, 0, Vec::new());
     }
 
     pub fn offset_beyond(&self, last: Revision) -> i64 {
@@ -166,7 +228,10 @@ impl Placement {
             self.old_copies.retain(|copy| !copy.is(&open.location));
         }
         if open.epoch == self.assignment.epoch {
-            (self.opened, self.assignment.offset) = (Some(true), self.assignment.offset.max(open.offset));
+            self.opened = Some(true);
+            if open.offset > self.assignment.offset {
+                self.assignment.renumber(open.offset, self.assignment.first_revision);
+            }
         }
     }
 }
@@ -183,6 +248,9 @@ pub enum Fence {
     Frozen {
         #[serde(rename = "home")]
         assignment: Assignment,
+        /// A move has put its marker with it. Reads and watches then stop at this revision, which is the cut.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        marked: bool,
     },
     /// A move is copying here, or was.
     #[serde(rename = "filling")]
@@ -219,7 +287,7 @@ impl Fence {
     pub fn assignment(&self) -> &Assignment {
         match self {
             Self::Open { assignment }
-            | Self::Frozen { assignment }
+            | Self::Frozen { assignment, .. }
             | Self::Copying { from: assignment, .. }
             | Self::MovedTo { to: assignment, .. } => assignment,
         }
@@ -271,12 +339,36 @@ mod tests {
         let left = Fence::MovedTo { keyspace_id: "cd".into(), to: it(), keys: None, without_copy: false };
         for (members, expected) in [
             (r#""state":"open","home":HOME"#, Fence::Open { assignment: it() }),
-            (r#""state":"frozen","home":HOME"#, Fence::Frozen { assignment: it() }),
+            (r#""state":"frozen","home":HOME"#, Fence::Frozen { assignment: it(), marked: false }),
             (&filling, Fence::Copying { from: it(), to: it().location, exact: false }),
             (r#""state":"left","lineage":"cd","to":HOME"#, left),
         ] {
             assert_eq!(decode::<Fence>(members), expected);
         }
+    }
+
+    #[test]
+    fn the_first_release_is_turned_away_from_just_what_it_would_misread() {
+        let Placement { assignment: plain, .. } = decode(r#""home":HOME"#);
+        let format = |fence: Fence| format_of(&serde_json::to_value(fence).unwrap());
+        let moved = plain.continued(Revision(9), plain.location.clone(), Revision(3), 0);
+        for (assignment, expected) in [(plain.clone(), 1), (moved, 2), (Assignment { origin_chunks: 1, ..plain }, 2)] {
+            let it = || assignment.clone();
+            assert_eq!(format_of(&serde_json::to_value(Placement::unopened(it())).unwrap()), expected);
+            assert_eq!(format(Fence::Frozen { assignment: it(), marked: false }), expected);
+            assert_eq!(format(Fence::Copying { from: it(), to: it().location, exact: true }), expected);
+            assert_eq!(format(Fence::old_copy_of(&assignment)), expected);
+            assert_eq!(format(Fence::Frozen { assignment: it(), marked: true }), 2);
+        }
+    }
+
+    #[test]
+    fn only_the_latest_epochs_are_remembered() {
+        let Placement { mut assignment, .. } = decode(r#""home":HOME"#);
+        for cut in 1..=20 {
+            assignment = assignment.continued(Revision(cut), assignment.location.clone(), Revision(1), 1);
+        }
+        assert_eq!(Vec::from_iter(assignment.earlier.iter().map(|it| it.cut)), Vec::from_iter(13..=20));
     }
 
     #[test]

@@ -5,7 +5,6 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::error::Error;
-use super::location::FenceState;
 use super::placement::{Found, Resolver, find};
 use super::records::Location;
 use super::table::KeyspaceSpec;
@@ -50,7 +49,7 @@ pub async fn of(resolver: &Resolver, spec: &KeyspaceSpec) -> PlacementStatus {
         Err(_) => record.as_ref().map(|it| it.assignment.location.clone()),
     };
     let state = match found {
-        Ok(Found::Placed(active)) if active.state == FenceState::Frozen => PlacementState::Frozen,
+        Ok(Found::Placed(active)) if active.is_frozen() => PlacementState::Frozen,
         Ok(found) if found.at().location.is(&configured) => PlacementState::Serving,
         Ok(_) => PlacementState::MovePending,
         Err(Error::Blocked(why)) => PlacementState::Blocked(why.to_string()),

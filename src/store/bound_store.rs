@@ -31,7 +31,7 @@ pub struct Stats {
 pub struct BoundStore {
     pub(super) quota: Arc<ClusterQuota>,
     pub(super) place: Arc<Place>,
-    pub(super) reader: Box<dyn Reader>,
+    pub(super) reader: Arc<dyn Reader>,
     pub(super) ttl: Option<Duration>,
     pub(super) write_gate: WriteGate,
     pub(super) queues: Queues,
@@ -45,10 +45,14 @@ impl BoundStore {
         quota: Arc<ClusterQuota>,
         write_gate: WriteGate,
         budget: Option<Arc<Budget>>,
+        before: Option<&Self>,
     ) -> Self {
-        let reader: Box<dyn Reader> = match budget {
-            Some(budget) => Box::new(Cache::new(place.clone(), budget)),
-            None => Box::new(Direct(place.clone())),
+        // A cache follows a move that keeps the versions, with its watchers.
+        let before = before.filter(|it| it.place.binding.shares_history_with(&place.binding));
+        let reader: Arc<dyn Reader> = match (before, budget) {
+            (Some(before), _) => before.reader.clone(),
+            (None, Some(budget)) => Arc::new(Cache::new(place.clone(), budget)),
+            (None, None) => Arc::new(Direct(place.clone())),
         };
         let (ttl, queues, encryption_guard, shared_key) =
             (place.route.ttl.value, Default::default(), Default::default(), Default::default());
@@ -106,8 +110,6 @@ impl BoundStore {
                 "version {version} is not reached yet; the latest is {latest}"
             )));
         }
-        // What came before a move is forgotten already.
-        let Ok(revision) = place.revision_here(version) else { return Ok(()) };
-        Ok(place.binding.compact(revision).await?)
+        Ok(place.binding.compact(place.revision(version)).await?)
     }
 }

@@ -45,7 +45,7 @@ impl Place {
         self.binding.moved().is_cancelled()
     }
 
-    /// Fails for a version from before the resource came here.
+    /// Fails for a version from before a move that gave the objects new ones.
     pub fn revision_here(&self, version: ResourceVersion) -> Result<Revision, Status> {
         let revision = Some(self.revision(version)).filter(|revision| *revision >= self.binding.first_revision());
         Ok(revision.ok_or(keyspace::Error::Moved)?)

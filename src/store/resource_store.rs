@@ -84,7 +84,7 @@ impl Store {
     }
 
     async fn bound(&self) -> Result<Arc<BoundStore>, Status> {
-        match self.bound.load_full().filter(|bound| !bound.place.has_moved()) {
+        match self.bound.load_full().filter(|bound| bound.place.binding.is_in_place()) {
             Some(bound) => Ok(bound),
             None => Box::pin(self.bind()).await,
         }
@@ -93,7 +93,7 @@ impl Store {
     async fn bind(&self) -> Result<Arc<BoundStore>, Status> {
         let binding = Binding::of(&self.keyspace).await?;
         let _opening = self.opening.lock();
-        if let Some(bound) = self.bound.load_full().filter(|bound| !bound.place.has_moved()) {
+        if let Some(bound) = self.bound.load_full().filter(|bound| bound.place.binding.is_in_place()) {
             return Ok(bound);
         }
         let (route, quota) = (self.route_of)(&binding)?;
@@ -101,7 +101,8 @@ impl Store {
         let codec =
             if Arc::ptr_eq(&route, &self.configured_route) { self.codec.clone() } else { codec_of(&route)?.into() };
         let place = Place::new(binding, route, codec);
-        let bound = Arc::new(BoundStore::open(place.into(), quota, self.write_gate.clone(), self.budget.clone()));
+        let (write_gate, budget) = (self.write_gate.clone(), self.budget.clone());
+        let bound = Arc::new(BoundStore::open(place.into(), quota, write_gate, budget, self.bound.load().as_deref()));
         self.bound.store(Some(bound.clone()));
         Ok(bound)
     }

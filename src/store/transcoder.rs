@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::codec_of;
-use crate::backend::{DAMAGED_VALUE, Entry};
+use crate::backend::Entry;
 use crate::codec::{Codec, Content, Decoded, Undecodable};
 use crate::keyspace::{self, Carried, Transcoder};
 use crate::object::{ResourceVersion, Status};
@@ -38,9 +38,6 @@ impl Transcoder for ObjectTranscoder {
     async fn carry(&self, source: &Entry, key: &[u8]) -> Result<Carried, keyspace::Error> {
         let unreadable =
             |why| keyspace::Error::Unreadable(format!("the value of {} {why}", String::from_utf8_lossy(&source.key)));
-        if source.value == DAMAGED_VALUE {
-            return Err(unreadable("fails its checksum: remove it with `stowage delete --unreadable`".to_owned()));
-        }
         let opened = match self.from.cipher().open(&source.key, &source.value) {
             Ok(opened) => opened,
             Err(_) if key == source.key => return Ok(Carried { value: source.value.clone(), is_outdated: true }),

@@ -102,7 +102,7 @@ impl Router {
         if open.len() >= MAX_OPEN {
             open.clear();
         }
-        let (directory, quota) = (spec.directory.range(), self.control.quota(&spec.cluster));
+        let (directory, quota) = (KeyRange::under(spec.directory.path().as_bytes()), self.control.quota(&spec.cluster));
         let resource = Arc::new(Resource { spec, keyspace, directory, quota });
         open.insert(resource.spec.name().to_owned(), resource.clone());
         resource

@@ -131,7 +131,7 @@ impl Backend for Embedded {
         self.submit(|reply| Command::Swap(write, reply)).await
     }
 
-    async fn load(&self, load: BatchWrite) -> Result<(), Error> {
+    async fn load(&self, load: BatchWrite) -> Result<Revision, Error> {
         self.submit(|reply| Command::BatchWrite(load, reply)).await
     }
 

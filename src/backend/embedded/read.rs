@@ -42,6 +42,8 @@ pub fn page(transaction: &ReadTransaction, read: &Read) -> Result<Page, Fault> {
             let value = if read.keys_only { Bytes::new() } else { format::value(&values, row)? };
             room = room.map(|room| room.saturating_sub(value.len()));
             page.entries.push(Entry { key: Bytes::copy_from_slice(key), value, modified });
+            let left = || Duration::from_millis(row.deadline).saturating_sub(format::now());
+            page.ttls.extend(read.with_ttls.then(|| (row.deadline != 0).then(left)));
         }
         Ok(())
     };
@@ -56,10 +58,6 @@ pub fn page(transaction: &ReadTransaction, read: &Read) -> Result<Page, Fault> {
         visit(key, undone.next_if(|(same, _)| same == key).map_or(Some(row), |(_, then)| then)).map(Continue)
     })?;
     undone.try_for_each(|(key, row)| visit(&key, row))?;
-    for entry in page.entries.iter().filter(|_| read.with_ttls) {
-        let deadline = format::key(&keys, &entry.key)?.map(|row| row.deadline).filter(|&deadline| deadline != 0);
-        page.ttls.push(deadline.map(|deadline| Duration::from_millis(deadline).saturating_sub(format::now())));
-    }
     Ok(page)
 }
 

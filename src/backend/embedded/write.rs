@@ -79,7 +79,7 @@ impl<'t> Batch<'t> {
         Ok(Ok(Swap::Committed(Revision(self.span.latest))))
     }
 
-    pub fn load(&mut self, load: &BatchWrite) -> Result<Result<(), Error>, Fault> {
+    pub fn load(&mut self, load: &BatchWrite) -> Result<Result<Revision, Error>, Fault> {
         if !format::holds(&self.keys, Some(&load.guard))? {
             return Ok(Err(Error::Fenced));
         }
@@ -91,7 +91,7 @@ impl<'t> Batch<'t> {
                 None => self.change(key, before, None, 0)?,
             }
         }
-        Ok(Ok(()))
+        Ok(Ok(Revision(self.span.latest)))
     }
 
     fn deadline(&self, ttl: Option<Duration>) -> u64 {

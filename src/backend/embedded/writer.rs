@@ -27,7 +27,7 @@ const CHECKPOINT_DELAY: Duration = Duration::from_secs(1);
 
 pub enum Command {
     Swap(Write, Reply<Swap>),
-    BatchWrite(BatchWrite, Reply<()>),
+    BatchWrite(BatchWrite, Reply<Revision>),
     Compact(Revision, Reply<()>),
     /// A read has met an I/O error, after so many reopenings. The sender is dropped when it may try again.
     Reopen(u64, oneshot::Sender<()>),
@@ -53,7 +53,7 @@ impl<T> Reply<T> {
 #[derive(Default)]
 struct Work {
     swaps: Vec<(Write, Reply<Swap>)>,
-    loads: Vec<(BatchWrite, Reply<()>)>,
+    loads: Vec<(BatchWrite, Reply<Revision>)>,
     compactions: Vec<(Revision, Reply<()>)>,
     periodic_compaction: Option<Revision>,
     checkpoint: bool,
@@ -100,7 +100,7 @@ impl Work {
 
 struct Answers {
     swaps: Vec<Result<Swap, Error>>,
-    loads: Vec<Result<(), Error>>,
+    loads: Vec<Result<Revision, Error>>,
     compactions: Vec<Result<(), Error>>,
 }
 

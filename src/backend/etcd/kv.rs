@@ -100,7 +100,7 @@ fn operation(read: &Read) -> TxnOp {
 }
 
 /// `leases` has an item for each change.
-pub async fn load(cluster: &Cluster, load: &BatchWrite, leases: &[Option<i64>]) -> Result<(), Failure> {
+pub async fn load(cluster: &Cluster, load: &BatchWrite, leases: &[Option<i64>]) -> Result<Revision, Failure> {
     let change = |((key, value), lease): (&(Bytes, Option<ValueWithTtl>), &Option<i64>)| match value {
         Some(value) => TxnOp::put(&key[..], &value.value[..], lease.map(|id| PutOptions::new().with_lease(id))),
         None => TxnOp::delete(&key[..], None),
@@ -115,7 +115,7 @@ pub async fn load(cluster: &Cluster, load: &BatchWrite, leases: &[Option<i64>]) 
             async move { member.kv().txn(txn).await }
         })
         .await?;
-    if response.succeeded() { Ok(()) } else { Err(Failure::Final(Error::Fenced)) }
+    if response.succeeded() { Ok(revision(response.0.header.as_ref())) } else { Err(Failure::Final(Error::Fenced)) }
 }
 
 pub async fn swap(cluster: &Cluster, write: &Write, lease: Option<i64>) -> Result<Swap, Failure> {

@@ -136,7 +136,7 @@ impl Backend for Etcd {
         }
     }
 
-    async fn load(&self, load: BatchWrite) -> Result<(), Error> {
+    async fn load(&self, load: BatchWrite) -> Result<Revision, Error> {
         let lease = |(_, value): &(_, Option<super::ValueWithTtl>)| {
             let grant = value.as_ref().and_then(|it| it.ttl).map(|ttl| self.leases.take_exact(ttl));
             OptionFuture::from(grant).map(Option::transpose)

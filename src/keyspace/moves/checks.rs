@@ -33,6 +33,12 @@ pub fn refusal(spec: &KeyspaceSpec, why: impl std::fmt::Display) -> Error {
     Error::Conflict(format!("{} cannot be moved: {why}", spec.name()))
 }
 
+/// Whether only the cluster changes, so that the keys can keep their bytes and their versions.
+pub fn keeps_versions(spec: &KeyspaceSpec, source: &Assignment, target: &Location) -> bool {
+    let is_converted = source.stored_as() != target.directory.stored_as && spec.owns(source.stored_as());
+    source.location.directory.path() == target.directory.path() && !is_converted
+}
+
 pub fn check_source(
     resolver: &Resolver,
     spec: &KeyspaceSpec,

@@ -5,17 +5,16 @@
 use tokio::time::sleep;
 
 use super::checks::{Work, check_kube_apiserver, check_untouched};
-use super::copy::{batches, write};
+use super::copy::delete_all;
 use super::lease::MoverLease;
 use super::mover::{MoveStep, Mover, Report};
-use crate::backend::{self, Read};
+use crate::backend;
 use crate::keyspace::error::Error;
 use crate::keyspace::fenced_watch::QUARANTINE;
 use crate::keyspace::location::{ActiveLocation, OpenLocation};
+use crate::keyspace::origins::chunk_range;
 use crate::keyspace::placement::{Found, find, overlap};
 use crate::keyspace::records::{Fence, Location, Placement};
-
-const PAGE: usize = 5000;
 
 fn unless_full<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     match outcome {
@@ -95,11 +94,6 @@ async fn wipe(
     if keys > 0 {
         sleep(QUARANTINE).await;
     }
-    loop {
-        let page = old.cluster.read(Read { keys_only: true, limit: Some(PAGE), ..Read::of(old.range()) }).await?;
-        if page.entries.is_empty() {
-            return Ok(keys);
-        }
-        write(old, batches(&guard, page.entries.into_iter().map(|entry| (entry.key, None)).collect())).await?;
-    }
+    delete_all(old, old.range(), &guard).await?;
+    delete_all(old, chunk_range(old), &guard).await.map(|()| keys)
 }

@@ -1,21 +1,24 @@
 //! Makes the target's keys equal to the source's, and checks that they are.
 //!
-//! Each read is of the latest state, so no compaction can end a copy. What changes behind it is noted, and copied again.
+//! Until the freeze each read is of the latest state, so no compaction can end a copy. What changes behind it is noted,
+//! and copied again.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::dirty_keys::DirtyKeys;
 use super::room::Room;
-use crate::backend::{self, BatchWrite, Entry, Guard, KeyRange, Read, ValueWithTtl};
+use super::transcoder::{Transcoder, carry};
+use crate::backend::{self, BatchWrite, Entry, Guard, KeyRange, Read, Revision, ValueWithTtl};
+use crate::keyspace::epoch::Epoch;
 use crate::keyspace::error::Error;
 use crate::keyspace::location::OpenLocation;
+use crate::keyspace::origins::NewOrigins;
 
 const FIRST_PAGE: usize = 16;
 const MAX_PAGE: usize = 1000;
@@ -26,29 +29,13 @@ const LOAD_BYTES: usize = 512 << 10;
 const CONCURRENT_LOADS: usize = 4;
 const CONCURRENT_KEYS: usize = 32;
 const CHANGED_AT_ONCE: usize = 256;
+const DELETED_AT_ONCE: usize = 5000;
 /// Decoding so many takes about as long as a call, which should not wait longer for the thread.
 const YIELD_EVERY: usize = 16;
+/// A copy must not expire before its original has, or while the switch is under way.
+const TTL_SLACK: Duration = Duration::from_secs(2);
 
 type Change = (Bytes, Option<ValueWithTtl>);
-
-/// What a stored value becomes under another key, or in another form.
-#[async_trait]
-pub trait Transcoder: Send + Sync {
-    /// Fails only if the value would be lost.
-    async fn carry(&self, source: &Entry, target_key: &[u8]) -> Result<Carried, Error>;
-
-    /// Whether the target holds what `carry` gave. Two encryptions of one value differ.
-    fn holds(&self, target: &Entry, carried: &Bytes) -> bool;
-
-    /// Whether both have the same content, which is quicker to tell than `holds`.
-    fn is_plain_copy(&self, source: &Entry, target: &Entry) -> bool;
-}
-
-pub struct Carried {
-    pub value: Bytes,
-    /// It cannot be read or converted, and keeps the form that it had.
-    pub is_outdated: bool,
-}
 
 /// A key with its value and the time that it has left.
 struct Held {
@@ -72,6 +59,8 @@ pub struct Copier<'a> {
     /// The target's fence, as this mover wrote it.
     pub guard: Guard,
     pub transcoder: Box<dyn Transcoder>,
+    /// For a move that keeps every version: the source's epoch, which tells them, and those that have been copied.
+    pub origins: Option<(Epoch, Mutex<NewOrigins>)>,
     pub dirty: &'a DirtyKeys,
     /// How many values of the first pass kept a form that is not the new route's.
     pub outdated: AtomicU64,
@@ -92,7 +81,7 @@ impl Copier<'_> {
     pub async fn pass(&self, pass: Pass, report: &(dyn Fn(u64, u64) + Sync)) -> Result<(), Error> {
         let (mut rest, mut limit, mut done) = (self.source.range(), FIRST_PAGE, 0);
         loop {
-            let (page, more) = read(self.source, rest.clone(), limit).await?;
+            let (page, more) = read(self.source, rest.clone(), limit, None).await?;
             let start = self.target_key(&rest.start);
             let end = match page.last().filter(|_| more > 0) {
                 Some(last) => {
@@ -101,7 +90,13 @@ impl Copier<'_> {
                 }
                 None => self.target.range().end,
             };
-            page.iter().for_each(|held| self.note_ttl(&held.entry.key, held.ttl));
+            for Held { entry, ttl } in &page {
+                self.note_ttl(&entry.key, *ttl);
+                // The same bytes may have been written again.
+                if self.note_origin(entry)? && pass == Pass::Verify {
+                    self.dirty.note([entry.key.clone()]);
+                }
+            }
             self.compare(pass, &page, KeyRange { start, end }, limit).await?;
             done += page.len() as u64;
             report(done, done + more);
@@ -118,7 +113,7 @@ impl Copier<'_> {
         let mut copies: BTreeMap<_, Option<Held>> =
             page.iter().map(|it| (self.target_key(&it.entry.key), None)).collect();
         loop {
-            let (found, more) = read(self.target, range.clone(), limit).await?;
+            let (found, more) = read(self.target, range.clone(), limit, None).await?;
             let mut strays = Vec::new();
             for copy in found {
                 range.start = KeyRange::single(&copy.entry.key).end;
@@ -158,10 +153,10 @@ impl Copier<'_> {
         {
             return Ok(None);
         }
-        let carried = self.transcoder.carry(&original.entry, key).await?;
+        let carried = carry(&*self.transcoder, &original.entry, key).await?;
         self.outdated.fetch_add((pass == Pass::Copy && carried.is_outdated).into(), Relaxed);
         let is_same = copy.is_some_and(|copy| self.transcoder.holds(&copy.entry, &carried.value));
-        Ok((!is_same).then(|| (key.clone(), Some(ValueWithTtl { value: carried.value, ttl: original.ttl }))))
+        Ok((!is_same).then(|| (key.clone(), Some(copy_of(carried.value, original.ttl)))))
     }
 
     async fn settle(&self, pass: Pass, differing: Vec<Change>) -> Result<(), Error> {
@@ -181,11 +176,11 @@ impl Copier<'_> {
         }
     }
 
-    /// Copies the keys that have changed so far, and reads them back. Gives how many they were.
-    pub async fn copy_changes(&self) -> Result<usize, Error> {
+    /// Copies the keys that have changed so far, as they are now or at the cut, and reads them back. Gives how many they were.
+    pub async fn copy_changes(&self, cut: Option<Revision>) -> Result<usize, Error> {
         let keys = self.dirty.take();
         for keys in keys.chunks(CHANGED_AT_ONCE) {
-            let fetches = stream::iter(Vec::from_iter(keys.iter().map(|key| self.fetch(key))));
+            let fetches = stream::iter(Vec::from_iter(keys.iter().map(|key| self.fetch(key, cut))));
             let changes: Vec<_> = fetches.buffer_unordered(CONCURRENT_KEYS).try_collect().await?;
             write(self.target, batches(&self.guard, changes.clone())).await?;
             let checks = stream::iter(Vec::from_iter(changes.iter().map(|change| self.read_back(change))));
@@ -194,13 +189,28 @@ impl Copier<'_> {
         Ok(keys.len())
     }
 
-    async fn fetch(&self, key: &Bytes) -> Result<Change, Error> {
-        let value = match read(self.source, KeyRange::single(key), 1).await?.0.pop() {
-            Some(Held { entry, ttl }) => {
-                Some(ValueWithTtl { value: self.transcoder.carry(&entry, &self.target_key(key)).await?.value, ttl })
-            }
-            None => None,
-        };
+    /// Gives how many chunks the origins have now. `None` if this move keeps none.
+    pub async fn write_origins(&self) -> Result<Option<u32>, Error> {
+        let Some((_, origins)) = &self.origins else { return Ok(None) };
+        let chunks = origins.lock().take_chunks(self.target).into_iter();
+        let changes = chunks.map(|(key, value)| (key, Some(ValueWithTtl { value, ttl: None })));
+        write(self.target, batches(&self.guard, changes.collect())).await?;
+        Ok(Some(origins.lock().chunks))
+    }
+
+    /// True if the key had another origin, or none.
+    fn note_origin(&self, entry: &Entry) -> Result<bool, Error> {
+        let Some((epoch, origins)) = &self.origins else { return Ok(false) };
+        let version = epoch.version(entry).map_err(|error| self.source.cluster.error(error))?;
+        Ok(origins.lock().set(&entry.key, version))
+    }
+
+    async fn fetch(&self, key: &Bytes, cut: Option<Revision>) -> Result<Change, Error> {
+        let mut value = None;
+        if let Some(Held { entry, ttl }) = read(self.source, KeyRange::single(key), 1, cut).await?.0.pop() {
+            self.note_origin(&entry)?;
+            value = Some(copy_of(carry(&*self.transcoder, &entry, &self.target_key(key)).await?.value, ttl));
+        }
         self.note_ttl(key, value.as_ref().and_then(|it| it.ttl));
         Ok((self.target_key(key), value))
     }
@@ -225,12 +235,19 @@ impl Copier<'_> {
     }
 }
 
+fn copy_of(value: Bytes, ttl: Option<Duration>) -> ValueWithTtl {
+    ValueWithTtl { value, ttl: ttl.map(|ttl| ttl.saturating_add(TTL_SLACK)) }
+}
+
 /// Gives how many more keys the range has.
-async fn read(at: &OpenLocation, range: KeyRange, limit: usize) -> Result<(Vec<Held>, u64), Error> {
-    let page = at
-        .cluster
-        .read(Read { limit: Some(limit), max_bytes: Some(MAX_PAGE_BYTES), with_ttls: true, ..Read::of(range) })
-        .await?;
+async fn read(
+    place: &OpenLocation,
+    range: KeyRange,
+    limit: usize,
+    at: Option<Revision>,
+) -> Result<(Vec<Held>, u64), Error> {
+    let read = Read { at, limit: Some(limit), max_bytes: Some(MAX_PAGE_BYTES), with_ttls: true, ..Read::of(range) };
+    let page = place.cluster.read(read).await?;
     let more = page.count.saturating_sub(page.entries.len() as u64);
     Ok((page.entries.into_iter().zip(page.ttls).map(|(entry, ttl)| Held { entry, ttl }).collect(), more))
 }
@@ -244,7 +261,7 @@ fn size_of_change((key, value): &Change) -> usize {
     key.len() + value.as_ref().map_or(0, |it| it.value.len())
 }
 
-pub fn batches(guard: &Guard, changes: Vec<Change>) -> Vec<BatchWrite> {
+fn batches(guard: &Guard, changes: Vec<Change>) -> Vec<BatchWrite> {
     let (mut batches, mut bytes) = (Vec::<BatchWrite>::new(), 0);
     for change in changes {
         bytes += size_of_change(&change);
@@ -259,11 +276,22 @@ pub fn batches(guard: &Guard, changes: Vec<Change>) -> Vec<BatchWrite> {
     batches
 }
 
+pub async fn delete_all(at: &OpenLocation, range: KeyRange, guard: &Guard) -> Result<(), Error> {
+    loop {
+        let page =
+            at.cluster.read(Read { keys_only: true, limit: Some(DELETED_AT_ONCE), ..Read::of(range.clone()) }).await?;
+        if page.entries.is_empty() {
+            return Ok(());
+        }
+        write(at, batches(guard, page.entries.into_iter().map(|entry| (entry.key, None)).collect())).await?;
+    }
+}
+
 /// After an error nothing more may be written under the same guard, since a batch in doubt could still land on top.
-pub async fn write(at: &OpenLocation, batches: Vec<BatchWrite>) -> Result<(), Error> {
+async fn write(at: &OpenLocation, batches: Vec<BatchWrite>) -> Result<(), Error> {
     let write = async |batch: BatchWrite| {
         let largest = batch.changes.iter().max_by_key(|it| size_of_change(it)).map(|(key, _)| key.clone());
-        at.cluster.backend.load(batch).await.map_err(|error| match error {
+        at.cluster.backend.load(batch).await.map(drop).map_err(|error| match error {
             backend::Error::Fenced => Error::fence_changed(),
             backend::Error::TooLarge => {
                 let key = String::from_utf8_lossy(&largest.unwrap_or_default()).into_owned();

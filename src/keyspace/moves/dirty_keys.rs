@@ -1,57 +1,42 @@
 //! The keys of the source that have changed since they were copied.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
-use tokio::time::timeout;
+use tokio::sync::watch;
 
-use crate::backend::{Read, Revision, Update, Watch};
+use crate::backend::{Revision, Update, Watch};
 use crate::keyspace::error::Error;
 use crate::keyspace::location::OpenLocation;
 
-/// etcd drops a request for progress while the watch is behind, so it is made again.
-const PROGRESS_WAIT: Duration = Duration::from_millis(10);
-const PROGRESS_TRIES: usize = 20;
-
+#[derive(Default)]
 pub struct DirtyKeys {
     keys: Mutex<BTreeSet<Bytes>>,
-    /// Every change up to here has been noted.
-    through: watch::Sender<Revision>,
+    /// Every change up to this cut has been noted.
+    last_cut: watch::Sender<Option<Revision>>,
     last_put: AtomicI64,
-    progress_wanted: Notify,
-    has_progress: AtomicBool,
 }
 
 impl DirtyKeys {
-    pub fn after(revision: Revision) -> Self {
-        let (keys, last_put, progress_wanted) = Default::default();
-        Self { keys, through: watch::Sender::new(revision), last_put, progress_wanted, has_progress: true.into() }
-    }
-
     /// Runs until the watch fails.
     pub async fn follow(&self, source: &OpenLocation, mut watch: Box<dyn Watch>) -> Error {
+        let marker = source.marker();
         loop {
-            let update = tokio::select! {
-                update = watch.next() => update,
-                () = self.progress_wanted.notified() => {
-                    self.has_progress.store(watch.request_progress(), Relaxed);
-                    continue;
-                }
-            };
-            let through = match update {
+            let changes = match watch.next().await {
                 Err(error) => return source.cluster.error(error),
-                Ok(Update::Progress(through)) => through,
-                Ok(Update::Changes(changes)) => changes.into_iter().fold(Revision(0), |_, change| {
+                Ok(Update::Progress(_)) => continue,
+                Ok(Update::Changes(changes)) => changes,
+            };
+            for change in changes {
+                if change.key != marker {
                     self.last_put.fetch_max(change.value.map_or(0, |_| change.revision.0), Relaxed);
                     self.note([change.key]);
-                    change.revision
-                }),
-            };
-            self.through.send_modify(|known| *known = through.max(*known));
+                } else if change.value.is_some() {
+                    self.last_cut.send_replace(Some(source.cut_of(change.revision)));
+                }
+            }
         }
     }
 
@@ -67,22 +52,8 @@ impl DirtyKeys {
         self.last_put.load(Relaxed) > revision.0
     }
 
-    /// Returns once every key that was written up to `revision` has been noted. A deletion may still be on its way.
-    pub async fn catch_up(&self, source: &OpenLocation, revision: Revision) -> Result<(), Error> {
-        let mut through = self.through.subscribe();
-        for _ in 0..PROGRESS_TRIES {
-            self.progress_wanted.notify_one();
-            if timeout(PROGRESS_WAIT, through.wait_for(|through| *through >= revision)).await.is_ok() {
-                return Ok(());
-            }
-            if !self.has_progress.load(Relaxed) {
-                break;
-            }
-        }
-        // Slower, since etcd reads every value for it.
-        let modified_after = Some(*through.borrow());
-        let page = source.cluster.read(Read { keys_only: true, modified_after, ..Read::of(source.range()) }).await?;
-        self.note(page.entries.into_iter().map(|entry| entry.key));
-        Ok(())
+    /// Returns once every change up to `cut` has been noted.
+    pub async fn reach(&self, cut: Revision) {
+        let _ = self.last_cut.subscribe().wait_for(|last| *last >= Some(cut)).await;
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tokio::time::sleep;
 
-use super::checks::{Consent, Work, check_kube_apiserver, objects, refusal};
-use crate::backend::{Cluster, Page};
+use super::checks::{Consent, Work, check_kube_apiserver, keeps_versions, objects, refusal};
+use crate::backend::Cluster;
 use crate::keyspace::error::Error;
 use crate::keyspace::fenced_watch::QUARANTINE;
 use crate::keyspace::location::{ActiveLocation, OpenLocation};
@@ -45,10 +45,14 @@ pub async fn leave_empty(
         sleep(QUARANTINE).await;
     }
     // Looked at again while frozen, since the freezing has ended any move that could still fill it.
-    let next = async |last: Page| {
-        let seen = target.fence().await?;
-        Ok((seen.guard == before.guard)
-            .then(|| source.assignment.next(last.latest, target.location.clone(), seen.latest)))
+    let next = async |cut| {
+        let (there, ours, location) = (target.count().await?, &source.assignment, target.location.clone());
+        // Keys that it takes over would appear with no event.
+        let next = match there.count == 0 && keeps_versions(spec, ours, &location) {
+            true => ours.continued(cut, location, there.latest, 0),
+            false => ours.next(cut, location, there.latest),
+        };
+        Ok((target.fence().await?.guard == before.guard).then_some(next))
     };
     // The keys of a former cohabitant stay that one's.
     if resolver.table.is_anothers(spec, source.assignment.stored_as()) {

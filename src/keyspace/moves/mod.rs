@@ -11,10 +11,11 @@ mod progress;
 mod room;
 mod run;
 mod switch;
+mod transcoder;
 
 pub use checks::Consent;
-pub use copy::{Carried, Transcoder};
 pub use empty::{follow, vacate};
 pub use lease::MoverLease;
 pub use mover::{MoveRequest, MoveStep, Report, Reports, Transcoders};
 pub use run::start;
+pub use transcoder::{Carried, Transcoder};

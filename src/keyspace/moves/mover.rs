@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::checks::Consent;
-use super::copy::Transcoder;
+use super::transcoder::Transcoder;
 use crate::backend::Cluster;
 use crate::keyspace::error::Error;
 use crate::keyspace::location::OpenLocation;

@@ -92,7 +92,7 @@ pub async fn check_rivals(
 async fn is_contained(source: &OpenLocation, target: &OpenLocation) -> Result<bool, Error> {
     let whole = async |at: &OpenLocation| {
         let read = Read { limit: Some(MAX_COMPARED_KEYS), max_bytes: Some(MAX_COMPARED_BYTES), ..Read::of(at.range()) };
-        let (page, start) = (at.cluster.read(read).await?, at.range().start.len());
+        let (page, start) = (at.cluster.read(read).await?, at.marker().len());
         let is_whole = page.count == page.entries.len() as u64;
         Ok::<_, Error>((
             is_whole,

@@ -77,7 +77,7 @@ mod tests {
     fn at(id: &str, epoch: u64) -> Assignment {
         let directory = Directory { prefix: "/r".into(), resource_prefix: "w".into(), stored_as: "w".into() };
         let location = Location { cluster: "a".into(), endpoints: Vec::new(), is_default_cluster: true, directory };
-        Assignment { keyspace_id: id.into(), epoch, offset: 0, first_revision: FIRST, location, settled: false }
+        Assignment { keyspace_id: id.into(), epoch, ..Assignment::first(location, 0, FIRST) }
     }
 
     fn copying(id: &str, epoch: u64, exact: bool) -> Fence {
@@ -112,7 +112,7 @@ mod tests {
         ] {
             for (fence, expected) in [
                 (Fence::Open { assignment: at("us", epoch) }, serving),
-                (Fence::Frozen { assignment: at("us", epoch) }, serving),
+                (Fence::Frozen { assignment: at("us", epoch), marked: true }, serving),
                 (copying("us", epoch, true), copy),
                 (moved("us", at("us", epoch), false), left),
                 (moved("us", at("us", epoch), true), left_empty),
@@ -150,7 +150,7 @@ mod tests {
             for epoch in 1..=4 {
                 for (fence, expected) in [
                     (Fence::Open { assignment: at("them", epoch) }, serving),
-                    (Fence::Frozen { assignment: at("them", epoch) }, serving),
+                    (Fence::Frozen { assignment: at("them", epoch), marked: true }, serving),
                     (copying("them", epoch, true), copy),
                     (moved("them", at("them", epoch), true), UNFINISHED),
                 ] {

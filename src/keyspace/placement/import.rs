@@ -138,5 +138,5 @@ fn as_seen_from(default: &Cluster, record: &Record, former_default: &Cluster) ->
         }
         *is_default_cluster = default.has_any_of(endpoints);
     }
-    Record::encode(FORMAT, &placement)
+    Record::encode_own(&placement)
 }

@@ -95,9 +95,10 @@ async fn attempt(resolver: &Resolver, spec: &KeyspaceSpec, is_for_write: bool) -
     let active = match &mut found {
         Found::Placed(active) => active,
         Found::Unplaced(Unplaced { assignment, .. }) => {
-            let restored = restored.unwrap_or_default();
-            (assignment.offset, assignment.first_revision) =
-                (assignment.offset.max(restored.offset), restored.revision);
+            if let Some(restored) = restored.filter(|it| assignment.origin_chunks == 0 || assignment.offset < it.offset)
+            {
+                assignment.renumber(assignment.offset.max(restored.offset), restored.revision);
+            }
             return Ok(Some(found));
         }
     };
@@ -111,8 +112,10 @@ async fn attempt(resolver: &Resolver, spec: &KeyspaceSpec, is_for_write: bool) -
         *active = later;
     } else if let Some(restored) = restored {
         let assignment = &mut active.assignment;
-        (assignment.offset, assignment.first_revision) =
-            (assignment.offset_beyond_all().max(restored.offset), restored.revision.max(assignment.first_revision));
+        assignment.renumber(
+            assignment.offset_beyond_all().max(restored.offset),
+            restored.revision.max(assignment.first_revision),
+        );
         active.state = FenceState::Unwritten;
     }
     if !records.is_empty() {
@@ -125,7 +128,7 @@ async fn attempt(resolver: &Resolver, spec: &KeyspaceSpec, is_for_write: bool) -
             *active = open;
         }
         // A fence that is frozen may be about to be deleted with its record.
-        Ok::<_, Error>(active.state == FenceState::Frozen || record_names(resolver, &records, active, &others).await?)
+        Ok::<_, Error>(active.is_frozen() || record_names(resolver, &records, active, &others).await?)
     };
     match update.await {
         Ok(is_current) => Ok(is_current.then_some(found)),

@@ -80,9 +80,11 @@ impl Resolver {
     }
 
     pub fn open(&self, cluster: &Arc<Cluster>, directory: &Directory) -> Result<OpenLocation, Error> {
-        let fence_key = self.table.fence_key(&directory.path());
+        let path = directory.path();
+        let (fence_key, origins_key) =
+            (self.table.fence_key(&path), format!("{}origins/{}", self.table.root, path.trim_matches('/')));
         let location = self.table.location(cluster, directory);
-        Ok(OpenLocation { cluster: self.shared.pool.open(cluster)?, location, fence_key })
+        Ok(OpenLocation { cluster: self.shared.pool.open(cluster)?, location, fence_key, origins_key })
     }
 
     pub fn configured(&self, spec: &KeyspaceSpec) -> Result<OpenLocation, Error> {

@@ -107,8 +107,16 @@ async fn look(resolver: &Resolver, cluster: &Arc<Cluster>, directory: &Directory
     let at = resolver.open(cluster, directory)?;
     let (fence, has_keys) = try_join(at.fence(), at.has_keys()).await?;
     // A resource that takes over another's keys takes over their versions.
-    let offset = fence.content.as_ref().filter(|it| it.is_serving()).map_or(0, |it| it.assignment().offset);
-    Ok(Unplaced { assignment: Assignment::first(at.location.clone(), offset, 0), at, fence, has_keys, doubt: None })
+    let mut assignment = Assignment::first(at.location.clone(), 0, 0);
+    if let Some(former) = fence.content.as_ref().filter(|it| it.is_serving()).map(Fence::assignment) {
+        assignment = Assignment {
+            keyspace_id: assignment.keyspace_id,
+            epoch: 1,
+            location: assignment.location,
+            ..former.clone()
+        };
+    }
+    Ok(Unplaced { assignment, at, fence, has_keys, doubt: None })
 }
 
 /// Every place but the configured one, and why there may be more. Without the placement table, only what answers soon.

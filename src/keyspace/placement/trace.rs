@@ -44,7 +44,7 @@ pub async fn trace(
         };
         match (step, &fence) {
             (Step::Serve, Some(fence)) => {
-                let state = if matches!(fence, Fence::Frozen { .. }) { FenceState::Frozen } else { FenceState::Open };
+                let state = FenceState::of(fence);
                 return Ok(Some(ActiveLocation { assignment: here(fence.assignment()), at, guard, state }));
             }
             (Step::Follow { opened: next }, Some(fence)) => {

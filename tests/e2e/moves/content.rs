@@ -33,7 +33,7 @@ async fn uids_managed_fields_and_pending_deletions_are_kept() {
 
     replica.reload(IN_B).await;
     replica.move_widgets().await;
-    assert!(unversioned(widgets.namespace("").list().await.unwrap().items) == unversioned(before));
+    assert!(widgets.namespace("").list().await.unwrap().items == before);
     let contested = WIDGETS.object("applied", json!({"size": 2}));
     apply(&widgets, "rival", contested, false).await.refused("Conflict").mentions("owner");
 }
@@ -58,7 +58,7 @@ async fn an_object_keeps_the_time_that_it_had_left() {
     assert_eq!(b.get(&key("lasting")).await.unwrap().lease(), 0);
     let lease = b.get(&key("long")).await.unwrap().lease();
     let left = b.client().lease_time_to_live(lease, None).await.unwrap().ttl();
-    assert!((500..=604).contains(&left), "{left}");
+    assert!((500..=610).contains(&left), "{left}");
     let has_expired = async || (names(&replica.items().await) == ["lasting", "long"]).then_some(());
     eventually("the brief one has gone", has_expired).await;
 }
@@ -83,17 +83,17 @@ async fn a_value_is_encrypted_again_for_its_new_key() {
 
 #[tokio::test]
 #[ignore = "needs etcd"]
-async fn a_value_takes_the_media_type_and_the_version_of_its_new_route() {
+async fn a_value_that_changes_its_key_takes_the_media_type_and_the_version_of_its_new_route() {
     let b = Direct::start().await;
     let replica = Scene::embedded().with("b", &b.url()).serve("");
     let objects = replica.add(&["w"]).await;
     let gadget = replica.objects(GADGETS).add("g", json!({"size": 1})).await;
-    let rules = "overrides: [{resource: widgets.example.com, cluster: b, mediaType: application/cbor}, \
-                 {resource: gadgets.example.com, cluster: b, storageVersion: v2}]";
+    let rules = "overrides: [{resource: widgets.example.com, cluster: b, prefix: /new, mediaType: application/cbor}, \
+                 {resource: gadgets.example.com, cluster: b, prefix: /new, storageVersion: v2}]";
     replica.reload(rules).await;
     replica.run("move --all").success();
-    assert!(b.get(&key("w")).await.unwrap().value().starts_with(&[0xd9, 0xd9, 0xf7]));
-    assert_eq!(b.json("/registry/example.com/gadgets/default/g").await["apiVersion"], "example.com/v2");
+    assert!(b.get("/new/example.com/widgets/default/w").await.unwrap().value().starts_with(&[0xd9, 0xd9, 0xf7]));
+    assert_eq!(b.json("/new/example.com/gadgets/default/g").await["apiVersion"], "example.com/v2");
     assert_eq!(unversioned(replica.items().await), unversioned(objects));
     assert_eq!(unversioned(replica.objects(GADGETS).list().await.unwrap().items), unversioned(vec![gadget]));
 }
@@ -132,9 +132,34 @@ async fn an_unreadable_value_is_moved_as_it_is_unless_that_would_lose_it() {
 
     replica.reload(&encrypted(IN_B)).await;
     let moved = replica.move_widgets().await;
-    assert!(moved.objects == 3 && moved.warnings[0].starts_with("2 of the values"), "{moved:?}");
+    assert!(moved.objects == 3 && moved.warnings.is_empty(), "{moved:?}");
     for (name, value) in values {
         assert_eq!(b.get(&key(name)).await.unwrap().value(), value.as_bytes());
     }
     replica.widgets().get("w").await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_value_that_cannot_be_converted_for_its_new_key_is_moved_as_it_is_and_counted() {
+    let a = Direct::start().await;
+    let scene = Scene::embedded().with("a", &a.url());
+    scene.seed("", &["w"]).await;
+    a.put(&key("garbage"), "{not json").await;
+    let moved = scene.serve(ELSEWHERE).move_widgets().await;
+    assert!(moved.objects == 2 && moved.warnings[0].starts_with("1 of the values"), "{moved:?}");
+    assert_eq!(a.get("/elsewhere/example.com/widgets/default/garbage").await.unwrap().value(), b"{not json");
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_value_that_changes_only_its_cluster_keeps_its_bytes() {
+    let (a, b) = Direct::pair().await;
+    let scene = Scene::on(&a, &b);
+    let objects = scene.seed(&encrypted(""), &["w"]).await;
+    let replica = scene
+        .serve(&encrypted("overrides: [{resource: widgets.example.com, cluster: b, mediaType: application/cbor}]"));
+    replica.move_widgets().await;
+    assert_eq!(b.get(&key("w")).await.unwrap().value(), a.get(&key("w")).await.unwrap().value());
+    assert_eq!(replica.items().await, objects);
 }

@@ -35,11 +35,13 @@ async fn churn(writer: Objects, reader: Objects, id: usize, is_over: &Cell<bool>
 
 #[tokio::test]
 #[ignore = "needs etcd"]
-async fn no_call_fails_and_no_write_is_lost_during_moves_back_and_forth() {
+async fn no_call_fails_no_write_is_lost_and_no_watch_has_a_gap_during_moves_back_and_forth() {
     let (a, b) = Direct::pair().await;
     let scene = Scene::on(&a, &b);
-    scene.seed("", &["still"]).await;
-    let (replicas, is_over) = ([scene.serve(IN_B), scene.serve("")], Cell::new(false));
+    let still = scene.seed("", &["still"]).await.remove(0);
+    let (replicas, is_over) = ([scene.serve(IN_B), scene.serve_with("", &["--watch-cache=false"])], Cell::new(false));
+    let watchers =
+        join_all(replicas.iter().map(async |it| it.widgets().watch(version_of(&still)).await.unwrap())).await;
     let churners = (0..4).map(|id| churn(replicas[id % 2].widgets(), replicas[id / 2].widgets(), id, &is_over));
     let moves = async {
         for mover in [0, 1, 0] {
@@ -54,6 +56,24 @@ async fn no_call_fails_and_no_write_is_lost_during_moves_back_and_forth() {
         assert_eq!(BTreeMap::from_iter(found), expected);
     }
     assert!(b.names(KEYS).await.iter().eq(expected.keys()));
+
+    replicas[0].add(&["last"]).await;
+    for mut watcher in watchers {
+        let (mut seen, mut steps) = (BTreeMap::from([("still".to_owned(), still.clone())]), [None; 4]);
+        while !seen.contains_key("last") {
+            let (kind, object) = watcher.next().await.map(|it| (it.kind, it.object)).unwrap();
+            let name = name_of(&object).to_owned();
+            // Each step of a writer is one event.
+            if let Some(id) = name.strip_prefix('w').map(|it| usize::from(it.as_bytes()[0] - b'0')) {
+                let step = *steps[id].insert(steps[id].map_or(0, |step: u64| step + 1));
+                assert!(name.ends_with(&format!("-{}", step % 7)), "{step}: {object}");
+                assert!(kind == api::EventType::Deleted || object["spec"]["step"] == step, "{step}: {object}");
+            }
+            let before = if kind == api::EventType::Deleted { seen.remove(&name) } else { seen.insert(name, object) };
+            assert_eq!(before.is_none(), kind == api::EventType::Added);
+        }
+        assert_eq!(Vec::from_iter(seen.into_values()), replicas[1].items().await);
+    }
 }
 
 #[tokio::test]
@@ -130,10 +150,12 @@ async fn the_watchers_of_a_frozen_replica_see_nothing_of_a_cleanup() {
     mover.move_widgets().await;
     mover.try_move(cleaning()).await.unwrap();
     assert!(a.names(KEYS).await.is_empty());
+    mover.widgets().namespace("other").add("elsewhere", json!({})).await;
+    let changed = mover.widgets().patch("2", json!({"spec": {"size": 2}})).await.unwrap();
     for (sleeper, mut watcher) in sleepers {
         sleeper.signal("CONT");
         let cached = sleeper.widgets().list_with(|it| it.resource_version = "0".into()).await.unwrap();
         assert_eq!(names(&cached.items), ["1", "2"]);
-        watcher.next().await.refused("Expired");
+        assert_eq!(watcher.expect(api::EventType::Modified, "2").await, changed);
     }
 }

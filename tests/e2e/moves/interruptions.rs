@@ -1,6 +1,5 @@
 //! A mover that stalls or dies.
 
-use super::unversioned;
 use crate::placement::scene::*;
 use crate::support::proxy::Proxy;
 use crate::support::*;
@@ -44,7 +43,7 @@ impl Stage {
 
         survivor.try_move(moving()).await.unwrap();
         assert_eq!(survivor.place().await, settled_in("b"));
-        assert_eq!(unversioned(survivor.items().await), unversioned(vec![changed, added]));
+        assert_eq!(survivor.items().await, [changed, added]);
         assert_eq!(self.target.0.names(KEYS).await, ["changed", "young"]);
         assert_eq!(self.source.0.json(FENCE).await["state"], "left");
     }
@@ -77,8 +76,9 @@ async fn a_second_mover_is_refused_while_the_first_lives_and_takes_over_afterwar
     let stage = Stage::new().await;
     let second = stage.scene.serve(IN_B);
     let first = stage.stalled(&stage.target, "filling").await;
-    for request in [moving(), cleaning()] {
-        second.try_move(request).await.refused("Conflict").mentions("being moved already");
+    // Both at once, since the first gives up on its silent target after a few seconds.
+    for outcome in futures::future::join_all([moving(), cleaning()].map(|request| second.try_move(request))).await {
+        outcome.refused("Conflict").mentions("being moved already");
     }
     drop(first);
     stage.recover(&second, pending_in("a")).await;

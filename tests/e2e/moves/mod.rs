@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod content;
+mod cut;
 mod fence;
 mod interruptions;
 mod refusals;
@@ -13,7 +14,7 @@ use api::MoveStep::{Copying, Moved, Needless, Planned, Switching, Verifying};
 use crate::placement::scene::*;
 use crate::support::*;
 
-/// Every object gets a new version, and nothing else of it changes.
+/// A move to other keys gives every object a new version, and changes nothing else of it.
 fn unversioned(mut objects: Vec<Value>) -> Vec<Value> {
     for object in &mut objects {
         object["metadata"].as_object_mut().unwrap().remove("resourceVersion");
@@ -36,7 +37,7 @@ async fn a_move_reports_each_step_and_a_second_has_nothing_to_do() {
     let last = reports.last().unwrap().clone();
     assert_eq!((&*last.from.unwrap().cluster, &*last.to.unwrap().cluster, last.objects), ("a", "b", 40));
     assert!(last.write_pause.is_some() && reports.iter().all(|report| report.warnings.is_empty()));
-    assert_eq!(unversioned(replica.items().await), unversioned(objects));
+    assert_eq!(replica.items().await, objects);
 
     let again = replica.try_move(moving()).await.unwrap();
     assert!(again.iter().map(|report| report.step()).eq([Needless]));
@@ -115,7 +116,7 @@ async fn a_whole_server_goes_from_embedded_to_etcd_and_back() {
         drop(replica);
 
         let alone = scene.without(from).serve(&rules);
-        assert_eq!(unversioned(alone.items().await), unversioned(objects));
+        assert_eq!(alone.items().await, objects);
         alone.objects(stored).get("s").await.unwrap();
         alone.add(&[name]).await;
         objects = alone.items().await;
