@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::cluster::Record;
-use super::epoch::Epoch;
+use super::epoch::{Epoch, Epochs};
 use super::error::Error;
 use super::handle::{Caller, History, Intent, Keyspace, Proof, nothing};
 use super::pool::Access;
@@ -28,8 +28,8 @@ const NO_REVISION: Revision = Revision(-1);
 pub struct Binding {
     keyspace: Arc<Keyspace>,
     history: Arc<History>,
-    /// The one in which it was made.
-    epoch: Arc<Epoch>,
+    /// As they were when it was made.
+    epochs: Arc<Epochs>,
 }
 
 impl Binding {
@@ -43,21 +43,21 @@ impl Binding {
                 placed => proof = placed?,
             }
         }
-        Ok(Self { keyspace: keyspace.clone(), history: proof.history.clone(), epoch: proof.epoch.clone() })
+        Ok(Self { keyspace: keyspace.clone(), history: proof.history.clone(), epochs: proof.epochs.clone() })
     }
 
     /// When it was made, as is [`Self::cluster`].
     pub fn location(&self) -> &Location {
-        &self.epoch.at.location
+        &self.epochs.last.at.location
     }
 
     pub fn cluster(&self) -> &Arc<Cluster> {
-        &self.epoch.at.cluster.settings
+        &self.epochs.last.at.cluster.settings
     }
 
     /// Whether the keyspace is still where it was when this was made.
     pub fn is_in_place(&self) -> bool {
-        self.epoch.cut.get().is_none() && !self.moved().is_cancelled()
+        self.epochs.last.cut.get().is_none() && !self.moved().is_cancelled()
     }
 
     pub fn shares_history_with(&self, other: &Self) -> bool {
@@ -70,27 +70,27 @@ impl Binding {
 
     /// Earlier revisions are of another history, or forgotten.
     pub fn first_revision(&self) -> Revision {
-        self.latest_epoch().first_shown()
+        self.latest_epochs().first_shown()
     }
 
     pub fn error(&self, error: backend::Error) -> Error {
-        if error == backend::Error::Fenced { Error::Moved } else { self.latest_epoch().at.cluster.error(error) }
+        if error == backend::Error::Fenced { Error::Moved } else { self.latest_epochs().last.at.cluster.error(error) }
     }
 
     pub async fn read(&self, read: Read) -> Result<Page, Error> {
-        let is_earlier = |epoch: &Epoch| read.at.is_some_and(|at| epoch.begins_after(at));
+        let is_earlier = |epochs: &Epochs| read.at.is_some_and(|at| epochs.is_earlier(at));
         let wanted = |epoch: &Epoch| read.at.map(|at| epoch.stored(at).max(epoch.first));
-        let stored = |Proof { epoch, cut, .. }: &Proof| match is_earlier(epoch) {
-            true => nothing(epoch.marker()),
-            false => epoch.stored_read(&read, wanted(epoch).into_iter().chain(*cut).min()),
+        let stored = |Proof { epochs, cut, .. }: &Proof| match is_earlier(epochs) {
+            true => nothing(epochs.last.marker()),
+            false => epochs.last.stored_read(&read, wanted(&epochs.last).into_iter().chain(*cut).min()),
         };
         let (proof, page) = self.guarded(stored).await?;
-        let epoch = &proof.epoch;
-        if wanted(epoch) > Some(page.latest) && !is_earlier(epoch) {
+        let (epoch, is_earlier) = (&proof.epochs.last, is_earlier(&proof.epochs));
+        if wanted(epoch) > Some(page.latest) && !is_earlier {
             return Err(self.error(backend::Error::FutureRevision));
         }
         let page = epoch.shown_page(page).map_err(|error| self.error(error))?;
-        match is_earlier(epoch) {
+        match is_earlier {
             true => Ok(Page { latest: page.latest, ..Box::pin(self.read_on(read)).await? }),
             false => Ok(page),
         }
@@ -99,7 +99,7 @@ impl Binding {
     /// For the later pages of a read at one revision, which stays as it is whatever becomes of the fence.
     pub async fn read_on(&self, read: Read) -> Result<Page, Error> {
         let resolver = self.keyspace.shared.resolver();
-        let (epoch, at) = self.latest_epoch().holding(&resolver, read.at.unwrap_or(NO_REVISION)).await?;
+        let (epoch, at) = self.latest_epochs().holding(&resolver, read.at.unwrap_or(NO_REVISION)).await?;
         let page = epoch.at.cluster.backend.read(epoch.stored_read(&read, Some(at))).await;
         page.and_then(|page| epoch.shown_page(page)).map_err(|error| epoch.error(error))
     }
@@ -108,7 +108,7 @@ impl Binding {
     pub async fn latest(&self, at: Option<Revision>) -> Result<Revision, Error> {
         match at {
             None => Ok(self.confirm().await?.1),
-            Some(_) => Ok(self.read(Read { at, ..nothing(self.epoch.marker()) }).await?.latest),
+            Some(_) => Ok(self.read(Read { at, ..nothing(self.epochs.last.marker()) }).await?.latest),
         }
     }
 
@@ -134,7 +134,7 @@ impl Binding {
     /// Of the whole cluster, and so only of one in which this installation keeps something.
     pub async fn compact(&self, revision: Revision) -> Result<(), Error> {
         self.check_own_write(b"").await?;
-        let (epoch, root) = (self.latest_epoch(), self.keyspace.shared.table.borrow().fences());
+        let (epoch, root) = (self.latest_epochs().last.clone(), self.keyspace.shared.table.borrow().fences());
         let (at, revision) = (&epoch.at, epoch.stored(revision));
         // A cluster that has been left has other resources' histories to keep.
         if revision < epoch.first {
@@ -153,23 +153,24 @@ impl Binding {
 
     /// A revision before which nothing can be read, if there is one. A cluster that has been left may have compacted more.
     pub async fn compacted(&self) -> Result<Option<Revision>, Error> {
-        let epoch = self.latest_epoch();
+        let epochs = self.latest_epochs();
+        let epoch = &epochs.last;
         let compacted = epoch.at.cluster.backend.compacted().await.map_err(|error| self.error(error))?;
         let here = compacted.filter(|it| *it >= epoch.first).map(|it| epoch.shown(it));
-        Ok(here.or(Some(epoch.first_shown()).filter(|first| first.0 > 0)))
+        Ok(here.or(Some(epochs.first_shown()).filter(|first| first.0 > 0)))
     }
 
     /// Whether our writes would stand beside those of a live kube-apiserver.
     pub async fn is_shared_with_kube_apiserver(&self) -> Result<bool, Error> {
         let pool = &self.keyspace.shared.pool;
         Ok(pool.access == Access::SharedWithKubeApiserver
-            && Box::pin(pool.kube_apiservers.sign(self.cluster(), &self.epoch.at.range().start)).await?.is_some())
+            && Box::pin(pool.kube_apiservers.sign(self.cluster(), &self.epochs.last.at.range().start)).await?.is_some())
     }
 
     async fn check_own_write(&self, key: &[u8]) -> Result<(), Error> {
         match self.keyspace.caller {
             Caller::OwnApi(_) => {
-                self.keyspace.shared.pool.check_own_write(&self.latest_epoch().at.cluster.settings, key).await
+                self.keyspace.shared.pool.check_own_write(&self.latest_epochs().last.at.cluster.settings, key).await
             }
             Caller::EtcdApi => Ok(()),
         }
@@ -177,8 +178,8 @@ impl Binding {
 
     /// A proof that holds now, and the latest revision.
     pub(super) async fn confirm(&self) -> Result<(Arc<Proof>, Revision), Error> {
-        let (proof, page) = self.guarded(|proof| nothing(proof.epoch.marker())).await?;
-        let latest = proof.epoch.shown(page.latest);
+        let (proof, page) = self.guarded(|proof| nothing(proof.epochs.last.marker())).await?;
+        let latest = proof.epochs.last.shown(page.latest);
         Ok((proof, latest))
     }
 
@@ -187,7 +188,7 @@ impl Binding {
     }
 
     pub(super) async fn holding(&self, proof: &Proof, shown: Revision) -> Result<(Arc<Epoch>, Revision), Error> {
-        proof.epoch.holding(&self.keyspace.shared.resolver(), shown).await
+        proof.epochs.holding(&self.keyspace.shared.resolver(), shown).await
     }
 
     /// For one who waits for a move to end.
@@ -226,8 +227,8 @@ impl Binding {
         Ok(answer)
     }
 
-    fn latest_epoch(&self) -> Arc<Epoch> {
-        self.here(self.keyspace.proof.load_full()).map_or_else(|_| self.epoch.clone(), |proof| proof.epoch.clone())
+    fn latest_epochs(&self) -> Arc<Epochs> {
+        self.here(self.keyspace.proof.load_full()).map_or_else(|_| self.epochs.clone(), |proof| proof.epochs.clone())
     }
 
     async fn look_again(&self, seen: &Arc<Proof>, intent: Intent) -> Result<Arc<Proof>, Error> {
@@ -241,7 +242,7 @@ impl Binding {
 
 /// A key that has not been written since it was moved takes two attempts: the first learns its revision in this cluster.
 async fn swap(proof: &Proof, key: &Bytes, expect: Expect, mutation: &Mutation) -> Result<Swap, backend::Error> {
-    let epoch = &proof.epoch;
+    let epoch = &proof.epochs.last;
     let mut stored = match expect {
         Expect::Modified(version) => Expect::Modified(epoch.stored_version(key, version).unwrap_or(NO_REVISION)),
         Expect::Absent => Expect::Absent,

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use futures::FutureExt;
 use tokio::sync::OnceCell;
 
 use super::cluster::Record;
@@ -24,8 +25,6 @@ pub struct Epoch {
     marker: Bytes,
     /// Of the keys that were last written at `first` or before. `None` if a move did not keep their versions.
     origins: Option<Origins>,
-    /// Oldest first. Each is opened when it is first needed.
-    earlier: Vec<(EndedEpoch, OnceCell<Arc<Epoch>>)>,
 }
 
 /// Versions below the offset are of an earlier epoch.
@@ -36,17 +35,14 @@ fn first_of(offset: i64, first_revision: i64) -> Revision {
 impl Epoch {
     /// `None` if its origins are lost. `guard` keeps them from being confused with those of a later move.
     pub async fn open(at: &OpenLocation, assignment: &Assignment, guard: &Guard) -> Result<Option<Self>, Error> {
-        let Assignment { offset, first_revision, origin_chunks, earlier, .. } = assignment;
-        let origins = Origins::read(at, *origin_chunks, None, Some(guard)).await?;
-        Ok(origins.map(|origins| Self {
-            earlier: earlier.iter().map(|it| (it.clone(), OnceCell::new())).collect(),
-            ..Self::new(at.clone(), *offset, *first_revision, (*origin_chunks > 0).then_some(origins))
-        }))
+        let Assignment { offset, first_revision, origin_chunks, .. } = *assignment;
+        let origins = Origins::read(at, origin_chunks, None, Some(guard)).await?;
+        Ok(origins.map(|origins| Self::new(at.clone(), offset, first_revision, (origin_chunks > 0).then_some(origins))))
     }
 
     fn new(at: OpenLocation, offset: i64, first_revision: i64, origins: Option<Origins>) -> Self {
         let (first, marker) = (first_of(offset, first_revision), at.marker());
-        Self { at, offset, first, cut: OnceLock::new(), marker, origins, earlier: Vec::new() }
+        Self { at, offset, first, cut: OnceLock::new(), marker, origins }
     }
 
     /// `None` if its cluster is not declared, or no longer has that history.
@@ -79,39 +75,6 @@ impl Epoch {
                 && self.marker == it.location.directory.path()
         };
         later.earlier.iter().find(is_this).map(|it| Revision(it.cut))
-    }
-
-    /// The earliest that is shown of this epoch and of those that it continues.
-    pub fn first_shown(&self) -> Revision {
-        let of_ended = |it: &EndedEpoch| Revision(first_of(it.offset, it.first_revision).0.saturating_add(it.offset));
-        self.earlier.first().map_or(self.shown(self.first), |(it, _)| of_ended(it))
-    }
-
-    /// Whether the state at this revision can be had only from an earlier epoch, if at all.
-    pub fn begins_after(&self, shown: Revision) -> bool {
-        shown < self.earlier.last().map_or(self.shown(self.first), |(it, _)| it.shown_cut())
-    }
-
-    /// The epoch that has the state at a revision, and its cluster's revision for that. All from a cut to the start of the
-    /// next epoch mean the same state, and the later place is the likelier to last.
-    pub async fn holding(
-        self: &Arc<Self>,
-        resolver: &Resolver,
-        shown: Revision,
-    ) -> Result<(Arc<Self>, Revision), Error> {
-        let compacted = || self.at.cluster.error(backend::Error::Compacted);
-        if shown < self.first_shown() {
-            return Err(compacted());
-        }
-        let epoch = match self.earlier.iter().find(|(it, _)| shown < it.shown_cut()) {
-            None => self,
-            // An old cluster may be gone for good, and a new list does not need it.
-            Some((ended, open)) => {
-                let open_it = async || Self::open_ended(resolver, ended).await.ok().flatten().map(Arc::new).ok_or(());
-                open.get_or_try_init(open_it).await.map_err(|()| compacted())?
-            }
-        };
-        Ok((epoch.clone(), Revision(shown.0.saturating_sub(epoch.offset)).max(epoch.first)))
     }
 
     pub fn shown(&self, revision: Revision) -> Revision {
@@ -173,5 +136,46 @@ impl Epoch {
 
     pub fn marker(&self) -> &Bytes {
         &self.marker
+    }
+}
+
+/// An epoch, and those that it continues.
+pub struct Epochs {
+    pub last: Arc<Epoch>,
+    /// Oldest first. Each is opened when it is first needed.
+    earlier: Vec<(EndedEpoch, OnceCell<Arc<Epoch>>)>,
+}
+
+impl Epochs {
+    pub fn new(last: Epoch, earlier: &[EndedEpoch]) -> Self {
+        Self { last: Arc::new(last), earlier: earlier.iter().map(|it| (it.clone(), OnceCell::new())).collect() }
+    }
+
+    pub fn first_shown(&self) -> Revision {
+        let of_ended = |it: &EndedEpoch| Revision(first_of(it.offset, it.first_revision).0.saturating_add(it.offset));
+        self.earlier.first().map_or(self.last.shown(self.last.first), |(it, _)| of_ended(it))
+    }
+
+    /// Whether the state at this revision can be had only from an earlier epoch, if at all.
+    pub fn is_earlier(&self, shown: Revision) -> bool {
+        shown < self.earlier.last().map_or(self.last.shown(self.last.first), |(it, _)| it.shown_cut())
+    }
+
+    /// The epoch that has the state at a revision, and its cluster's revision for that. All from a cut to the start of the
+    /// next epoch mean the same state, and the later place is the likelier to last.
+    pub async fn holding(&self, resolver: &Resolver, shown: Revision) -> Result<(Arc<Epoch>, Revision), Error> {
+        let compacted = || self.last.at.cluster.error(backend::Error::Compacted);
+        if shown < self.first_shown() {
+            return Err(compacted());
+        }
+        let epoch = match self.earlier.iter().find(|(it, _)| shown < it.shown_cut()) {
+            None => &self.last,
+            // An old cluster may be gone for good, and a new list does not need it.
+            Some((ended, open)) => {
+                let open_it = Epoch::open_ended(resolver, ended).map(|it| it.ok().flatten().map(Arc::new).ok_or(()));
+                open.get_or_try_init(|| open_it.boxed()).await.map_err(|()| compacted())?
+            }
+        };
+        Ok((epoch.clone(), Revision(shown.0.saturating_sub(epoch.offset)).max(epoch.first)))
     }
 }

@@ -70,7 +70,7 @@ async fn start(binding: &Binding, after: Revision) -> Result<EpochWatch, Error> 
         return Err(binding.error(backend::Error::FutureRevision));
     }
     let (epoch, after) = binding.holding(&proof, after).await?;
-    let cut = if Arc::ptr_eq(&epoch, &proof.epoch) { proof.cut } else { epoch.cut.get().copied() };
+    let cut = if Arc::ptr_eq(&epoch, &proof.epochs.last) { proof.cut } else { epoch.cut.get().copied() };
     let inner = epoch.at.cluster.backend.watch(KeyRange::under(epoch.marker()), after).await;
     let inner = inner.map_err(|error| epoch.error(error))?;
     Ok(EpochWatch { waits_at: cut.filter(|cut| epoch.at.cut_of(after) >= *cut), epoch, inner })

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::cluster::{Observed, OpenCluster};
-use super::epoch::Epoch;
+use super::epoch::{Epoch, Epochs};
 use super::error::Error;
 use super::location::{ActiveLocation, FenceState};
 use super::placement::{Found, Resolver, Shared, Unplaced, find, place};
@@ -49,7 +49,7 @@ pub(super) struct History {
 /// The proof that an epoch still lasts.
 pub(super) struct Proof {
     pub(super) history: Arc<History>,
-    pub(super) epoch: Arc<Epoch>,
+    pub(super) epochs: Arc<Epochs>,
     /// The cluster's revision at which a move has frozen the fence.
     pub(super) cut: Option<Revision>,
     pub(super) seen: Instant,
@@ -71,7 +71,7 @@ impl Proof {
     }
 
     pub(super) async fn read(&self, read: Read) -> Result<Page, backend::Error> {
-        let cluster = &self.epoch.at.cluster;
+        let cluster = &self.epochs.last.at.cluster;
         let page = cluster.backend.read(Read { guard: Some(self.guard.clone()), ..read }).await;
         if let Some((default, guard)) = &self.unplaced {
             default.backend.read(Read { guard: Some(guard.clone()), ..nothing(&guard.key) }).await?;
@@ -85,7 +85,7 @@ impl Proof {
     }
 
     pub(super) async fn swap(&self, write: Write) -> Result<Swap, backend::Error> {
-        let cluster = &self.epoch.at.cluster;
+        let cluster = &self.epochs.last.at.cluster;
         if let Some(etcd) = cluster.etcd() {
             etcd.connect().await?;
         }
@@ -225,17 +225,17 @@ impl Keyspace {
             Some(before) => before.connections,
             None => found.at().cluster.verified_connections().await,
         };
-        let same = before.filter(|it| it.epoch.is(found.at(), found.assignment()));
-        let (history, epoch) = match same {
-            Some(same) => (same.history.clone(), same.epoch.clone()),
+        let same = before.filter(|it| it.epochs.last.is(found.at(), found.assignment()));
+        let (history, epochs) = match same {
+            Some(same) => (same.history.clone(), same.epochs.clone()),
             None => {
-                let epoch = Arc::new(self.open_epoch(&found).await?);
-                let continued = before.and_then(|it| Some((it, it.epoch.cut_in(found.assignment())?)));
+                let epochs = Arc::new(Epochs::new(self.open_epoch(&found).await?, &found.assignment().earlier));
+                let continued = before.and_then(|it| Some((it, it.epochs.last.cut_in(found.assignment())?)));
                 let history = continued.map(|(before, cut)| {
-                    before.epoch.cut.get_or_init(|| cut);
+                    before.epochs.last.cut.get_or_init(|| cut);
                     before.history.clone()
                 });
-                (history.unwrap_or_default(), epoch)
+                (history.unwrap_or_default(), epochs)
             }
         };
         let is_recorded = admits == Intent::Write || same.is_some_and(|it| it.is_recorded);
@@ -255,7 +255,7 @@ impl Keyspace {
             }
         };
         let seen = Instant::now();
-        Ok(Proof { history, epoch, cut, seen, is_recorded, assignment, guard, unplaced, admits, connections })
+        Ok(Proof { history, epochs, cut, seen, is_recorded, assignment, guard, unplaced, admits, connections })
     }
 
     /// Fails as fenced if the caller has to look again.
@@ -285,7 +285,7 @@ impl Keyspace {
         else {
             return Ok(None);
         };
-        let at = &proof.epoch.at;
+        let at = &proof.epochs.last.at;
         if !self.shared.table.borrow().clusters.contains(&at.cluster.settings) {
             return Ok(None);
         }
