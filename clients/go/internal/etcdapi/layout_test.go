@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
@@ -82,14 +83,13 @@ func startSite(t *testing.T, l layout, etcdFlags ...string) *site {
 		serve("-c", routes)
 		s.place(t)
 		writeRoutes(t, routes, other, "other")
-		servers.AwaitPendingMove(t, s.stowage, "pods")
-		servers.Move(t, s.stowage, &stowagev1.MoveRequest{All: true})
+		s.awaitPlacements(t) // An empty resource moves by itself.
 	default:
 		t.Fatalf("there is no layout %q", l)
 	}
 	s.place(t)
 	if l != direct {
-		s.requirePlacement(t)
+		s.awaitPlacements(t)
 	}
 	return s
 }
@@ -114,19 +114,23 @@ func (s *site) place(t *testing.T) {
 	}
 }
 
-// requirePlacement shows that the keys are a resource's, and do not just pass to the default cluster as other keys do.
-func (s *site) requirePlacement(t *testing.T) {
-	answer, err := stowagev1.NewAdminClient(s.stowage).ListPlacements(t.Context(), &stowagev1.ListPlacementsRequest{})
-	require.NoError(t, err)
-	clusters := map[string]string{}
-	for _, placement := range answer.Placements {
-		clusters[placement.Resource] = placement.GetPlace().GetCluster()
-	}
+// awaitPlacements shows that the keys are a resource's, and do not just pass to the default cluster as other keys do.
+func (s *site) awaitPlacements(t *testing.T) {
 	want := "default"
 	if s.layout.isOutsideDefaultCluster() {
 		want = "other"
 	}
-	require.Equal(t, want, clusters["pods"], "placements: %v", answer)
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		answer, err := stowagev1.NewAdminClient(s.stowage).ListPlacements(t.Context(), &stowagev1.ListPlacementsRequest{})
+		require.NoError(c, err)
+		clusters := map[string]string{}
+		for _, placement := range answer.Placements {
+			if placement.State == stowagev1.PlacementState_PLACEMENT_STATE_SERVING {
+				clusters[placement.Resource] = placement.GetPlace().GetCluster()
+			}
+		}
+		require.Equal(c, []string{want, want}, []string{clusters["pods"], clusters[neighbour]}, "%v", answer)
+	}, patience, 5*poll)
 }
 
 // increaseRV takes one revision of the pods' cluster, and changes no pod.
