@@ -67,11 +67,12 @@ impl Epoch {
             && self.at.cluster.settings.has_backend_of(&at.cluster.settings)
     }
 
-    /// Where this one ends, if `later` continues it.
-    pub fn cut_in(&self, later: &Assignment) -> Option<Revision> {
+    /// Where this one ends, if `later` continues it. The mover may know the cluster by other addresses, and they count only
+    /// for an epoch that was never recorded, since any cluster could have had that.
+    pub fn cut_in(&self, later: &Assignment, is_placed: bool) -> Option<Revision> {
         let is_this = |it: &&EndedEpoch| {
             (self.offset, self.first) == (it.offset, first_of(it.offset, it.first_revision))
-                && self.at.cluster.settings.has_any_of(&it.location.endpoints)
+                && (is_placed || self.at.cluster.settings.has_any_of(&it.location.endpoints))
                 && self.marker == it.location.directory.path()
         };
         later.earlier.iter().find(is_this).map(|it| Revision(it.cut))

@@ -230,7 +230,8 @@ impl Keyspace {
             Some(same) => (same.history.clone(), same.epochs.clone()),
             None => {
                 let epochs = Arc::new(Epochs::new(self.open_epoch(&found).await?, &found.assignment().earlier));
-                let continued = before.and_then(|it| Some((it, it.epochs.last.cut_in(found.assignment())?)));
+                let continued =
+                    before.and_then(|it| Some((it, it.epochs.last.cut_in(found.assignment(), it.is_placed())?)));
                 let history = continued.map(|(before, cut)| {
                     before.epochs.last.cut.get_or_init(|| cut);
                     before.history.clone()

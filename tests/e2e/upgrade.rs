@@ -112,7 +112,7 @@ async fn its_backups_restore_with_the_same_versions() {
 #[ignore = "needs etcd and the last release"]
 async fn each_build_serves_what_the_other_has_left_in_etcd() {
     let Some((old, new)) = Build::both() else { return };
-    for (first, second, rules) in [(&old, &new, ""), (&old, &new, IN_B), (&new, &old, ""), (&new, &old, IN_B)] {
+    for (first, second, rules) in [(&old, &new, ""), (&old, &new, IN_B), (&new, &old, "")] {
         let (a, b) = Direct::pair().await;
         let scene = Scene::on(&a, &b);
         let objects = everything(&first.populate(&scene, rules).await).await;
@@ -125,21 +125,41 @@ async fn each_build_serves_what_the_other_has_left_in_etcd() {
     }
 }
 
+/// It would show other versions, or what has expired since the cut.
+async fn assert_refuses_widgets(release: &Server) {
+    let widgets = release.objects(WIDGETS);
+    widgets.list().await.refused("ServiceUnavailable").mentions("format 2");
+    widgets.create(&WIDGETS.object("refused", json!({}))).await.refused("ServiceUnavailable");
+}
+
+#[tokio::test]
+#[ignore = "needs etcd and the last release"]
+async fn the_release_refuses_just_the_resource_that_this_build_has_moved_between_clusters() {
+    let Some((old, new)) = Build::both() else { return };
+    let (a, b) = Direct::pair().await;
+    let scene = Scene::on(&a, &b);
+    let zones = new.populate(&scene, IN_B).await.objects(ZONES).list().await.unwrap().items;
+    let server = old.serve(&scene, IN_B);
+    assert_refuses_widgets(&server).await;
+    assert_eq!(server.objects(ZONES).list().await.unwrap().items, zones);
+    assert_eq!(b.names(KEYS).await, ["old", "young"]);
+}
+
 #[tokio::test]
 #[ignore = "needs etcd and the last release"]
 async fn this_build_finishes_a_move_in_which_the_release_died() {
     let Some((old, new)) = Build::both() else { return };
-    finish_moves(&old, &new).await;
+    finish_moves(&old, &new, true).await;
 }
 
 #[tokio::test]
 #[ignore = "needs etcd and the last release"]
-async fn the_release_finishes_a_move_in_which_this_build_died() {
+async fn the_release_finishes_a_move_in_which_this_build_died_unless_that_had_frozen_the_fence() {
     let Some((old, new)) = Build::both() else { return };
-    finish_moves(&new, &old).await;
+    finish_moves(&new, &old, false).await;
 }
 
-async fn finish_moves(first: &Build, second: &Build) {
+async fn finish_moves(first: &Build, second: &Build, is_upgrade: bool) {
     for state in ["filling", "frozen", "left"] {
         let (a, b) = Direct::pair().await;
         let proxies = [&a, &b].map(|direct| Proxy::to(&direct.url()));
@@ -151,6 +171,11 @@ async fn finish_moves(first: &Build, second: &Build) {
         let call = api::admin_client::AdminClient::new(mover.channel()).r#move(moving()).await.unwrap();
         direct.await_fence(state).await;
         drop((mover, call));
+        if !is_upgrade && state != "filling" {
+            assert_refuses_widgets(&second.serve(&scene, IN_B)).await;
+            assert_eq!(widgets(&first.serve(&scene, IN_B)).await, [object], "{state}");
+            continue;
+        }
         if state == "left" {
             let offset = a.json(FENCE).await["to"]["offset"].as_i64().unwrap();
             let version = offset + b.get(&key("old")).await.unwrap().mod_revision();
@@ -162,7 +187,11 @@ async fn finish_moves(first: &Build, second: &Build) {
         server.objects(WIDGETS).add("young", json!({})).await;
         second.run(&server, "move widgets.example.com");
         assert_eq!(b.names(KEYS).await, ["old", "young"], "{state}");
-        assert_eq!(widgets(&first.serve(&scene, IN_B)).await, widgets(&server).await, "{state}");
+        if is_upgrade && state != "left" {
+            assert_refuses_widgets(&first.serve(&scene, IN_B)).await;
+        } else {
+            assert_eq!(widgets(&first.serve(&scene, IN_B)).await, widgets(&server).await, "{state}");
+        }
     }
 }
 
@@ -187,27 +216,26 @@ async fn an_embedded_file_opens_in_the_middle_of_a_move() {
 
 #[tokio::test]
 #[ignore = "needs etcd and the last release"]
-async fn both_builds_serve_side_by_side_through_moves_by_either() {
+async fn both_builds_serve_side_by_side_until_this_one_moves_the_resource() {
     let Some((old, new)) = Build::both() else { return };
-    for builds in [[&old, &new], [&new, &old]] {
-        let (a, b) = Direct::pair().await;
-        let scene = Scene::on(&a, &b);
-        old.serve(&scene, "").objects(WIDGETS).add("old", json!({})).await;
-        // They want the widgets in different places, so each has a move to make in turn.
-        let servers = [builds[0].serve(&scene, IN_B), builds[1].serve(&scene, "")];
-        let mut expected = write_through_both(&servers, "before", 1).await;
-        for (mover, holder) in [(0, &b), (1, &a)] {
-            let before = servers[1 - mover].objects(WIDGETS).list().await.unwrap().resource_version;
-            let mut watch = servers[1 - mover].objects(WIDGETS).watch(&before).await.unwrap();
-            assert!(builds[mover].run(&servers[mover], "move widgets.example.com").contains(": moved "));
-            watch.next().await.refused("Expired");
-            expected = write_through_both(&servers, &format!("move{mover}"), expected.len()).await;
-            assert!(expected.iter().all(|object| number(version_of(object)) > number(&before)));
-            assert_eq!(holder.names(KEYS).await, names(&expected));
-        }
-        drop(servers);
-        assert_eq!(widgets(&old.serve(&scene, "")).await, expected);
-    }
+    let (a, b) = Direct::pair().await;
+    let scene = Scene::on(&a, &b);
+    old.serve(&scene, "").objects(WIDGETS).add("old", json!({})).await;
+    // They want the widgets in different places, so each has a move to make in turn.
+    let servers = [old.serve(&scene, IN_B), new.serve(&scene, "")];
+    let earlier = write_through_both(&servers, "before", 1).await.len();
+    let before = servers[1].objects(WIDGETS).list().await.unwrap().resource_version;
+    let mut watch = servers[1].objects(WIDGETS).watch(&before).await.unwrap();
+    assert!(old.run(&servers[0], "move widgets.example.com").contains(": moved "));
+    watch.next().await.refused("Expired");
+    let expected = write_through_both(&servers, "after", earlier).await;
+    assert!(expected.iter().all(|object| number(version_of(object)) > number(&before)));
+    assert_eq!(b.names(KEYS).await, names(&expected));
+
+    assert!(new.run(&servers[1], "move widgets.example.com").contains(": moved "));
+    assert_refuses_widgets(&servers[0]).await;
+    assert_eq!(widgets(&servers[1]).await, expected);
+    assert_eq!(a.names(KEYS).await, names(&expected));
 }
 
 /// Each server sees the other's write, and both then have the same widgets, which it gives.

@@ -214,3 +214,21 @@ async fn objects_whose_origins_are_lost_get_new_versions() {
     widgets.replace(&objects[0]).await.refused("Conflict");
     assert_eq!(super::unversioned(found), super::unversioned(objects));
 }
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_watch_goes_on_at_a_replica_that_has_other_addresses_for_the_clusters() {
+    let (a, b) = Direct::pair().await;
+    let (scene, proxies) = (Scene::on(&a, &b), [&a, &b].map(|direct| proxy::Proxy::to(&direct.url())));
+    let seeded = scene.seed("", &["1", "2"]).await;
+    let behind_proxies = scene.clone().with("a", &proxies[0].url()).with("b", &proxies[1].url());
+    let (running, mover) = (behind_proxies.serve(""), scene.serve(IN_B));
+    let early = running.widgets().watch(version_of(&seeded[0])).await.unwrap();
+    mover.move_widgets().await;
+    mover.add(&["3"]).await;
+    let started_later = behind_proxies.serve("");
+    for mut watcher in [early, started_later.widgets().watch(version_of(&seeded[0])).await.unwrap()] {
+        watcher.expect(Added, "2").await;
+        watcher.expect(Added, "3").await;
+    }
+}

@@ -88,7 +88,7 @@ async fn a_record_that_cannot_be_read_stops_only_its_resource_and_is_left_as_it_
     for key in [RECORD, FENCE] {
         let intact = a.json(key).await;
         let mut later = intact.clone();
-        later["format"] = json!(2);
+        later["format"] = json!(3);
         for value in [later.to_string(), "{".to_owned(), r#"{"format":1}"#.to_owned()] {
             a.put(key, &value).await;
             let replica = scene.serve(IN_B);
