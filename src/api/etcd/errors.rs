@@ -5,8 +5,9 @@ use std::fmt::Display;
 use tonic::Status;
 
 use crate::backend::{self, DAMAGED_VALUE, Entry};
+use crate::keyspace;
+use crate::object;
 use crate::object::status::excerpt;
-use crate::{keyspace, object};
 
 const MAX_SHOWN_BYTES: usize = 256;
 

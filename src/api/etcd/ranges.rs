@@ -144,10 +144,16 @@ pub fn range_stream(place: Place, range: KeyRange, request: &RangeRequest) -> Re
         let _held = (&reader, &share);
         pages.poll_recv(cx)
     });
-    let messages = pages.map_ok(|(kvs, summary)| {
-        let parts = runs(kvs, STREAMED_MESSAGE_BYTES).map(|kvs| RangeResponse { kvs, ..Default::default() });
+    let messages = pages.map_ok(|(kvs, summary): (_, Option<RangeResponse>)| {
+        let part = |kvs| RangeResponse { kvs, ..Default::default() };
+        let mut parts = Vec::from_iter(runs(kvs, STREAMED_MESSAGE_BYTES).map(part));
+        // With the last key, since kube-apiserver stops reading once it has as many as its limit.
+        if let Some(summary) = summary {
+            let kvs = parts.pop().unwrap_or_default().kvs;
+            parts.push(RangeResponse { kvs, ..summary });
+        }
         let framed = |part| frames::frame(&RangeStreamResponse { range_response: Some(part) }).map_err(Status::from);
-        stream::iter(parts.chain(summary).map(framed))
+        stream::iter(parts.into_iter().map(framed))
     });
     Ok(grpc::respond(frames::body(messages.try_flatten().boxed())))
 }
