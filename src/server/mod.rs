@@ -1,6 +1,7 @@
 //! What any gRPC API needs: listeners, TLS, and the layers that every call passes.
 
 pub mod access;
+mod authority;
 mod body_limits;
 mod call;
 pub mod deadline;

@@ -9,7 +9,8 @@ use futures::future::{BoxFuture, FutureExt};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::sync::CancellationToken;
 
-const PREFACE_BYTES: usize = 24;
+use super::authority::{Opening, PREFACE_BYTES};
+
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A stream whose reads fail if the client's preface is late, or has not come when the server stops.
@@ -17,19 +18,21 @@ pub struct Prefaced<S> {
     stream: S,
     /// How many bytes are missing, and the end of the wait for them.
     awaited: Option<(usize, BoxFuture<'static, ()>)>,
+    opening: Option<Opening>,
 }
 
 impl<S> Prefaced<S> {
     pub fn new(stream: S, stopping: CancellationToken) -> Self {
         let end = tokio::time::timeout(PATIENCE, stopping.cancelled_owned()).map(drop).fuse();
-        Self { stream, awaited: Some((PREFACE_BYTES, end.boxed())) }
+        Self { stream, awaited: Some((PREFACE_BYTES, end.boxed())), opening: Some(Opening::default()) }
     }
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Prefaced<S> {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let (Self { stream, awaited }, before) = (self.get_mut(), buffer.filled().len());
+        let (Self { stream, awaited, opening }, before) = (self.get_mut(), buffer.filled().len());
         let read = Pin::new(stream).poll_read(cx, buffer);
+        opening.take_if(|opening| !opening.mend(&mut buffer.filled_mut()[before..]));
         let Some((missing, end)) = awaited else { return read };
         if read.is_pending() {
             return end.poll_unpin(cx).map(|()| Err(io::ErrorKind::TimedOut.into()));
