@@ -1,8 +1,10 @@
 //! The flags that say where to listen, and how they beat a ServerConfiguration.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::Error;
+use crate::backend::Cluster;
 use crate::config::server::{ListenAddress, ListenerApi, ListenerSettings, ServerConfiguration, TlsFiles};
 
 #[derive(clap::Args)]
@@ -44,6 +46,22 @@ impl ListenerArgs {
         }
         Ok(listeners)
     }
+}
+
+/// A server whose cluster is its own listener would wait for itself, and say only that the cluster does not answer.
+pub fn check_no_loop(listeners: &[ListenerSettings], clusters: &[Arc<Cluster>]) -> Result<(), Error> {
+    let spelled = |address: &str| address.replace("localhost:", "127.0.0.1:").replace("0.0.0.0:", "127.0.0.1:");
+    for listener in listeners.iter().filter(|it| it.api == ListenerApi::Etcd) {
+        let own = spelled(&listener.address.to_string());
+        let is_own = |url: &String| url.split_once("://").is_some_and(|(_, address)| spelled(address) == own);
+        if let Some(cluster) = clusters.iter().find(|cluster| cluster.endpoints().iter().any(is_own)) {
+            return Err(Error::new(format_args!(
+                "cluster {} is at {}, where this server is to serve etcd's API; give one of them another port",
+                cluster.name, listener.address
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn chosen(

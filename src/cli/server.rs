@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Error;
 use super::configuration::ConfigurationArgs;
-use super::listeners::ListenerArgs;
+use super::listeners::{ListenerArgs, check_no_loop};
 use super::shutdown::{ShutdownArgs, StopSignals};
 use crate::api::{etcd, objects};
 use crate::config::server::{ListenerApi, LogFormat, Shutdown};
@@ -142,6 +142,7 @@ impl Server {
         let stop = stopping.clone().drop_guard();
         let prepare = || {
             let listeners = args.listeners.over(&configured)?;
+            check_no_loop(&listeners, &control.snapshot().rules.clusters)?;
             let serves_etcd = listeners.iter().any(|it| it.api == ListenerApi::Etcd);
             let apis = [&*objects::API].into_iter().chain(serves_etcd.then(|| &*etcd::API)).collect();
             Ok((listeners, Telemetry::start(&control, apis, admin_address.is_some()).map_err(Error::new)?))
