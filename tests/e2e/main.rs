@@ -25,6 +25,7 @@ mod documents;
 mod durability;
 mod encryption;
 mod errors;
+mod etcd_api;
 mod flags;
 mod full_etcd;
 mod interop;

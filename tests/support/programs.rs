@@ -29,6 +29,10 @@ pub fn kubectl() -> Option<PathBuf> {
     optional("STOWAGE_TEST_KUBECTL", "kubectl")
 }
 
+pub fn etcdctl() -> Option<PathBuf> {
+    optional("STOWAGE_TEST_ETCDCTL", "etcdctl")
+}
+
 pub fn promtool() -> Option<PathBuf> {
     optional("STOWAGE_TEST_PROMTOOL", "promtool")
 }

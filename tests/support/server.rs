@@ -164,6 +164,12 @@ impl Server {
         self.setup.start()
     }
 
+    /// Waits for a clean end, and starts again on the same data, at a new address.
+    pub fn restart_after_its_end(self) -> Self {
+        self.process.finish().success();
+        self.setup.start()
+    }
+
     /// What it has logged so far.
     pub fn log(&self) -> String {
         read(self.process.stderr.path())

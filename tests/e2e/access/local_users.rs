@@ -56,6 +56,18 @@ async fn another_user_gets_only_health_checks_over_any_kind_of_address() {
 }
 
 #[tokio::test]
+async fn another_user_does_not_get_to_the_api_of_etcd() {
+    if !can_change_user() {
+        return;
+    }
+    let server = Setup::default().etcd_api().start();
+    let address = server.etcd_url().replace("http://", "");
+    let create = async |uid| etcd_api::kv_on(channel_of(uid, &address)).await.swap("/a", 0, Some("1")).await;
+    crate::etcd_api::assert_refused(create(OTHER).await, Code::Unauthenticated, "uid 4242");
+    assert!(create(0).await.unwrap().succeeded());
+}
+
+#[tokio::test]
 async fn another_user_is_served_once_the_operator_says_who_may_call() {
     if !can_change_user() {
         return;

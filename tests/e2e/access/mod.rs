@@ -2,6 +2,7 @@
 
 mod credentials;
 mod documents;
+mod etcd_api;
 mod identities;
 #[cfg(target_os = "linux")]
 mod local_users;
@@ -124,9 +125,13 @@ impl Authority {
 
     /// A new connection that trusts this authority.
     fn channel(&self, server: &Server, client: &Pair) -> Channel {
+        self.channel_to(server.address(), client)
+    }
+
+    fn channel_to(&self, address: &str, client: &Pair) -> Channel {
         let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(self.0.pem()));
         let tls = tls.identity(Identity::from_pem(&client.certificate, &client.key));
-        Endpoint::from_shared(format!("https://{}", server.address())).unwrap().tls_config(tls).unwrap().connect_lazy()
+        Endpoint::from_shared(format!("https://{address}")).unwrap().tls_config(tls).unwrap().connect_lazy()
     }
 }
 

@@ -61,7 +61,7 @@ fn assert_is_kept(server: &Server, file: &Path, cause: &str) {
 }
 
 /// Flips a bit in the last byte of `text`, wherever the file has it. Returns the file's new contents.
-fn change_a_byte(file: &Path, text: &str) -> Vec<u8> {
+pub fn change_a_byte(file: &Path, text: &str) -> Vec<u8> {
     let mut bytes = std::fs::read(file).unwrap();
     let places = Vec::from_iter(memchr::memmem::find_iter(&bytes, text));
     assert!(!places.is_empty());
