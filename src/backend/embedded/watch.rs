@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use super::format::Span;
 use super::read;
@@ -18,6 +18,8 @@ pub struct EmbeddedWatch {
     /// The revision up to which all is delivered, or what ended the watch.
     position: Result<Revision, Error>,
     progress_wanted: AtomicBool,
+    /// Until it is answered, the range has not changed since `position`.
+    sleep: Option<oneshot::Receiver<Revision>>,
 }
 
 impl EmbeddedWatch {
@@ -31,14 +33,26 @@ impl EmbeddedWatch {
         // Revision 1 is the empty file, and no change.
         let after = after.max(Revision(1));
         let position = if after.0 < span.compacted { Err(Error::Compacted) } else { Ok(after) };
-        Self { reader, tail, range, position, progress_wanted: AtomicBool::new(false) }
+        Self { reader, tail, range, position, progress_wanted: AtomicBool::new(false), sleep: None }
     }
 
     async fn advance(&mut self) -> Result<Update, Error> {
         loop {
-            let after = self.position.clone()?;
-            let recent = self.tail.borrow_and_update().changes(&self.range, after);
-            let caught_up = recent.is_some();
+            let mut after = self.position.clone()?;
+            let recent = {
+                let tail = self.tail.borrow_and_update();
+                if let Some(sleep) = &mut self.sleep {
+                    let woken = sleep.try_recv().ok();
+                    after = after.max(woken.unwrap_or(tail.latest()));
+                    self.position = Ok(after);
+                    self.sleep.take_if(|_| woken.is_some());
+                }
+                let recent = tail.changes(&self.range, after);
+                if recent.as_ref().is_some_and(|(changes, _)| changes.is_empty()) {
+                    self.sleep.get_or_insert_with(|| tail.sleep(self.range.clone()));
+                }
+                recent
+            };
             let (changes, through) = match recent {
                 Some(recent) => recent,
                 None => {
@@ -50,11 +64,15 @@ impl EmbeddedWatch {
             if !changes.is_empty() {
                 return Ok(Update::Changes(changes));
             }
-            if caught_up {
+            if let Some(sleep) = &mut self.sleep {
                 if self.progress_wanted.swap(false, Relaxed) {
                     return Ok(Update::Progress(through));
                 }
-                self.tail.changed().await.map_err(|_| self.reader.file.closed())?;
+                tokio::select! {
+                    biased;
+                    woken = sleep => (self.sleep, self.position) = (None, Ok(woken.unwrap_or(through).max(through))),
+                    changed = self.tail.changed() => changed.map_err(|_| self.reader.file.closed())?,
+                }
             }
         }
     }

@@ -235,7 +235,7 @@ impl Writer {
         self.shrinker.abandon();
         // A commit that failed may have been applied all the same. Watches then find it in the log.
         if let Ok(latest) = latest(&self.file) {
-            self.tail.send_replace(Tail::at(latest));
+            self.tail.send_modify(|tail| tail.restart(latest));
         }
     }
 
@@ -267,7 +267,11 @@ impl Writer {
         }
         if !summary.changes.is_empty() {
             self.new_run = None;
-            self.tail.send_modify(|tail| tail.extend(summary.changes));
+            // The tail wakes those whom it concerns, and the channel would wake all.
+            self.tail.send_if_modified(|tail| {
+                tail.extend(summary.changes);
+                false
+            });
         }
         Ok(answers)
     }
