@@ -54,8 +54,8 @@ fn url_in(bytes: &[u8], block: Range<usize>) -> Option<Range<usize>> {
     let (bytes, mut at) = (&bytes[..block.end], block.start);
     loop {
         match *bytes.get(at..)? {
-            [0x81..0xff, ..] => at += 1,
-            [field @ AUTHORITY..0x7f, length, ..] if length | HUFFMAN != 0xff => {
+            [0x81..=0xfe, ..] => at += 1,
+            [field @ AUTHORITY..=0x7e, length, ..] if length | HUFFMAN != 0xff => {
                 let value = at + 2..at + 2 + usize::from(length & !HUFFMAN);
                 let text = bytes.get(value.clone())?;
                 if field == AUTHORITY {
