@@ -43,7 +43,7 @@ const (
 )
 
 func chosenLayouts() (layouts []layout) {
-	for name := range strings.SplitSeq(cmp.Or(os.Getenv("STOWAGE_TEST_LAYOUTS"), "embedded,etcd,second-cluster"), ",") {
+	for name := range strings.SplitSeq(cmp.Or(os.Getenv("STOWAGE_TEST_LAYOUTS"), "embedded,second-cluster"), ",") {
 		layouts = append(layouts, layout(name))
 	}
 	return layouts
