@@ -36,7 +36,7 @@ pub async fn leave(LeaveArgs { output, configuration }: LeaveArgs) -> Result<(),
         leaving.clusters.clear();
     }
     let flags = if is_ready { flags(&snapshot, &leaving) } else { Vec::new() };
-    let steps = if is_ready { steps(&leaving, &flags) } else { Vec::new() };
+    let steps = if is_ready { steps(&snapshot, &leaving, &flags) } else { Vec::new() };
     let document = || {
         let cluster = |StayingCluster { cluster, resources, bump }: &StayingCluster| json!({"name": cluster.name, "endpoints": cluster.endpoints(), "resources": resources, "bumpRevision": bump});
         json!({
@@ -75,7 +75,7 @@ fn flags(snapshot: &Snapshot, leaving: &Leaving) -> Vec<String> {
     flags
 }
 
-fn steps(leaving: &Leaving, flags: &[String]) -> Vec<Step> {
+fn steps(snapshot: &Snapshot, leaving: &Leaving, flags: &[String]) -> Vec<Step> {
     let restores = Vec::from_iter(leaving.clusters.values().filter_map(|it| {
         let (name, endpoints, bump) = (&it.cluster.name, it.cluster.endpoints(), it.bump?);
         Some([
@@ -86,7 +86,8 @@ fn steps(leaving: &Leaving, flags: &[String]) -> Vec<Step> {
     let forget = |name| format!("stowage placement forget {name} --force --share-with-kube-apiserver");
     let last = (
         "Delete stowage's records, whose offsets would mislead a later server. Add the configuration that you gave here.",
-        Vec::from_iter(leaving.clusters.keys().map(forget)),
+        // A cluster that has been emptied still has fences.
+        Vec::from_iter(snapshot.rules.clusters.iter().filter(|it| it.exists()).map(|it| forget(&it.name))),
     );
     if restores.is_empty() {
         return vec![

@@ -4,7 +4,8 @@ use std::convert::Infallible;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until};
+use futures::FutureExt;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::cluster::Record;
 use super::error::Error;
@@ -85,6 +86,23 @@ impl Keyspaces {
         }
     }
 
+    /// Nothing can stop one that has gone back to its old flags, but the operator can be told.
+    async fn report_direct_kube_apiserver(&self) {
+        let (all, default) = (&self.pool().kube_apiservers, self.shared.resolver().table.default.clone());
+        let has_moved =
+            self.shared.placements.borrow().iter().flatten().any(|(_, it)| !it.assignment.earlier.is_empty());
+        if all.is_admitting()
+            && has_moved
+            && let Ok(Some(sign)) = all.direct_sign(&default, b"").await
+        {
+            tracing::error!(
+                "a kube-apiserver uses cluster {} directly ({sign}), so it misses the resources that have moved: point \
+                 it at stowage",
+                default.name
+            );
+        }
+    }
+
     async fn reconcile(&self) {
         let (mut tables, mut mirror) = (self.shared.table.subscribe(), self.shared.placements.subscribe());
         let (mut reconciler, mut resync) = (Reconciler::default(), Instant::now() + RESYNC);
@@ -115,6 +133,7 @@ impl Keyspaces {
                     resync = Instant::now() + RESYNC;
                     self.shared.inventories.refresh(self.pool(), &self.shared.resolver().table).await;
                     reconciler.forget();
+                    let _ = timeout(RETRY, self.report_direct_kube_apiserver().boxed()).await;
                 }
             }
         }

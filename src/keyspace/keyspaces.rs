@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -19,6 +19,8 @@ use super::records::Location;
 use super::status::{self, OldCopy, PlacementStatus};
 use super::table::{KeyspaceSpec, PrefixTable};
 use crate::backend::Cluster;
+
+const CONCURRENT_FINDS: usize = 64;
 
 pub struct Keyspaces {
     pub(super) shared: Arc<Shared>,
@@ -278,6 +280,7 @@ impl Keyspaces {
         let (placements, inventories, mut lost) =
             (resolver.all_records().await?.1, resolver.inventories().await, Vec::new());
         self.shared.placements.send_if_modified(|known| known.is_none() && known.replace(placements.clone()).is_none());
+        let mut doubtful = Vec::new();
         for (name, record) in &placements {
             let (assignment, holder) = (&record.assignment, resolver.table.cluster_of(&record.assignment.location));
             let spec = || resolver.table.spec_of(name, &assignment.location);
@@ -289,13 +292,19 @@ impl Keyspaces {
             } else if !is_plain(&resolver, &inventories, record)
                 && !inventories.iter().any(|(it, inventory)| Some(it) == holder && inventory.is_err())
             {
-                match find(&resolver, &spec()).await {
-                    Err(Error::Blocked(it)) if it.cause == Cause::NoCluster => {
-                        lost.push(Blocked { name: name.clone(), ..*it })
-                    }
-                    Err(error @ Error::Unavailable(_)) if holder.is_none() => return Err(error),
-                    _ => {}
+                doubtful.push((name, spec(), holder.is_some()));
+            }
+        }
+        // Together, since each that is blocked takes a moment, and a start does not wait long.
+        let finds = Vec::from_iter(doubtful.iter().map(|(_, spec, _)| find(&resolver, spec).boxed()));
+        let outcomes: Vec<_> = stream::iter(finds).buffered(CONCURRENT_FINDS).collect().await;
+        for ((name, _, is_declared), outcome) in doubtful.into_iter().zip(outcomes) {
+            match outcome {
+                Err(Error::Blocked(it)) if it.cause == Cause::NoCluster => {
+                    lost.push(Blocked { name: name.clone(), ..*it })
                 }
+                Err(error @ Error::Unavailable(_)) if !is_declared => return Err(error),
+                _ => {}
             }
         }
         Ok(lost)

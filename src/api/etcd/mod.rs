@@ -7,6 +7,7 @@ mod errors;
 mod grpc;
 mod leases;
 mod methods;
+mod other_prefixes;
 mod place;
 mod ranges;
 mod router;

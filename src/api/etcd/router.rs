@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use parking_lot::RwLock;
 use tonic::Status;
 
 use super::errors::{self, shown};
+use super::other_prefixes::OtherPrefixes;
 use super::place::{Place, Resource};
 use crate::backend::KeyRange;
 use crate::control::Control;
@@ -20,11 +22,12 @@ pub struct Router {
     pub control: Arc<Control>,
     /// By name.
     open: RwLock<HashMap<String, Arc<Resource>>>,
+    other_prefixes: OtherPrefixes,
 }
 
 impl Router {
     pub fn new(control: Arc<Control>) -> Self {
-        Self { control, open: RwLock::default() }
+        Self { control, open: RwLock::default(), other_prefixes: OtherPrefixes::default() }
     }
 
     pub fn default_cluster(&self) -> Result<OpenCluster, Status> {
@@ -33,13 +36,13 @@ impl Router {
     }
 
     /// `end` is as etcd has it: empty for one key, and a zero byte for no end.
-    pub fn for_range(&self, key: &Bytes, end: &Bytes) -> Result<(Place, KeyRange), Status> {
+    pub async fn for_range(&self, key: &Bytes, end: &Bytes) -> Result<(Place, KeyRange), Status> {
         let range = match &end[..] {
             [] => KeyRange::single(key),
             [0] => return Err(across_resources(key)),
             _ => KeyRange { start: key.clone(), end: end.max(key).clone() },
         };
-        let place = self.place(key)?;
+        let place = self.place(key).await?;
         let is_within = match &place {
             _ if end.is_empty() => true,
             Place::Resource(it) => it.directory.start <= range.start && range.end <= it.directory.end,
@@ -51,8 +54,8 @@ impl Router {
         if is_within { Ok((place, range)) } else { Err(across_resources(key)) }
     }
 
-    pub fn for_write(&self, key: &[u8]) -> Result<Place, Status> {
-        match self.place(key)? {
+    pub async fn for_write(&self, key: &[u8]) -> Result<Place, Status> {
+        match self.place(key).await? {
             // With its slash it is the marker of a move, and without it no move would take it along.
             Place::Resource(it) if key <= &it.directory.start[..] => Err(Status::invalid_argument(format!(
                 "{} is the directory of {}, and only the keys below it can be written",
@@ -63,7 +66,7 @@ impl Router {
         }
     }
 
-    fn place(&self, key: &[u8]) -> Result<Place, Status> {
+    async fn place(&self, key: &[u8]) -> Result<Place, Status> {
         if key.is_empty() {
             return Err(errors::no_key());
         }
@@ -73,6 +76,9 @@ impl Router {
                 return Err(Status::permission_denied(format!("{} {why}", shown(key))));
             }
             let cluster = self.default_cluster()?;
+            if !KeyRange::under(self.control.snapshot().rules.default.prefix.value.as_bytes()).contains(key) {
+                self.other_prefixes.check(&cluster, key).boxed().await?;
+            }
             let quota = self.control.quota(&cluster.settings);
             return Ok(Place::Default(cluster, quota));
         };

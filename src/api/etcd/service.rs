@@ -61,7 +61,7 @@ impl Service {
         match Rpc::at(head.uri.path()) {
             Rpc::Txn => async move {
                 let txn = Txn::try_from(messages.only::<TxnRequest>().await?)?;
-                let place = self.place_of_write(&txn.change, call)?;
+                let place = self.place_of_write(&txn.change, call).await?;
                 let answer = writes::txn(&self.router, &place, txn).await?;
                 let mut response = grpc::unary(&answer)?;
                 if !answer.succeeded {
@@ -72,23 +72,23 @@ impl Service {
             .boxed(),
             Rpc::Put => async move {
                 let change = Change::try_from(messages.only::<PutRequest>().await?)?;
-                grpc::unary(&writes::put(&self.router, &self.place_of_write(&change, call)?, change).await?)
+                grpc::unary(&writes::put(&self.router, &self.place_of_write(&change, call).await?, change).await?)
             }
             .boxed(),
             Rpc::DeleteRange => async move {
                 let change = Change::try_from(messages.only::<DeleteRangeRequest>().await?)?;
-                grpc::unary(&writes::delete(&self.router, &self.place_of_write(&change, call)?, change).await?)
+                grpc::unary(&writes::delete(&self.router, &self.place_of_write(&change, call).await?, change).await?)
             }
             .boxed(),
             Rpc::Range => async move {
                 let request = messages.only().await?;
-                let (place, range) = self.place_of_range(&request, call)?;
+                let (place, range) = self.place_of_range(&request, call).await?;
                 ranges::range(place, range, &request, &self.list_bytes).await
             }
             .boxed(),
             Rpc::RangeStream => async move {
                 let request = messages.only().await?;
-                let (place, range) = self.place_of_range(&request, call)?;
+                let (place, range) = self.place_of_range(&request, call).await?;
                 ranges::range_stream(place, range, &request)
             }
             .boxed(),
@@ -121,16 +121,16 @@ impl Service {
     }
 
     /// There is a `call` only if a layer wants to know what it is about.
-    fn place_of_range(&self, request: &RangeRequest, call: Option<Call>) -> Result<(Place, KeyRange), Status> {
-        let (place, range) = self.router.for_range(&request.key, &request.range_end)?;
+    async fn place_of_range(&self, request: &RangeRequest, call: Option<Call>) -> Result<(Place, KeyRange), Status> {
+        let (place, range) = self.router.for_range(&request.key, &request.range_end).await?;
         if let Some(call) = call {
             call.set_target(Target { resource: place.resource_name().to_owned(), ..Target::default() });
         }
         Ok((place, range))
     }
 
-    fn place_of_write(&self, change: &Change, call: Option<Call>) -> Result<Place, Status> {
-        let place = self.router.for_write(&change.key);
+    async fn place_of_write(&self, change: &Change, call: Option<Call>) -> Result<Place, Status> {
+        let place = self.router.for_write(&change.key).await;
         if let Some(call) = call {
             let (operation, ttl) = match change.mutation {
                 Mutation::Put { ttl, .. } => ("put", ttl),

@@ -103,7 +103,7 @@ impl WatchStream {
     /// One at a time, since a client tells the answers apart only by their order.
     async fn create(&mut self, request: WatchCreateRequest) -> Result<(), Status> {
         let id = self.choose_id(request.watch_id)?;
-        let (place, range) = self.router.for_range(&request.key, &request.range_end)?;
+        let (place, range) = self.router.for_range(&request.key, &request.range_end).await?;
         if range.start == range.end {
             return Err(Status::invalid_argument("mvcc: watcher range is empty"));
         }

@@ -1,5 +1,7 @@
 //! What stands in the way of a move, or of a clean-up.
 
+use futures::FutureExt;
+
 use crate::backend::{self, Expect, KeyRange, Read, Revision};
 use crate::keyspace::cluster::Observed;
 use crate::keyspace::error::{Cause, Error};
@@ -171,4 +173,31 @@ pub async fn check_kube_apiserver(
         pool.kube_apiservers.check_absent(&at.cluster.settings, &at.range().start, what, harm).await?;
     }
     pool.kube_apiservers.check_absent(&resolver.table.default, b"", what, harm).await
+}
+
+/// A kube-apiserver that comes through us follows a move to another cluster, but never to other keys.
+pub async fn check_keys_stay_in_reach(
+    resolver: &Resolver,
+    spec: &KeyspaceSpec,
+    source: &OpenLocation,
+    target: &OpenLocation,
+    consent: Consent,
+) -> Result<(), Error> {
+    let is_theirs =
+        |at: &OpenLocation| spec.kube_apiserver.as_ref().is_some_and(|it| at.marker() == it.directory.path());
+    if consent.despite_kube_apiserver || !is_theirs(source) || is_theirs(target) {
+        return Ok(());
+    }
+    let Some(sign) = kube_apiserver_sign(resolver, source).await? else { return Ok(()) };
+    Err(Error::NotAllowed(format!(
+        "{} cannot be moved to the keys under {}, since a kube-apiserver uses it ({sign}), and would not find it there. \
+         Change only its cluster, or consent with --despite-kube-apiserver",
+        spec.name(),
+        target.location.directory.path()
+    )))
+}
+
+/// Why a kube-apiserver of either kind is taken to use these keys, if one is.
+pub async fn kube_apiserver_sign(resolver: &Resolver, at: &OpenLocation) -> Result<Option<String>, Error> {
+    resolver.shared.pool.kube_apiservers.sign(&at.cluster.settings, &at.marker()).boxed().await
 }

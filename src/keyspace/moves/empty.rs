@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use tokio::time::sleep;
 
-use super::checks::{Consent, Work, check_kube_apiserver, keeps_versions, objects, refusal};
+use super::checks::{
+    Consent, Work, check_keys_stay_in_reach, check_kube_apiserver, keeps_versions, kube_apiserver_sign, objects,
+    refusal,
+};
 use crate::backend::Cluster;
 use crate::keyspace::error::Error;
 use crate::keyspace::fenced_watch::QUARANTINE;
@@ -74,10 +77,15 @@ pub async fn follow(resolver: Resolver, spec: Arc<KeyspaceSpec>, source: ActiveL
         return Ok(false);
     }
     check_kube_apiserver(resolver, &[&source.at, &target], Work::Move, Consent::default()).await?;
+    check_keys_stay_in_reach(resolver, spec, &source.at, &target, Consent::default()).await?;
     if let Some(why) = obstacle(resolver, spec, &target).await? {
         return Err(refusal(spec, why));
     }
     let Some(there) = can_leave_empty(resolver, spec, &source.assignment, &target).await? else { return Ok(false) };
+    // They may be what another Kubernetes cluster has left there, so only a command hands them to a kube-apiserver.
+    if there > 0 && kube_apiserver_sign(resolver, &source.at).await?.is_some() {
+        return Ok(false);
+    }
     let has_left = leave_empty(resolver, spec, &source, &target).await?;
     if has_left && there > 0 {
         tracing::warn!("{} is empty, so it takes over the {} at {}", spec.name(), objects(there), target.location);

@@ -68,6 +68,7 @@ async fn relocate(mover: &Mover) -> Result<(), Error> {
         return Ok(());
     }
     checks::check_kube_apiserver(resolver, &[source, &target], Work::Move, *consent).await?;
+    checks::check_keys_stay_in_reach(resolver, spec, source, &target, *consent).await?;
     if let Some(why) = obstacle(resolver, spec, &target).await? {
         return Err(refusal(spec, why));
     }

@@ -2,6 +2,7 @@
 
 mod consent;
 mod leaving;
+mod slips;
 mod unlisted;
 
 use etcd_client::{Client, GetOptions, KeyValue};
