@@ -4,8 +4,9 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
@@ -16,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 RESULTS, PAGE = ROOT / "benches/results", ROOT / "docs/internals/performance.md"
 CHART = PAGE.with_suffix(".svg")
 PEER, OURS = "kube-apiserver", "stowage"
+EMBEDDED, IN_FRONT = "embedded", "in front of etcd"
 MIB = 2**20
 # The most that a create may take, in bare etcd transactions.
 CREATE_LIMIT = 1.3
@@ -171,6 +173,50 @@ def hardware(load: Json) -> str:
     )
 
 
+def etcd_api_targets(run: Json) -> str:
+    def row(label: str, ours: str, peer: str, figure: Callable[[Json], float], unit: str, limit: float) -> list[str]:
+        mine, theirs = (figure(run["stores"][store]) for store in (ours, peer))
+        figures = [f"{number(mine)} {unit}", f"{peer}: {number(theirs)} {unit}"]
+        return [label, *figures, f"{mine / theirs:.2f}", f"≤ {limit:g}", verdict(mine <= limit * theirs)]
+
+    def cpu(store: Json) -> float:
+        return float(store["write"]["CPU us"])
+
+    rows = [
+        row("Embedded: CPU for a write", EMBEDDED, "etcd", cpu, "µs", 0.5),
+        row("Embedded: CPU for a write", EMBEDDED, "kine", cpu, "µs", 0.25),
+        row("Embedded: peak memory", EMBEDDED, "kine", lambda store: store["peak bytes"] / MIB, "MiB", 1),
+        row("In front of etcd: our own CPU for a write", IN_FRONT, "etcd", cpu, "µs", 0.5),
+        *(
+            row(f"In front of etcd: {label}", IN_FRONT, "etcd", itemgetter(key), "ms", 1.3)
+            for label, key in (
+                ("from a write to its event", "event, ms"),
+                (f"list of {run['objects']:,}, watch cache on", "list from the cache, ms"),
+                (f"list of {run['objects']:,}, watch cache off", "list from the store, ms"),
+            )
+        ),
+    ]
+    return table(["Under kube-apiserver", OURS, "Peer", "Ratio", "Target", ""], rows)
+
+
+def etcd_api_stores(run: Json) -> str:
+    stores, few, many = ["etcd", "kine", EMBEDDED, IN_FRONT], f"{run['objects']:,}", f"{10 * run['objects']:,}"
+    figures: dict[str, Callable[[Json], float]] = {
+        "Under kube-apiserver: writes a second": lambda store: store["write"]["per second"],
+        "Under kube-apiserver: from a write to its event, ms": itemgetter("event, ms"),
+        f"Under kube-apiserver: list of {few}, watch cache off, ms": itemgetter("list from the store, ms"),
+        f"kube-apiserver's start on {many} objects, s": lambda store: store["start, ms"] / 1000,
+        "64 direct clients: creates a second": lambda store: store["direct create"]["per second"],
+        "64 direct clients: CPU for a create, µs": lambda store: store["direct create"]["CPU us"],
+        "64 direct clients: gets a second": lambda store: store["direct get"]["per second"],
+        "64 direct clients: CPU for a get, µs": lambda store: store["direct get"]["CPU us"],
+        f"One direct client: range of {few}, ms": itemgetter("range, ms"),
+        f"Peak memory in the end, with {many} objects, MiB": lambda store: store["peak bytes in the end"] / MIB,
+    }
+    rows = ([label, *(number(figure(run["stores"][name])) for name in stores)] for label, figure in figures.items())
+    return table(["", "etcd", "kine", "stowage, embedded", "stowage, in front of etcd"], rows)
+
+
 def chart(compared: list[Comparison]) -> str:
     left, span, top, step = 310, 420, 62, 26
     bottom = top + step * len(compared)
@@ -213,7 +259,7 @@ def fill(page: str, name: str, content: str) -> str:
 
 
 def main() -> None:
-    cost, load = (json.loads((RESULTS / name).read_text()) for name in ("cost.json", "load.json"))
+    cost, load, etcd_api = (json.loads((RESULTS / f"{name}.json").read_text()) for name in ("cost", "load", "etcd-api"))
     compared = comparisons(cost, load)
     parts = {
         "hardware": hardware(load),
@@ -223,6 +269,8 @@ def main() -> None:
         "throughput": throughput(load),
         "growth": growth(load),
         "memory": memory(load),
+        "etcd's API: targets": etcd_api_targets(etcd_api),
+        "etcd's API: stores": etcd_api_stores(etcd_api),
     }
     page = PAGE.read_text(encoding="utf-8")
     for name, content in parts.items():

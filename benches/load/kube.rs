@@ -4,8 +4,8 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use http::Request;
-use hyper::body::Body;
+use http::{Request, Response};
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::CertificateDer;
@@ -19,50 +19,14 @@ use crate::process::{CERTIFICATE, HOST, KEY, PUBLIC_KEY, Process, free_port};
 use crate::workload::{CRD, GROUP, Object, PLURAL, RESOURCE};
 use crate::{Args, Result};
 
-const JSON: &str = "application/json";
+pub const JSON: &str = "application/json";
 const APPLY: &str = "application/apply-patch+yaml";
 
 pub struct Kube(SendRequest<String>);
 
 impl Kube {
-    async fn send(&mut self, method: &str, path: &str, media_type: &str, body: &str) -> Result<String> {
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header("host", HOST)
-            .header("authorization", "Bearer bench")
-            .header("content-type", media_type)
-            .body(body.to_owned())?;
-        self.0.ready().await?;
-        let (head, mut body) = self.0.send_request(request).await?.into_parts();
-        let mut answer = Vec::new();
-        while let Some(frame) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {
-            if let Some(data) = frame?.data_ref() {
-                answer.extend_from_slice(data);
-            }
-        }
-        let answer = String::from_utf8(answer)?;
-        if head.status.is_success() { Ok(answer) } else { Err(format!("{method} {path}: {answer}").into()) }
-    }
-
-    async fn read(&mut self, path: &str) -> Result<String> {
-        self.send("GET", path, JSON, "").await
-    }
-
-    async fn install_crd(&mut self) -> Result<()> {
-        self.read("/readyz").await?;
-        let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{RESOURCE}?fieldManager={MANAGER}");
-        self.send("PATCH", &path, APPLY, CRD).await?;
-        // This succeeds only once the watch cache is full.
-        self.read(&format!("{}?resourceVersion=0", collection("none"))).await.map(drop)
-    }
-}
-
-impl Frontend for Kube {
-    const NAME: &str = "kube-apiserver";
-
-    /// The flags are those of `benches/cost/servers.py`.
-    async fn start(args: &Args, etcd: &Process) -> Result<Process> {
+    /// The flags are those of `benches/cost/servers.py`, and `more`.
+    pub fn spawn(args: &Args, etcd: &Process, more: &[&str]) -> Result<Process> {
         let port = free_port()?;
         let arguments: [&str; _] = [
             &format!("--etcd-servers={}", etcd.url("http")),
@@ -84,7 +48,71 @@ impl Frontend for Kube {
              MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy",
         ];
         let tokens = ("tokens.csv", "bench,bench,bench,system:masters\n");
-        let server = Process::spawn(&args.kube_apiserver, port, &arguments, &[tokens])?;
+        Process::spawn(&args.kube_apiserver, port, &[&arguments, more].concat(), &[tokens])
+    }
+
+    async fn open(&mut self, method: &str, path: &str, media_type: &str, body: &str) -> Result<Response<Incoming>> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header("host", HOST)
+            .header("authorization", "Bearer bench")
+            .header("content-type", media_type)
+            .body(body.to_owned())?;
+        self.0.ready().await?;
+        Ok(self.0.send_request(request).await?)
+    }
+
+    pub async fn watch(mut self, path: &str) -> Result<Watch> {
+        Ok(Watch(self.open("GET", path, JSON, "").await?.into_body()))
+    }
+
+    pub async fn send(&mut self, method: &str, path: &str, media_type: &str, body: &str) -> Result<String> {
+        let (head, mut body) = self.open(method, path, media_type, body).await?.into_parts();
+        let mut answer = Vec::new();
+        while let Some(frame) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {
+            if let Some(data) = frame?.data_ref() {
+                answer.extend_from_slice(data);
+            }
+        }
+        let answer = String::from_utf8(answer)?;
+        if head.status.is_success() { Ok(answer) } else { Err(format!("{method} {path}: {answer}").into()) }
+    }
+
+    pub async fn read(&mut self, path: &str) -> Result<String> {
+        self.send("GET", path, JSON, "").await
+    }
+
+    async fn install_crd(&mut self) -> Result<()> {
+        self.read("/readyz").await?;
+        let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{RESOURCE}?fieldManager={MANAGER}");
+        self.send("PATCH", &path, APPLY, CRD).await?;
+        // This succeeds only once the watch cache is full.
+        self.read(&format!("{}?resourceVersion=0", collection("none"))).await.map(drop)
+    }
+}
+
+pub struct Watch(Incoming);
+
+impl Watch {
+    /// Reads to the end of an event that has this text.
+    pub async fn until(&mut self, text: &str) -> Result<()> {
+        let mut read = Vec::new();
+        while let Some(frame) = poll_fn(|context| Pin::new(&mut self.0).poll_frame(context)).await {
+            read.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
+            if read.ends_with(b"\n") && memchr::memmem::find(&read, text.as_bytes()).is_some() {
+                return Ok(());
+            }
+        }
+        Err(format!("a watch ended before {text}: {}", String::from_utf8_lossy(&read)).into())
+    }
+}
+
+impl Frontend for Kube {
+    const NAME: &str = "kube-apiserver";
+
+    async fn start(args: &Args, etcd: &Process) -> Result<Process> {
+        let server = Self::spawn(args, etcd, &[])?;
         server.wait_until(async || Self::connect(&server).await?.install_crd().await).await?;
         Ok(server)
     }

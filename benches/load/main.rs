@@ -1,10 +1,11 @@
 //! Measures throughput and latency of stowage, kube-apiserver and etcd alone, and how stowage scales.
 //!
-//! `scripts/bench` runs it. Every server is started here, on loopback and a temporary directory. Linux only.
+//! `scripts/bench` and `scripts/bench-etcd-api` run it. Every server is started here, on loopback and a temporary directory. Linux only.
 
 mod client;
 mod compare;
 mod etcd;
+mod etcd_api;
 mod grpc;
 mod kube;
 mod machine;
@@ -18,7 +19,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use serde_json::json;
+use serde_json::{Value, json};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -32,6 +33,9 @@ struct Args {
     etcd: PathBuf,
     #[arg(long, value_name = "BINARY")]
     kube_apiserver: PathBuf,
+    /// Measures stowage as kube-apiserver's etcd instead, beside etcd and this kine
+    #[arg(long, value_name = "BINARY")]
+    kine: Option<PathBuf>,
     /// Where to write the figures
     #[arg(long, value_name = "FILE")]
     json: PathBuf,
@@ -63,9 +67,17 @@ async fn main() -> ExitCode {
 }
 
 async fn run(args: &Args) -> Result<()> {
+    let figures = match &args.kine {
+        Some(kine) => etcd_api::measure(args, kine).await?,
+        None => against_kube_apiserver(args).await?,
+    };
+    fs::write(&args.json, format!("{figures:#}\n")).map_err(|error| format!("{}: {error}", args.json.display()).into())
+}
+
+async fn against_kube_apiserver(args: &Args) -> Result<Value> {
     let machine = machine::describe(args)?;
     let sample = grpc::sample(args).await?;
-    let figures = json!({
+    Ok(json!({
         "machine": machine,
         "clients": client::CLIENTS,
         "objects": args.objects,
@@ -76,6 +88,5 @@ async fn run(args: &Args) -> Result<()> {
             scale::measure(args, &sample, args.objects).await?,
             scale::measure(args, &sample, 10 * args.objects).await?,
         ],
-    });
-    fs::write(&args.json, format!("{figures:#}\n")).map_err(|error| format!("{}: {error}", args.json.display()).into())
+    }))
 }

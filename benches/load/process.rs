@@ -12,6 +12,8 @@ use tempfile::TempDir;
 use crate::Result;
 
 const START_PATIENCE: Duration = Duration::from_secs(180);
+/// The unit of the times in `/proc`.
+const TICK: Duration = Duration::from_millis(10);
 pub const HOST: &str = "127.0.0.1";
 pub const CERTIFICATE: &str = "tls.crt";
 pub const KEY: &str = "tls.key";
@@ -64,6 +66,15 @@ impl Process {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         Ok(())
+    }
+
+    /// Its user and system time so far.
+    pub fn cpu(&self) -> Result<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.borrow().id()))?;
+        let after_name = stat.rsplit_once(") ").ok_or("a process has no name")?.1;
+        let ticks =
+            after_name.split(' ').skip(11).take(2).map(str::parse::<u32>).sum::<std::result::Result<u32, _>>()?;
+        Ok(TICK * ticks)
     }
 
     /// The most that has been resident since it started.
