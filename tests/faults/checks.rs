@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use porcupine_rs::{CheckResult, check_operations_timeout};
 
-use crate::history::{Fact, History, KEYS, Outcome, Span, Verb};
+use crate::history::{EVENT_TTL, Fact, Failure, History, KEYS, Outcome, Span};
 use crate::model;
 
 type Verdict = Result<(), String>;
@@ -33,10 +33,14 @@ pub const ALL: &[(&str, Check)] = named![
     no_refused_write_is_seen,
     each_list_is_a_snapshot,
     versions_never_go_back,
+    each_state_keeps_its_version,
+    nothing_fails_without_a_fault,
+    nothing_expires_without_cause,
     watches_are_in_order,
     watches_have_no_gaps,
     watches_have_no_repeats,
     watches_reach_the_end,
+    each_event_expires_once_and_not_early,
 ];
 
 /// The promises that a history breaks, by the name of their check.
@@ -46,7 +50,7 @@ pub fn breaches(history: &History) -> BTreeMap<&'static str, String> {
 
 /// A server that refused everything would keep every other promise.
 pub fn enough_succeeded(history: &History) -> Verdict {
-    for verb in Verb::ALL {
+    for &verb in history.verbs {
         let count = history.acknowledged().filter(|write| write.verb == verb).count();
         ensure!(count >= 3, "only {count} of {verb:?} succeeded");
     }
@@ -101,7 +105,7 @@ fn no_acknowledged_write_is_lost(history: &History) -> Verdict {
 /// A refused deletion leaves no mark of its own. If it was applied, the key is not linearizable.
 fn no_refused_write_is_seen(history: &History) -> Verdict {
     let seen = history.sightings();
-    for write in history.writes.iter().filter(|write| matches!(write.outcome, Outcome::Refused(_))) {
+    for write in history.writes.iter().filter(|write| matches!(write.outcome, Outcome::Failed(Failure::Refused(_)))) {
         ensure!(!seen.contains_key(&write.id), "{write:?} was seen at {:?}", seen[&write.id]);
     }
     Ok(())
@@ -143,6 +147,29 @@ fn versions_never_go_back(history: &History) -> Verdict {
     for (span, key, version) in got.chain(listed) {
         let higher = before(span).find(|(_, of, earlier)| *earlier > version && (key.is_none() || *of == key));
         ensure!(higher.is_none(), "a read of {key:?} got {version} at {span:?}, after {higher:?}");
+    }
+    Ok(())
+}
+
+/// So a move changes none.
+fn each_state_keeps_its_version(history: &History) -> Verdict {
+    let mut versions = BTreeMap::new();
+    for fact in history.facts().into_iter().filter(|fact| fact.write.is_some()) {
+        let earlier = versions.insert(fact.write, fact.version);
+        ensure!(earlier.is_none(), "{fact:?} was also shown with the version {earlier:?}");
+    }
+    Ok(())
+}
+
+/// Until the first fault no call fails and no watch ends, though resources move and a replica may be told to stop.
+fn nothing_fails_without_a_fault(history: &History) -> Verdict {
+    ensure!(history.failures_in_calm.is_empty(), "{:?}", history.failures_in_calm);
+    Ok(())
+}
+
+fn nothing_expires_without_cause(history: &History) -> Verdict {
+    for &expiry in &history.expiries {
+        ensure!(history.may_expire(expiry), "nothing explains {expiry:?}");
     }
     Ok(())
 }
@@ -201,5 +228,23 @@ fn watches_have_no_repeats(history: &History) -> Verdict {
 
 fn watches_reach_the_end(history: &History) -> Verdict {
     ensure!(history.stuck_watchers == 0, "{} watchers never saw the last write", history.stuck_watchers);
+    Ok(())
+}
+
+/// An Event has one version, is added once with it, and is deleted once, after its TTL.
+fn each_event_expires_once_and_not_early(history: &History) -> Verdict {
+    let Some(lifetimes) = &history.lifetimes else { return Ok(()) };
+    for (name, life) in &lifetimes.lives {
+        let versions = BTreeSet::from_iter(life.versions.iter().chain(life.added.iter().map(|added| &added.version)));
+        ensure!(versions.len() <= 1, "Event {name} changed its version: {life:?}");
+        let (added, deleted) = (life.added.len(), life.deleted.len());
+        ensure!(added <= 1 && deleted <= 1, "the watch repeated an event of {name}: {life:?}");
+        ensure!(life.is_excused || (added, deleted) == (versions.len(), added), "the watch missed {name}: {life:?}");
+        ensure!(life.deleted.iter().all(|it| it.at >= life.called + EVENT_TTL), "Event {name} went early: {life:?}");
+    }
+    ensure!(lifetimes.order.is_sorted(), "the watch of Events went back");
+    ensure!(lifetimes.are_gone, "some Events never expired");
+    let expired = lifetimes.lives.values().filter(|life| !life.deleted.is_empty()).count();
+    ensure!(expired >= 10, "only {expired} Events were seen to expire");
     Ok(())
 }

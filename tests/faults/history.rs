@@ -1,19 +1,36 @@
 //! What the clients and watchers of one round saw. A state is known by the write that made it, not by its version.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
+
+use tonic::Status;
 
 use crate::support::*;
 
 pub const KEYS: usize = 8;
 
 pub type Key = usize;
-/// Unique in a round, and stored in the object as `spec.write`.
+/// Unique in a round, and stored in the object as the annotation `write`.
 pub type WriteId = u64;
 pub type Version = u64;
 
-/// The versions of one stay in a cluster have the same quotient by this.
-const VERSIONS_OF_A_HOME: Version = 1_000_000_000;
+/// kube-apiserver's `--event-ttl`.
+pub const EVENT_TTL: Duration = Duration::from_secs(4);
+
+pub fn annotations(write: WriteId, replaced: Option<WriteId>) -> Value {
+    let notes = [("write", Some(write)), ("replaced", replaced)];
+    notes.into_iter().filter_map(|(name, id)| Some((name, id?.to_string()))).collect()
+}
+
+/// The write that one of [`annotations`] names.
+pub fn noted(object: &Value, annotation: &str) -> Option<WriteId> {
+    object["metadata"]["annotations"][annotation].as_str()?.parse().ok()
+}
+
+pub fn version(object: &Value) -> Version {
+    version_of(object).parse().expect("a version that is an integer")
+}
 
 pub fn name(key: Key) -> String {
     format!("k{key}")
@@ -28,8 +45,7 @@ pub struct State {
 
 impl State {
     pub fn of(object: &Value) -> Self {
-        let write = object["spec"]["write"].as_u64().expect("the ID of a write");
-        Self { write, version: version_of(object).parse().expect("a version that is an integer") }
+        Self { write: noted(object, "write").expect("the ID of a write"), version: version(object) }
     }
 }
 
@@ -91,6 +107,15 @@ impl Verb {
         Self::ConditionalDelete,
     ];
 
+    pub const OF_KUBE_APISERVER: [Self; 6] = [
+        Self::Create,
+        Self::ConditionalUpdate,
+        Self::MergePatch,
+        Self::JsonPatch,
+        Self::Delete,
+        Self::ConditionalDelete,
+    ];
+
     pub fn deletes(self) -> bool {
         matches!(self, Self::Delete | Self::ConditionalDelete)
     }
@@ -99,11 +124,42 @@ impl Verb {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// `replaced` is the state before, where the answer tells it.
-    Applied { version: Version, replaced: Option<WriteId> },
-    /// The ApiStatus said that it was not applied, for this reason.
+    Applied {
+        version: Version,
+        replaced: Option<WriteId>,
+    },
+    /// Applied. kube-apiserver does not tell the version of a deletion.
+    Deleted,
+    Failed(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The answer said that nothing was applied, for this reason.
     Refused(String),
-    /// The reason in the ApiStatus that said so, or why there was none.
+    /// The reason in the answer, or why there was none.
     Unknown(String),
+}
+
+impl Failure {
+    pub fn is(&self, reason: &str) -> bool {
+        matches!(self, Self::Refused(given) if given == reason)
+    }
+
+    /// Whether a sound server gives it to clients that race.
+    pub fn is_an_answer(&self) -> bool {
+        ["NotFound", "AlreadyExists", "Conflict"].iter().any(|reason| self.is(reason))
+    }
+}
+
+impl From<Status> for Failure {
+    fn from(error: Status) -> Self {
+        match api::ApiStatus::of(&error) {
+            Some(status) if status.outcome_unknown => Self::Unknown(status.reason),
+            Some(status) => Self::Refused(status.reason),
+            None => Self::Unknown("a transport error".into()),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -126,12 +182,16 @@ impl Write {
     pub fn acknowledged_at(&self) -> Option<Version> {
         match self.outcome {
             Outcome::Applied { version, .. } => Some(version),
-            Outcome::Refused(_) | Outcome::Unknown(_) => None,
+            Outcome::Deleted | Outcome::Failed(_) => None,
         }
     }
 
     pub fn is_in_doubt(&self) -> bool {
-        matches!(self.outcome, Outcome::Unknown(_))
+        matches!(self.outcome, Outcome::Failed(Failure::Unknown(_)))
+    }
+
+    pub fn is_acknowledged(&self) -> bool {
+        !matches!(self.outcome, Outcome::Failed(_))
     }
 }
 
@@ -167,6 +227,62 @@ pub struct Watch {
     pub streams: usize,
 }
 
+impl Watch {
+    /// What the watcher's copy has now.
+    pub fn holds(&self, key: Key) -> Option<WriteId> {
+        let last = self.events.iter().rfind(|event| event.key == key);
+        last.map_or_else(|| self.start.get(key).map(|state| state.write), |event| event.after)
+    }
+}
+
+/// A watch or a paged list was answered with Expired.
+#[derive(Clone, Copy, Debug)]
+pub struct Expiry {
+    pub at: Duration,
+    /// Where it stood, or the highest version if it was of another resource than the clients'.
+    pub version: Version,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sighting {
+    pub at: Duration,
+    pub version: Version,
+}
+
+/// Of one Event, which is created once and then left to expire.
+#[derive(Clone, Debug, Default)]
+pub struct Life {
+    pub called: Duration,
+    /// As the answer to its creation and each list showed it.
+    pub versions: Vec<Version>,
+    pub added: Vec<Sighting>,
+    pub deleted: Vec<Sighting>,
+    /// The watcher had to list again, and so may have missed its events.
+    pub is_excused: bool,
+}
+
+impl Life {
+    /// Whether it existed, and the watcher has yet to see it go.
+    pub fn is_awaited(&self) -> bool {
+        !(self.versions.is_empty() && self.added.is_empty()) && self.deleted.is_empty() && !self.is_excused
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Lifetimes {
+    pub lives: BTreeMap<String, Life>,
+    /// The versions of the watcher's events, as they came.
+    pub order: Vec<Version>,
+    /// In the end, a list was empty and the watcher awaited nothing.
+    pub are_gone: bool,
+}
+
+impl Lifetimes {
+    pub fn life(&mut self, name: &str) -> &mut Life {
+        self.lives.get_mut(name).expect("an Event that was sent")
+    }
+}
+
 /// What a key held from a version on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Fact {
@@ -177,6 +293,8 @@ pub struct Fact {
 
 #[derive(Clone, Default)]
 pub struct History {
+    /// Those that the clients used.
+    pub verbs: &'static [Verb],
     pub writes: Vec<Write>,
     pub gets: Vec<Get>,
     pub lists: Vec<List>,
@@ -185,6 +303,14 @@ pub struct History {
     pub final_reads: Vec<Snapshot>,
     /// Watchers that never saw the end of the round.
     pub stuck_watchers: usize,
+    /// The calls and watches that failed before the first fault.
+    pub failures_in_calm: Vec<String>,
+    pub expiries: Vec<Expiry>,
+    /// How long the clusters keep a version at least.
+    pub retention: Duration,
+    /// The times at which a fault may have taken history away.
+    pub losses: Vec<Range<Duration>>,
+    pub lifetimes: Option<Lifetimes>,
 }
 
 impl History {
@@ -231,18 +357,23 @@ impl History {
     }
 
     pub fn acknowledged(&self) -> impl Iterator<Item = &Write> {
-        self.writes.iter().filter(|write| write.acknowledged_at().is_some())
+        self.writes.iter().filter(|write| write.is_acknowledged())
     }
 
-    /// Whether a later list proves that no move came between this version and that time.
-    pub fn was_still_at_home_of(&self, version: Version, time: Duration) -> bool {
-        let is_there = |list: &List| list.snapshot.version / VERSIONS_OF_A_HOME == version / VERSIONS_OF_A_HOME;
-        self.lists.iter().any(|list| list.span.called > time && is_there(list))
-    }
-
-    /// Whether a deletion may have happened that its sender was not told of.
+    /// Whether a deletion may have happened whose version its sender was not told.
     pub fn may_have_deleted(&self, key: Key) -> bool {
-        self.writes.iter().any(|write| write.key == key && write.verb.deletes() && write.is_in_doubt())
+        let is_unplaced = |write: &Write| write.is_in_doubt() || write.outcome == Outcome::Deleted;
+        self.writes.iter().any(|write| write.key == key && write.verb.deletes() && is_unplaced(write))
+    }
+
+    /// Whether it may have been compacted, or lost to a fault.
+    pub fn may_expire(&self, Expiry { at, version }: Expiry) -> bool {
+        let written = self.writes.iter().filter_map(|write| Some((write.span.called, write.acknowledged_at()?)));
+        let listed = self.lists.iter().map(|list| (list.span.called, list.snapshot.version));
+        // The last that was shown below it came before it.
+        let since = written.chain(listed).filter(|(_, shown)| *shown < version).map(|(called, _)| called).max();
+        let is_old = version != Version::MAX && since.unwrap_or_default() + self.retention <= at;
+        is_old || self.losses.iter().any(|loss| loss.contains(&at))
     }
 
     pub fn add_to(&self, totals: &mut BTreeMap<String, usize>) {
@@ -250,10 +381,11 @@ impl History {
         let seen = self.sightings();
         for write in &self.writes {
             match &write.outcome {
-                Outcome::Applied { .. } => add("writes acknowledged", 1),
-                Outcome::Refused(reason) => add(&format!("writes refused as {reason}"), 1),
-                Outcome::Unknown(reason) => {
-                    add(&format!("writes in doubt after {reason}"), 1);
+                Outcome::Applied { .. } | Outcome::Deleted => add("writes acknowledged", 1),
+                Outcome::Failed(Failure::Refused(reason)) => add(&format!("writes refused as {reason}"), 1),
+                Outcome::Failed(Failure::Unknown(reason)) => {
+                    // The rest of a message of kube-apiserver's has ports in it.
+                    add(&format!("writes in doubt after {}", reason.split(':').next().unwrap_or(reason)), 1);
                     add("writes in doubt that were seen", seen.contains_key(&write.id).into());
                 }
             }
@@ -262,6 +394,10 @@ impl History {
         add("lists", self.lists.len());
         add("watch events", self.events().count());
         add("watches begun with a list", self.watches.len());
+        add("answers of Expired", self.expiries.len());
+        if let Some(lifetimes) = &self.lifetimes {
+            add("Events that expired", lifetimes.lives.values().filter(|life| !life.deleted.is_empty()).count());
+        }
         add("watches resumed", self.watches.iter().map(|watch| watch.streams.saturating_sub(1)).sum());
     }
 
@@ -274,6 +410,9 @@ impl History {
             lines.push((Duration::ZERO, format!("watch {index}: {:?} through {}\n", watch.start, watch.through)));
             lines.extend(watch.events.iter().map(|event| (event.received, format!("watch {index}: {event:?}\n"))));
         }
+        lines.extend(self.expiries.iter().map(|expiry| (expiry.at, format!("{expiry:?}\n"))));
+        let lives = self.lifetimes.iter().flat_map(|lifetimes| &lifetimes.lives);
+        lines.extend(lives.map(|(name, life)| (life.called, format!("Event {name}: {life:?}\n"))));
         lines.sort_by_key(|(at, _)| *at);
         lines.into_iter().map(|(_, line)| line).collect()
     }

@@ -4,10 +4,13 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod caller;
 mod checks;
 mod client;
+mod expiring;
 mod faults;
 mod history;
+mod kube;
 mod link;
 mod model;
 mod moves;
@@ -23,7 +26,6 @@ use rand::prelude::*;
 
 use history::History;
 use round::Plant;
-use support::WIDGETS;
 use world::{Plan, World};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -33,7 +35,7 @@ async fn every_promise_holds_under_faults() {
     let seed = setting("STOWAGE_TEST_SEED").unwrap_or(1);
     let mut random = StdRng::seed_from_u64(seed as u64);
     let caches = [true, !seed.is_multiple_of(4)];
-    let mut world = World::start(&Plan { clusters: &["main"], members: 3, caches, homes: [0, 0], kinds: [WIDGETS; 2] });
+    let mut world = World::start(&Plan { members: 3, caches, ..Plan::ONE_CLUSTER });
     let mut totals = BTreeMap::new();
     // A round has each fault once, and keys of its own, which keeps the checker's search short.
     for done in (0..count).step_by(faults::ALL.len()) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use porcupine_rs::{Model, Operation};
 
-use crate::history::{History, Key, Outcome, Span, Verb, Write, WriteId};
+use crate::history::{Failure, History, Key, Outcome, Span, Verb, Write, WriteId};
 
 #[derive(Clone)]
 pub struct Register;
@@ -92,11 +92,12 @@ pub fn operations(history: &History, key: Key) -> Vec<Operation<Register>> {
                     Some(during(span, Step::Write(replaced.map_or(needs, Test::Is), result)))
                 }
             }
-            Outcome::Refused(reason) => {
-                what_a_refusal_saw(history, write, reason).map(|test| during(span, Step::Read(test)))
+            Outcome::Deleted => Some(during(span, Step::Write(needs, None))),
+            Outcome::Failed(Failure::Refused(reason)) => {
+                what_a_refusal_saw(write, reason).map(|test| during(span, Step::Read(test)))
             }
             // One that was seen was applied by then. Any other may be applied at any later time, or never.
-            Outcome::Unknown(_) => Some(match sightings.get(&write.id) {
+            Outcome::Failed(Failure::Unknown(_)) => Some(match sightings.get(&write.id) {
                 Some(&seen) => during(Span { returned: seen.max(span.called), ..span }, Step::Write(needs, result)),
                 None => between(nanos(span.called), i64::MAX, Step::MaybeWrite(needs, result)),
             }),
@@ -113,17 +114,11 @@ fn requirement(write: &Write) -> Test {
     }
 }
 
-fn what_a_refusal_saw(history: &History, write: &Write, reason: &str) -> Option<Test> {
+fn what_a_refusal_saw(write: &Write, reason: &str) -> Option<Test> {
     match reason {
         "NotFound" => Some(Test::Absent),
         "AlreadyExists" => Some(Test::Present),
-        // A move gives every state a new version.
-        "Conflict" => {
-            write.condition.map(|state| match history.was_still_at_home_of(state.version, write.span.returned) {
-                true => Test::IsOtherThan(state.write),
-                false => Test::Present,
-            })
-        }
+        "Conflict" => write.condition.map(|state| Test::IsOtherThan(state.write)),
         _ => None,
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use api::EventType;
 use rand::prelude::*;
 use tokio::time::{sleep, timeout};
-use tonic::Status;
 
-use crate::history::{Event, Snapshot, State, Watch, key_of};
+use crate::caller::Caller;
+use crate::history::{Event, Expiry, Failure, Snapshot, State, Watch, key_of};
 use crate::round::{END, Round};
 use crate::support::*;
 use crate::world::REPLICAS;
@@ -29,17 +29,19 @@ pub async fn run(round: &Round, index: usize, mut random: StdRng) {
         // The first stays with a stream for as long as it lasts, so that one which falls silent is noticed.
         let stay = if index == 0 { Duration::MAX } else { Duration::from_millis(random.random_range(300..3000)) };
         match timeout(stay, follow(round, objects, watch)).await {
-            Ok(Ok(Ended::Round)) => return,
-            Ok(Err(error)) if error.code() == Code::OutOfRange => current = None,
-            _ => {}
+            Ok(Ok(())) => return,
+            Ok(Err(failure)) => {
+                round.note_failure("a watch", &failure);
+                if failure.is("Expired") {
+                    let history = &mut *round.history.lock();
+                    history.expiries.push(Expiry { at: round.now(), version: history.watches[watch].through });
+                    current = None;
+                }
+            }
+            Err(_) => {}
         }
         sleep(Duration::from_millis(random.random_range(20..300))).await;
     }
-}
-
-enum Ended {
-    Round,
-    Stream,
 }
 
 fn begin(round: &Round, start: Snapshot) -> usize {
@@ -48,37 +50,29 @@ fn begin(round: &Round, start: Snapshot) -> usize {
     watches.len() - 1
 }
 
-async fn follow(round: &Round, objects: &Objects, watch: usize) -> Result<Ended, Status> {
-    let request = api::WatchRequest {
-        resource_version: round.history.lock().watches[watch].through.to_string(),
-        send_previous: true,
-        // A bookmark that ran ahead of an event would show as a gap after the next resumption.
-        allow_bookmarks: true,
-        bookmark_interval: Duration::from_millis(250).try_into().ok(),
-        ..round.watch_request()
-    };
-    let mut stream = objects.raw().watch(request).await?.into_inner();
+/// Until the end of the round.
+async fn follow(round: &Round, objects: &Caller, watch: usize) -> Result<(), Failure> {
+    let after = round.history.lock().watches[watch].through;
+    let mut stream = objects.watch(after).await?;
     round.history.lock().watches[watch].streams += 1;
-    while let Some(response) = stream.message().await? {
+    while let Some((events, resume)) = stream.next().await? {
         let watch = &mut round.history.lock().watches[watch];
-        for event in response.events.into_iter().filter(|event| event.r#type() != EventType::Bookmark) {
-            let (kind, object) = (event.r#type(), parse(event.object));
-            let version = event.resource_version.parse().expect("a version that is an integer");
-            let Some(key) = key_of(&object) else {
-                watch.through = version;
-                return Ok(Ended::Round);
+        for event in events {
+            let Some(key) = key_of(&event.object) else {
+                watch.through = event.version;
+                return Ok(());
             };
-            let write = Some(State::of(&object).write);
-            let (before, after) = match kind {
-                EventType::Added => (None, write),
-                EventType::Modified => (Some(State::of(&parse(event.previous)).write), write),
+            let write = Some(State::of(&event.object).write);
+            let (before, after) = match (event.kind, event.previous) {
+                (EventType::Added, _) => (None, write),
+                (EventType::Modified, Some(previous)) => (Some(State::of(&previous).write), write),
+                // No write has the ID 0, so the change of an object that the watcher lacks is a gap.
+                (EventType::Modified, None) => (watch.holds(key).or(Some(0)), write),
                 _ => (write, None),
             };
-            watch.events.push(Event { received: round.now(), key, version, before, after });
+            watch.events.push(Event { received: round.now(), key, version: event.version, before, after });
         }
-        if let Ok(version) = response.resume_resource_version.parse() {
-            watch.through = version;
-        }
+        watch.through = resume.unwrap_or(watch.through);
     }
-    Ok(Ended::Stream)
+    Err(Failure::Unknown("the stream ended".into()))
 }

@@ -3,14 +3,24 @@
 use std::time::Duration;
 
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, Error};
+use stowage::api::storage_client::StorageClient;
 use tokio::time::timeout;
+use tonic::transport::Endpoint;
 
+use crate::caller::{Caller, Way};
+use crate::history::EVENT_TTL;
+use crate::kube::Collection;
 use crate::link::{Condition, Link};
+use crate::support::etcd::Port;
+use crate::support::kube::Kube;
 use crate::support::*;
 
 pub const REPLICAS: usize = 2;
 const QUOTA_BYTES: usize = 8 << 20;
 const BALLAST_KEY: &str = "/ballast";
+/// AES-GCM authenticates the key of what it stores, so a Secret can be read only under the key that it was given.
+const ENCRYPTION: &str = "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\n\
+    resources: [{resources: [secrets], providers: [{aesgcm: {keys: [{name: test, secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}}]}]";
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -23,23 +33,72 @@ pub struct Plan {
     pub homes: [usize; REPLICAS],
     /// What clients ask each replica for. The first is widgets, and another kind is their cohabitant.
     pub kinds: [Kind; REPLICAS],
+    /// The interval of compaction.
+    pub retention: Duration,
+    pub quota_bytes: usize,
+    /// Whether the replicas serve etcd's API. Secrets and Events are then wanted where widgets are.
+    pub serves_etcd: bool,
 }
 
 impl Plan {
-    fn serve(&self, clusters: &[Cluster], default: usize, replica: usize) -> Server {
-        let entries: Vec<_> = clusters.iter().map(|cluster| cluster.entry(replica)).collect();
+    pub const ONE_CLUSTER: Self = Self {
+        clusters: &["main"],
+        members: 1,
+        caches: [true; REPLICAS],
+        homes: [0; REPLICAS],
+        kinds: [WIDGETS; REPLICAS],
+        retention: Duration::from_secs(10),
+        quota_bytes: QUOTA_BYTES,
+        serves_etcd: false,
+    };
+
+    fn serve(&self, clusters: &[Cluster], default: usize, replica: usize, etcd_port: &Port) -> Server {
+        let entries: Vec<_> = clusters.iter().map(|cluster| cluster.entry(replica, self.retention)).collect();
         let (default, home) = (self.clusters[default], self.clusters[self.homes[replica]]);
         let [first, second] = self.kinds.map(|kind| kind.resource());
-        let mut rules = format!("default: {{cluster: {default}}}\noverrides: [{{resource: {first}, cluster: {home}}}]");
+        let (mut setup, mut routed) = (Setup::default(), vec![first.as_str()]);
+        if self.serves_etcd {
+            setup = setup.arg(format!("--etcd-listen=127.0.0.1:{}", etcd_port.number));
+            routed.extend(["secrets", "events"]);
+        }
+        let overrides =
+            Vec::from_iter(routed.iter().map(|resource| format!("{{resource: {resource}, cluster: {home}}}")));
+        let mut rules = format!("default: {{cluster: {default}}}\noverrides: [{}]", overrides.join(", "));
         if first != second {
             rules += &format!("\ncohabitation: [[{first}, {second}]]");
         }
         let cache = format!("--watch-cache={}", self.caches[replica]);
-        Setup::default().config(&storage_configuration(&entries, &rules)).test_kinds().arg(cache).start()
+        setup.config(&storage_configuration(&entries, &rules)).test_kinds().arg(cache).start()
+    }
+}
+
+/// Where clients send their calls.
+pub enum Entrance {
+    /// Each replica's URL, through all its restarts.
+    Replicas(Vec<String>),
+    /// kube-apiserver chooses the replica.
+    Kube(String),
+}
+
+impl Entrance {
+    /// A new connection for each replica.
+    pub fn connect(&self, kinds: [Kind; REPLICAS], namespace: &str) -> Vec<Caller> {
+        let connect = |(replica, kind): (usize, Kind)| {
+            let way = match self {
+                Self::Replicas(urls) => {
+                    let channel = Endpoint::from_shared(urls[replica].clone()).unwrap().connect_lazy();
+                    Way::Own(Objects::new(StorageClient::new(channel), kind).namespace(namespace))
+                }
+                Self::Kube(address) => Way::Kube(Collection::new(address, kind, namespace)),
+            };
+            Caller { kind, namespace: namespace.to_owned(), way }
+        };
+        kinds.into_iter().enumerate().map(connect).collect()
     }
 }
 
 pub struct World {
+    kube: Option<Kube>,
     pub replicas: Vec<Replica>,
     pub clusters: Vec<Cluster>,
     /// The index of the default cluster.
@@ -51,26 +110,61 @@ pub struct World {
 
 impl World {
     pub fn start(plan: &Plan) -> Self {
-        let clusters: Vec<_> = plan.clusters.iter().map(|name| Cluster::start(name, plan.members)).collect();
+        let clusters: Vec<_> = plan.clusters.iter().map(|name| Cluster::start(name, plan)).collect();
         let replica = |index: usize| {
-            let server = plan.serve(&clusters, 0, index);
-            Replica { link: Link::to(server.address()), server: Some(server) }
+            let etcd_port = Port::claim();
+            let server = plan.serve(&clusters, 0, index, &etcd_port);
+            Replica { link: Link::to(server.address()), server: Some(server), etcd_port }
         };
-        Self { replicas: (0..REPLICAS).map(replica).collect(), clusters, default: 0, plan: *plan, was_restored: false }
+        let replicas = (0..REPLICAS).map(replica).collect();
+        Self { kube: None, replicas, clusters, default: 0, plan: *plan, was_restored: false }
+    }
+
+    /// From now on clients call a kube-apiserver that has both replicas as its etcd. `None` if there is no such program.
+    ///
+    /// It has a watch cache for widgets. It has none for Secrets and Events, whose every read and watch reaches a replica.
+    pub async fn start_kube_apiserver(&mut self) -> Option<()> {
+        let encryption = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&encryption, ENCRYPTION).unwrap();
+        let flags = [
+            format!("--encryption-provider-config={}", encryption.path().display()),
+            format!("--event-ttl={}s", EVENT_TTL.as_secs()),
+            format!("--etcd-compaction-interval={}s", self.plan.retention.as_secs()),
+            "--watch-cache-sizes=secrets#0".to_owned(),
+            "--enable-priority-and-fairness=false".to_owned(),
+        ];
+        let urls = Vec::from_iter(self.replicas.iter().map(|replica| replica.etcd_port.url("http")));
+        let kube = Kube::stock(&urls, &flags).await?;
+        kube.send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &WIDGETS.crd());
+        let widgets = Collection::new(kube.proxy_address(), WIDGETS, "default");
+        eventually("kube-apiserver serves widgets", async || widgets.watch(0).await.ok()).await;
+        self.kube = Some(kube);
+        Some(())
     }
 
     /// Makes the next cluster the default. Every replica must have been killed.
     pub fn restart_with_next_default(&mut self) {
         self.default = (self.default + 1) % self.clusters.len();
         for (index, replica) in self.replicas.iter_mut().enumerate() {
-            replica.server = Some(self.plan.serve(&self.clusters, self.default, index));
+            replica.server = Some(self.plan.serve(&self.clusters, self.default, index, &replica.etcd_port));
             replica.reconnect();
         }
     }
 
-    /// Where clients reach each replica, through all its restarts.
-    pub fn urls(&self) -> Vec<String> {
-        self.replicas.iter().map(|replica| replica.link.url()).collect()
+    /// With SIGTERM, as in a rolling update.
+    pub fn replace(&mut self, index: usize) {
+        let replica = &mut self.replicas[index];
+        replica.server.take().expect("a server").stop("TERM").success();
+        replica.server = Some(self.plan.serve(&self.clusters, self.default, index, &replica.etcd_port));
+        replica.reconnect();
+    }
+
+    pub fn entrance(&self) -> Entrance {
+        self.kube.as_ref().map_or_else(|| self.own_entrance(), |kube| Entrance::Kube(kube.proxy_address().to_owned()))
+    }
+
+    pub fn own_entrance(&self) -> Entrance {
+        Entrance::Replicas(self.replicas.iter().map(|replica| replica.link.url()).collect())
     }
 }
 
@@ -78,6 +172,7 @@ pub struct Replica {
     /// From the clients.
     pub link: Link,
     server: Option<Server>,
+    etcd_port: Port,
 }
 
 impl Replica {
@@ -109,21 +204,21 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    fn start(name: &'static str, members: usize) -> Self {
+    fn start(name: &'static str, plan: &Plan) -> Self {
         let etcd = Etcd::builder()
-            .members(members)
+            .members(plan.members)
             .flag("--heartbeat-interval=50")
             .flag("--election-timeout=300")
             .flag("--snapshot-count=1000")
-            .flag(format!("--quota-backend-bytes={QUOTA_BYTES}"))
+            .flag(format!("--quota-backend-bytes={}", plan.quota_bytes))
             .start();
         let links = (0..REPLICAS).map(|_| etcd.urls().iter().map(|url| Link::to(url)).collect()).collect();
         Self { name, etcd, links }
     }
 
-    fn entry(&self, replica: usize) -> String {
+    fn entry(&self, replica: usize, retention: Duration) -> String {
         let urls: Vec<_> = self.links[replica].iter().map(Link::url).collect();
-        format!("{{name: {}, etcd: {{servers: {urls:?}, compactionInterval: 10s}}}}", self.name)
+        format!("{{name: {}, etcd: {{servers: {urls:?}, compactionInterval: {}s}}}}", self.name, retention.as_secs())
     }
 
     pub fn members(&self) -> usize {

@@ -1,13 +1,15 @@
-//! Widgets move back and forth between two clusters, and each move is stopped at one step for a victim to be struck.
+//! A resource moves back and forth between two clusters, and each move is stopped at one step for a victim to be struck.
 //!
 //! Replica 0 is configured for cluster 0 and replica 1 for cluster 1, so the mover is whichever wants the other place.
 
 mod ballast;
+mod kube_apiserver;
 mod records;
 mod restores;
 mod steps;
 mod tally;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,8 +22,10 @@ use tokio::time::{sleep, timeout};
 use tonic::Status;
 
 use crate::faults::hold;
+use crate::history::Verb;
+use crate::kube::EVENTS;
 use crate::link::Trap;
-use crate::round::{self, Plant, Round};
+use crate::round::{self, Plant, Round, Workload};
 use crate::support::*;
 use crate::world::{Plan, REPLICAS, Replica, World};
 use crate::{check, setting};
@@ -37,40 +41,120 @@ const MOVES_IN_A_ROUND: usize = 8;
 async fn a_move_is_safe_to_interrupt() {
     let count = setting("STOWAGE_TEST_MOVES").unwrap_or(Step::ALL.len());
     let seed = setting("STOWAGE_TEST_SEED").unwrap_or(1);
-    let mut random = StdRng::seed_from_u64(seed as u64);
-    let mut world = start_world(seed, !seed.is_multiple_of(2));
-    let mut ballast = Ballast::create(&world).await;
-    let (mut tally, mut totals) = (Tally::default(), Default::default());
-    while tally.hits() < count {
-        let script = async |world: &mut World, round: &Round, random: &mut StdRng| {
-            for _ in 0..MOVES_IN_A_ROUND {
-                let (began, before) = (round.now(), Records::read(world).await);
-                let case = tally.next(before.home, random);
-                let marker = ballast.turn_over(world).await;
-                let is_hit = interrupt(world, round, case, &before, &marker, random).await;
-                tally.note(case, is_hit);
-                let finished = complete(world, case).await;
-                ballast.check(world).await;
-                round.recover(case).await;
-                println!("{began:>8.2?} {case:?}: hit: {is_hit}; {finished:?}; serving at {:.2?}", round.now());
-                if tally.hits() == count {
-                    break;
-                }
-            }
-        };
-        let history = round::run_script(&mut world, Plant::Nothing, &mut random, script).await;
-        check(&history, seed);
-        history.add_to(&mut totals);
-        println!("seed {seed}: {} of {count} moves passed: {totals:?}", tally.hits());
+    let random = StdRng::seed_from_u64(seed as u64);
+    let mut world = World::start(&plan(seed, !seed.is_multiple_of(2)));
+    let (workload, mut ballast) = (Workload::of(&world), Ballast::create(&world, WIDGETS).await);
+    let mut run = Run { seed, tally: Tally::of(Victim::OF_OWN_API), totals: BTreeMap::new(), random };
+    while run.tally.hits() < count {
+        let moves = MOVES_IN_A_ROUND.min(count - run.tally.hits());
+        run.round(&mut world, workload, &mut ballast, moves).await;
     }
-    println!("{tally}");
-    tally.check_coverage();
+    run.finish();
 }
 
-fn start_world(seed: usize, has_cohabitant: bool) -> World {
-    let caches = [seed % 4 != 2, !seed.is_multiple_of(4)];
-    let kinds = [WIDGETS, if has_cohabitant { LEGACY_WIDGETS } else { WIDGETS }];
-    World::start(&Plan { clusters: &["main", "other"], members: 1, caches, homes: [0, 1], kinds })
+fn plan(seed: usize, has_cohabitant: bool) -> Plan {
+    Plan {
+        clusters: &["main", "other"],
+        caches: [seed % 4 != 2, !seed.is_multiple_of(4)],
+        homes: [0, 1],
+        kinds: [WIDGETS, if has_cohabitant { LEGACY_WIDGETS } else { WIDGETS }],
+        // Longer than most moves take, or nothing could be said of an answer of Expired.
+        retention: Duration::from_secs(20),
+        quota_bytes: 1 << 30,
+        ..Plan::ONE_CLUSTER
+    }
+}
+
+struct Run {
+    seed: usize,
+    tally: Tally,
+    totals: BTreeMap<String, usize>,
+    random: StdRng,
+}
+
+impl Run {
+    /// What may not be noticed at all comes first, and then so many interrupted moves. Events take every second one.
+    async fn round(&mut self, world: &mut World, workload: Workload, ballast: &mut Ballast, moves: usize) {
+        let (tally, mut lists_across) = (&mut self.tally, 0);
+        let script = async |world: &mut World, round: &Round, random: &mut StdRng| {
+            lists_across += usize::from(pass_the_calm(world, round, workload, ballast, random).await);
+            for index in 0..moves {
+                let is_of_events = workload.has_events && index % 2 == 1;
+                let kind = if is_of_events { EVENTS } else { ballast.kind };
+                let (began, before) = (round.now(), Records::read(world, kind).await);
+                let case = tally.next(before.home, random);
+                let list = ballast.begin_list(world, round).await;
+                let marker =
+                    if is_of_events { add_last_event(world, round).await } else { ballast.turn_over(world).await };
+                let is_hit = interrupt(world, round, case, &before, &marker, random).await;
+                tally.note(case, is_hit);
+                let finished = complete(world, kind, case).await;
+                lists_across += usize::from(list.finish(world, round).await);
+                ballast.check(world).await;
+                round.recover(case).await;
+                if case.victim == Victim::Source {
+                    // A watch that had not reached the cut is told so. Its watcher may take a moment to ask.
+                    round.history.lock().losses.push(began..round.now() + Duration::from_secs(5));
+                }
+                let resource = kind.resource();
+                println!(
+                    "{began:>8.2?} {resource} {case:?}: hit: {is_hit}; {finished:?}; serving at {:.2?}",
+                    round.now()
+                );
+            }
+        };
+        let history = round::run_script(world, workload, &mut self.random, script).await;
+        check(&history, self.seed);
+        history.add_to(&mut self.totals);
+        *self.totals.entry("paged lists across a move".into()).or_default() += lists_across;
+        println!("seed {}: {} moves passed: {:?}", self.seed, self.tally.hits(), self.totals);
+    }
+
+    fn finish(&self) {
+        println!("{}", self.tally);
+        self.tally.check_coverage();
+        assert!(self.totals["paged lists across a move"] > 0, "every list took so long that it expired");
+    }
+}
+
+/// A move and a clean-up, and under kube-apiserver the replacement of a replica. Gives whether a list got across.
+async fn pass_the_calm(
+    world: &mut World,
+    round: &Round,
+    workload: Workload,
+    ballast: &mut Ballast,
+    random: &mut StdRng,
+) -> bool {
+    round.recover("the start").await;
+    let list = ballast.begin_list(world, round).await;
+    ballast.turn_over(world).await;
+    let shared = &*world;
+    let kinds = [ballast.kind].into_iter().chain(workload.has_events.then_some(EVENTS));
+    let move_and_clean = async |kind| {
+        let target = 1 - Records::read(shared, kind).await.home;
+        insist(shared, kind, target, false).await;
+        insist(shared, kind, target, true).await;
+    };
+    futures::future::join_all(kinds.map(move_and_clean)).await;
+    if world.plan.serves_etcd {
+        world.replace(random.random_range(0..REPLICAS));
+    }
+    let is_across = list.finish(world, round).await;
+    ballast.check(world).await;
+    round.recover("the calm").await;
+    round.end_calm().await;
+    println!("{:>8.2?} the calm has ended", round.now());
+    is_across
+}
+
+/// Its key follows those of all other Events. Gives its name.
+async fn add_last_event(world: &World, round: &Round) -> String {
+    let events = ballast::connect(world, EVENTS, 0);
+    eventually("an Event is added", async || {
+        let name = format!("last-{:09}", round.now().as_millis());
+        events.write(Verb::Create, &name, 0, None).await.ok().map(|_| name)
+    })
+    .await
 }
 
 /// Whether the victim was struck while the records showed the step. Everything runs again afterwards.
@@ -84,13 +168,13 @@ async fn interrupt(
 ) -> bool {
     let cleanup = case.step == Step::Cleaning;
     if cleanup {
-        insist(world, case.target(), false).await;
+        insist(world, before.kind, case.target(), false).await;
     }
     let trap = case.step.lay_trap(world, before, marker);
-    let mut call = Call::start(world, case.target(), cleanup);
+    let mut call = Call::start(world, before.kind, case.target(), cleanup);
     let is_hit = call.is_caught(&trap).await && call.is_at(case.step, world, before).await;
     if is_hit {
-        strike(world, round, case, &mut call, random).await;
+        strike(world, round, before.kind, case, &mut call, random).await;
     }
     (0..REPLICAS).for_each(|replica| release(world, replica));
     let outcome = call.end().await;
@@ -98,7 +182,7 @@ async fn interrupt(
     is_hit
 }
 
-async fn strike(world: &mut World, round: &Round, case: Case, call: &mut Call, random: &mut StdRng) {
+async fn strike(world: &mut World, round: &Round, kind: Kind, case: Case, call: &mut Call, random: &mut StdRng) {
     let (mover, other) = (case.target(), case.source);
     match case.victim {
         Victim::Mover => {
@@ -117,8 +201,8 @@ async fn strike(world: &mut World, round: &Round, case: Case, call: &mut Call, r
                 sleep(hold(random)).await;
             } else {
                 round.recover_at(&[other], case).await;
-                insist(world, other, false).await;
-                insist(world, other, true).await;
+                insist(world, kind, other, false).await;
+                insist(world, kind, other, true).await;
             }
             world.replicas[mover].server().signal("CONT");
         }
@@ -128,6 +212,21 @@ async fn strike(world: &mut World, round: &Round, case: Case, call: &mut Call, r
             call.await_end().await;
             release(world, other);
             world.replicas[other].restart();
+        }
+        Victim::FrozenOtherReplica => {
+            world.replicas[other].server().signal("STOP");
+            release(world, mover);
+            call.await_end().await;
+            release(world, other);
+            sleep(hold(random)).await;
+            world.replicas[other].server().signal("CONT");
+        }
+        Victim::FrozenSource | Victim::FrozenTarget => {
+            let cluster = if case.victim == Victim::FrozenSource { case.source } else { case.target() };
+            world.clusters[cluster].etcd.freeze(0);
+            (0..REPLICAS).for_each(|replica| release(world, replica));
+            sleep(hold(random)).await;
+            world.clusters[cluster].etcd.thaw(0);
         }
         Victim::Source | Victim::Target => {
             let cluster = if case.victim == Victim::Source { case.source } else { case.target() };
@@ -145,23 +244,23 @@ async fn strike(world: &mut World, round: &Round, case: Case, call: &mut Call, r
 }
 
 /// Does what an operator would: runs the command again. Gives how the move ended.
-async fn complete(world: &World, case: Case) -> MoveStep {
-    let last = insist(world, case.target(), false).await;
-    let after = Records::read(world).await;
+async fn complete(world: &World, kind: Kind, case: Case) -> MoveStep {
+    let last = insist(world, kind, case.target(), false).await;
+    let after = Records::read(world, kind).await;
     let states = (after.home, after.state(case.source), after.state(case.target()));
     assert_eq!(states, (case.target(), "left", "open"), "after {case:?}: {after:#?}");
     // Otherwise the next move finds the old copy, and has to bring it up to date.
     if case.step == Step::Cleaning {
-        insist(world, case.target(), true).await;
-        let after = Records::read(world).await;
+        insist(world, kind, case.target(), true).await;
+        let after = Records::read(world, kind).await;
         assert!(after.counts[case.source] == 0 && !after.has_leftovers(), "after {case:?}: {after:#?}");
     }
     last
 }
 
-async fn insist(world: &World, replica: usize, cleanup: bool) -> MoveStep {
+async fn insist(world: &World, kind: Kind, replica: usize, cleanup: bool) -> MoveStep {
     eventually("a repeated move succeeds", async || {
-        let outcome = Call::start(world, replica, cleanup).end().await;
+        let outcome = Call::start(world, kind, replica, cleanup).end().await;
         outcome.inspect_err(|error| println!("         repeating after: {}", error.message())).ok()
     })
     .await
@@ -179,9 +278,11 @@ struct Call {
 }
 
 impl Call {
-    fn start(world: &World, replica: usize, cleanup: bool) -> Self {
+    fn start(world: &World, kind: Kind, replica: usize, cleanup: bool) -> Self {
         let mut client = AdminClient::new(world.replicas[replica].server().channel());
-        let (resource, discard_changes) = (world.plan.kinds[replica].resource(), world.was_restored);
+        // Each replica has its own name for widgets.
+        let kind = if kind.plural == WIDGETS.plural { world.plan.kinds[replica] } else { kind };
+        let (resource, discard_changes) = (kind.resource(), world.was_restored);
         let (report, step) = watch::channel(MoveStep::Unspecified);
         let task = tokio::spawn(async move {
             let request = MoveRequest { resource, cleanup, discard_changes, ..Default::default() };
@@ -205,7 +306,7 @@ impl Call {
     /// The write before the one that is held, or the report of it, may still be on its way.
     async fn is_at(&self, step: Step, world: &World, before: &Records) -> bool {
         for _ in 0..50 {
-            let now = Records::read(world).await;
+            let now = Records::read(world, before.kind).await;
             if step.is_shown_by(before, &now, *self.step.borrow()) {
                 return !self.task.is_finished();
             }

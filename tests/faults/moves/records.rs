@@ -1,16 +1,18 @@
-//! The placement and the fences of widgets, read from etcd behind the replicas' backs.
+//! The placement and the fences of a resource, read from etcd behind the replicas' backs.
 
 use etcd_client::{Client, Error, GetOptions};
 
 use crate::support::*;
 use crate::world::World;
 
-const KEYS: &str = "/registry/example.com/widgets/";
-/// In every request for a range that reaches to the last widget. With its length, or a fence's key and the next
-/// field's tag would match.
-pub const END_OF_KEYS: &str = "\x1e/registry/example.com/widgets0";
-const FENCE: &str = "/registry/_stowage/fences/registry/example.com/widgets";
-const PLACEMENT: &str = "/registry/_stowage/placements/widgets.example.com";
+/// Its keys follow this and a slash.
+pub fn directory(kind: Kind) -> String {
+    if kind.group.is_empty() {
+        format!("/registry/{}", kind.plural)
+    } else {
+        format!("/registry/{}/{}", kind.group, kind.plural)
+    }
+}
 
 #[derive(Debug, Default)]
 pub struct Record {
@@ -20,6 +22,7 @@ pub struct Record {
 
 #[derive(Debug)]
 pub struct Records {
+    pub kind: Kind,
     /// The cluster that the directory names.
     pub home: usize,
     placement: Value,
@@ -29,22 +32,31 @@ pub struct Records {
 }
 
 impl Records {
-    pub async fn read(world: &World) -> Self {
-        eventually("the records are read", async || Self::try_read(world).await.ok()).await
+    pub async fn read(world: &World, kind: Kind) -> Self {
+        eventually("the records are read", async || Self::try_read(world, kind).await.ok()).await
     }
 
-    async fn try_read(world: &World) -> Result<Self, Error> {
+    async fn try_read(world: &World, kind: Kind) -> Result<Self, Error> {
         let (mut placement, mut fences, mut counts) = (Value::Null, Vec::new(), Vec::new());
+        let (directory, keys) = (directory(kind), directory(kind) + "/");
         for (index, cluster) in world.clusters.iter().enumerate() {
             let mut client = Client::connect(cluster.etcd.urls(), None).await?;
             if index == world.default {
-                placement = get(&mut client, PLACEMENT).await?.content;
+                placement =
+                    get(&mut client, &format!("/registry/_stowage/placements/{}", kind.resource())).await?.content;
             }
-            fences.push(get(&mut client, FENCE).await?);
-            counts.push(client.get(KEYS, Some(GetOptions::new().with_prefix().with_count_only())).await?.count());
+            fences.push(get(&mut client, &format!("/registry/_stowage/fences{directory}")).await?);
+            counts.push(client.get(&*keys, Some(GetOptions::new().with_prefix().with_count_only())).await?.count());
         }
         let home = world.clusters.iter().position(|cluster| placement["home"]["location"]["cluster"] == cluster.name);
-        Ok(Self { home: home.expect("a placement"), placement, fences, counts })
+        Ok(Self { kind, home: home.expect("a placement"), placement, fences, counts })
+    }
+
+    /// In every request for a range that reaches to the last key. With its length, or a fence's key and the next
+    /// field's tag would match.
+    pub fn end_of_keys(&self) -> String {
+        let end = directory(self.kind) + "0";
+        format!("{}{end}", char::from(end.len() as u8))
     }
 
     pub fn epoch(&self) -> u64 {

@@ -11,12 +11,13 @@ async fn a_restore_from_amid_a_move_hides_no_object() {
     let count = setting("STOWAGE_TEST_RESTORES").unwrap_or(3);
     let seed = setting("STOWAGE_TEST_SEED").unwrap_or(1);
     let mut random = StdRng::seed_from_u64(seed as u64);
-    let mut world = start_world(seed, seed.is_multiple_of(2));
-    let mut ballast = Ballast::create(&world).await;
+    let mut world = World::start(&plan(seed, seed.is_multiple_of(2)));
+    let mut ballast = Ballast::create(&world, WIDGETS).await;
+    let workload = Workload::of(&world);
     let mut steps = Step::ALL;
     steps.shuffle(&mut random);
     for index in 0..count {
-        let source = Records::read(&world).await.home;
+        let source = Records::read(&world, WIDGETS).await.home;
         // Each step has the target restored in one pass, and the source in the next.
         let is_target = (index + index / steps.len()).is_multiple_of(2);
         let (victim, cluster) = if is_target { (Victim::Target, 1 - source) } else { (Victim::Source, source) };
@@ -24,12 +25,13 @@ async fn a_restore_from_amid_a_move_hides_no_object() {
 
         let mut saved = None;
         let script = async |world: &mut World, round: &Round, _: &mut StdRng| {
+            round.end_calm().await;
             let marker = ballast.turn_over(world).await;
             saved = Some((save_amid_move(world, case, cluster, &marker).await, ballast.clone()));
             ballast.turn_over(world).await;
             round.recover(case).await;
         };
-        check(&round::run_script(&mut world, Plant::Nothing, &mut random, script).await, seed);
+        check(&round::run_script(&mut world, workload, &mut random, script).await, seed);
         let (snapshot, as_moved) = saved.expect("the script ran");
         let version = settled_versions(&world).await[0];
 
@@ -49,25 +51,25 @@ async fn a_restore_from_amid_a_move_hides_no_object() {
         for (replica, now) in settled_versions(&world).await.into_iter().enumerate() {
             assert!(now >= version, "replica {replica} went back from version {version} to {now}");
         }
-        ballast.check(&world).await;
+        ballast.check_after_restore(&world).await;
     }
     check(&round::run(&mut world, &[], Plant::Nothing, &mut random).await, seed);
 }
 
 /// Completes the move, and gives the snapshot of that cluster.
 async fn save_amid_move(world: &World, case: Case, cluster: usize, marker: &str) -> EtcdSnapshot {
-    let (before, cleanup) = (Records::read(world).await, case.step == Step::Cleaning);
+    let (before, cleanup) = (Records::read(world, WIDGETS).await, case.step == Step::Cleaning);
     if cleanup {
-        insist(world, case.target(), false).await;
+        insist(world, WIDGETS, case.target(), false).await;
     }
     let trap = case.step.lay_trap(world, &before, marker);
-    let mut call = Call::start(world, case.target(), cleanup);
+    let mut call = Call::start(world, WIDGETS, case.target(), cleanup);
     assert!(call.is_caught(&trap).await, "{case:?} was not reached: {:?}", call.end().await);
     let snapshot = EtcdSnapshot::take(&world.clusters[cluster].etcd).await;
     (0..REPLICAS).for_each(|replica| release(world, replica));
     // It may have waited for too long, and is then repeated.
     let _ = call.end().await;
-    complete(world, case).await;
+    complete(world, WIDGETS, case).await;
     snapshot
 }
 
@@ -85,7 +87,7 @@ async fn settled_versions(world: &World) -> Vec<i64> {
                 let finished = placement(world, replica, &[verb]).await;
                 println!("         {verb} at replica {replica}: {}{}", finished.stdout, finished.stderr);
             } else if ["Serving", "MovePending"].iter().any(|state| listing.contains(state)) {
-                let page = ballast::connect(world, replica).list().await.ok()?;
+                let page = ballast::connect(world, WIDGETS, replica).page(0, "").await.ok()?;
                 versions.push(page.resource_version.parse().expect("an integer"));
             }
         }

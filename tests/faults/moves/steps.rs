@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stowage::api::MoveStep;
 
-use super::records::{END_OF_KEYS, Records};
+use super::records::Records;
 use crate::link::Trap;
 use crate::world::World;
 
@@ -41,11 +41,12 @@ impl Step {
     pub fn lay_trap(self, world: &World, before: &Records, marker: &str) -> Arc<Trap> {
         let (source, target) = (before.home, 1 - before.home);
         let next_epoch = format!(r#""epoch":{},"#, before.epoch() + 1);
+        let end_of_keys = before.end_of_keys();
         let (cluster, cues): (_, &[&[&str]]) = match self {
             Self::Taken => (target, &[&[r#""state":"filling""#]]),
             Self::Copying => (target, &[&[marker]]),
-            Self::Verifying => (target, &[&[marker], &[END_OF_KEYS]]),
-            Self::Draining => (source, &[&[r#""state":"frozen""#], &[END_OF_KEYS]]),
+            Self::Verifying => (target, &[&[marker], &[&end_of_keys]]),
+            Self::Draining => (source, &[&[r#""state":"frozen""#], &[&end_of_keys]]),
             Self::Frozen => (source, &[&[r#""state":"left""#]]),
             Self::Left => (target, &[&[r#""state":"open""#, &next_epoch]]),
             Self::Opened => (world.default, &[&[r#"{"format":1,"home":"#, &next_epoch]]),

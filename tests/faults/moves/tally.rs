@@ -17,14 +17,17 @@ pub enum Victim {
     /// Frozen until the other replica has taken the resource back and cleaned up.
     OvertakenMover,
     OtherReplica,
+    FrozenOtherReplica,
     Source,
+    FrozenSource,
     Target,
+    FrozenTarget,
     /// Both replicas are killed, and come back with the other cluster as the default.
     DefaultCluster,
 }
 
 impl Victim {
-    const ALL: [Self; 7] = [
+    pub const OF_OWN_API: &[Self] = &[
         Self::Mover,
         Self::FrozenMover,
         Self::OvertakenMover,
@@ -32,6 +35,18 @@ impl Victim {
         Self::Source,
         Self::Target,
         Self::DefaultCluster,
+    ];
+
+    pub const UNDER_KUBE_APISERVER: &[Self] = &[
+        Self::Mover,
+        Self::FrozenMover,
+        Self::OvertakenMover,
+        Self::OtherReplica,
+        Self::FrozenOtherReplica,
+        Self::Source,
+        Self::FrozenSource,
+        Self::Target,
+        Self::FrozenTarget,
     ];
 }
 
@@ -48,30 +63,35 @@ impl Case {
     pub fn target(self) -> usize {
         1 - self.source
     }
-
-    fn all_from(source: usize) -> impl Iterator<Item = Self> {
-        Step::ALL.into_iter().flat_map(move |step| Victim::ALL.map(|victim| Self { step, victim, source }))
-    }
 }
 
-#[derive(Default)]
 pub struct Tally {
+    victims: &'static [Victim],
     hits: Vec<Case>,
     misses: Vec<Case>,
 }
 
 impl Tally {
+    pub fn of(victims: &'static [Victim]) -> Self {
+        Self { victims, hits: Vec::new(), misses: Vec::new() }
+    }
+
     pub fn hits(&self) -> usize {
         self.hits.len()
     }
 
     /// One of those that have been hit least, so that a short run has each step and victim, and a long one each case.
     pub fn next(&self, source: usize, random: &mut StdRng) -> Case {
-        let mut cases = Vec::from_iter(Case::all_from(source));
+        let mut cases = Vec::from_iter(self.all_from(source));
         cases.shuffle(random);
         let wear = |case: &Case| {
             let (step, victim) = (self.count(|it| it.step == case.step), self.count(|it| it.victim == case.victim));
-            (self.count(|it| it == case), step, victim)
+            (
+                self.count(|it| it == case),
+                self.count(|it| (it.step, it.victim) == (case.step, case.victim)),
+                step,
+                victim,
+            )
         };
         cases.into_iter().min_by_key(wear).expect("a case")
     }
@@ -85,15 +105,21 @@ impl Tally {
     /// As far as the length of the run allows.
     pub fn check_coverage(&self) {
         let hits_from = |source| self.count(|it| it.source == source);
-        for case in (0..2).flat_map(Case::all_from) {
-            if self.hits() >= Step::ALL.len() {
+        for case in (0..2).flat_map(|source| self.all_from(source)) {
+            if self.hits() >= Step::ALL.len().max(self.victims.len()) {
                 assert!(self.count(|it| it.step == case.step) > 0, "{:?} was never hit", case.step);
                 assert!(self.count(|it| it.victim == case.victim) > 0, "{:?} was never hit", case.victim);
             }
-            if hits_from(case.source) >= Step::ALL.len() * Victim::ALL.len() {
+            if hits_from(case.source) >= Step::ALL.len() * self.victims.len() {
                 assert!(self.hits.contains(&case), "{case:?} was never hit");
             }
         }
+    }
+
+    fn all_from(&self, source: usize) -> impl Iterator<Item = Case> {
+        Step::ALL
+            .into_iter()
+            .flat_map(move |step| self.victims.iter().map(move |&victim| Case { step, victim, source }))
     }
 
     fn count(&self, matches: impl Fn(&Case) -> bool) -> usize {
@@ -103,10 +129,11 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "hits of {:?}, from cluster 0 + from cluster 1", Victim::ALL)?;
+        writeln!(f, "hits of {:?}, from cluster 0 + from cluster 1", self.victims)?;
         for step in Step::ALL {
             let hits = |victim, source| self.count(|it| *it == Case { step, victim, source });
-            let cells = Victim::ALL.map(|victim| format!("{}+{}", hits(victim, 0), hits(victim, 1)));
+            let cells =
+                Vec::from_iter(self.victims.iter().map(|&victim| format!("{}+{}", hits(victim, 0), hits(victim, 1))));
             writeln!(f, "{:<10} {}", format!("{step:?}"), cells.join("  "))?;
         }
         write!(f, "missed, and not counted: {:?}", self.misses)
