@@ -49,7 +49,7 @@ impl Step {
             Self::Draining => (source, &[&[r#""state":"frozen""#], &[&end_of_keys]]),
             Self::Frozen => (source, &[&[r#""state":"left""#]]),
             Self::Left => (target, &[&[r#""state":"open""#, &next_epoch]]),
-            Self::Opened => (world.default, &[&[r#"{"format":1,"home":"#, &next_epoch]]),
+            Self::Opened => (world.default, &[&[r#"{"format":2,"home":"#, &next_epoch]]),
             Self::Cleaning => (source, &[&[marker]]),
         };
         let trap = Trap::new(cues);
