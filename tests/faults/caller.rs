@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use tonic::{Status, Streaming};
 
 use crate::history::{Failure, State, Verb, Version, WriteId, annotations, noted, version};
-use crate::kube::{Collection, JSON, Lines};
+use crate::kube::{Collection, EVENTS, JSON, Lines};
 use crate::support::*;
 
 /// The objects of one kind in one namespace.
@@ -39,7 +39,11 @@ pub enum Stream {
 impl Caller {
     pub fn object(&self, name: &str, id: WriteId) -> Value {
         let metadata = json!({"name": name, "annotations": annotations(id, None)});
-        json!({"apiVersion": self.kind.api_version(), "kind": self.kind.kind, "metadata": metadata})
+        let mut object = json!({"apiVersion": self.kind.api_version(), "kind": self.kind.kind, "metadata": metadata});
+        if self.kind.kind == EVENTS.kind {
+            object["involvedObject"] = json!({"namespace": self.namespace});
+        }
+        object
     }
 
     pub fn verbs(&self) -> &'static [Verb] {

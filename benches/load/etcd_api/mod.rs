@@ -15,7 +15,7 @@ use tokio::time::sleep;
 
 use self::config_maps::{COLLECTION, Stored, key};
 use self::store::{Direct, Store};
-use crate::client::Frontend;
+use crate::client::{CLIENTS, Frontend};
 use crate::kube::Kube;
 use crate::process::Process;
 use crate::timing::{Latencies, together};
@@ -43,16 +43,15 @@ pub async fn measure(args: &Args, kine: &Path) -> Result<Value> {
     let watched = written..written + EVENTS.min(args.objects / 2);
     events(&mut peers, &servers, watched.clone()).await?;
     let stored = Stored::new(peers[0].store.connect().await?.get(&key(0)).await?)?;
-    for peer in &peers {
-        fill(&mut connect_all(&peer.store).await?, &stored, watched.end..args.objects).await?;
-    }
+    fill_all(&peers, &stored, watched.end..args.objects).await?;
     lists(&mut peers, &servers, args.objects, "list from the cache, ms").await?;
     drop(servers);
     let servers = start_servers(args, &peers, &["--watch-cache-sizes=configmaps#0"]).await?;
     lists(&mut peers, &servers, args.objects, "list from the store, ms").await?;
     drop(servers);
     ranges(&mut peers, args.objects).await?;
-    direct(&mut peers, &stored, args.objects).await?;
+    let written = direct(&mut peers, &stored, args.objects).await?;
+    fill_all(&peers, &stored, written..10 * args.objects).await?;
     starts(args, &mut peers).await?;
 
     machine["object bytes"] = stored.bytes.len().into();
@@ -127,6 +126,7 @@ async fn writes(peers: &mut [Peer], servers: &[Process], in_a_turn: usize) -> Re
     for (peer, total) in peers.iter_mut().zip(totals) {
         peer.figures["write"] = total.figures();
         peer.figures["peak bytes"] = peer.store.process.peak_bytes()?.into();
+        eprintln!("load: {}: {}", peer.store.name, peer.figures);
     }
     Ok(TURNS * in_a_turn)
 }
@@ -183,24 +183,25 @@ async fn medians<C>(
     Ok(())
 }
 
-/// With no kube-apiserver. Each turn adds `objects`, so that there are ten times as many in the end.
-async fn direct(peers: &mut [Peer], stored: &Stored, objects: usize) -> Result<()> {
+/// With no kube-apiserver. Gives how many objects there are afterwards.
+async fn direct(peers: &mut [Peer], stored: &Stored, objects: usize) -> Result<usize> {
     eprintln!("load: {DIRECT_CLIENTS} direct clients");
     let mut totals = vec![(Total::default(), Total::default()); peers.len()];
-    for turn in 1..=TURNS {
-        let indexes = turn * objects..(turn + 1) * objects;
+    let calls = objects / 5;
+    for turn in 0..TURNS {
+        let indexes = objects + turn * calls..objects + (turn + 1) * calls;
         let keys = Vec::from_iter(indexes.clone().map(key));
         for (peer, (creates, gets)) in peers.iter().zip(&mut totals) {
-            let mut clients = connect_all(&peer.store).await?;
-            creates.add(&peer.store, objects, fill(&mut clients, stored, indexes.clone())).await?;
+            let mut clients = connect_all(&peer.store, DIRECT_CLIENTS).await?;
+            creates.add(&peer.store, calls, fill(&mut clients, stored, indexes.clone())).await?;
             let get = async |direct: &mut Direct, key: &String| direct.get(key).await.map(drop);
-            gets.add(&peer.store, objects, async { together(&mut clients, &keys, get).await.map(drop) }).await?;
+            gets.add(&peer.store, calls, async { together(&mut clients, &keys, get).await.map(drop) }).await?;
         }
     }
     for (peer, (creates, gets)) in peers.iter_mut().zip(totals) {
         (peer.figures["direct create"], peer.figures["direct get"]) = (creates.figures(), gets.figures());
     }
-    Ok(())
+    Ok(objects + TURNS * calls)
 }
 
 async fn starts(args: &Args, peers: &mut [Peer]) -> Result<()> {
@@ -218,8 +219,15 @@ async fn starts(args: &Args, peers: &mut [Peer]) -> Result<()> {
     Ok(())
 }
 
-async fn connect_all(store: &Store) -> Result<Vec<Direct>> {
-    try_join_all((0..DIRECT_CLIENTS).map(|_| store.connect())).await
+async fn connect_all(store: &Store, clients: usize) -> Result<Vec<Direct>> {
+    try_join_all((0..clients).map(|_| store.connect())).await
+}
+
+/// Not measured. With more clients kine is slower.
+async fn fill_all(peers: &[Peer], stored: &Stored, indexes: Range<usize>) -> Result<()> {
+    eprintln!("load: filling up to {} objects", indexes.end);
+    let fill = async |peer: &Peer| fill(&mut connect_all(&peer.store, CLIENTS).await?, stored, indexes.clone()).await;
+    try_join_all(peers.iter().map(&fill)).await.map(drop)
 }
 
 async fn fill(clients: &mut [Direct], stored: &Stored, indexes: Range<usize>) -> Result<()> {

@@ -107,8 +107,8 @@ pub struct OpenList {
 }
 
 impl OpenList {
-    /// The other pages show the ballast as it was at the first. `false` if they were asked for too late.
-    pub async fn finish(mut self, world: &World, round: &Round) -> bool {
+    /// The other pages show the ballast as it was at the first. `false` if they have expired, with a cause.
+    pub async fn finish(mut self, world: &World, round: &Round, is_source_lost: bool) -> bool {
         let objects = connect(world, self.expected.kind, 0);
         while !self.first.continue_token.is_empty() {
             let next = async || match objects.page(PAGE, &self.first.continue_token).await {
@@ -117,7 +117,7 @@ impl OpenList {
             };
             let Some(page) = eventually("a list goes on", next).await else {
                 let age = round.now() - self.began;
-                assert!(age >= world.plan.retention, "a list expired after {age:?}");
+                assert!(is_source_lost || age >= world.plan.retention, "a list expired after {age:?}");
                 return false;
             };
             assert_eq!(page.resource_version, self.first.resource_version, "the version of a later page");

@@ -89,10 +89,11 @@ impl Run {
                 let is_hit = interrupt(world, round, case, &before, &marker, random).await;
                 tally.note(case, is_hit);
                 let finished = complete(world, kind, case).await;
-                lists_across += usize::from(list.finish(world, round).await);
+                let is_source_lost = matches!(case.victim, Victim::Source | Victim::FrozenSource);
+                lists_across += usize::from(list.finish(world, round, is_source_lost).await && !is_of_events);
                 ballast.check(world).await;
                 round.recover(case).await;
-                if case.victim == Victim::Source {
+                if is_source_lost {
                     // A watch that had not reached the cut is told so. Its watcher may take a moment to ask.
                     round.history.lock().losses.push(began..round.now() + Duration::from_secs(5));
                 }
@@ -139,7 +140,7 @@ async fn pass_the_calm(
     if world.plan.serves_etcd {
         world.replace(random.random_range(0..REPLICAS));
     }
-    let is_across = list.finish(world, round).await;
+    let is_across = list.finish(world, round, false).await;
     ballast.check(world).await;
     round.recover("the calm").await;
     round.end_calm().await;
