@@ -19,7 +19,7 @@ pub struct Caller {
 }
 
 pub enum Way {
-    Own(Objects),
+    Own(Box<Objects>),
     Kube(Collection),
 }
 

@@ -87,7 +87,7 @@ impl Entrance {
             let way = match self {
                 Self::Replicas(urls) => {
                     let channel = Endpoint::from_shared(urls[replica].clone()).unwrap().connect_lazy();
-                    Way::Own(Objects::new(StorageClient::new(channel), kind).namespace(namespace))
+                    Way::Own(Box::new(Objects::new(StorageClient::new(channel), kind).namespace(namespace)))
                 }
                 Self::Kube(address) => Way::Kube(Collection::new(address, kind, namespace)),
             };

@@ -37,10 +37,11 @@ impl Victim {
         Self::DefaultCluster,
     ];
 
+    /// No mover is overtaken. kube-apiserver goes on sending half of its calls to a replica that stays frozen, and with so
+    /// many writes in doubt the search for an order does not end.
     pub const UNDER_KUBE_APISERVER: &[Self] = &[
         Self::Mover,
         Self::FrozenMover,
-        Self::OvertakenMover,
         Self::OtherReplica,
         Self::FrozenOtherReplica,
         Self::Source,
