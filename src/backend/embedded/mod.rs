@@ -7,6 +7,7 @@ mod damage;
 mod file;
 mod file_identity;
 mod format;
+mod group_commit;
 mod migrate;
 mod overlay;
 mod read;

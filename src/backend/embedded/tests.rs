@@ -61,6 +61,20 @@ async fn a_file_that_has_left_its_place_is_read_and_saved_but_not_written() {
 }
 
 #[tokio::test]
+async fn a_watch_that_sleeps_through_other_writes_is_not_left_behind_by_their_compaction() {
+    let directory = tempdir().unwrap();
+    let backend = Embedded::open(options(&directory.path().join("a.redb"))).unwrap();
+    let mut watch = backend.watch(KeyRange::under(b"/a/"), Revision(1)).await.unwrap();
+    assert!(futures::poll!(watch.next()).is_pending());
+    // More than the tail holds.
+    let large = Mutation::Put { value: vec![0; 2 << 20].into(), ttl: None };
+    let outside = commit(&backend, Write { mutation: large, ..create("/b/x") }).await;
+    backend.compact(outside).await.unwrap();
+    let inside = commit(&backend, create("/a/x")).await;
+    assert_eq!(changes(&mut *watch, 1).await[0].revision, inside);
+}
+
+#[tokio::test]
 async fn a_restart_keeps_a_deadline() {
     let directory = tempdir().unwrap();
     let path = directory.path().join("a.redb");

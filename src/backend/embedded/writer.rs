@@ -8,6 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
 use super::file::DataFile;
 use super::format::{Span, now};
+use super::group_commit::GroupCommit;
 use super::shrink::Shrinker;
 use super::tail::Tail;
 use super::timeline::{IN_MEMORY, RunId};
@@ -164,6 +165,7 @@ impl Writer {
             self.shrinker.consider();
             self.plan_checkpoint();
         }
+        let mut group = GroupCommit::default();
         loop {
             let first = match self.time_to_next_chore() {
                 Some(wait) => inbox.recv_timeout(wait),
@@ -172,11 +174,15 @@ impl Writer {
             if matches!(first, Err(RecvTimeoutError::Disconnected)) {
                 break;
             }
+            if matches!(first, Ok(Command::Swap(..))) {
+                std::thread::sleep(group.delay());
+            }
             let mut work = Work::gather(first.into_iter().chain(inbox.try_iter()), BATCH_BYTES);
             work.periodic_compaction = self.compaction_due();
             work.checkpoint = self.checkpoint_due();
-            let close = work.close;
+            let (close, writes, start) = (work.close, work.swaps.len(), Instant::now());
             self.perform(work);
+            group.note(writes, start.elapsed());
             if close {
                 break;
             }
