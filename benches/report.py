@@ -259,7 +259,7 @@ def fill(page: str, name: str, content: str) -> str:
 
 
 def main() -> None:
-    cost, load, etcd_api = (json.loads((RESULTS / f"{name}.json").read_text()) for name in ("cost", "load", "etcd-api"))
+    cost, load = (json.loads((RESULTS / name).read_text()) for name in ("cost.json", "load.json"))
     compared = comparisons(cost, load)
     parts = {
         "hardware": hardware(load),
@@ -269,9 +269,10 @@ def main() -> None:
         "throughput": throughput(load),
         "growth": growth(load),
         "memory": memory(load),
-        "etcd's API: targets": etcd_api_targets(etcd_api),
-        "etcd's API: stores": etcd_api_stores(etcd_api),
     }
+    if (path := RESULTS / "etcd-api.json").exists():
+        run = json.loads(path.read_text())
+        parts |= {"etcd's API: targets": etcd_api_targets(run), "etcd's API: stores": etcd_api_stores(run)}
     page = PAGE.read_text(encoding="utf-8")
     for name, content in parts.items():
         page = fill(page, name, content)
