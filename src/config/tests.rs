@@ -223,7 +223,7 @@ fn what_has_no_effect_is_a_warning() {
     let storage = |body: &str| format!("{HEAD}{body}");
     for (text, expected) in [
         ("apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration".to_owned(), r#"skipped "InitConfiguration""#),
-        (storage("overrides: [{resource: wz.b.io}]"), r#"or a registration; the nearest is "ws.b.io""#),
+        (storage("overrides: [{resource: wz.b.io}]"), r#"that stores it; the nearest is "ws.b.io""#),
         (storage("cohabitation: [[xs.a.io, ws.b.io]]"), "xs.a.io is neither built in nor in these files"),
         (storage("cohabitation: [[ws.a.io, ws.b.io]]\noverrides: [{resource: ws.b.io}]"), "is stored as ws.a.io"),
         (storage("cohabitation: [[ws.a.io, ws.b.io]]\noverrides: [{resource: '*.b.io'}]"), "is stored as ws.a.io"),
