@@ -117,8 +117,12 @@ impl KubeApiservers {
 
     /// Records that this value of a lease is about to be written through us.
     pub async fn note(&self, default: &OpenCluster, lease: &[u8], value: &[u8]) -> Result<(), KeyspaceError> {
-        let written = timeout(NOTE_TIMEOUT, notes::write(default, &self.table.load_full(), lease, value)).await;
-        written.unwrap_or_else(|_| Err(KeyspaceError::silent(&default.settings.name)))
+        let note = async {
+            // A direct server with the same host name has the same lease, and this write would erase its last renewal.
+            let _ = self.direct_sign(&default.settings, b"").await;
+            notes::write(default, &self.table.load_full(), lease, value).await
+        };
+        timeout(NOTE_TIMEOUT, note).await.unwrap_or_else(|_| Err(KeyspaceError::silent(&default.settings.name)))
     }
 
     async fn read_notes(&self) -> Result<BTreeMap<Bytes, Note>, Error> {

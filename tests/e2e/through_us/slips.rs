@@ -1,6 +1,7 @@
 //! An operator's ordinary mistakes, which must hide nothing from a kube-apiserver.
 
 use super::{Caller, LISTEN, in_b, pending, placement};
+use crate::kube_apiserver::{LEASE, lease};
 use crate::placement::scene::*;
 
 const SECRET: &str = "/registry/secrets/default/a";
@@ -74,4 +75,16 @@ async fn leftovers_in_a_new_cluster_are_not_handed_to_it_unasked() {
     replica.reload(&in_b(&["pods"])).await;
     replica.await_pending_moves(1).await;
     assert_eq!((kube.count("/registry/pods/").await, placement(&replica, "pods")), (0, pending("a")));
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_direct_server_is_noticed_although_one_that_comes_through_us_overwrites_its_lease() {
+    let (a, b) = Direct::pair().await;
+    a.put(LEASE, lease("apiserver-abc_direct", 0)).await;
+    let replica = Scene::on(&a, &b).serve_with(&in_b(&["pods"]), &[LISTEN]);
+    let kube = Caller::of(&replica).await;
+    kube.renew().await;
+    kube.put("/registry/pods/default/a", "x").await;
+    assert!(a.get("/registry/pods/default/a").await.is_some());
 }
