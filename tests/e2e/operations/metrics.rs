@@ -111,7 +111,9 @@ async fn a_write_whose_answer_is_lost_is_an_unknown_outcome() {
     proxy.lose_answers_after(b"in-doubt");
     let error = server.objects(WIDGETS).create(&WIDGETS.object("w", json!({"color": "in-doubt"}))).await.unwrap_err();
     assert!(api::ApiStatus::of(&error).unwrap().outcome_unknown);
-    await_line(&server, "/metrics", r#"stowage_unknown_outcomes_total{cluster="main"} 1"#).await;
+    // A write of the server's own records may have been on the same connection.
+    let counted = sample(&http(&server, "/metrics").1, r#"stowage_unknown_outcomes_total{cluster="main"}"#);
+    assert!(counted >= Some(1.0), "{counted:?}");
 }
 
 #[tokio::test]
