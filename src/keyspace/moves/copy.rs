@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::{OptionFuture, try_join};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
@@ -21,7 +22,8 @@ use crate::keyspace::location::OpenLocation;
 use crate::keyspace::origins::NewOrigins;
 
 const FIRST_PAGE: usize = 16;
-const MAX_PAGE: usize = 1000;
+/// For each page, etcd counts all the keys that follow it.
+const MAX_PAGE: usize = 4000;
 /// Pages aim at half of this, and one that would be larger is cut short.
 const MAX_PAGE_BYTES: usize = 8 << 20;
 /// Well under what etcd takes in a request. A larger value goes alone.
@@ -80,10 +82,11 @@ impl Copier<'_> {
     /// `report` is given how many objects are done, and how many there are.
     pub async fn pass(&self, pass: Pass, report: &(dyn Fn(u64, u64) + Sync)) -> Result<(), Error> {
         let (mut rest, mut limit, mut done) = (self.source.range(), FIRST_PAGE, 0);
+        let mut next = read(self.source, rest.clone(), limit, None).await?;
         loop {
-            let (page, more) = read(self.source, rest.clone(), limit, None).await?;
-            let start = self.target_key(&rest.start);
-            let end = match page.last().filter(|_| more > 0) {
+            let ((page, more), start) = (next, self.target_key(&rest.start));
+            let last = page.last().filter(|_| more > 0);
+            let end = match last {
                 Some(last) => {
                     rest.start = KeyRange::single(&last.entry.key).end;
                     self.target_key(&rest.start)
@@ -97,14 +100,16 @@ impl Copier<'_> {
                     self.dirty.note([entry.key.clone()]);
                 }
             }
-            self.compare(pass, &page, KeyRange { start, end }, limit).await?;
+            let compare = self.compare(pass, &page, KeyRange { start, end }, limit);
+            let average = page.iter().map(|it| it.entry.value.len()).sum::<usize>() / page.len().max(1);
+            limit = (limit * 4).min(MAX_PAGE_BYTES / 2 / average.max(1)).clamp(1, MAX_PAGE);
+            // The source is read ahead, so that both clusters work at once.
+            let ahead = OptionFuture::from(last.map(|_| read(self.source, rest.clone(), limit, None)));
+            let ((), ahead) = try_join(compare, ahead.map(Option::transpose)).await?;
             done += page.len() as u64;
             report(done, done + more);
-            if more == 0 || page.is_empty() {
-                return Ok(());
-            }
-            let average = page.iter().map(|it| it.entry.value.len()).sum::<usize>() / page.len();
-            limit = (limit * 4).min(MAX_PAGE_BYTES / 2 / average.max(1)).clamp(1, MAX_PAGE);
+            let Some(ahead) = ahead else { return Ok(()) };
+            next = ahead;
         }
     }
 
