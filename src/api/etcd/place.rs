@@ -73,9 +73,6 @@ impl Place {
             Self::Default(cluster, _) => return cluster.read(read).await,
         };
         let read = |binding: Binding| async move {
-            if read.at.is_some_and(|at| at < binding.first_revision()) {
-                return Err(binding.error(backend::Error::Compacted));
-            }
             if read.range.start >= resource.directory.start {
                 return binding.read(read.clone()).await;
             }
@@ -108,9 +105,6 @@ impl Place {
             Self::Resource(resource) => {
                 let start = |binding: Binding| async move {
                     let latest = binding.latest(None).await?;
-                    if from(latest) < binding.first_revision() {
-                        return Ok(Started { latest, watch: None });
-                    }
                     started(latest, keyspace::watch(&binding, range.clone(), from(latest)).await)
                 };
                 resource.bound(start).await
