@@ -137,8 +137,8 @@ pub async fn check_untouched(
 async fn deleted(spec: &KeyspaceSpec, at: &OpenLocation, left: Revision, keys: Option<u64>) -> Result<u64, Error> {
     let Some(mut missing) = keys else {
         // A fence that lacks the count leaves only the history, for as long as that is kept.
-        return match at.cluster.read(Read { at: Some(left), limit: Some(0), ..Read::of(at.range()) }).await {
-            Ok(then) if !spec.has_ttl => Ok(then.count.saturating_sub(at.count().await?.count)),
+        return match at.count_at(left).await {
+            Ok(then) if !spec.has_ttl => Ok(then.saturating_sub(at.count().await?.count)),
             Err(error) if error.of_backend() != Some(&backend::Error::Compacted) => Err(error),
             _ => Ok(0),
         };
