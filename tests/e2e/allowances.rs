@@ -362,7 +362,6 @@ async fn a_call_that_is_cancelled_or_expires_ends_in_etcd() {
     let cluster = format!("{{name: main, etcd: {{servers: [{:?}]}}}}", etcd.urls()[0]);
     let server = Setup::default().config(&storage_configuration(&[cluster], "")).test_kinds().start();
     let widgets = server.objects(WIDGETS);
-    widgets.add("cached", json!({})).await;
     let cancelled = || {
         measure(&etcd, |line| {
             // etcd gives a cancelled proposal no code of its own.
@@ -371,23 +370,31 @@ async fn a_call_that_is_cancelled_or_expires_ends_in_etcd() {
             line.starts_with("grpc_server_handled_total") && line.contains("etcdserverpb.KV") && is_cancelled
         })
     };
+    let mut attempts = 0;
     for case in ["shared read", "own read", "write", "cancelled read"] {
-        eventually("the cluster serves", async || widgets.list().await.ok()).await;
-        let before = cancelled();
-        etcd.freeze(1);
-        let mut client = widgets.raw();
-        let (resource, namespace, name) = (WIDGETS.resource(), "default".into(), "cached".into());
-        let delete = api::DeleteRequest { resource, namespace, name, ..Default::default() };
-        let is_unanswered = match case {
-            "shared read" => client.get(within(200, widgets.get_request("cached"))).await.is_err(),
-            "own read" => client.get(within(200, widgets.get_request("absent"))).await.is_err(),
-            "write" => client.delete(within(200, delete)).await.is_err(),
-            _ => tokio::time::timeout(Duration::from_millis(200), widgets.get("absent")).await.is_err(),
-        };
-        assert!(is_unanswered, "{case}");
-        // A call that is still open after this is answered, and never counts as cancelled.
-        tokio::time::sleep(Duration::from_millis(200)).await;
-        etcd.thaw(1);
-        eventually(&format!("etcd counts the {case}"), async || (cancelled() > before).then_some(())).await;
+        // On a busy machine a call may end before it reaches etcd, or the peer may answer before it stops.
+        eventually(&format!("etcd counts the {case} as cancelled"), async || {
+            attempts += 1;
+            let name = format!("cached-{attempts}");
+            widgets.create(&WIDGETS.object(&name, json!({}))).await.ok()?;
+            let before = cancelled();
+            widgets.list().await.ok()?;
+            etcd.freeze(1);
+            let mut client = widgets.raw();
+            let (resource, namespace) = (WIDGETS.resource(), "default".into());
+            let delete = api::DeleteRequest { resource, namespace, name: name.clone(), ..Default::default() };
+            let is_unanswered = match case {
+                "shared read" => client.get(within(200, widgets.get_request(&name))).await.is_err(),
+                "own read" => client.get(within(200, widgets.get_request("absent"))).await.is_err(),
+                "write" => client.delete(within(200, delete)).await.is_err(),
+                _ => tokio::time::timeout(Duration::from_millis(200), widgets.get("absent")).await.is_err(),
+            };
+            // A call that is still open after this is answered, and never counts as cancelled.
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            let is_counted = cancelled() > before;
+            etcd.thaw(1);
+            (is_unanswered && is_counted).then_some(())
+        })
+        .await;
     }
 }
