@@ -46,22 +46,29 @@ fn text_at<'a>(object: &'a Object, path: &[impl AsRef<str>]) -> Cow<'a, str> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Term {
     pub field: Field,
     pub equal: bool,
     pub value: String,
 }
 
-/// Looks for each field once, however many terms name it.
-pub fn all_hold(terms: &[Term], object: &Object) -> bool {
-    terms.chunk_by(|a, b| a.field == b.field).all(|terms| {
-        let actual = terms[0].field.of(object);
-        terms.iter().all(|term| (actual == term.value) == term.equal)
-    })
+/// Takes what [`parse`] gives. Looks for each field once, and searches its terms, however many there are.
+pub fn all_hold(mut terms: &[Term], object: &Object) -> bool {
+    while let Some(Term { field, .. }) = terms.first() {
+        let own;
+        (own, terms) = terms.split_at(terms.partition_point(|term| term.field == *field));
+        let ((unequal, equal), actual) = (own.split_at(own.partition_point(|term| !term.equal)), field.of(object));
+        if equal.iter().any(|term| term.value != actual)
+            || unequal.binary_search_by(|term| term.value.as_str().cmp(&actual)).is_ok()
+        {
+            return false;
+        }
+    }
+    true
 }
 
-/// The terms come sorted by field, those of the object's head first.
+/// The terms come sorted and without repeats, those of the object's head first.
 pub fn parse(text: &str, field: impl Fn(&str) -> Result<Field, String>) -> Result<Vec<Term>, String> {
     let mut escaped = false;
     let is_separator = |c| {
@@ -80,7 +87,8 @@ pub fn parse(text: &str, field: impl Fn(&str) -> Result<Field, String>) -> Resul
             terms.push(Term { field: field(name)?, equal, value: unescape(value)? });
         }
     }
-    terms.sort_by(|a, b| a.field.cmp(&b.field));
+    terms.sort();
+    terms.dedup();
     Ok(terms)
 }
 

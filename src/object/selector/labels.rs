@@ -2,6 +2,7 @@
 
 use std::iter::Peekable;
 
+use crate::object::Object;
 use crate::object::name::{check_label_value, check_qualified_name};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +35,60 @@ impl Test {
             Self::Below(bound) => number().is_some_and(|number| number < *bound),
         }
     }
+
+    fn rank(&self) -> u8 {
+        match self {
+            Self::In(_) => 0,
+            Self::Exists => 1,
+            Self::Above(_) => 2,
+            Self::Below(_) => 3,
+            Self::Absent => 4,
+            Self::NotIn(_) => 5,
+        }
+    }
+
+    /// Takes in another test of the same rank. The values of `NotIn` are left to be sorted.
+    fn absorb(&mut self, other: &mut Self) {
+        match (self, other) {
+            (Self::In(values), Self::In(others)) => values.retain(|value| others.binary_search(value).is_ok()),
+            (Self::NotIn(values), Self::NotIn(others)) => values.append(others),
+            (Self::Above(bound), Self::Above(other)) => *bound = (*bound).max(*other),
+            (Self::Below(bound), Self::Below(other)) => *bound = (*bound).min(*other),
+            _ => {}
+        }
+    }
+}
+
+/// Takes what [`parse`] gives. Its time goes by the object's labels, however long the selector is.
+pub fn all_hold(requirements: &[Requirement], object: &Object) -> bool {
+    let (needed, barred) = requirements.split_at(requirements.partition_point(|it| !it.test.passes(None)));
+    let is_allowed = |(key, value): (&str, &str)| {
+        let from_key = &barred[barred.partition_point(|it| it.key.as_str() < key)..];
+        from_key.iter().take_while(|it| it.key == key).all(|it| it.test.passes(Some(value)))
+    };
+    needed.iter().all(|it| it.test.passes(object.label(&it.key)))
+        && (barred.is_empty() || object.labels().all(is_allowed))
+}
+
+/// Leaves one test of each kind for a key. Those that need their label come first, and each part is sorted by key.
+fn simplified(mut requirements: Vec<Requirement>) -> Vec<Requirement> {
+    fn order(it: &Requirement) -> (bool, &str, u8) {
+        (it.test.passes(None), &it.key, it.test.rank())
+    }
+    requirements.sort_by(|one, other| order(one).cmp(&order(other)));
+    requirements.dedup_by(|later, earlier| {
+        let is_alike = order(later) == order(earlier);
+        if is_alike {
+            earlier.test.absorb(&mut later.test);
+        }
+        is_alike
+    });
+    for requirement in &mut requirements {
+        if let Test::NotIn(values) = &mut requirement.test {
+            values.sort();
+        }
+    }
+    requirements
 }
 
 const SYMBOLS: [char; 7] = ['=', '!', '(', ')', ',', '>', '<'];
@@ -73,7 +128,7 @@ pub fn parse(text: &str) -> Result<Vec<Requirement>, String> {
     loop {
         requirements.push(requirement(&mut tokens)?);
         match tokens.next() {
-            None => return Ok(requirements),
+            None => return Ok(simplified(requirements)),
             Some(",") => {}
             other => return Err(unexpected(other, "',' or the end")),
         }

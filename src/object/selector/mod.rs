@@ -30,8 +30,7 @@ impl Selector {
     }
 
     pub fn matches(&self, object: &Object) -> bool {
-        self.labels.iter().all(|requirement| requirement.test.passes(object.label(&requirement.key)))
-            && fields::all_hold(&self.fields, object)
+        labels::all_hold(&self.labels, object) && fields::all_hold(&self.fields, object)
     }
 
     /// The labels that a selected object has, with the one value that each can have.
@@ -73,6 +72,8 @@ mod tests {
             ("e=", "", true),
             ("e in ()", "", true),
             ("x=", "", false),
+            ("n!=5", "", false),
+            ("!n", "", false),
             ("n>4,n<6", "", true),
             ("n>5", "", false),
             ("in<1", "", false),
@@ -82,6 +83,44 @@ mod tests {
         ] {
             assert_eq!(selector(labels, fields).unwrap().matches(&object), expected, "{labels:?} {fields:?}");
         }
+    }
+
+    #[test]
+    fn requirements_together_select_what_each_does_alone() {
+        let labels = [
+            "a",
+            "!a",
+            "a=1",
+            "a=2",
+            "a!=1",
+            "a!=3",
+            "a in (1,2)",
+            "a in (2,3)",
+            "a notin (2,)",
+            "a>1",
+            "a>2",
+            "a<2",
+            "a<3",
+            "b",
+            "!b",
+            "b!=1",
+        ];
+        let fields = ["s=1", "s=2", "s!=1", "s!=2", "s!=", "t=", "t!=1"];
+        let objects = [r#""b":"1""#, r#""a":"1""#, r#""a":"2","b":"2""#, r#""a":"3""#, r#""a":"""#].map(|members| {
+            let fields = members.replace('a', "s").replace('b', "t");
+            Object::new(&format!(r#"{{"metadata":{{"labels":{{{members}}}}},{fields}}}"#), None)
+        });
+        let check = |terms: &[&str], parse: &dyn Fn(&str) -> Selector| {
+            let count = terms.len();
+            for three in (0..count.pow(3)).map(|n| [n, n / count, n / count / count].map(|n| terms[n % count])) {
+                for object in &objects {
+                    let each = three.iter().all(|term| parse(term).matches(object));
+                    assert_eq!(parse(&three.join(",")).matches(object), each, "{three:?} {}", object.json());
+                }
+            }
+        };
+        check(&labels, &|text| selector(text, "").unwrap());
+        check(&fields, &|text| selector("", text).unwrap());
     }
 
     #[test]
