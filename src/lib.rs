@@ -21,6 +21,7 @@ mod keyspace;
 mod log_queue;
 mod net;
 mod object;
+mod offload;
 mod registry;
 mod routing;
 mod schema;

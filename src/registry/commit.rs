@@ -3,6 +3,7 @@
 use super::ResourceHandler;
 use super::write_hook::{Permit, WriteHook};
 use crate::object::{Object, Status, meta};
+use crate::offload::{self, Work};
 use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, Start};
 
 impl ResourceHandler {
@@ -34,6 +35,7 @@ impl<D: Decider> Decider for Watched<'_, D> {
     async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
         // The inner decider may wait for a stream's caller, so nothing is held meanwhile.
         self.permit = None;
+        offload::checkpoint(Work::Write(current.map_or(0, |current| current.object.json().len()))).await;
         let mut action = self.inner.decide(current).await?;
         let (Some(write_hook), old) = (self.write_hook, current.map(|current| current.object)) else {
             return Ok(action);

@@ -73,6 +73,7 @@ impl ResourceHandler {
     }
 
     async fn create_once(&self, namespace: &str, given: Map, options: &WriteOptions) -> Result<Object, Status> {
+        self.before_validating().await;
         let object = self.prepare_new(given)?;
         let name = self.object_name(namespace, json::text(meta::of(&object), "name"))?;
         self.insert(&name, Content::Tree(object), options).await

@@ -6,9 +6,17 @@ use crate::catalog::Scope;
 use crate::object::json::{self, Map};
 use crate::object::name::{check_dns_subdomain, check_path_segment};
 use crate::object::{Cause, Status, meta};
+use crate::offload::{self, Work};
 use crate::schema::Part;
 
 impl ResourceHandler {
+    /// A rule can take long over a small object.
+    pub(super) async fn before_validating(&self) {
+        if self.form.schema().is_some_and(|schema| schema.contents.rules) {
+            offload::checkpoint(Work::Unknown).await;
+        }
+    }
+
     pub(super) fn validate_new(&self, object: &Map) -> Result<(), Status> {
         self.gather(object, |causes| {
             let metadata = meta::of(object);

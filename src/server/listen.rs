@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio_util::either::Either;
@@ -27,6 +27,7 @@ use super::tls::Tls;
 use super::tls_faults;
 use crate::config::server::{Exposure, ListenAddress, ListenerApi, ListenerSettings};
 use crate::net::coalesce::Coalesced;
+use crate::offload;
 
 /// Finds the connections of clients that vanished, and with them their watches.
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
@@ -206,7 +207,7 @@ async fn converse_in_http2(
     stack: Stack,
     stopping: CancellationToken,
 ) {
-    let mut http = http2::Builder::new(TokioExecutor::new());
+    let mut http = http2::Builder::new(offload::Executor);
     http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).auto_date_header(false);
     http.max_concurrent_streams(stack.max_streams);
     // h2 would end the connection at 20 calls that were cancelled before it was read, as in any pause of ours, or at

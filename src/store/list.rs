@@ -14,6 +14,7 @@ use super::unreadable::MAX_NAMED;
 use super::{ObjectName, Query, Unreadable};
 use crate::backend::Revision;
 use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
+use crate::offload::{self, Work};
 
 /// The most that tags, lengths and a version add to the report of a skipped value.
 const SKIPPED_OVERHEAD: usize = 48;
@@ -135,6 +136,8 @@ impl Listing {
     ) -> Result<Page<T>, Status> {
         let (mut items, mut skipped, mut bytes, mut last_key) = (Vec::new(), Vec::new(), 0, None);
         while limit.items != Some(items.len()) && self.remaining() > 0 {
+            let next = self.ahead.front().and_then(|held| held.as_ref().ok());
+            offload::checkpoint(Work::Read(next.map_or(0, |(_, object)| object.json().len()))).await;
             let is_empty = items.is_empty() && skipped.is_empty();
             let mut fits = |size: usize| {
                 bytes += size;

@@ -12,6 +12,7 @@ use crate::codec::encryption::{Cipher, is_encrypted};
 use crate::codec::{Codec, Decoded, Form, Undecodable};
 use crate::keyspace::{self, Binding};
 use crate::object::{ResourceVersion, Status};
+use crate::offload::{self, Work};
 use crate::routing::Route;
 
 pub struct Place {
@@ -87,7 +88,9 @@ impl Place {
 
     /// Like every call below, it fails as Expired if the resource has left.
     pub async fn read(&self, read: Read) -> Result<Page, Status> {
-        Ok(self.binding.read(read).await?)
+        let page = self.binding.read(read).await?;
+        before_decoding(&page.entries).await;
+        Ok(page)
     }
 
     pub async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Status> {
@@ -102,6 +105,10 @@ impl Place {
     pub fn status(&self, error: backend::Error) -> Status {
         self.binding.error(error).into()
     }
+}
+
+pub async fn before_decoding(entries: &[Entry]) {
+    offload::checkpoint(Work::Read(entries.iter().map(|entry| entry.value.len()).sum())).await;
 }
 
 pub fn codec_of(route: &Route) -> Result<Codec, Status> {

@@ -15,6 +15,7 @@ use super::{Query, WriteGate};
 use crate::backend::Revision;
 use crate::codec::Form;
 use crate::object::{Freshness, Object, ResourceVersion, Status};
+use crate::offload;
 
 const INITIAL_PAGE: PageLimit = PageLimit { items: None, bytes: 512 << 10 };
 
@@ -154,6 +155,7 @@ impl Watch {
     }
 
     async fn changes(&mut self) -> Result<Vec<Event>, Status> {
+        offload::come_back();
         let step = match &mut self.bookmarks {
             None => self.feed.next().await?,
             Some(bookmarks) => {

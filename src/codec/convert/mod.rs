@@ -13,6 +13,7 @@ use super::{Codec, Form};
 use crate::object::json::{self, Map, scan};
 use crate::object::status::excerpt;
 use crate::object::{Object, Status};
+use crate::offload::{self, Work};
 use plan::ConversionStep;
 
 /// How much text is held as trees at once, and so goes to a webhook in one call.
@@ -32,6 +33,7 @@ impl Codec {
         }
         let (mut waiting, mut batch, mut bytes) = (Vec::new(), Vec::new(), 0);
         for object in objects.iter_mut().filter(|object| object.api_version() != form.api_version()) {
+            offload::checkpoint(Work::Read(object.json().len())).await;
             let from = self.source(object.api_version(), form)?;
             let steps = self.plans.between(from.as_ref().unwrap_or(&self.storage), form);
             if steps.is_empty() && from.is_some_and(|from| from.fits(form)) {
