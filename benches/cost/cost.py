@@ -12,43 +12,25 @@ The client is too slow to measure throughput or latency.
 
 import argparse
 import asyncio
-import base64
 import json
+import multiprocessing
 import subprocess
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import aiohttp
-import grpc
-
-from process import Process, free_port, program, running
-from servers import Kube, Server, Stowage
-from workload import GROUP, PLURAL, SELECTOR, Json, workload
+from etcd import fresh_etcd, preload, put, write_steadily
+from floor import send_micros
+from process import Process, knock, program, running, until
+from servers import CONNECTIONS, Kube, Server, Stowage
+from workload import SELECTOR, Json, workload
 
 CLIENTS, WATCHERS, EVENTS = 8, 1000, 100
+RAPID_EVENTS, EVENTS_A_SECOND = 300, 1000
 Figures = dict[str, float]
-
-
-async def until(attempt: Callable[[], Awaitable[object]], seconds: float = 300) -> None:
-    start = time.monotonic()
-    while True:
-        try:
-            await attempt()
-            return
-        except (aiohttp.ClientError, grpc.RpcError, ConnectionError):
-            waited = time.monotonic() - start
-            if waited > seconds:
-                raise
-            # Often enough to time a quick start, and seldom enough not to slow a long one.
-            await asyncio.sleep(0.001 + waited / 50)
-
-
-async def knock(port: int) -> None:
-    _, writer = await asyncio.open_connection("127.0.0.1", port)
-    writer.close()
 
 
 async def cpu_micros(process: Process, times: int, operation: Callable[[int], Awaitable[object]]) -> float:
@@ -86,7 +68,7 @@ async def single_objects(server: Server, process: Process, times: int) -> Figure
     }
 
 
-async def fan_out(server: Server, process: Process) -> Figures:
+async def fan_out(server: Server, process: Process, url: str, sample: Json) -> Figures:
     streams = [server.watch("watched") for _ in range(WATCHERS)]
     for stream in streams:
         await anext(stream)
@@ -95,7 +77,29 @@ async def fan_out(server: Server, process: Process) -> Figures:
     for index in range(EVENTS):
         await server.create(workload("watched", index))
         assert set(await asyncio.gather(*(anext(stream) for stream in streams))) == {1}
-    return {"event per watcher, CPU us": (process.cpu_seconds() - before) * 1e6 / (WATCHERS * EVENTS)}
+    figures = {"event per watcher, CPU us": (process.cpu_seconds() - before) * 1e6 / (WATCHERS * EVENTS)}
+
+    async def receive(stream: AsyncIterator[int]) -> None:
+        events = 0
+        while events < RAPID_EVENTS:
+            events += await anext(stream)
+        assert events == RAPID_EVENTS
+
+    puts = [put(sample, "watched", EVENTS + index) for index in range(RAPID_EVENTS)]
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as writer:
+        before = process.cpu_seconds()
+        written = asyncio.wrap_future(writer.submit(write_steadily, url, puts, EVENTS_A_SECOND))
+        await asyncio.gather(written, *map(receive, streams))
+    seconds = process.cpu_seconds() - before
+    return figures | {"rapid event per watcher, CPU us": seconds * 1e6 / (WATCHERS * RAPID_EVENTS)}
+
+
+def floors(event_bytes: int) -> Figures:
+    watchers = WATCHERS // CONNECTIONS
+    return {
+        "event per watcher, CPU us": send_micros(CONNECTIONS, watchers, event_bytes, EVENTS),
+        "rapid event per watcher, CPU us": send_micros(CONNECTIONS, 10 * watchers, event_bytes, RAPID_EVENTS // 10),
+    }
 
 
 async def lists(server: Server, process: Process, objects: int) -> Figures:
@@ -110,41 +114,15 @@ async def lists(server: Server, process: Process, objects: int) -> Figures:
     return figures | {"peak memory after lists, MB": process.megabytes("VmHWM")}
 
 
-async def transact(etcd: aiohttp.ClientSession, operations: list[Json]) -> None:
-    async with etcd.post("/v3/kv/txn", json={"success": operations}) as reply:
-        await reply.read()
-
-
-async def preload(etcd: aiohttp.ClientSession, sample: Json, objects: int) -> None:
-    """Writes straight to etcd, which is much quicker than either server."""
-
-    def put(index: int) -> Json:
-        obj = workload(f"ns-{index % 20}", index)
-        obj["spec"]["strategy"] = sample["spec"]["strategy"]
-        obj["metadata"] = sample["metadata"] | obj["metadata"] | {"uid": f"00000000-0000-4000-8000-{index:012}"}
-        del obj["metadata"]["resourceVersion"]
-        key = f"/registry/{GROUP}/{PLURAL}/{obj['metadata']['namespace']}/{obj['metadata']['name']}"
-        value = json.dumps(obj, sort_keys=True, separators=(",", ":")) + "\n"
-        pair = {"key": key, "value": value}
-        return {"requestPut": {name: base64.b64encode(text.encode()).decode() for name, text in pair.items()}}
-
-    for first in range(0, objects, 100):
-        await transact(etcd, [put(index) for index in range(first, first + 100)])
-
-
 async def measure(make: Callable[[Path], Server], operations: int, objects: int) -> Figures:
     figures: Figures = {}
     sample: Json = {}
     for phase in ("operations", "lists"):
         with tempfile.TemporaryDirectory() as name:
-            folder, url = Path(name), f"http://127.0.0.1:{free_port()}"
-            etcd = [program("etcd"), f"--data-dir={folder}/etcd", f"--listen-client-urls={url}"]
-            etcd += [f"--advertise-client-urls={url}", f"--listen-peer-urls=http://127.0.0.1:{free_port()}"]
-            with running(etcd, folder / "etcd.log"):
-                async with aiohttp.ClientSession(url, raise_for_status=True) as session:
-                    await until(lambda: transact(session, []))
-                    if phase == "lists":
-                        await preload(session, sample, objects)
+            folder = Path(name)
+            async with fresh_etcd(folder) as url:
+                if phase == "lists":
+                    await preload(url, sample, objects)
                 server = make(folder)
                 started = time.monotonic()
                 with running(server.command(url), folder / "server.log") as process:
@@ -158,7 +136,8 @@ async def measure(make: Callable[[Path], Server], operations: int, objects: int)
                         figures["idle memory, MB"] = process.megabytes("VmRSS")
                         sample = await server.create(workload("sample", 0))
                         figures |= await single_objects(server, process, operations)
-                        figures |= await fan_out(server, process)
+                        figures |= await fan_out(server, process, url, sample)
+                        figures["object, bytes"] = len(json.dumps(sample, separators=(",", ":")))
                     await server.close()
     return figures
 
@@ -186,11 +165,13 @@ async def main() -> None:
     size = args.operations, 100 * args.hundreds
     peer = json.loads(args.reuse.read_text())["kube-apiserver"] if args.reuse else await measure(Kube, *size)
     ours = await measure(lambda folder: Stowage(folder, args.stowage), *size) if args.stowage else {}
+    floor = floors(int(peer["object, bytes"]))
     if args.json:
-        args.json.write_text(json.dumps({"kube-apiserver": peer, "stowage": ours}, indent=2) + "\n")
+        args.json.write_text(json.dumps({"kube-apiserver": peer, "stowage": ours, "floor": floor}, indent=2) + "\n")
     print(f"{'':30}{'kube-apiserver':>15}" + (f"{'stowage':>12}{'ratio':>8}" if ours else ""))
     for name, figure in peer.items():
         print(f"{name:30}{figure:15.1f}" + (f"{ours[name]:12.1f}{ours[name] / figure:8.3f}" if ours else ""))
+    print("The floor of plain sockets:", floor)
 
 
 if __name__ == "__main__":

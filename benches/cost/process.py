@@ -1,13 +1,17 @@
 """A child process whose CPU time and memory can be read (Linux)."""
 
+import asyncio
 import os
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import aiohttp
+import grpc
 
 
 @dataclass(frozen=True)
@@ -44,3 +48,22 @@ def free_port() -> int:
 def program(name: str) -> str:
     """The program that scripts/tools installed, or else the one on PATH."""
     return os.environ.get(f"STOWAGE_TEST_{name.upper().replace('-', '_')}", name)
+
+
+async def until(attempt: Callable[[], Awaitable[object]], seconds: float = 300) -> None:
+    start = time.monotonic()
+    while True:
+        try:
+            await attempt()
+            return
+        except (aiohttp.ClientError, grpc.RpcError, ConnectionError):
+            waited = time.monotonic() - start
+            if waited > seconds:
+                raise
+            # Often enough to time a quick start, and seldom enough not to slow a long one.
+            await asyncio.sleep(0.001 + waited / 50)
+
+
+async def knock(port: int) -> None:
+    _, writer = await asyncio.open_connection("127.0.0.1", port)
+    writer.close()

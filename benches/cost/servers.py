@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import json
+import re
 import ssl
 import subprocess
 import sys
@@ -18,6 +19,8 @@ from process import free_port, program
 from workload import CRD, GROUP, PLURAL, VERSION, Json
 
 MANAGER = "bench"
+# Among which stowage's watchers are spread.
+CONNECTIONS = 50
 
 
 class Server(Protocol):
@@ -112,11 +115,18 @@ class Kube:
         return found
 
     async def watch(self, namespace: str) -> AsyncIterator[int]:
-        async with self.http.get(self._path(namespace), params={"watch": "true", "resourceVersion": "0"}) as reply:
-            yield 0
-            async for chunk in reply.content.iter_any():
-                if lines := chunk.count(b"\n"):
-                    yield lines
+        """kube-apiserver ends a watch that falls behind, so this resumes it, as a real client does."""
+        version, tail = "0", b""
+        while True:
+            params = {"watch": "true", "resourceVersion": version}
+            async with self.http.get(self._path(namespace), params=params) as reply:
+                if version == "0":
+                    yield 0
+                async for chunk in reply.content.iter_any():
+                    tail = (tail + chunk[-4096:])[-4096:]
+                    if lines := chunk.count(b"\n"):
+                        yield lines
+            version = re.findall(rb'"resourceVersion":"(\d+)"', tail)[-1].decode()
 
     async def close(self) -> None:
         await self.http.close()
@@ -152,7 +162,7 @@ class Stowage:
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 100),
         ]
-        self.channels = [grpc.aio.secure_channel(self.address, trust, options) for _ in range(50)]
+        self.channels = [grpc.aio.secure_channel(self.address, trust, options) for _ in range(CONNECTIONS)]
         self.stubs = [services.StorageStub(channel) for channel in self.channels]
         self.stub, self.watches = self.stubs[0], 0
 
