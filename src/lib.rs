@@ -10,6 +10,7 @@ mod api;
 #[cfg(not(fuzzing))]
 pub mod api;
 mod backend;
+mod budget;
 mod catalog;
 mod cli;
 mod codec;

@@ -101,16 +101,6 @@ pub fn movable<F: Future<Output: Send> + Send + 'static>(task: F) -> impl Future
     }
 }
 
-/// For hyper, which makes a task of each call.
-#[derive(Clone, Copy)]
-pub struct Executor;
-
-impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Executor {
-    fn execute(&self, task: F) {
-        tokio::spawn(movable(task));
-    }
-}
-
 enum Step<T> {
     Done(T),
     Heavy,

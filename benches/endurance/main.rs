@@ -6,6 +6,7 @@
 pub mod support;
 
 mod isolation;
+mod overload;
 mod soak;
 
 /// The value below which this share of the samples lie.

@@ -45,14 +45,11 @@ authorization:
   rules: [] # Those of an AuthorizationPolicy.
 audit: {} # writes: whether each write has a line in the log. Default: as authorization.enabled.
 
-# As in a ServerConfiguration. These and watchCacheSize fit resources.limits.memory: change them together.
-limits:
-  listBufferBytes: 384Mi # A list takes twice its size.
-  unpagedListBytes: 128Mi
-  requestBufferBytes: 128Mi
+# As in a ServerConfiguration. The memory budget is resources.limits.memory, and the other sizes follow from it.
+limits: {}
 logging: {format: json}
 tracing: {} # endpoint and samplingRatio
-watchCacheSize: 512Mi
+watchCacheSize: "" # Default: about a quarter of the memory budget.
 extraArgs: []
 
 shutdown:
@@ -85,7 +82,7 @@ networkPolicy:
 
 resources:
   requests: {cpu: 250m, memory: 1Gi}
-  limits: {memory: 2Gi}
+  limits: {memory: 2Gi} # The server stays within this.
 
 podSecurityContext:
   runAsNonRoot: true

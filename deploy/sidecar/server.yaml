@@ -5,8 +5,6 @@ listeners:
   - address: unix:/run/stowage/stowage.sock
     mode: "0666"
 admin: {address: "[::]:7380"} # The kubelet probes the Pod's address, IPv4 or IPv6.
-# With --watch-cache-size, these fit the memory limit in sidecar.yaml. A list takes twice its size.
-limits: {listBufferBytes: 192Mi, unpagedListBytes: 64Mi, requestBufferBytes: 64Mi}
 logging: {format: json}
 # The kubelet stops a sidecar after the frontend, so no client is left to warn.
 shutdown: {delay: 0s, timeout: 5s}

@@ -14,7 +14,6 @@ spec:
         - serve
         - --config=/etc/stowage/server
         - --config=/etc/stowage/storage
-        - --watch-cache-size=256Mi
       ports:
         - {name: http-stowage, containerPort: 7380}
       # The frontend starts once this has passed.
@@ -32,7 +31,7 @@ spec:
         failureThreshold: 6
       resources:
         requests: {cpu: 100m, memory: 256Mi}
-        limits: {memory: 1Gi}
+        limits: {memory: 1Gi} # The server stays within this.
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

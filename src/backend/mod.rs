@@ -19,8 +19,8 @@ mod test_proxy;
 
 pub use self::cluster::{Cluster, ClusterKind, Login, Tls};
 pub use self::embedded::{
-    AtomicFile, Backup, BackupHeader, Embedded, EmbeddedOptions, NotRestored, Restore, check_succession,
-    looks_like_backup, salvage, verify_backup,
+    AtomicFile, Backup, BackupHeader, Embedded, EmbeddedOptions, NotRestored, PAGE_CACHE_BYTES, Restore,
+    check_succession, looks_like_backup, salvage, verify_backup,
 };
 pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdTls, EtcdVersion, Space};
 pub use self::gated::{Gate, Gated, ReadOnly};

@@ -1,9 +1,10 @@
 //! `stowage config`: checks and prints the configuration, without a server and without a connection.
 
 use super::configuration::ConfigurationArgs;
+use super::memory::MemoryArgs;
 use super::output::warn;
 use super::{Error, print};
-use crate::config::{self, ViewOptions};
+use crate::config::{self, Inputs, ViewOptions};
 use crate::server::Listener;
 
 #[derive(clap::Subcommand)]
@@ -25,6 +26,8 @@ pub enum ConfigCommand {
         #[arg(long)]
         no_catalog: bool,
         #[command(flatten)]
+        memory: MemoryArgs,
+        #[command(flatten)]
         configuration: ConfigurationArgs,
     },
     /// Print the configuration that holds where none is given
@@ -34,9 +37,10 @@ pub enum ConfigCommand {
 pub fn run(command: ConfigCommand) -> Result<(), Error> {
     match command {
         ConfigCommand::Check { strict, configuration } => check(&configuration, strict),
-        ConfigCommand::View { show_secrets, no_catalog, configuration } => {
+        ConfigCommand::View { show_secrets, no_catalog, memory, configuration } => {
             let options = ViewOptions { shows_secrets: show_secrets, omits_catalog: no_catalog };
-            let (text, warnings) = config::view(&configuration.offline_inputs(), options).map_err(Error::new)?;
+            let inputs = Inputs { memory: memory.flags(), ..configuration.offline_inputs() };
+            let (text, warnings) = config::view(&inputs, options).map_err(Error::new)?;
             warn(&warnings);
             print(&text)
         }

@@ -110,6 +110,11 @@ impl ConfigurationArgs {
     }
 
     pub fn inputs(&self) -> Inputs {
-        Inputs { paths: self.paths.clone(), data_dir: self.data_dir.clone(), flags: self.storage.flags() }
+        Inputs {
+            paths: self.paths.clone(),
+            data_dir: self.data_dir.clone(),
+            flags: self.storage.flags(),
+            ..Inputs::default()
+        }
     }
 }

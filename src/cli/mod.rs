@@ -18,6 +18,7 @@ mod listeners;
 mod logs;
 mod manifests;
 mod mappings;
+mod memory;
 mod moves;
 mod names;
 mod open_files;

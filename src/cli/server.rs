@@ -12,12 +12,13 @@ use tokio_util::task::TaskTracker;
 use super::Error;
 use super::configuration::ConfigurationArgs;
 use super::listeners::{ListenerArgs, check_no_loop};
+use super::memory::MemoryArgs;
 use super::shutdown::{ShutdownArgs, StopSignals};
 use crate::api::{etcd, objects};
 use crate::config::server::{ListenerApi, LogFormat, Shutdown};
+use crate::config::{Inputs, MemoryFlags};
 use crate::control::{ConfigMapMode, Control, Options};
 use crate::keyspace::Access;
-use crate::object::quantity::Quantity;
 use crate::server::{ListenAddress, Listener, Telemetry};
 
 #[derive(Parser)]
@@ -44,9 +45,8 @@ pub struct ServeArgs {
     /// Serve reads and watches from memory, once that is proven fresh
     #[arg(long, value_name = "BOOL", default_value_t = true, num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set)]
     watch_cache: bool,
-    /// The most that all watch caches hold together, such as 512Mi. A resource that does not fit is served from its cluster
-    #[arg(long, value_name = "BYTES", default_value = "1Gi", value_parser = bytes)]
-    watch_cache_size: usize,
+    #[command(flatten)]
+    memory: MemoryArgs,
     /// Also read configuration from the ConfigMaps stowage-storage and stowage-catalog in kube-system
     #[arg(long, value_name = "NEED")]
     config_from_cluster: Option<FromCluster>,
@@ -90,11 +90,6 @@ enum FromCluster {
     Required,
 }
 
-fn bytes(text: &str) -> Result<usize, &'static str> {
-    let bytes = Quantity::parse(text).and_then(|quantity| quantity.as_i64()?.try_into().ok());
-    bytes.ok_or("expected a number of bytes, such as 512Mi or 2G")
-}
-
 /// A running server. Dropping it stops it, without waiting.
 pub struct Server {
     control: Arc<Control>,
@@ -116,7 +111,9 @@ impl Server {
     }
 
     async fn launch(args: ServeArgs) -> Result<Self, Error> {
-        let inputs = args.configuration.inputs();
+        let flags = args.memory.flags();
+        let memory = MemoryFlags { watch_cache: if args.watch_cache { flags.watch_cache } else { Some(0) }, ..flags };
+        let inputs = Inputs { memory, ..args.configuration.inputs() };
         let access = if args.read_only { Access::ReadOnly } else { args.sharing.access() };
         let from_cluster = args.config_from_cluster.map(|need| match need {
             FromCluster::Optional => ConfigMapMode::Optional,
@@ -130,13 +127,17 @@ impl Server {
                 from_cluster,
                 abandoned: args.abandon.clone(),
                 has_etcd_listener: !args.listeners.etcd_listen.is_empty(),
-                cache_bytes: args.watch_cache.then_some(args.watch_cache_size),
             },
             &tasks,
             &stopping,
         )
         .await
         .map_err(Error::new)?;
+        let limits = control.limits();
+        tracing::info!("the memory budget is {} MiB", limits.memory_budget >> 20);
+        if limits.is_overcommitted() {
+            tracing::warn!("the watch caches may take more than the memory budget has room for; lower their size");
+        }
         let configured = control.snapshot().server.clone();
         let admin_address = args.admin_listen.as_ref().or(configured.admin_address.as_ref());
         let stop = stopping.clone().drop_guard();

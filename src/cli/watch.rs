@@ -112,8 +112,9 @@ impl Follower<'_> {
                 output::note(format_args!("cannot resume the watch: {why}; listing again, so changes may be merged"));
                 self.resume_from = None;
             }
-            Code::Unavailable | Code::DeadlineExceeded | Code::ResourceExhausted if self.pause.is_some() => {}
-            Code::Unavailable | Code::DeadlineExceeded | Code::ResourceExhausted => {
+            Code::Unavailable | Code::Cancelled | Code::DeadlineExceeded | Code::ResourceExhausted
+                if self.pause.is_some() => {}
+            Code::Unavailable | Code::Cancelled | Code::DeadlineExceeded | Code::ResourceExhausted => {
                 output::note(format_args!("the watch broke: {why}; trying again"));
             }
             _ => return Err(refused(status)),

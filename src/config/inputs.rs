@@ -17,11 +17,24 @@ pub struct Inputs {
     pub data_dir: PathBuf,
     /// kube-apiserver's, which beat the files.
     pub flags: Flags,
+    pub memory: MemoryFlags,
+}
+
+/// In bytes. These beat the `limits` of a ServerConfiguration.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MemoryFlags {
+    pub budget: Option<usize>,
+    pub watch_cache: Option<usize>,
 }
 
 impl Default for Inputs {
     fn default() -> Self {
-        Self { paths: Vec::new(), data_dir: DEFAULT_DATA_DIR.into(), flags: Flags::default() }
+        Self {
+            paths: Vec::new(),
+            data_dir: DEFAULT_DATA_DIR.into(),
+            flags: Flags::default(),
+            memory: MemoryFlags::default(),
+        }
     }
 }
 

@@ -31,6 +31,7 @@ pub(super) fn load_into(
     inputs: &Inputs,
     from_cluster: &[FromCluster],
 ) -> Result<(Loaded, Kept), Diagnostics> {
+    draft.server.memory = inputs.memory;
     let (mut local, mut report) = (from_cluster::Local::default(), Report::default());
     let files: Vec<_> = inputs.paths.iter().flat_map(|path| files::expand(path, &mut report)).collect();
     document::for_all(&files, &mut report, crds::compile_ahead, |document, compiled, report| {

@@ -30,7 +30,7 @@ pub use config_maps::{CONFIG_MAPS, FromCluster};
 pub use crds::read_crds_again;
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use flags::{Flag, Flags};
-pub use inputs::{DEFAULT_DATA_DIR, Inputs, files_of};
+pub use inputs::{DEFAULT_DATA_DIR, Inputs, MemoryFlags, files_of};
 pub use load::{load, load_with};
 pub use snapshot::Snapshot;
 pub use view::{ViewOptions, defaults, view};

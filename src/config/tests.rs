@@ -31,7 +31,12 @@ fn load_file(bytes: impl AsRef<[u8]>, servers: &[&str]) -> Result<(Snapshot, Str
     }
     let flags = servers.iter().map(|server| (super::Flag::EtcdServers, server.to_string())).collect();
     let shorten = |text: String| text.replace(&format!("{}/", dir.path().display()), "");
-    match load(&Inputs { paths: vec![dir.path().into()], data_dir: dir.path().join("data"), flags }) {
+    match load(&Inputs {
+        paths: vec![dir.path().into()],
+        data_dir: dir.path().join("data"),
+        flags,
+        ..Inputs::default()
+    }) {
         Ok(loaded) => Ok((loaded.snapshot, loaded.warnings.iter().map(|w| shorten(format!("{w}\n"))).collect())),
         Err(errors) => Err(shorten(errors.to_string())),
     }

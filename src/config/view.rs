@@ -4,6 +4,7 @@ use super::config_maps::CATALOG;
 use super::handler::View;
 use super::handlers::{self, Draft};
 use super::load::load_into;
+use super::server::FOLLOWING_THE_BUDGET;
 use super::{Diagnostic, Diagnostics, Inputs};
 use crate::object::json::Value;
 use crate::object::yaml;
@@ -25,6 +26,9 @@ pub fn defaults() -> Result<String, Diagnostics> {
     // The path follows --data-dir.
     let embedded = documents.iter_mut().filter_map(|it| it.pointer_mut("/clusters/0/embedded")?.as_object_mut());
     embedded.for_each(|members| drop(members.remove("path")));
+    for limits in documents.iter_mut().filter_map(|it| it.get_mut("limits")?.as_object_mut()) {
+        limits.retain(|name, _| !FOLLOWING_THE_BUDGET.contains(&name.as_str()));
+    }
     Ok(to_yaml(&documents))
 }
 

@@ -12,7 +12,7 @@ use crate::object::{Reason, Status};
 
 fn open(snapshot: &Snapshot, access: Access) -> (Pool, Arc<PrefixTable>) {
     let table = Layout { snapshot: snapshot.clone().into(), also_stored: Arc::default() }.table(&[]);
-    (Pool::new(access, table.clone()), table)
+    (Pool::new(access, table.clone(), Arc::default()), table)
 }
 
 /// False if neither a cluster nor the data directory had the record.

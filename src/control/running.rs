@@ -23,6 +23,7 @@ use super::rewrite::{self, Pass};
 use super::stores::Stores;
 use super::{backup, crd_watch, encryption, registrations};
 use crate::backend::{Backup, Cluster, Meters};
+use crate::budget::Memory;
 use crate::catalog::Registration;
 use crate::config::server::ListenerApi;
 use crate::config::{Inputs, Snapshot};
@@ -49,8 +50,6 @@ pub struct Options {
     pub access: Access,
     /// `None` if no configuration is taken from ConfigMaps.
     pub from_cluster: Option<ConfigMapMode>,
-    /// `None` turns the watch cache off.
-    pub cache_bytes: Option<usize>,
     /// Clusters and resources whose placements may be given up.
     pub abandoned: Vec<String>,
     /// Whether a flag asks for etcd's API. The configuration may do so too.
@@ -64,8 +63,8 @@ impl Control {
         tasks: &TaskTracker,
         stopping: &CancellationToken,
     ) -> Result<Arc<Self>, String> {
-        let Options { inputs, access, from_cluster, cache_bytes, abandoned, has_etcd_listener } = options;
-        let control = tokio::task::spawn_blocking(move || Self::open(inputs, access, cache_bytes));
+        let Options { inputs, access, from_cluster, abandoned, has_etcd_listener } = options;
+        let control = tokio::task::spawn_blocking(move || Self::open(inputs, access));
         let control = control.await.map_err(|error| error.to_string())??;
         // Before the first look at the clusters, which goes by it.
         if has_etcd_listener || control.snapshot().server.listeners_of(ListenerApi::Etcd).next().is_some() {
@@ -85,9 +84,9 @@ impl Control {
     }
 
     /// Opens every cluster in use, so that a locked file or a missing certificate stops the start. Blocks.
-    fn open(inputs: Inputs, access: Access, cache_bytes: Option<usize>) -> Result<Arc<Self>, String> {
+    fn open(inputs: Inputs, access: Access) -> Result<Arc<Self>, String> {
         let (fingerprints, configured) = reload::load(&inputs, Ok(Vec::new()), Default::default());
-        let stores = Stores::new(configured?, access, cache_bytes);
+        let stores = Stores::new(configured?, access);
         for cluster in stores.snapshot().rules.clusters_in_use() {
             stores.keyspaces.pool().open(&cluster).map_err(|error| error.to_string())?;
         }
@@ -157,6 +156,11 @@ impl Control {
     /// Those of the configuration that the server started with.
     pub fn limits(&self) -> &Limits {
         &self.stores.limits
+    }
+
+    /// What the callers of all APIs share.
+    pub fn memory(&self) -> &Arc<Memory> {
+        &self.stores.keyspaces.pool().memory
     }
 
     pub fn keyspaces(&self) -> &Keyspaces {

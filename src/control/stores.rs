@@ -14,7 +14,7 @@ use super::active_config::{ActiveConfig, Opened};
 use super::local_crds;
 use super::rerouting::{CHECK_TIMEOUT, can_stay, keeps_records, keeps_store, silent};
 use super::stored_crds::{CRDS, ORIGIN};
-use crate::backend::Revision;
+use crate::backend::{ClusterKind, PAGE_CACHE_BYTES, Revision};
 use crate::config::Snapshot;
 use crate::keyspace::{self, Access, Binding, Caller, KeyspaceSpec, Keyspaces, Records, WriteCheck};
 use crate::object::{Freshness, GroupResource, Limits, Status};
@@ -54,7 +54,7 @@ impl EmptyGuard {
 }
 
 impl Stores {
-    pub fn new(snapshot: Snapshot, access: Access, cache_bytes: Option<usize>) -> Arc<Self> {
+    pub fn new(snapshot: Snapshot, access: Access) -> Arc<Self> {
         let (limits, active) =
             (snapshot.server.limits, ActiveConfig::new(snapshot, Arc::default(), Vec::new(), Vec::new()));
         Arc::new_cyclic(|this: &Weak<Self>| {
@@ -64,10 +64,15 @@ impl Stores {
                 move |name: &str| drop(stores.upgrade().map(|it| it.active.load().registries.write().remove(name)));
             Self {
                 this: this.clone(),
-                keyspaces: Keyspaces::new(access, active.layout.table(&[]), Box::new(on_change)),
+                keyspaces: Keyspaces::new(
+                    access,
+                    active.layout.table(&[]),
+                    limits.memory().into(),
+                    Box::new(on_change),
+                ),
                 active: ArcSwap::from_pointee(active),
                 changes: watch::Sender::new(()),
-                budget: cache_bytes.map(Budget::new),
+                budget: (limits.watch_cache_bytes > 0).then(|| Budget::new(limits.watch_cache_bytes)),
                 limits,
                 quotas: Mutex::default(),
                 crd_hook: OnceLock::new(),
@@ -146,7 +151,9 @@ impl Stores {
     }
 
     pub fn quota(&self, cluster: &Cluster) -> Arc<ClusterQuota> {
-        let new = || ClusterQuota::new(&cluster.name, self.limits);
+        let memory = &self.keyspaces.pool().memory;
+        let own_bytes = if matches!(cluster.kind, ClusterKind::Embedded { .. }) { PAGE_CACHE_BYTES } else { 0 };
+        let new = || ClusterQuota::new(&cluster.name, self.limits, memory.clone(), own_bytes);
         self.quotas.lock().entry(cluster.name.clone()).or_insert_with(new).clone()
     }
 

@@ -35,7 +35,7 @@ pub async fn check_data_dir(
         ClusterKind::Embedded { path, .. } => path.canonicalize().ok(),
         ClusterKind::Etcd { .. } => None,
     });
-    let (declared, reader) = (Vec::from_iter(declared), Pool::new(Access::ReadOnly, table.clone()));
+    let (declared, reader) = (Vec::from_iter(declared), Pool::new(Access::ReadOnly, table.clone(), Arc::default()));
     for path in data_dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         if path.extension().is_none_or(|it| it != "redb")

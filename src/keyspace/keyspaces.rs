@@ -19,6 +19,7 @@ use super::records::Location;
 use super::status::{self, OldCopy, PlacementStatus};
 use super::table::{KeyspaceSpec, PrefixTable};
 use crate::backend::Cluster;
+use crate::budget::Memory;
 
 const CONCURRENT_FINDS: usize = 64;
 
@@ -32,8 +33,13 @@ pub struct Keyspaces {
 }
 
 impl Keyspaces {
-    pub fn new(access: Access, table: Arc<PrefixTable>, on_change: Box<dyn Fn(&str) + Send + Sync>) -> Self {
-        let shared = Shared::new(Pool::new(access, table.clone()), table);
+    pub fn new(
+        access: Access,
+        table: Arc<PrefixTable>,
+        memory: Arc<Memory>,
+        on_change: Box<dyn Fn(&str) + Send + Sync>,
+    ) -> Self {
+        let shared = Shared::new(Pool::new(access, table.clone(), memory), table);
         Self { shared, open: Mutex::default(), pending: watch::Sender::default(), on_change }
     }
 

@@ -13,6 +13,7 @@ use crate::backend::{
     Backend, Cluster, ClusterKind, Embedded, EmbeddedOptions, Etcd, EtcdLogin, EtcdOptions, EtcdTls, Gate, Gated,
     Meters, ReadOnly,
 };
+use crate::budget::Memory;
 
 /// For the calls that are under way on an etcd that is no longer declared.
 const GRACE: Duration = Duration::from_secs(10);
@@ -28,13 +29,20 @@ pub enum Access {
 pub struct Pool {
     pub access: Access,
     pub meters: Meters,
+    pub memory: Arc<Memory>,
     pub(super) kube_apiservers: Arc<KubeApiservers>,
     open: Mutex<Vec<OpenCluster>>,
 }
 
 impl Pool {
-    pub fn new(access: Access, table: Arc<PrefixTable>) -> Self {
-        Self { access, meters: Meters::default(), kube_apiservers: KubeApiservers::new(table), open: Mutex::default() }
+    pub fn new(access: Access, table: Arc<PrefixTable>, memory: Arc<Memory>) -> Self {
+        Self {
+            access,
+            memory,
+            meters: Meters::default(),
+            kube_apiservers: KubeApiservers::new(table),
+            open: Mutex::default(),
+        }
     }
 
     /// The backends refuse writes by themselves. This says so before a request is looked at.

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use ciborium_ll::{Decoder, Encoder, Header, simple};
 
-use super::json::{MAX_DEPTH, Map, Value};
+use super::json::{MAX_DEPTH, Map, Scale, Value, Weight};
 
 /// The tag that says "this is CBOR".
 pub const MAGIC: &[u8] = &[0xd9, 0xd9, 0xf7];
@@ -14,6 +14,13 @@ pub fn parse(bytes: &[u8]) -> Result<Value, &'static str> {
     let mut reader = Reader(bytes);
     let value = reader.value(0)?;
     if reader.0.is_empty() { Ok(value) } else { Err("more follows the value") }
+}
+
+/// What [`parse`] would build, up to the first fault.
+pub fn weigh(bytes: &[u8]) -> Weight {
+    let mut scale = Scale::default();
+    Reader(bytes).weigh(&mut scale);
+    scale.total()
 }
 
 pub fn write_map(members: &Map) -> Vec<u8> {
@@ -133,6 +140,27 @@ impl Reader<'_> {
             bytes.extend(self.bytes(length)?);
         }
         Ok(bytes)
+    }
+
+    fn weigh(&mut self, scale: &mut Scale) -> Option<()> {
+        let mut header = self.header().ok()?;
+        while let Header::Tag(_) = header {
+            header = self.header().ok()?;
+        }
+        match header {
+            Header::Bytes(Some(length)) | Header::Text(Some(length)) => scale.string(self.0.split_off(..length)?.len()),
+            Header::Bytes(None) | Header::Text(None) => scale.string(self.bytes(None).ok()?.len()),
+            Header::Array(mut left) | Header::Map(mut left) => {
+                let is_map = matches!(header, Header::Map(_));
+                scale.open(is_map)?;
+                while self.has_next(&mut left) {
+                    (0..=u8::from(is_map)).try_for_each(|_| self.weigh(scale))?;
+                }
+                scale.close();
+            }
+            _ => scale.scalar(1),
+        }
+        Some(())
     }
 
     fn value(&mut self, depth: usize) -> Result<Value, &'static str> {

@@ -167,9 +167,10 @@ impl Object {
         (LABELS..self.0.head_ends.len()).step_by(2).map(|at| (self.part(at), self.part(at + 1)))
     }
 
-    /// The bytes of its text and of its original.
+    /// The bytes of its text, of its original, and of its head, which has each label again.
     pub fn weight(&self) -> usize {
-        self.0.json.len() + self.0.original.as_ref().map_or(0, Bytes::len)
+        let Shared { json, original, head, head_ends, .. } = &*self.0;
+        json.len() + original.as_ref().map_or(0, Bytes::len) + head.len() + size_of_val(&**head_ends)
     }
 
     fn part(&self, index: usize) -> &str {

@@ -9,7 +9,7 @@ use super::{ListOptions, ResourceHandler};
 use crate::codec::Form;
 use crate::object::status::excerpt;
 use crate::object::{Cause, Object, Reason, ResourceVersion, Selector, Status};
-use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, PageLimit, Purge, Start, Ttl};
+use crate::store::{Action, Content, Current, Decider, Footprint, ObjectName, Outcome, PageLimit, Purge, Start, Ttl};
 
 const COLLECTION_PAGE: PageLimit = PageLimit { items: Some(500), bytes: 4 << 20 };
 const CONCURRENT_DELETES: usize = 16;
@@ -73,7 +73,9 @@ impl ResourceHandler {
         options: &DeleteOptions,
         selector: Option<&Selector>,
     ) -> Result<Deleted, Status> {
-        let mut removal = Removal { endpoint: self, name: name.name.as_str(), options, selector, pinned_uid: None };
+        let footprint = Footprint::new(&self.store.quota().memory);
+        let mut removal =
+            Removal { endpoint: self, name: name.name.as_str(), options, selector, pinned_uid: None, footprint };
         let outcome = self.commit(name, options.dry_run, &mut removal).await?;
         Ok(Deleted { is_gone: matches!(outcome, Outcome::Removed(_)), object: outcome.into_object() })
     }
@@ -127,6 +129,7 @@ struct Removal<'a> {
     options: &'a DeleteOptions,
     selector: Option<&'a Selector>,
     pinned_uid: Option<String>,
+    footprint: Footprint,
 }
 
 impl Decider for Removal<'_> {
@@ -153,6 +156,7 @@ impl Decider for Removal<'_> {
         // for the finalizers of the resource that stored it.
         let is_own = |form: Form| form.resource().name == endpoint.resource().name;
         let marked = if endpoint.form_of(stored.api_version()).is_some_and(is_own) { current } else { stored };
+        self.footprint.count_deleted(marked)?;
         match lifecycle.on_delete(marked, options.propagation, Timestamp::now())? {
             Deletion::Remove => Ok(Action::Remove),
             Deletion::WritePause(object) => Ok(Action::Put(Content::Tree(object), Ttl::OfRoute)),

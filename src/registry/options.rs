@@ -4,7 +4,7 @@ use super::ResourceHandler;
 use super::change::FieldValidation;
 use super::subresource::Subresource;
 use crate::object::{Cause, Object, ResourceVersion, Status, meta};
-use crate::store::Ttl;
+use crate::store::{Footprint, Ttl};
 
 #[derive(Clone, Debug, Default)]
 pub struct WriteOptions {
@@ -13,6 +13,7 @@ pub struct WriteOptions {
     /// Empty if none was given.
     pub manager: String,
     pub validation: FieldValidation,
+    pub footprint: Footprint,
 }
 
 /// An empty part matches anything.

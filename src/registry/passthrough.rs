@@ -119,6 +119,7 @@ impl Decider for Update<'_> {
             (Edit::Replace(given), _) => given.clone(),
             (Edit::Patch(patch), _) => {
                 let current = current.ok_or_else(|| endpoint.not_found(name))?;
+                options.write.footprint.count_current(Some(current))?;
                 let patched = patch.apply(current.tree()?)?;
                 Given::new(&splice::in_order_of(current.json(), &patched), &patched)?
             }

@@ -69,11 +69,14 @@ impl Race {
         let layout =
             Layout { snapshot: crate::config::load(&inputs).unwrap().snapshot.into(), also_stored: Arc::default() };
         let route = layout.snapshot.route(&GroupResource::parse("zones.a.io")).unwrap();
-        let keyspaces = Keyspaces::new(Access::ReadWrite, layout.table(&[]), Box::new(|_| ()));
+        let keyspaces = Keyspaces::new(Access::ReadWrite, layout.table(&[]), Arc::default(), Box::new(|_| ()));
         let backend = keyspaces
             .pool()
             .intercept(&route.cluster.value, |inner| Arc::new(Raced { inner, rival: Mutex::default() }));
-        let (shared, quota) = (Arc::new(route.clone()), ClusterQuota::new("main", Default::default()));
+        let (shared, quota) = (
+            Arc::new(route.clone()),
+            ClusterQuota::new("main", crate::object::Limits::within(1 << 30, None), Arc::default(), 0),
+        );
         let (keyspace, bound) = (
             keyspaces.open(layout.spec(&route, false), crate::keyspace::Caller::OwnApi(None)),
             (shared.clone(), quota.clone()),

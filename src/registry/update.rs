@@ -108,6 +108,7 @@ impl Decider for Update<'_> {
         }
         // A tree is many times as large as its text, so none is built until the caller has answered.
         let (proposal, ttl) = self.proposal(current, held_bytes).await?;
+        options.write.footprint.count_current(current)?;
         endpoint.before_validating().await;
         let mut old = current.map(Object::tree).transpose()?;
         // An earlier release stored `stringData`, which must not override this update's `data`.

@@ -5,6 +5,7 @@ use prost_types::Any;
 use tonic::Code;
 use tonic_types::{StatusExt, pb};
 
+use crate::budget::Full;
 use crate::object::status::excerpt;
 use crate::object::{Cause, Reason, Status, json};
 
@@ -58,6 +59,12 @@ impl From<Status> for tonic::Status {
                 return Self::with_details(code(status.reason), &status.message, details.into());
             }
         }
+    }
+}
+
+impl From<Full> for tonic::Status {
+    fn from(full: Full) -> Self {
+        Status::from(full).into()
     }
 }
 

@@ -8,30 +8,14 @@ use bytes::Bytes;
 use http_body::Frame;
 use tonic::body::Body;
 
+use crate::budget::Share;
 use crate::control::Control;
+use crate::object::json::Weight;
 use crate::object::{Limits, Status};
 use crate::registry::{Input, Registry};
-use crate::store::{Pool, Share};
 
-/// What the calls to all clusters share.
-pub struct Pools {
-    pub idle_streams: Arc<Pool>,
-    pub update_bytes: Arc<Pool>,
-    pub list_bytes: Arc<Pool>,
-}
-
-impl Pools {
-    pub fn new(limits: &Limits) -> Self {
-        let idle = "too many update streams are waiting for their callers";
-        let updates = "the update streams that are waiting for their callers hold too many bytes";
-        let lists = "the lists that are being built or sent hold too many bytes, which pages or StreamList would not";
-        Self {
-            idle_streams: Pool::new(idle, "idleUpdateStreams", limits.idle_update_streams),
-            update_bytes: Pool::new(updates, "updateBufferBytes", limits.update_buffer_bytes),
-            list_bytes: Pool::new(lists, "listBufferBytes", limits.list_buffer_bytes),
-        }
-    }
-}
+/// A smaller tree costs little, so it is built even if the object seems too large: its schema may prune it.
+const CHEAP_TREE_BYTES: usize = 16 << 20;
 
 /// A request is in flight for its cluster until the share is dropped.
 pub async fn admit(control: &Control, resource: &str) -> Result<(Arc<Registry>, Share), Status> {
@@ -47,6 +31,19 @@ pub fn check_selectors(limits: &Limits, labels: &str, fields: &str) -> Result<()
     }
     let advice = "select by a label that the objects share, or make several calls";
     Err(Status::past_limit(format_args!("the selectors have {size} bytes"), "selectorBytes", limit, advice))
+}
+
+/// Refuses what is too large to be stored and dear to parse. `replaced` is the size of the object that is there.
+pub fn check_dense(registry: &Registry, weight: Weight, replaced: usize) -> Result<(), Status> {
+    if weight.tree <= CHEAP_TREE_BYTES {
+        return Ok(());
+    }
+    let limit = registry.store.quota().limits.object_bytes;
+    if weight.text <= (limit + replaced).max(if registry.store.is_binary() { 2 * limit } else { 0 }) {
+        return Ok(());
+    }
+    let advice = "make it smaller, or split it into several";
+    Err(Status::past_limit(format_args!("the object has at least {} bytes", weight.text), "objectBytes", limit, advice))
 }
 
 pub fn check_patch(limits: &Limits, patch: &Input) -> Result<(), Status> {
@@ -79,7 +76,12 @@ pub fn hold_until_sent(mut response: http::Response<Body>) -> http::Response<Bod
     }
 }
 
-pub fn hold(response: http::Response<Body>, share: Arc<Share>) -> http::Response<Body> {
+/// Marks a response whose bytes have a share already.
+#[derive(Clone)]
+pub(super) struct Held;
+
+pub fn hold(mut response: http::Response<Body>, share: Arc<Share>) -> http::Response<Body> {
+    response.extensions_mut().insert(Held);
     response.map(|inner| Body::new(HoldingBody { inner, share }))
 }
 

@@ -21,8 +21,11 @@ use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
 
 use super::access::{OtherUser, Peer};
+use super::connections::{Admission, Connections};
+use super::paced::Paced;
 use super::pages::{Page, Pages};
 use super::preface::Prefaced;
+use super::stalls::Stalls;
 use super::tls::Tls;
 use super::tls_faults;
 use crate::config::server::{Exposure, ListenAddress, ListenerApi, ListenerSettings};
@@ -32,6 +35,8 @@ use crate::offload;
 /// Finds the connections of clients that vanished, and with them their watches.
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
 const MIN_RESETS: usize = 10_000;
+/// How long a connection for which there is no room has its calls refused, and then how long it has to close.
+const TURNING_AWAY: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 /// What a listener serves on each connection.
@@ -40,6 +45,7 @@ pub struct Stack {
     pub(super) service:
         BoxCloneSyncService<http::Request<hyper::body::Incoming>, http::Response<tonic::body::Body>, Infallible>,
     pub(super) pages: Option<Pages>,
+    pub(super) connections: Connections,
     pub(super) max_streams: Option<u32>,
 }
 
@@ -47,6 +53,46 @@ impl Stack {
     /// Also answers plain HTTP requests of either version, from anyone who can connect. `page` is given the path.
     pub fn with_pages(self, page: impl Fn(&str) -> Page + Send + Sync + 'static) -> Self {
         Self { pages: Some(Pages(Arc::new(page))), ..self }
+    }
+}
+
+/// A connection that has been accepted.
+struct Accepted {
+    stack: Stack,
+    admission: Admission,
+    stopping: CancellationToken,
+}
+
+impl Accepted {
+    /// Serves it in a task, unless there is not even room to refuse its calls.
+    fn spawn<F>(stack: &Stack, tasks: &TaskTracker, stopping: &CancellationToken, serve: impl FnOnce(Self) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let Some(admission) = stack.connections.admit() else { return };
+        let (mut stack, stopping) = (stack.clone(), stopping.child_token());
+        let Some(full) = admission.refusal.clone() else {
+            return drop(tasks.spawn(serve(Self { stack, admission, stopping })));
+        };
+        let refuse = move |_| std::future::ready(Ok(tonic::Status::from(full.clone()).into_http()));
+        stack.service = BoxCloneSyncService::new(tower::service_fn(refuse));
+        let mut served = Box::pin(serve(Self { stack, admission, stopping: stopping.clone() }));
+        tasks.spawn(async move {
+            if tokio::time::timeout(TURNING_AWAY, &mut served).await.is_err() {
+                stopping.cancel();
+                let _ = tokio::time::timeout(TURNING_AWAY, served).await;
+            }
+        });
+    }
+}
+
+/// Gives each call its task.
+#[derive(Clone)]
+struct Calls(Arc<Stalls>);
+
+impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Calls {
+    fn execute(&self, call: F) {
+        tokio::spawn(offload::movable(self.0.clone().watch(call)));
     }
 }
 
@@ -125,13 +171,13 @@ impl Listener {
             Socket::Tcp(listener, tls) => {
                 let (stream, from) = listener.accept().await?;
                 stream.set_nodelay(true)?;
-                let (settings, stack, stopping) = (self.settings.clone(), stack.clone(), stopping.child_token());
-                tasks.spawn(greet(stream, from, tls.clone(), settings, stack, stopping));
+                let serve = |accepted| greet(stream, from, tls.clone(), self.settings.clone(), accepted);
+                Accepted::spawn(stack, tasks, stopping, serve);
             }
             Socket::Unix(listener) => {
                 let (stream, _) = listener.accept().await?;
                 let peer = Peer::of_socket(&self.settings, stream.peer_cred()?);
-                tasks.spawn(converse(stream, peer, stack.clone(), stopping.child_token()));
+                Accepted::spawn(stack, tasks, stopping, |accepted| converse(stream, peer, accepted));
             }
         }
         Ok(())
@@ -163,19 +209,19 @@ async fn greet(
     from: SocketAddr,
     tls: Option<Arc<Tls>>,
     settings: Arc<ListenerSettings>,
-    stack: Stack,
-    stopping: CancellationToken,
+    accepted: Accepted,
 ) {
     let other_user = OtherUser::behind(&settings, &stream).await;
     let Some(tls) = tls else {
-        return converse(stream, Peer::of_tcp(&settings, from, None, other_user), stack, stopping).await;
+        return converse(stream, Peer::of_tcp(&settings, from, None, other_user), accepted).await;
     };
-    match stopping.run_until_cancelled(Box::pin(tls.accept(stream))).await {
+    let handshake = accepted.stopping.run_until_cancelled(Box::pin(tls.accept(stream))).await;
+    match handshake {
         Some(Ok(stream)) => {
             let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
             let peer = Peer::of_tcp(&settings, from, certificate, other_user);
             // Boxed, so that a plain connection does not carry the room for TLS.
-            Box::pin(converse(stream, peer, stack, stopping)).await;
+            Box::pin(converse(stream, peer, accepted)).await;
         }
         // A probe of the port hangs up at once.
         Some(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => {
@@ -185,17 +231,12 @@ async fn greet(
     }
 }
 
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    peer: Peer,
-    stack: Stack,
-    stopping: CancellationToken,
-) {
-    match &stack.pages {
-        None => converse_in_http2(stream, peer, stack, stopping).await,
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: Peer, accepted: Accepted) {
+    match &accepted.stack.pages {
+        None => converse_in_http2(stream, peer, accepted).await,
         Some(pages) => {
-            if let Some(stream) = Box::pin(pages.serve_unless_http2(stream, &stopping)).await {
-                Box::pin(converse_in_http2(stream, peer, stack, stopping)).await;
+            if let Some(stream) = Box::pin(pages.serve_unless_http2(stream, &accepted.stopping)).await {
+                Box::pin(converse_in_http2(stream, peer, accepted)).await;
             }
         }
     }
@@ -204,10 +245,10 @@ async fn converse(
 async fn converse_in_http2(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: Peer,
-    stack: Stack,
-    stopping: CancellationToken,
+    Accepted { stack, admission, stopping }: Accepted,
 ) {
-    let mut http = http2::Builder::new(offload::Executor);
+    let mut http = http2::Builder::new(Calls(stack.connections.stalls.clone()));
+    http.initial_stream_window_size(admission.window);
     http.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE).auto_date_header(false);
     http.max_concurrent_streams(stack.max_streams);
     // h2 would end the connection at 20 calls that were cancelled before it was read, as in any pause of ours, or at
@@ -222,7 +263,7 @@ async fn converse_in_http2(
             stack.service.clone().oneshot(request).right_future()
         }
     });
-    let stream = TokioIo::new(Coalesced::server(Prefaced::new(stream, stopping.clone())));
+    let stream = TokioIo::new(Coalesced::server(Prefaced::new(Paced::new(stream), stopping.clone())));
     let mut connection = std::pin::pin!(http.serve_connection(stream, service));
     if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();

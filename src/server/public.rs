@@ -11,8 +11,8 @@ use tonic::body::Body;
 use super::access::Peer;
 use super::public_calls::pool;
 use super::{limits, methods};
-use crate::object::{Limits, Status};
-use crate::store::{Pool, Share};
+use crate::budget::{Full, Pool, Share};
+use crate::object::Limits;
 
 /// A request holds no more than the name of a service, a symbol or a file.
 pub const MESSAGE_BYTES: usize = 4 << 10;
@@ -41,7 +41,7 @@ pub struct Public<S> {
 }
 
 impl<S> Public<S> {
-    fn admit(&self, peer: Option<&Arc<Peer>>) -> Result<Share, Status> {
+    fn admit(&self, peer: Option<&Arc<Peer>>) -> Result<Share, Full> {
         let own = peer.and_then(|peer| peer.public_calls.0.take(1).ok());
         own.map_or_else(|| self.shared_calls.take(1), Ok)
     }

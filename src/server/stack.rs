@@ -9,11 +9,12 @@ use tonic::service::Routes;
 use tower::util::BoxCloneSyncService;
 use tower::{Service, ServiceBuilder};
 
-use super::body_limits::BodyLimits;
+use super::connections::Connections;
 use super::listen::Stack;
 use super::methods::Api;
 use super::observe::Telemetry;
-use super::{access, errors, frames, limits, public};
+use super::requests::Requests;
+use super::{access, body_timeout, errors, frames, limits, public};
 use crate::control::Control;
 
 /// `routes` has the services that `api` describes.
@@ -53,17 +54,22 @@ where
     S: Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible, Future: Send>,
     S: Clone + Send + Sync + 'static,
 {
-    let body_limits = BodyLimits::new(api, control.limits());
+    let (timeout, requests) = (control.limits().request_body_timeout, Requests::new(api, control));
     let service = BoxCloneSyncService::new(
         ServiceBuilder::new()
             // Outermost, because other layers wait for the body too.
-            .map_request(move |request: http::Request<hyper::body::Incoming>| body_limits.bound(request))
+            .map_request(move |request: http::Request<hyper::body::Incoming>| {
+                body_timeout::bound(api, timeout, request)
+            })
             .map_request(|request: http::Request<_>| request.map(Body::new))
             .layer(telemetry.layer(api))
             // Before access, which takes the peer out of the request.
             .layer(public::PublicLayer::new(control.limits()))
             .layer(access::AccessLayer { api, control: control.clone() })
+            // After access, so that a caller without rights takes no part of the budget.
+            .layer_fn(|inner| requests.counting(inner))
             .service(service),
     );
-    Stack { service, pages: None, max_streams: control.limits().streams_per_connection.try_into().ok() }
+    let connections = Connections::new(control.memory(), control.limits());
+    Stack { service, pages: None, connections, max_streams: control.limits().streams_per_connection.try_into().ok() }
 }

@@ -11,6 +11,7 @@ use super::filter_hint::FilterHint;
 use super::place::Place;
 use super::reader::{Feed, FeedBatch, Held, Reader, Scan, Transition};
 use crate::backend::{self, Change, Entry, KeyRange, Read, Revision, Update};
+use crate::budget::Share;
 use crate::object::{Freshness, Status};
 
 /// How long a read waits for a version that the cluster has not reached, as kube-apiserver does.
@@ -55,7 +56,9 @@ impl Direct {
 impl Reader for Direct {
     async fn get(&self, key: &Bytes, freshness: Freshness) -> Result<Option<Held>, Status> {
         let at = self.settle(freshness).await?;
-        let mut page = self.0.read(Read { at, ..Read::of(KeyRange::single(key)) }).await?;
+        let mut read = Read { at, ..Read::of(KeyRange::single(key)) };
+        let _sent = self.0.quota.admit_read(&mut read).await;
+        let mut page = self.0.read(read).await?;
         Ok(page.entries.pop().map(|entry| self.0.decode(entry)))
     }
 
@@ -68,8 +71,11 @@ impl Reader for Direct {
     ) -> Result<Box<dyn Scan>, Status> {
         let at = self.settle(freshness).await?;
         let limit = expected.map_or(FIRST_BATCH, |expected| expected.clamp(1, 500));
-        let page = self.0.read(Read { at, limit: Some(limit), ..Read::of(range.clone()) }).await?;
+        let mut read = Read { at, limit: Some(limit), ..Read::of(range.clone()) };
+        let _sent = self.0.quota.admit_read(&mut read).await;
+        let page = self.0.read(read).await?;
         Ok(Box::new(DirectScan {
+            share: self.0.quota.memory.other.take(decoded_bytes(&page.entries))?,
             place: self.0.clone(),
             rest: range,
             revision: at.unwrap_or(page.latest),
@@ -101,6 +107,13 @@ struct DirectScan {
     remaining: u64,
     first: Option<Vec<Entry>>,
     limit: usize,
+    /// For the latest batch, which its caller holds for as long as it takes to send.
+    share: Share,
+}
+
+/// JSON is about twice as long as protobuf, and each object has a head.
+fn decoded_bytes(entries: &[Entry]) -> usize {
+    entries.iter().map(|entry| 2 * entry.value.len() + 512).sum()
 }
 
 #[async_trait]
@@ -117,9 +130,13 @@ impl Scan for DirectScan {
         let entries = match self.first.take() {
             Some(entries) => entries,
             None => {
-                let read = Read { at: Some(self.revision), limit: Some(self.limit), ..Read::of(self.rest.clone()) };
+                self.share.give_back();
+                let mut read = Read { at: Some(self.revision), limit: Some(self.limit), ..Read::of(self.rest.clone()) };
+                let _sent = self.place.quota.admit_read(&mut read).await;
                 // The first page has passed the fence, and that revision stays as it is after a move.
-                self.place.binding.read_on(read).await?.entries
+                let entries = self.place.binding.read_on(read).await?.entries;
+                self.share.grow_to(decoded_bytes(&entries))?;
+                entries
             }
         };
         let Some(last) = entries.last() else {
@@ -129,7 +146,8 @@ impl Scan for DirectScan {
         self.rest.start = KeyRange::single(&last.key).end;
         self.remaining = self.remaining.saturating_sub(entries.len() as u64);
         let average_bytes = entries.iter().map(|entry| entry.value.len()).sum::<usize>() / entries.len();
-        self.limit = (self.limit * 4).min(BATCH_BYTES / average_bytes.max(1)).clamp(1, MAX_BATCH);
+        let batch_bytes = BATCH_BYTES.min(self.place.quota.page_bytes() / 2);
+        self.limit = (self.limit * 4).min(batch_bytes / average_bytes.max(1)).clamp(1, MAX_BATCH);
         Ok(entries.into_iter().map(|entry| self.place.decode(entry)).collect())
     }
 }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::Unreadable;
 use super::keys::Keys;
+use super::quota::ClusterQuota;
 use crate::backend::{self, Entry, KeyRange, Page, Read, Revision, Watch};
 use crate::codec::encryption::{Cipher, is_encrypted};
 use crate::codec::{Codec, Decoded, Form, Undecodable};
@@ -22,6 +23,7 @@ pub struct Place {
     pub route: Arc<Route>,
     pub keys: Keys,
     pub codec: Arc<Codec>,
+    pub quota: Arc<ClusterQuota>,
     /// The key of a value that was seen encrypted though no rule says so. Another server may have begun to encrypt.
     pub encrypted_key: Mutex<Option<Bytes>>,
     /// Held by the watcher that is calling a webhook, so that the others can use its answer.
@@ -37,9 +39,18 @@ pub struct Stored {
 }
 
 impl Place {
-    pub fn new(binding: Binding, route: Arc<Route>, codec: Arc<Codec>) -> Self {
+    pub fn new(binding: Binding, route: Arc<Route>, codec: Arc<Codec>, quota: Arc<ClusterQuota>) -> Self {
         let (cluster, keys) = (route.cluster.value.name.clone(), Keys::new(route.directory()));
-        Self { cluster, binding, route, keys, codec, encrypted_key: Mutex::default(), converting: Default::default() }
+        Self {
+            cluster,
+            binding,
+            route,
+            keys,
+            codec,
+            quota,
+            encrypted_key: Mutex::default(),
+            converting: Default::default(),
+        }
     }
 
     pub fn has_moved(&self) -> bool {

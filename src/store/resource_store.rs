@@ -15,6 +15,7 @@ use super::{
     Budget, ClusterQuota, Decider, KeyUse, ListStart, Listing, ObjectName, Outcome, Purge, Query, Rewrite,
     RewrittenPage, Watch, WatchExtras, WatchStart, WriteGate,
 };
+use crate::catalog::MediaType;
 use crate::codec::{Codec, Form};
 use crate::keyspace::{Binding, Keyspace};
 use crate::object::{Freshness, Object, ResourceVersion, Status};
@@ -73,6 +74,11 @@ impl Store {
         &self.codec
     }
 
+    /// Whether an object may be stored in fewer bytes than its JSON has.
+    pub fn is_binary(&self) -> bool {
+        matches!(self.configured_route.media_type.value, MediaType::Cbor | MediaType::Protobuf)
+    }
+
     /// That of the cluster where the objects are, once that is known.
     pub fn quota(&self) -> Arc<ClusterQuota> {
         self.bound.load().as_ref().map_or(&self.configured_quota, |bound| &bound.quota).clone()
@@ -100,7 +106,7 @@ impl Store {
         // A codec has its own connections to webhooks.
         let codec =
             if Arc::ptr_eq(&route, &self.configured_route) { self.codec.clone() } else { codec_of(&route)?.into() };
-        let place = Place::new(binding, route, codec);
+        let place = Place::new(binding, route, codec, quota.clone());
         let (write_gate, budget) = (self.write_gate.clone(), self.budget.clone());
         let bound = Arc::new(BoundStore::open(place.into(), quota, write_gate, budget, self.bound.load().as_deref()));
         self.bound.store(Some(bound.clone()));

@@ -155,6 +155,7 @@ impl BoundStore {
             Mutation::Delete => None,
         };
         let expect = current.map_or(Expect::Absent, |stored| Expect::Modified(stored.revision));
+        let _sent = self.quota.admit_write(&mutation).await?;
         let _pass = self.write_gate.admit_write().await?;
         let swap = self.swap_key(key, expect, mutation).await?;
         if let Swap::Committed(revision) = swap {

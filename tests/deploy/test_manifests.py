@@ -158,16 +158,12 @@ def test_each_selector_finds_the_pods_and_no_rule_lets_everyone_in(name: str) ->
 
 
 @pytest.mark.parametrize("name", ["mtls", "sidecar"])
-def test_full_buffers_leave_a_quarter_of_the_memory_limit(name: str) -> None:
-    def mebibytes(size: str) -> int:
-        return int(size[:-2]) * {"Mi": 1, "Gi": 1024}[size[-2:]]
-
+def test_the_memory_limit_is_the_only_setting_of_memory(name: str) -> None:
     manifests = kustomize() if name == "sidecar" else chart(name)
     (container,) = pod_of(manifests)["spec"]["initContainers" if name == "sidecar" else "containers"]
-    (cache,) = (it.partition("=")[2] for it in container["args"] if it.startswith("--watch-cache-size="))
-    limits = server_configuration(manifests)["limits"]
-    held = mebibytes(cache) + 2 * mebibytes(limits["listBufferBytes"]) + mebibytes(limits["requestBufferBytes"])
-    assert held <= 0.75 * mebibytes(container["resources"]["limits"]["memory"])
+    assert container["resources"]["limits"]["memory"]
+    assert not any(it.startswith(("--watch-cache-size", "--memory-budget")) for it in container["args"])
+    assert not server_configuration(manifests).get("limits")
 
 
 def test_an_embedded_cluster_has_one_process_and_outlives_the_release() -> None:

@@ -20,7 +20,7 @@ use crate::support::*;
 
 on_both_backends!(a_lowered_limit_leaves_objects_readable_and_deletable, a_watcher_that_leaves_makes_room_for_another);
 
-fn configuration(limits: &str) -> String {
+pub fn configuration(limits: &str) -> String {
     format!("apiVersion: server.stowage.dev/v1\nkind: ServerConfiguration\nlimits: {{{limits}}}\n")
 }
 
@@ -28,7 +28,7 @@ fn serve(backend: &Backend, limits: &str) -> Server {
     backend.setup("").test_kinds().config(&configuration(limits)).start()
 }
 
-fn padded(name: &str, bytes: usize) -> Value {
+pub fn padded(name: &str, bytes: usize) -> Value {
     WIDGETS.object(name, json!({"padding": "x".repeat(bytes)}))
 }
 
@@ -38,7 +38,7 @@ fn nested(levels: usize) -> Value {
 
 /// The refusal names its setting, says that nothing was written, and advises a retry only where one can help.
 #[track_caller]
-fn past<T: std::fmt::Debug>(result: Result<T, Status>, reason: &str, setting: &str) {
+pub fn past<T: std::fmt::Debug>(result: Result<T, Status>, reason: &str, setting: &str) {
     let delay = result.as_ref().err().and_then(|error| error.get_details_retry_info()?.retry_delay);
     let refusal = result.refused(reason).mentions(&format!("limits.{setting}"));
     let seconds = matches!(reason, "TooManyRequests" | "Timeout").then_some(1);

@@ -35,6 +35,7 @@ mod lifecycles;
 mod limits;
 mod lists;
 mod mappings;
+mod memory;
 mod moves;
 mod openapi;
 mod operations;

@@ -3,6 +3,7 @@
 mod backend;
 mod client;
 pub mod etcd;
+pub mod etcd_messages;
 mod kinds;
 pub mod kube;
 pub mod programs;

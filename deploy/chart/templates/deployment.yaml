@@ -76,7 +76,9 @@ spec:
             {{- if $embedded }}
             - --data-dir=/var/lib/stowage
             {{- end }}
-            - --watch-cache-size={{ .Values.watchCacheSize }}
+            {{- with .Values.watchCacheSize }}
+            - --watch-cache-size={{ . }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -17,7 +17,6 @@ use crate::backend::{KeyRange, Read, Revision};
 use crate::object;
 use crate::server::frames::{self, HEADER_BYTES};
 use crate::server::limits;
-use crate::store::Pool;
 
 /// The most keys in one read, which is also the largest page that kube-apiserver asks for.
 const MAX_PAGE: usize = 10_000;
@@ -58,8 +57,10 @@ impl Scan {
     }
 
     async fn page(&mut self, limit: usize, max_bytes: usize) -> Result<Vec<KeyValue>, Status> {
-        let read = Read { limit: Some(limit.min(self.wanted)), max_bytes: Some(max_bytes), ..self.read.clone() };
+        let mut read = Read { limit: Some(limit.min(self.wanted)), max_bytes: Some(max_bytes), ..self.read.clone() };
+        let sent = self.place.quota().admit_read(&mut read).await;
         let page = self.place.read(read).await.map_err(errors::of_keyspace)?;
+        drop(sent);
         page.entries.iter().try_for_each(errors::check_undamaged)?;
         if self.summary.header.is_none() {
             (self.summary.header, self.summary.count) = (header(page.latest), page.count);
@@ -83,20 +84,21 @@ fn size(kvs: &[KeyValue]) -> usize {
     encoding::message::encoded_len_repeated(KVS, kvs)
 }
 
-/// `buffers` is what all answers may hold until they are sent.
-pub async fn range(
-    place: Place,
-    range: KeyRange,
-    request: &RangeRequest,
-    buffers: &Arc<Pool>,
-) -> Result<Response, Status> {
+/// How many keys make up `wanted` bytes, if they are like those so far.
+fn keys_in(wanted: usize, keys: usize, bytes: usize) -> usize {
+    (wanted.saturating_mul(keys) / bytes.max(1)).clamp(1, MAX_PAGE)
+}
+
+/// Only a few reads are on their way at once, and what each has brought is counted before the next.
+pub async fn range(place: Place, range: KeyRange, request: &RangeRequest) -> Result<Response, Status> {
     let (_in_flight, max_bytes) = (place.quota().requests.take(1)?, place.quota().limits.unpaged_list_bytes);
-    let (mut scan, mut share) = (Scan::new(place, range, request)?, buffers.empty_share());
+    let (mut share, mut scan) = (place.quota().memory.lists.empty_share(), Scan::new(place, range, request)?);
     let mut kvs = scan.page(MAX_PAGE, max_bytes).await?;
     let mut bytes = size(&kvs);
     while !scan.is_done() && bytes < max_bytes {
         share.grow_to(bytes)?;
-        let page = scan.page(MAX_PAGE, max_bytes - bytes).await?;
+        let page =
+            scan.page(keys_in(scan.place.quota().page_bytes() / 4 * 3, kvs.len(), bytes), max_bytes - bytes).await?;
         bytes += size(&page);
         kvs.extend(page);
     }
@@ -110,7 +112,7 @@ pub async fn range(
     if bytes <= PIECE_BYTES {
         return grpc::unary(&RangeResponse { kvs, ..scan.summary });
     }
-    share.grow_to(bytes)?;
+    share.grow_to_most(bytes)?;
     let mut start = Vec::with_capacity(HEADER_BYTES + scan.summary.encoded_len());
     start.put_u8(0);
     start.put_u32((bytes + scan.summary.encoded_len()).try_into().map_err(|_| errors::too_large())?);
@@ -127,14 +129,17 @@ pub fn range_stream(place: Place, range: KeyRange, request: &RangeRequest) -> Re
     let mut scan = Scan::new(place, range, request)?;
     // A task, since a read that waited for a slow caller could hold up others.
     let reader = AbortOnDropHandle::new(tokio::spawn(async move {
-        let mut limit = FIRST_STREAMED_PAGE;
+        let (mut limit, memory) = (FIRST_STREAMED_PAGE, scan.place.quota().memory.clone());
+        let page_bytes = STREAMED_PAGE_BYTES.min(scan.place.quota().page_bytes() / 2);
         while let Ok(room) = sender.reserve().await {
             let page = scan.page(limit, 4 * STREAMED_PAGE_BYTES).await;
-            if let Ok(kvs) = &page {
-                limit = (STREAMED_PAGE_BYTES * kvs.len() / size(kvs).max(1)).clamp(1, MAX_PAGE);
-            }
+            let page = page.and_then(|kvs| {
+                let bytes = size(&kvs);
+                limit = keys_in(page_bytes, kvs.len(), bytes);
+                Ok((kvs, memory.other.take(bytes)?))
+            });
             let is_last = page.is_err() || scan.is_done();
-            room.send(page.map(|kvs| (kvs, is_last.then(|| scan.summary.clone()))));
+            room.send(page.map(|(kvs, held)| (kvs, held, is_last.then(|| scan.summary.clone()))));
             if is_last {
                 return;
             }
@@ -144,7 +149,7 @@ pub fn range_stream(place: Place, range: KeyRange, request: &RangeRequest) -> Re
         let _held = (&reader, &share);
         pages.poll_recv(cx)
     });
-    let messages = pages.map_ok(|(kvs, summary): (_, Option<RangeResponse>)| {
+    let messages = pages.map_ok(|(kvs, held, summary): (_, _, Option<RangeResponse>)| {
         let part = |kvs| RangeResponse { kvs, ..Default::default() };
         let mut parts = Vec::from_iter(runs(kvs, STREAMED_MESSAGE_BYTES).map(part));
         // With the last key, since kube-apiserver stops reading once it has as many as its limit.
@@ -152,7 +157,10 @@ pub fn range_stream(place: Place, range: KeyRange, request: &RangeRequest) -> Re
             let kvs = parts.pop().unwrap_or_default().kvs;
             parts.push(RangeResponse { kvs, ..summary });
         }
-        let framed = |part| frames::frame(&RangeStreamResponse { range_response: Some(part) }).map_err(Status::from);
+        let framed = move |part| {
+            let _held = &held;
+            frames::frame(&RangeStreamResponse { range_response: Some(part) }).map_err(Status::from)
+        };
         stream::iter(parts.into_iter().map(framed))
     });
     Ok(grpc::respond(frames::body(messages.try_flatten().boxed())))

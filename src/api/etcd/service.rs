@@ -20,14 +20,12 @@ use crate::backend::{KeyRange, Mutation, Revision};
 use crate::control::Control;
 use crate::server::access::LostSwap;
 use crate::server::target::Target;
-use crate::server::{self, Call, Requests, Stack, Telemetry, limits};
-use crate::store::Pool;
+use crate::server::{self, Call, Requests, Stack, Telemetry};
 
 struct Service {
     router: Arc<Router>,
     reporter: Reporter,
     metrics: Arc<Requests>,
-    list_bytes: Arc<Pool>,
     stopping: CancellationToken,
 }
 
@@ -38,7 +36,6 @@ pub fn stack(control: &Arc<Control>, telemetry: &Telemetry, stopping: &Cancellat
         reporter: Reporter::new(router.clone(), telemetry.health.clone()),
         router,
         metrics: telemetry.requests.clone(),
-        list_bytes: limits::Pools::new(control.limits()).list_bytes,
         stopping: stopping.clone(),
     });
     let for_pages = service.clone();
@@ -83,7 +80,7 @@ impl Service {
             Rpc::Range => async move {
                 let request = messages.only().await?;
                 let (place, range) = self.place_of_range(&request, call).await?;
-                ranges::range(place, range, &request, &self.list_bytes).await
+                ranges::range(place, range, &request).await
             }
             .boxed(),
             Rpc::RangeStream => async move {

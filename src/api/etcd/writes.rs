@@ -1,6 +1,7 @@
 //! Txn, Put and DeleteRange. Each is a compare-and-swap of one key.
 
 use bytes::Bytes;
+use tokio::sync::SemaphorePermit;
 use tonic::Status;
 
 use super::place::Place;
@@ -9,7 +10,7 @@ use super::wire::{self, Answer, DeleteRangeRequest, DeleteRangeResponse, KeyValu
 use super::wire::{PutResponse, RangeRequest, RangeResponse, RequestOp, ResponseOp, TxnRequest, TxnResponse, header};
 use super::{compaction, errors, leases};
 use crate::backend::{Entry, Expect, Mutation, Revision, Swap};
-use crate::store::Share;
+use crate::budget::Share;
 
 /// A put or a deletion that has been checked.
 pub struct Change {
@@ -93,8 +94,10 @@ impl TryFrom<TxnRequest> for Txn {
     }
 }
 
-/// The write is in flight until the share is dropped.
-async fn admit(router: &Router, place: &Place, change: &Change) -> Result<Share, Status> {
+/// What a write holds while it is in flight.
+type InFlight<'a> = ([Share; 2], (Option<Share>, SemaphorePermit<'a>));
+
+async fn admit<'a>(router: &Router, place: &'a Place, change: &Change) -> Result<InFlight<'a>, Status> {
     router.control.check_writable()?;
     let share = place.quota().requests.take(1)?;
     if let Mutation::Put { value, .. } = &change.mutation {
@@ -103,7 +106,11 @@ async fn admit(router: &Router, place: &Place, change: &Change) -> Result<Share,
         }
         router.control.keyspaces().note_write_through_us(&change.key, value).await;
     }
-    Ok(share)
+    let sent = place.quota().admit_write(&change.mutation).await?;
+    // The backend copies the value on its way out.
+    let mut copies = place.quota().memory.other.empty_share();
+    copies.force_to(2 * sent.1.num_permits());
+    Ok(([share, copies], sent))
 }
 
 pub async fn txn(router: &Router, place: &Place, txn: Txn) -> Result<TxnResponse, Status> {

@@ -2,20 +2,14 @@
 
 use std::sync::Arc;
 
-use prost_types::value::Kind;
-
+use super::inline::{self, from_inline, to_inline};
 use super::proto::{Document, Format, Text};
 use super::wire::Body;
 use crate::catalog::Resource;
 use crate::codec::protobuf;
-use crate::object::json::{self, Value};
+use crate::object::json::{self, Value, Weight};
 use crate::object::{Object, Status, cbor, yaml};
 use crate::registry::Input;
-
-/// A double has every integer below this, and no way to tell this one from the next.
-const FIRST_INEXACT_INTEGER: u64 = 1 << 53;
-/// Each level is three protobuf messages, and the usual parsers stop at a hundred.
-const MAX_INLINE_DEPTH: usize = 31;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Encoding {
@@ -41,7 +35,7 @@ impl Encoding {
     /// What the request wants, whether or not the answer can be given so.
     pub fn asked(format: i32, sent: Option<&Document>) -> Result<Self, Status> {
         Ok(match (super::options::known(format, "format")?, sent.and_then(|sent| sent.body.as_ref())) {
-            (Format::Value, _) | (Format::Unspecified, Some(Body::Value(_))) => Self::Value,
+            (Format::Value, _) | (Format::Unspecified, Some(Body::Value(_) | Body::EncodedValue(_))) => Self::Value,
             (Format::Yaml, _) | (Format::Unspecified, Some(Body::Yaml(_))) => Self::Yaml,
             (Format::Cbor, _) | (Format::Unspecified, Some(Body::Cbor(_))) => Self::Cbor,
             (Format::Protobuf, _) | (Format::Unspecified, Some(Body::Protobuf(_))) => Self::Protobuf,
@@ -94,6 +88,18 @@ impl Encoding {
     }
 }
 
+/// What [`read`] would build.
+pub fn weigh(document: Option<&Document>) -> Weight {
+    match document.and_then(|document| document.body.as_ref()) {
+        Some(Body::Json(text)) => json::weigh(text),
+        Some(Body::Yaml(text)) => yaml::weigh(text),
+        Some(Body::EncodedValue(bytes)) => inline::weigh(bytes),
+        Some(Body::Cbor(bytes)) => cbor::weigh(bytes),
+        Some(Body::Protobuf(bytes)) => protobuf::weigh(bytes),
+        None | Some(Body::Value(_) | Body::Encoded(_)) => Weight::default(),
+    }
+}
+
 /// `field` is the document's place in the request, for errors.
 pub fn read(document: Option<Document>, field: &str) -> Result<Input, Status> {
     let malformed = |what, why: &dyn std::fmt::Display| {
@@ -116,6 +122,7 @@ pub fn read(document: Option<Document>, field: &str) -> Result<Input, Status> {
             Ok(Input { duplicates, ..value.into() })
         }
         Some(Body::Value(value)) => from_inline(value).map(Input::from),
+        Some(Body::EncodedValue(bytes)) => inline::decode(&bytes).map(Input::from),
         Some(Body::Cbor(bytes)) => cbor::parse(&bytes).map(Input::from).map_err(|why| malformed("CBOR", &why)),
         Some(Body::Protobuf(_)) if field.ends_with("patch") => Err(Status::bad_request(format_args!(
             "`{field}` cannot be protobuf, which does not tell an empty field from an absent one"
@@ -125,52 +132,4 @@ pub fn read(document: Option<Document>, field: &str) -> Result<Input, Status> {
             Ok(Input { unknown: unpacked.unknown, ..Value::from(unpacked.tree).into() })
         }
     }
-}
-
-fn inexact(number: impl std::fmt::Display) -> Status {
-    Status::bad_request(format_args!("an inline value cannot hold the number {number} exactly; use JSON text or YAML"))
-}
-
-fn from_inline(value: prost_types::Value) -> Result<Value, Status> {
-    Ok(match value.kind {
-        None | Some(Kind::NullValue(_)) => Value::Null,
-        Some(Kind::BoolValue(flag)) => flag.into(),
-        Some(Kind::StringValue(text)) => text.into(),
-        Some(Kind::NumberValue(number)) if number.is_nan() || number.abs() >= FIRST_INEXACT_INTEGER as f64 => {
-            return Err(inexact(number));
-        }
-        Some(Kind::NumberValue(number)) if number.fract() == 0.0 => (number as i64).into(),
-        Some(Kind::NumberValue(number)) => number.into(),
-        Some(Kind::ListValue(list)) => list.values.into_iter().map(from_inline).collect::<Result<_, _>>()?,
-        Some(Kind::StructValue(object)) => {
-            let members = object.fields.into_iter().map(|(name, member)| Ok((name, from_inline(member)?)));
-            Value::Object(members.collect::<Result<_, Status>>()?)
-        }
-    })
-}
-
-fn to_inline(value: Value, depth: usize) -> Result<prost_types::Value, Status> {
-    if depth > MAX_INLINE_DEPTH {
-        let message =
-            format!("an inline value cannot be more than {MAX_INLINE_DEPTH} levels deep; use JSON text or YAML");
-        return Err(Status::bad_request(message));
-    }
-    let kind = match value {
-        Value::Null => Kind::NullValue(0),
-        Value::Bool(flag) => Kind::BoolValue(flag),
-        Value::String(text) => Kind::StringValue(text),
-        Value::Number(number) if number.as_i64().is_some_and(|n| n.unsigned_abs() >= FIRST_INEXACT_INTEGER) => {
-            return Err(inexact(number));
-        }
-        Value::Number(number) => Kind::NumberValue(number.as_f64().unwrap_or_default()),
-        Value::Array(items) => {
-            let values = items.into_iter().map(|item| to_inline(item, depth + 1)).collect::<Result<_, _>>()?;
-            Kind::ListValue(prost_types::ListValue { values })
-        }
-        Value::Object(members) => {
-            let fields = members.into_iter().map(|(name, member)| Ok((name, to_inline(member, depth + 1)?)));
-            Kind::StructValue(prost_types::Struct { fields: fields.collect::<Result<_, Status>>()? })
-        }
-    };
-    Ok(prost_types::Value { kind: Some(kind) })
 }

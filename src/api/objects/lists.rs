@@ -12,7 +12,7 @@ use crate::object::{Object, Status};
 use crate::registry::view::{Heading, Position, RowObject, Table, View};
 use crate::registry::{Registry, ResourceHandler};
 use crate::server::deadline::Deadline;
-use crate::server::limits::{self, Pools};
+use crate::server::limits;
 use crate::store::{Listing, Page, PageLimit, Share, Skipped};
 
 /// gRPC's default limit, less room for the token and the other fields.
@@ -46,13 +46,13 @@ impl Buffer {
     /// The size that an item counts for in its page.
     fn add(&mut self, size: usize) -> usize {
         self.bytes += size;
-        self.refusal = self.share.grow_to(self.bytes.saturating_sub(STREAM_MESSAGE_BYTES)).err();
+        self.refusal = self.share.grow_to(self.bytes.saturating_sub(STREAM_MESSAGE_BYTES)).err().map(Status::from);
         if self.refusal.is_some() { ENDS_THE_PAGE } else { size }
     }
 }
 
 impl Pager {
-    async fn open(registry: &Registry, pools: &Pools, request: &ListRequest) -> Result<Self, Status> {
+    async fn open(registry: &Registry, request: &ListRequest) -> Result<Self, Status> {
         limits::check_selectors(&registry.store.quota().limits, &request.label_selector, &request.field_selector)?;
         let endpoint = registry.endpoint(&request.version, None)?;
         let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
@@ -62,7 +62,7 @@ impl Pager {
         if request.skip_unreadable {
             listing.skip_unreadable();
         }
-        let buffer = Buffer { share: pools.list_bytes.empty_share(), bytes: 0, refusal: None };
+        let buffer = Buffer { share: registry.store.quota().memory.lists.empty_share(), bytes: 0, refusal: None };
         Ok(Self { endpoint, listing, encoding, view, limit: options.limit, warnings, buffer })
     }
 
@@ -135,9 +135,9 @@ fn unreadable(Skipped { value, name }: Skipped) -> UnreadableValue {
 }
 
 /// The share stands for the memory of the response.
-pub async fn list(control: &Control, pools: &Pools, request: ListRequest) -> Result<(ListResponse, Share), Status> {
+pub async fn list(control: &Control, request: ListRequest) -> Result<(ListResponse, Share), Status> {
     let (registry, _in_flight) = limits::admit(control, &request.resource).await?;
-    let mut pager = Pager::open(&registry, pools, &request).await?;
+    let mut pager = Pager::open(&registry, &request).await?;
     if pager.limit.is_some() {
         return Ok((pager.next(MAX_MESSAGE_BYTES).await?, pager.buffer.share));
     }
@@ -156,15 +156,10 @@ pub async fn list(control: &Control, pools: &Pools, request: ListRequest) -> Res
 pub type Pages = BoxStream<'static, Result<StreamListResponse, tonic::Status>>;
 
 /// It lasts as long as its reader likes, so it counts as a stream and not as a request in flight.
-pub async fn stream_list(
-    control: &Control,
-    pools: &Pools,
-    request: ListRequest,
-    deadline: Deadline,
-) -> Result<Pages, Status> {
+pub async fn stream_list(control: &Control, request: ListRequest, deadline: Deadline) -> Result<Pages, Status> {
     let registry = control.registry(&request.resource).await?;
     let place = registry.store.quota().list_streams.take(1)?;
-    let pager = Pager::open(&registry, pools, &request).await?;
+    let pager = Pager::open(&registry, &request).await?;
     let pages = stream::try_unfold(Some((pager, place)), move |state| async move {
         let Some((mut pager, place)) = state else { return Ok(None) };
         let page = deadline.read(pager.next(STREAM_MESSAGE_BYTES)).await?;

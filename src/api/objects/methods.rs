@@ -7,12 +7,16 @@ use prost::Message;
 use prost_types::{FileDescriptorSet, MethodDescriptorProto};
 
 use super::documents;
-use super::proto::CreateRequest;
+use super::proto::{CreateRequest, Document};
 use crate::config::server::Verb;
+use crate::object::json::scan;
 use crate::server::target::{Layout, ObjectName};
 use crate::server::{Api, Method};
 
 const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stowage.binpb"));
+const NAMING: [&str; 2] = ["namespace", "name"];
+/// A tree that is built only to name an object counts toward no buffer.
+const MAX_UNCOUNTED_TREE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Effect {
@@ -83,12 +87,22 @@ fn declared(descriptors: &FileDescriptorSet) -> impl Iterator<Item = (String, &M
 
 fn name_of_created(message: &mut dyn Buf) -> Option<ObjectName> {
     let request = CreateRequest::decode(message).ok()?;
-    let object = documents::read(request.object, "object").ok()?.value;
-    let part = |given: String, name: &str| match object["metadata"][name].as_str() {
-        Some(own) if given.is_empty() => own.to_owned(),
-        _ => given,
+    let own = match request.object.as_ref().and_then(Document::as_json) {
+        Some(text) => {
+            // As in the parser, the last of two members with one name counts.
+            let last = |at, name| scan::members(text, at).filter(|member| member.name == name).last();
+            let metadata = last(0, "metadata")?.value.start;
+            NAMING.map(|name| Some(scan::string(&text[last(metadata, name)?.value])?.into_owned()))
+        }
+        None if documents::weigh(request.object.as_ref()).tree > MAX_UNCOUNTED_TREE_BYTES => return None,
+        None => {
+            let object = documents::read(request.object, "object").ok()?.value;
+            NAMING.map(|name| object["metadata"][name].as_str().map(str::to_owned))
+        }
     };
-    Some(ObjectName { namespace: part(request.namespace, "namespace"), name: part(request.name, "name") })
+    let [namespace, name] = own;
+    let part = |given: String, own: Option<String>| own.filter(|_| given.is_empty()).unwrap_or(given);
+    Some(ObjectName { namespace: part(request.namespace, namespace), name: part(request.name, name) })
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ mod catalog;
 mod discovery;
 mod documents;
 mod encoded;
+mod inline;
 mod lists;
 pub mod mappings;
 mod methods;

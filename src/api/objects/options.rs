@@ -9,6 +9,7 @@ use crate::registry::{
     DeleteOptions, FieldValidation, ListOptions, Preconditions, Propagation, UpdateOptions, VersionMatch, WriteOptions,
 };
 use crate::server::target::{MAX_TTL, ttl};
+use crate::store::Footprint;
 
 const MIN_BOOKMARK_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -25,12 +26,13 @@ pub fn bookmark_interval(given: Option<prost_types::Duration>) -> Result<Option<
     given.map(read).transpose()
 }
 
-pub fn write(options: Option<proto::WriteOptions>) -> Result<WriteOptions, Status> {
+pub fn write(options: Option<proto::WriteOptions>, footprint: Footprint) -> Result<WriteOptions, Status> {
     let options = options.unwrap_or_default();
     Ok(WriteOptions {
         dry_run: options.dry_run,
         ttl: ttl(options.ttl)?.unwrap_or_default(),
         manager: options.field_manager,
+        footprint,
         validation: match known(options.field_validation, "field_validation")? {
             proto::FieldValidation::Unspecified => FieldValidation::Warn,
             proto::FieldValidation::Ignore => FieldValidation::Ignore,
@@ -39,9 +41,9 @@ pub fn write(options: Option<proto::WriteOptions>) -> Result<WriteOptions, Statu
     })
 }
 
-pub fn update(request: &mut proto::GuaranteedUpdateRequest) -> Result<UpdateOptions, Status> {
+pub fn update(request: &mut proto::GuaranteedUpdateRequest, footprint: Footprint) -> Result<UpdateOptions, Status> {
     Ok(UpdateOptions {
-        write: write(request.options.take())?,
+        write: write(request.options.take(), footprint)?,
         preconditions: preconditions(request.preconditions.take()),
         allow_create: request.allow_create,
         unconditional: request.unconditional,

@@ -12,14 +12,17 @@ use super::proto::admin_server::AdminServer;
 use super::proto::catalog_server::CatalogServer;
 use super::proto::storage_server::StorageServer;
 use super::storage::StorageService;
+use crate::budget::Pool;
 use crate::control::Control;
-use crate::server::{self, Stack, Telemetry, limits};
+use crate::server::{self, Stack, Telemetry};
 
 /// Every service, behind every layer.
 pub fn stack(control: &Arc<Control>, telemetry: &Telemetry, stopping: &CancellationToken) -> Stack {
-    let (pools, request_bytes) = (limits::Pools::new(control.limits()), control.limits().request_bytes);
+    let request_bytes = control.limits().request_bytes;
+    let idle = "too many update streams are waiting for their callers";
+    let idle_streams = Pool::new(idle, "idleUpdateStreams", control.limits().idle_update_streams);
     let storage =
-        StorageService { control: control.clone(), stopping: stopping.clone(), encoded: Arc::default(), pools };
+        StorageService { control: control.clone(), stopping: stopping.clone(), encoded: Arc::default(), idle_streams };
     let catalog = CatalogService::new(control.clone(), stopping.clone());
     let admin = AdminService { control: control.clone(), stopping: stopping.clone() };
     let routes = Routes::new(StorageServer::new(storage).max_decoding_message_size(request_bytes))

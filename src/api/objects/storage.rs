@@ -12,6 +12,7 @@ use super::encoded::Encoded;
 use super::proto::storage_server::Storage;
 use super::proto::{self, StatsRequest, StatsResponse};
 use super::{lists, options, updates, watches};
+use crate::budget::{Pool, Share};
 use crate::catalog::Scope;
 use crate::control::Control;
 use crate::object::Status;
@@ -19,14 +20,15 @@ use crate::registry::{Address, Deleted, ListOptions};
 use crate::server::access::CallContext;
 use crate::server::deadline::Deadline;
 use crate::server::frames;
-use crate::server::limits::{self, Pools, admit};
+use crate::server::limits::{self, admit};
 use crate::server::target::ObjectName;
+use crate::store::Footprint;
 
 pub struct StorageService {
     pub control: Arc<Control>,
     pub stopping: CancellationToken,
     pub encoded: Arc<Encoded>,
-    pub pools: Pools,
+    pub idle_streams: Arc<Pool>,
 }
 
 type Reply<T> = Result<Response<T>, tonic::Status>;
@@ -47,15 +49,14 @@ impl Storage for StorageService {
     }
 
     async fn list(&self, request: Request<proto::ListRequest>) -> Reply<proto::ListResponse> {
-        let (page, share) =
-            Deadline::of(&request).read(lists::list(&self.control, &self.pools, request.into_inner())).await?;
+        let (page, share) = Deadline::of(&request).read(lists::list(&self.control, request.into_inner())).await?;
         Ok(limits::holding(page, share))
     }
 
     async fn stream_list(&self, request: Request<proto::StreamListRequest>) -> Reply<lists::Pages> {
         let deadline = Deadline::of(&request);
         let list = request.into_inner().list.unwrap_or_default();
-        Ok(deadline.read(lists::stream_list(&self.control, &self.pools, list, deadline)).await?.into())
+        Ok(deadline.read(lists::stream_list(&self.control, list, deadline)).await?.into())
     }
 
     async fn watch(&self, request: Request<proto::WatchRequest>) -> Reply<Self::WatchStream> {
@@ -84,7 +85,7 @@ impl Storage for StorageService {
         request: Request<Streaming<proto::GuaranteedUpdateStreamRequest>>,
     ) -> Reply<updates::Answers> {
         self.control.check_writable()?;
-        Ok(updates::converse(self.control.clone(), &self.pools, request).into())
+        Ok(updates::converse(self.control.clone(), self.idle_streams.clone(), request).into())
     }
 
     async fn delete(&self, request: Request<proto::DeleteRequest>) -> Reply<proto::DeleteResponse> {
@@ -98,7 +99,8 @@ impl Storage for StorageService {
     ) -> Reply<proto::DeleteCollectionResponse> {
         self.control.check_writable()?;
         let (deadline, context) = (Deadline::of(&request), CallContext::of(&request));
-        Ok(deadline.write(delete_collection(&self.control, request.into_inner(), context)).await?.into())
+        let (response, share) = deadline.write(delete_collection(&self.control, request.into_inner(), context)).await?;
+        Ok(limits::holding(response, share))
     }
 
     async fn stats(&self, request: Request<StatsRequest>) -> Reply<StatsResponse> {
@@ -109,9 +111,13 @@ impl Storage for StorageService {
 async fn create(control: &Control, request: proto::CreateRequest) -> Result<Response<proto::CreateResponse>, Status> {
     let (registry, _in_flight) = admit(control, &request.resource).await?;
     let encoding = Encoding::of(request.format, request.object.as_ref(), &registry.resource)?;
+    let (weight, footprint) = (documents::weigh(request.object.as_ref()), Footprint::new(control.memory()));
+    limits::check_dense(&registry, weight, 0)?;
+    footprint.count_sent(weight)?;
     let input = documents::read(request.object, "object")?;
     let endpoint = registry.endpoint(&request.version, Some(&input))?;
-    let written = endpoint.create(&request.namespace, &request.name, input, &options::write(request.options)?).await?;
+    let options = options::write(request.options, footprint)?;
+    let written = endpoint.create(&request.namespace, &request.name, input, &options).await?;
     let object = &written.object;
     let mut response = Response::new(proto::CreateResponse {
         object: Some(encoding.render_written(object)),
@@ -157,7 +163,7 @@ async fn delete_collection(
     control: &Control,
     request: proto::DeleteCollectionRequest,
     context: Option<Arc<CallContext>>,
-) -> Result<proto::DeleteCollectionResponse, Status> {
+) -> Result<(proto::DeleteCollectionResponse, Share), Status> {
     let (registry, _in_flight) = admit(control, &request.resource).await?;
     let endpoint = registry.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
@@ -172,20 +178,23 @@ async fn delete_collection(
         ..Default::default()
     };
     let (mut response, mut bytes) = (proto::DeleteCollectionResponse::default(), 0);
+    let (mut share, mut has_room) = (control.memory().lists.empty_share(), request.return_items);
     let report = |Deleted { object, is_gone }| {
         *(if is_gone { &mut response.deleted } else { &mut response.terminating }) += 1;
         if let Some(context) = &context {
             context.count_deletion(is_gone);
         }
         // Past the limit it goes on deleting, and its counts stay whole.
-        if request.return_items && bytes < control.limits().unpaged_list_bytes {
+        if has_room {
             let item = encoding.render_written(&object);
             bytes += item.encoded_len();
+            has_room = bytes < control.limits().unpaged_list_bytes
+                && share.grow_to(bytes.saturating_sub(lists::STREAM_MESSAGE_BYTES)).is_ok();
             response.items.push(item);
         }
     };
     endpoint.delete_collection(&selection, &options::delete(request.options.clone())?, report).await?;
-    Ok(proto::DeleteCollectionResponse { warnings: endpoint.first_warnings().into_vec(), ..response })
+    Ok((proto::DeleteCollectionResponse { warnings: endpoint.first_warnings().into_vec(), ..response }, share))
 }
 
 async fn stats(control: &Control, request: StatsRequest) -> Result<StatsResponse, Status> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -16,17 +17,18 @@ use super::proto::guaranteed_update_stream_response::{Current, Review as WireRev
 use super::proto::{
     GuaranteedUpdateRequest, GuaranteedUpdateResponse, GuaranteedUpdateStreamRequest, GuaranteedUpdateStreamResponse,
 };
+use crate::budget::{Pool, Share};
 use crate::control::Control;
+use crate::object::json::Weight;
 use crate::object::{Limits, Object, Reason, Status};
-use crate::registry::{Address, Caller, Change, Input, Review};
+use crate::registry::{Address, Caller, Change, Input, Registry, Review};
 use crate::server::access::CallContext;
 use crate::server::deadline::Deadline;
-use crate::server::limits::{self, Pools};
-use crate::server::{errors, target};
-use crate::store::{Pool, Share, Ttl};
+use crate::server::{errors, limits, target};
+use crate::store::{Footprint, Ttl};
 
-/// Not counted, so that streams on large objects cannot crowd out the usual ones.
-const FREE_BYTES: usize = 64 << 10;
+/// A change with a larger tree waits for its turn as text.
+const SMALL_TREE_BYTES: usize = 32 << 10;
 
 pub async fn update(
     control: &Control,
@@ -38,7 +40,8 @@ pub async fn update(
         Some(conversation) => conversation.in_flight.replace(in_flight),
         None => Some(in_flight),
     };
-    let options = options::update(&mut request)?;
+    let footprint = Footprint::new(control.memory());
+    let options = options::update(&mut request, footprint.clone())?;
     if request.review && conversation.is_none() {
         return Err(Status::bad_request("`review` needs GuaranteedUpdateStream; nothing was written"));
     }
@@ -50,6 +53,21 @@ pub async fn update(
         Some(WireChange::Apply(document)) => (Some(document), "apply", Change::Apply),
     };
     let encoding = Encoding::of(request.format, sent.as_ref(), &registry.resource)?;
+    let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
+    let weight = documents::weigh(sent.as_ref());
+    if limits::check_dense(&registry, weight, 0).is_err() {
+        Box::pin(check_dense_change(&registry, address, weight)).await?;
+    }
+    let takes_turns = weight.tree > SMALL_TREE_BYTES && conversation.is_none() && !options.write.dry_run;
+    let line = takes_turns.then(|| {
+        let key = format!("{}/{}/{}", registry.resource.name, address.namespace, address.name);
+        (registry.store.quota(), Bytes::from(key))
+    });
+    let _turn = match &line {
+        Some((quota, key)) => Some(quota.unread_updates.turn(key, quota.limits.updates_per_object).await?),
+        None => None,
+    };
+    footprint.count_sent(weight)?;
     let change = sent.map(|sent| documents::read(Some(sent), field).map(wrap)).transpose()?;
     if let Some(Change::JsonPatch(patch)) = &change {
         limits::check_patch(control.limits(), patch)?;
@@ -62,9 +80,9 @@ pub async fn update(
         _ => None,
     };
     let endpoint = registry.endpoint(&request.version, whole)?;
-    let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
     let caller = conversation.as_mut().map(|conversation| {
         (conversation.encoding, conversation.wants_review) = (encoding, request.review);
+        conversation.write = Some((registry.clone(), footprint));
         conversation.change_bytes = change.as_ref().map_or(0, |change| change.input().footprint());
         &mut **conversation as &mut dyn Caller
     });
@@ -77,6 +95,15 @@ pub async fn update(
     })
 }
 
+/// A change may be larger than the limit by as much as it takes away.
+async fn check_dense_change(registry: &Registry, address: Address<'_>, weight: Weight) -> Result<(), Status> {
+    let current = registry.endpoint("", None)?.get(Address { subresource: "", ..address }, "").await;
+    match current {
+        Err(error) if error.reason != Reason::NotFound => Err(error),
+        current => limits::check_dense(registry, weight, current.map_or(0, |current| current.json().len())),
+    }
+}
+
 pub type Answers = BoxStream<'static, Result<GuaranteedUpdateStreamResponse, tonic::Status>>;
 
 pub struct Conversation {
@@ -87,6 +114,8 @@ pub struct Conversation {
     wants_review: bool,
     /// Given back while it waits for its caller, so that slow callers cannot fill a cluster's allowance.
     in_flight: Option<Share>,
+    /// Once the update has begun.
+    write: Option<(Arc<Registry>, Footprint)>,
     idle_streams: Arc<Pool>,
     idle_bytes: Arc<Pool>,
     /// The memory of the change that came with `start`, which is kept for the next attempt.
@@ -97,7 +126,7 @@ pub struct Conversation {
 /// The update runs inside the response stream, so that a cancelled call drops it.
 pub fn converse(
     control: Arc<Control>,
-    pools: &Pools,
+    idle_streams: Arc<Pool>,
     request: Request<Streaming<GuaranteedUpdateStreamRequest>>,
 ) -> Answers {
     let (deadline, context) = (Deadline::of(&request), CallContext::of(&request));
@@ -109,14 +138,15 @@ pub fn converse(
         encoding: Encoding::Json,
         wants_review: false,
         in_flight: None,
-        idle_streams: pools.idle_streams.clone(),
-        idle_bytes: pools.update_bytes.clone(),
+        write: None,
+        idle_streams,
+        idle_bytes: control.memory().updates.clone(),
         change_bytes: 0,
         limits: *control.limits(),
     };
     let work = async move {
         let result = deadline.write(conversation.run(&control)).await;
-        conversation.in_flight = None;
+        (conversation.in_flight, conversation.write) = (None, None);
         let _ = conversation.outgoing.send(result.map(Answer::Result)).await;
         None
     };
@@ -139,9 +169,9 @@ impl Conversation {
     async fn exchange(&mut self, question: Option<Answer>, held_bytes: usize) -> Result<Said, Status> {
         let (_idle, patience) = (self.idle_streams.take(1)?, self.limits.update_stream_idle_timeout);
         let held_bytes = held_bytes + self.change_bytes + question.as_ref().map_or(0, Answer::encoded_len);
-        // One that is larger than the whole buffer may have it to itself, or no retry could ever pass.
-        let _bytes =
-            self.idle_bytes.take(held_bytes.saturating_sub(FREE_BYTES).min(self.limits.update_buffer_bytes))?;
+        self.write.iter().for_each(|(_, footprint)| footprint.give_back());
+        let mut bytes = self.idle_bytes.empty_share();
+        bytes.grow_to_most(held_bytes)?;
         self.in_flight.iter_mut().for_each(Share::give_back);
         let answer = async {
             if let Some(question) = question {
@@ -174,6 +204,11 @@ impl Caller for Conversation {
                 if let (Some(Ttl::After(lifetime)), Some(context)) = (ttl, &self.context) {
                     context.allow_lifetime(lifetime)?;
                 }
+                if let Some((registry, footprint)) = &self.write {
+                    let weight = documents::weigh(proposal.object.as_ref());
+                    limits::check_dense(registry, weight, current.map_or(0, |current| current.json().len()))?;
+                    footprint.count_sent(weight)?;
+                }
                 Ok((documents::read(proposal.object, "proposal.object")?, ttl))
             }
             Said::Start(_) | Said::Verdict(_) => {
@@ -191,7 +226,10 @@ impl Caller for Conversation {
         let review = WireReview { old_object, object: Some(self.encoding.render(new.json())?), removes };
         drop(new);
         match self.exchange(Some(Answer::Review(review)), held_bytes).await? {
-            Said::Verdict(verdict) if verdict.allowed => Ok(verdict.warnings),
+            Said::Verdict(verdict) if verdict.allowed => {
+                self.write.iter().try_for_each(|(_, footprint)| footprint.take_back())?;
+                Ok(verdict.warnings)
+            }
             Said::Verdict(verdict) => Err(refusal(&verdict)),
             Said::Start(_) | Said::Proposal(_) => {
                 Err(Status::bad_request("`review` must be answered with a `verdict`"))

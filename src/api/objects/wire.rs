@@ -7,6 +7,8 @@ use bytes::{Buf, BufMut, Bytes};
 use prost::encoding::{self, DecodeContext, WireType};
 use prost::{DecodeError, Message};
 
+use crate::server;
+
 /// An API object or a patch, in whichever encoding suits the caller.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Document {
@@ -25,6 +27,9 @@ pub enum Body {
     /// A whole document as it goes on the wire. Only a server makes one, and it is never received.
     #[doc(hidden)]
     Encoded(Bytes),
+    /// How a server receives a `Value`, so that it can count the tree before it builds it. A client never gets one.
+    #[doc(hidden)]
+    EncodedValue(Bytes),
 }
 
 /// Text that is cheap to clone.
@@ -86,6 +91,7 @@ impl Message for Document {
                 buffer.put_slice(text.as_bytes());
             }
             Some(Body::Value(value)) => encoding::message::encode(VALUE, value, buffer),
+            Some(Body::EncodedValue(bytes)) => encoding::bytes::encode(VALUE, bytes, buffer),
             Some(Body::Yaml(text)) => encoding::string::encode(YAML, text, buffer),
             Some(Body::Protobuf(bytes)) => encoding::bytes::encode(PROTOBUF, bytes, buffer),
             Some(Body::Cbor(bytes)) => encoding::bytes::encode(CBOR, bytes, buffer),
@@ -106,6 +112,9 @@ impl Message for Document {
         }
         self.body = Some(match tag {
             JSON => Body::Json(read(|text| encoding::string::merge(wire, text, buffer, context))?.into()),
+            VALUE if server::is_in_call() => {
+                Body::EncodedValue(read(|bytes| encoding::bytes::merge(wire, bytes, buffer, context))?)
+            }
             VALUE => Body::Value(read(|value| encoding::message::merge(wire, value, buffer, context))?),
             YAML => Body::Yaml(read(|text| encoding::string::merge(wire, text, buffer, context))?),
             PROTOBUF => Body::Protobuf(read(|bytes| encoding::bytes::merge(wire, bytes, buffer, context))?),
@@ -122,7 +131,7 @@ impl Message for Document {
             Some(Body::Json(text)) => text.len(),
             Some(Body::Value(value)) => value.encoded_len(),
             Some(Body::Yaml(text)) => text.len(),
-            Some(Body::Protobuf(bytes) | Body::Cbor(bytes)) => bytes.len(),
+            Some(Body::Protobuf(bytes) | Body::Cbor(bytes) | Body::EncodedValue(bytes)) => bytes.len(),
         };
         1 + prost::length_delimiter_len(length) + length
     }

@@ -20,7 +20,7 @@ use super::{damage, migrate};
 use crate::backend::Error;
 
 /// The system caches the file as well.
-const CACHE_BYTES: usize = 8 << 20;
+pub const CACHE_BYTES: usize = 8 << 20;
 /// Added to the file's name for the copy that is to replace it.
 const COPY_SUFFIX: &str = "shrinking";
 

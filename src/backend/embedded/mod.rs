@@ -35,6 +35,7 @@ use tokio::sync::{Semaphore, oneshot};
 pub use self::archive::{BackupHeader, looks_like_backup, verify_backup};
 pub use self::atomic_file::AtomicFile;
 pub use self::backup::Backup;
+pub use self::file::CACHE_BYTES as PAGE_CACHE_BYTES;
 use self::file::{Access, DataFile, Disk};
 use self::format::{Fault, MAX_WRITE_BYTES, Span};
 use self::reader::Reader;

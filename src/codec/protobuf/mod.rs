@@ -8,13 +8,14 @@ mod quantity;
 #[cfg(test)]
 mod tests;
 mod time;
+mod weigh;
 mod wire;
 
 use fault::Fault;
 use wire::Fields;
 
 use crate::catalog::builtin::messages::{Message, message_of};
-use crate::object::json::{self, Map};
+use crate::object::json::{self, Map, Weight};
 use crate::object::meta;
 use crate::object::status::excerpt;
 
@@ -53,6 +54,13 @@ pub fn has_unknown_encoding(stored: &[u8]) -> bool {
 
 fn is_plain(encoding: &[u8], media_type: &[u8]) -> bool {
     encoding.is_empty() && [&[], MEDIA_TYPE].contains(&media_type)
+}
+
+/// What [`decode`] would build.
+pub fn weigh(stored: &[u8]) -> Weight {
+    let [names, object] = [1, 2].map(|number| weigh::part(without_magic(stored).unwrap_or_default(), number));
+    let [api_version, kind] = [1, 2].map(|number| String::from_utf8_lossy(weigh::part(names, number)));
+    message(&api_version, &kind).map(|message| weigh::weigh(message, object)).unwrap_or_default()
 }
 
 pub fn decode(stored: &[u8]) -> Result<Unpacked, String> {

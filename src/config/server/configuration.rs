@@ -4,6 +4,7 @@ use super::limits;
 use super::listeners::{self, ListenAddress, ListenerApi, ListenerSettings};
 use super::operations::Operations;
 use crate::catalog::config_reader::{self, Field};
+use crate::config::inputs::MemoryFlags;
 use crate::object::Limits;
 use crate::object::json::Value;
 
@@ -38,7 +39,7 @@ pub struct ServerConfiguration {
 
 impl ServerConfiguration {
     /// Each section has a default for what is left out.
-    pub(super) fn read(root: &Field, resolve: listeners::Resolve) -> Self {
+    pub(super) fn read(root: &Field, resolve: listeners::Resolve, memory: MemoryFlags) -> Self {
         root.expect_members(MEMBERS);
         let (admin, audit) = (root.get("admin"), root.get("audit"));
         admin.expect_members(&["address"]);
@@ -48,8 +49,13 @@ impl ServerConfiguration {
             admin_address: listeners::address(&admin.get("address")),
             audits_writes: Some(audit.get("writes")).filter(Field::is_given).map(|field| field.flag()),
             operations: Operations::read(root),
-            limits: limits::read(&root.get("limits")),
+            limits: limits::read(&root.get("limits"), memory),
         }
+    }
+
+    /// What holds where there is no such document.
+    pub(super) fn usual(memory: MemoryFlags) -> Self {
+        config_reader::read(&Value::Null, |root| Self::read(root, &|path| Ok(path.into()), memory)).0
     }
 
     pub fn listeners_of(&self, api: ListenerApi) -> impl Iterator<Item = &ListenerSettings> {
@@ -63,11 +69,5 @@ impl ServerConfiguration {
         }
         self.operations.print(document);
         document["limits"] = limits::print(&self.limits);
-    }
-}
-
-impl Default for ServerConfiguration {
-    fn default() -> Self {
-        config_reader::read(&Value::Null, |root| Self::read(root, &|path| Ok(path.into()))).0
     }
 }

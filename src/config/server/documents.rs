@@ -13,6 +13,7 @@ use crate::catalog::config_reader::{self, Findings};
 use crate::config::diagnostic::{Report, SourceLocation};
 use crate::config::document::{self, Document};
 use crate::config::handler::{self, Handler, View};
+use crate::config::inputs::MemoryFlags;
 use crate::config::{Inputs, files};
 use crate::object::json::Value;
 
@@ -21,6 +22,7 @@ pub const HANDLER: Handler =
 
 #[derive(Default)]
 pub struct DeclaredServer {
+    pub memory: MemoryFlags,
     configuration: Option<(ServerConfiguration, SourceLocation)>,
     off_loopback: Vec<(ListenerSettings, SourceLocation)>,
     policies: policies::DeclaredPolicies,
@@ -36,12 +38,12 @@ impl DeclaredServer {
                 report.warn(warning.suggesting(remedy.to_owned()));
             }
         }
-        (Arc::new(self.configuration.map(|(it, _)| it).unwrap_or_default()), policy)
+        (Arc::new(self.configuration.map_or_else(|| ServerConfiguration::usual(self.memory), |(it, _)| it)), policy)
     }
 }
 
 pub fn read(document: &Document, draft: &mut DeclaredServer) -> Findings {
-    let DeclaredServer { configuration, off_loopback, policies } = draft;
+    let DeclaredServer { memory, configuration, off_loopback, policies } = draft;
     let ((), findings) = config_reader::read(document.value, |root| {
         if document.kind == policy::KIND {
             return policies.read(document, root);
@@ -49,7 +51,7 @@ pub fn read(document: &Document, draft: &mut DeclaredServer) -> Findings {
         if let Some((_, earlier)) = configuration {
             root.get("kind").fault_with(format!("there is already a {KIND} at {earlier}"), "merge the two");
         }
-        let read = ServerConfiguration::read(root, &|path| document.resolve(path));
+        let read = ServerConfiguration::read(root, &|path| document.resolve(path), *memory);
         for (index, listener) in ListenerApi::ALL.iter().flat_map(|api| read.listeners_of(*api).enumerate()) {
             if listener.seems_off_loopback() {
                 let place = document.place(&format!("{}[{index}].address", listener.api.member()));

@@ -14,6 +14,7 @@ mod verbs;
 pub use configuration::ServerConfiguration;
 pub(super) use documents::{DeclaredServer, HANDLER, read};
 pub use identities::Identity;
+pub(super) use limits::FOLLOWING_THE_BUDGET;
 pub use listeners::{DEFAULT_ADDRESS, Exposure, ListenAddress, ListenerApi, ListenerSettings, Mesh, TlsFiles};
 pub use operations::{LogFormat, Shutdown, Tracing};
 pub use policy::{Permission, Policy};

@@ -5,10 +5,12 @@
 mod parse;
 pub mod scan;
 pub mod splice;
+mod weigh;
 mod write;
 
 pub use parse::{MAX_DEPTH, parse, parse_noting_duplicates};
 pub use serde_json::Value;
+pub use weigh::{Scale, Weight, weigh, weigh_bytes};
 pub use write::{to_string, write_map, write_string, write_value};
 
 pub type Map = serde_json::Map<String, Value>;

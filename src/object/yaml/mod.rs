@@ -6,10 +6,12 @@ mod read;
 mod scalar;
 #[cfg(test)]
 mod tests;
+mod weigh;
 mod write;
 
 pub use error::Error;
 pub use read::{Document, documents};
+pub use weigh::weigh;
 pub use write::{steers_terminal, to_string};
 
 use super::json::{self, Value};

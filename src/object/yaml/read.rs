@@ -37,16 +37,20 @@ impl Document<'_> {
     }
 }
 
-/// The documents that are not empty. Nothing follows an error.
-pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Error>> {
+pub(super) fn parser_options() -> Options {
     let mut options = Options::default();
     options.set_emit_comments(false);
     options.block_scalar_eof_without_line_feed = true;
     // The scanner looks ahead, so it needs limits of its own; ours is met first wherever it can be.
     options.flow_nesting_limit = 2 * MAX_DEPTH;
     options.block_nesting_limit = 2 * MAX_DEPTH;
+    options
+}
+
+/// The documents that are not empty. Nothing follows an error.
+pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Error>> {
     let mut reader = Reader {
-        parser: Parser::new_from_str_with_options(text.strip_prefix('\u{feff}').unwrap_or(text), options),
+        parser: Parser::new_from_str_with_options(text.strip_prefix('\u{feff}').unwrap_or(text), parser_options()),
         anchors: HashMap::new(),
         aliased: 0,
         path: Vec::new(),

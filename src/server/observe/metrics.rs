@@ -6,6 +6,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
 use super::{Requests, process};
+use crate::budget::Pool;
 use crate::control::{Control, Health, Verdict};
 use crate::log_queue;
 use crate::server::tls::Standing;
@@ -20,6 +21,7 @@ pub fn gather(control: &Control, health: &Health, requests: &Requests) -> Regist
     let (state, (cached, cache_limit)) = (control.config_state(), control.cache_bytes());
     for (name, help, value) in [
         ("ready", "1 while /readyz answers 200", usize::from(health.server() == Verdict::Up)),
+        ("memory_budget_bytes", "The memory that the server stays within", control.memory().budget),
         ("watch_cache_bytes", "What the watch caches hold", cached),
         ("watch_cache_limit_bytes", "The most that the watch caches may hold", cache_limit),
         (
@@ -38,6 +40,15 @@ pub fn gather(control: &Control, health: &Health, requests: &Requests) -> Regist
     ] {
         registry.register(name, help, ConstGauge::new(i64::try_from(value).unwrap_or(i64::MAX)));
     }
+
+    let pools = control.memory().pools().map(|(name, pool)| (name.to_owned(), pool));
+    let bytes = |of: fn(&Pool) -> usize| {
+        gauges("pool", pools.clone().map(|(name, pool)| (name, i64::try_from(of(pool)).unwrap_or(i64::MAX))))
+    };
+    registry.register("memory_pool_bytes", "What callers hold of a part of the budget", bytes(Pool::used));
+    registry.register("memory_pool_limit_bytes", "The size of a part of the budget", bytes(Pool::size));
+    let refusals = counters("pool", pools.map(|(name, pool)| (name, pool.refusals())));
+    registry.register("memory_pool_refusals", "How often a part of the budget had no room", refusals);
 
     if let Some(Standing { expiry, is_stale }) = Standing::worst() {
         for (name, help, value) in [

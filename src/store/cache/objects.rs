@@ -13,8 +13,8 @@ use crate::store::filter_hint::LabelBits;
 use crate::store::reader::{Held, Scan};
 
 const CHUNK: usize = 256;
-/// What an object takes up beside its text and key: its head, its place here, and the allocator's rounding.
-const OVERHEAD_BYTES: usize = 600;
+/// What an object takes up beside its own bytes and its key: the pointers to them, and its place here.
+const OVERHEAD_BYTES: usize = 350;
 
 #[derive(Clone)]
 struct Item {
@@ -34,7 +34,9 @@ pub fn key_of(held: &Held) -> &Bytes {
 }
 
 pub fn weight(held: &Held) -> usize {
-    key_of(held).len() + OVERHEAD_BYTES + held.as_ref().map_or(0, |stored| stored.decoded.object.weight())
+    let bytes = key_of(held).len() + held.as_ref().map_or(0, |stored| stored.decoded.object.weight());
+    // The allocator rounds each size up, by an eighth on average.
+    OVERHEAD_BYTES + bytes + bytes / 8
 }
 
 impl Objects {

@@ -29,7 +29,7 @@ fn configured(sections: &str) -> Setup {
 }
 
 /// The status and the body.
-fn http(server: &Server, path: &str) -> (u16, String) {
+pub fn http(server: &Server, path: &str) -> (u16, String) {
     http_at(&server.setup().data_dir().with_file_name("admin.sock"), path)
 }
 
@@ -45,7 +45,7 @@ pub async fn await_line(server: &Server, path: &str, line: &str) {
 }
 
 /// The value of a series in the text of `/metrics`.
-fn sample(metrics: &str, series: &str) -> Option<f64> {
+pub fn sample(metrics: &str, series: &str) -> Option<f64> {
     metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
 }
 
