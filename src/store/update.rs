@@ -10,7 +10,7 @@ use super::keys::ObjectName;
 use super::place::Stored;
 use crate::backend::{Expect, Mutation, Swap};
 use crate::codec::{Content, Draft, Form};
-use crate::object::{Freshness, Object, Status};
+use crate::object::{Freshness, Object, Reason, Status};
 
 /// A write that names its own is never a no-op, since it changes when the object goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -135,6 +135,8 @@ impl BoundStore {
                 Ok(Plan::Unwritten(outcome)) => Ok(outcome),
                 // What is wrong with a new object is so whether or not its key is free.
                 Err(refusal) if start == Start::Absence => return Err(refusal),
+                // A refusal for load must be quick, and says nothing of the object.
+                Err(refusal) if refusal.reason == Reason::TooManyRequests => return Err(refusal),
                 Err(refusal) => Err(refusal),
             };
             // No swap has put a guess to the test, so a no-op, a Conflict or a NotFound could be a stale one.

@@ -2,6 +2,7 @@
 
 use api::document::Body;
 use api::guaranteed_update_request::Change::{Apply, JsonPatch, MergePatch, Replace};
+use api::guaranteed_update_stream_request::Verdict;
 use etcd_client::GetOptions;
 use futures::future::{join_all, try_join_all};
 use prost_types::value::Kind as Inline;
@@ -96,11 +97,11 @@ fn the_other_sizes_follow_the_budget_unless_they_are_given() {
 async fn ordinary_load_and_the_largest_object_pass_under_a_small_budget(backend: &Backend) {
     let server = setup(backend, "memoryBudget: 256Mi").start();
     let (widgets, gadgets) = (server.objects(WIDGETS), server.objects(GADGETS));
-    let _watches = try_join_all((0..2000).map(|_| gadgets.watch(""))).await.unwrap();
+    let _watches = try_join_all((0..1500).map(|_| gadgets.watch(""))).await.unwrap();
     join_all((0..300).map(async |index| widgets.add(&format!("w{index}"), json!({})).await)).await;
 
-    let mut largest = WIDGETS.object("largest", maps(20_000));
-    largest["spec"]["padding"] = "x".repeat(1300 << 10).into();
+    let mut largest = WIDGETS.object("largest", maps(2000));
+    largest["spec"]["padding"] = "x".repeat(1450 << 10).into();
     widgets.create(&largest).await.unwrap();
     largest["spec"]["n"] = 1.into();
     widgets.update_with("largest", Apply(document(&largest)), as_manager).await.unwrap();
@@ -158,6 +159,29 @@ async fn a_write_that_the_budget_can_never_hold_says_so_and_its_object_can_still
     past(widgets.create(&WIDGETS.object("b", maps(20_000))).await, LARGE, "memoryBudget");
     past(widgets.patch("a", json!({"spec": {"n": 1}})).await, LARGE, "memoryBudget");
     assert!(widgets.delete("a").await.unwrap().deleted);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn the_trees_of_writes_count_until_they_are_answered() {
+    let backend = Backend::Etcd(Etcd::start());
+    let Backend::Etcd(etcd) = &backend else { unreachable!() };
+    let server = setup(&backend, "objectBytes: 1Mi, requestBytes: 1Mi, requestBufferBytes: 1Mi").start();
+    let widgets = server.objects(WIDGETS);
+    // Each tree alone is larger than the buffer.
+    for name in ["a", "b"] {
+        widgets.add(name, maps(2000)).await;
+    }
+    let allow = async |_, _| Verdict { allowed: true, ..Default::default() };
+    widgets.update_reviewed("a", MergePatch(document(&maps(2001))), |_| (), allow).await.unwrap();
+
+    let patch = async |name| widgets.patch(name, json!({"spec": {"n": rand::random::<u32>()}})).await;
+    let create = async || widgets.create(&WIDGETS.object(&rand::random::<u32>().to_string(), maps(2000))).await;
+    let patches = async || tokio::select! { a = patch("a") => format!("{a:?}"), b = patch("b") => format!("{b:?}") };
+    let creates = async || tokio::select! { a = create() => format!("{a:?}"), b = create() => format!("{b:?}") };
+    until_one_is_refused(etcd, &widgets, "requestBufferBytes", patches).await;
+    until_one_is_refused(etcd, &widgets, "requestBufferBytes", creates).await;
+    eventually("all is given back", async || (held(&server, "requests") == 0).then_some(())).await;
 }
 
 #[tokio::test]

@@ -148,7 +148,10 @@ impl CacheState {
 
     pub fn note_commit(&self, key: &Bytes, value: Option<Bytes>, revision: Revision) {
         let mut state = self.state.lock();
-        if revision > self.through() && state.ahead.len() < MAX_ANNOUNCED {
+        let ahead_bytes = || state.ahead.values().flat_map(|(_, value)| value).map(Bytes::len).sum::<usize>();
+        let is_small = value.as_ref().is_none_or(|value| value.len() <= MAX_ANNOUNCED_BYTES);
+        if revision > self.through() && state.ahead.len() < MAX_ANNOUNCED && (is_small || ahead_bytes() < HISTORY_BYTES)
+        {
             state.ahead.insert(key.clone(), (revision, value));
         }
     }
