@@ -10,6 +10,7 @@ mod etcd;
 mod gated;
 mod interface;
 mod observed;
+mod shared_watch;
 #[cfg(test)]
 #[path = "../../tests/support/etcd.rs"]
 pub(crate) mod test_etcd;

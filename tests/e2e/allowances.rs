@@ -346,11 +346,11 @@ async fn a_watch_that_is_cancelled_or_expires_ends_in_etcd() {
             watches.push(server.storage().watch(within(timeout, request.clone())).await.unwrap());
         }
         if !expires {
-            assert!(watchers() >= 20);
+            eventually("they share one watch", async || (watchers() == 5).then_some(())).await;
             watches.clear();
         }
-        // The server has a few of its own.
-        eventually("etcd has let go of the watches", async || (watchers() < 10).then_some(())).await;
+        // The server has four of its own.
+        eventually("etcd has let go of the watch", async || (watchers() == 4).then_some(())).await;
     }
 }
 

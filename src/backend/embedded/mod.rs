@@ -43,9 +43,9 @@ pub use self::restore::{NotRestored, Restore};
 pub use self::salvage::salvage;
 pub use self::succession::check_succession;
 use self::tail::Tail;
-use self::watch::EmbeddedWatch;
 use self::write::size;
 use self::writer::{Command, Reply, Writer};
+use super::shared_watch::SharedWatches;
 use super::{Backend, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
 
 /// Further writes wait their turn.
@@ -61,6 +61,7 @@ pub struct EmbeddedOptions {
 pub struct Embedded {
     reader: Reader,
     tail: tokio::sync::watch::Receiver<Tail>,
+    watches: SharedWatches,
     queue_room: Arc<Semaphore>,
 }
 
@@ -102,7 +103,12 @@ impl Embedded {
         let file = Arc::new(DataFile::open(options.path, access)?);
         let (commands, inbox) = mpsc::channel();
         let tail = Writer::start(file.clone(), inbox, options.compaction_interval)?;
-        Ok(Self { reader: Reader { file, commands }, tail, queue_room: Arc::new(Semaphore::new(MAX_QUEUED)) })
+        Ok(Self {
+            reader: Reader { file, commands },
+            tail,
+            watches: SharedWatches::default(),
+            queue_room: Arc::new(Semaphore::new(MAX_QUEUED)),
+        })
     }
 
     async fn submit<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T, Error> {
@@ -138,11 +144,7 @@ impl Backend for Embedded {
     }
 
     async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Error> {
-        let span = self.reader.view(Span::read).await?;
-        if after.0 > span.latest {
-            return Err(Error::FutureRevision);
-        }
-        Ok(Box::new(EmbeddedWatch::new(self.reader.clone(), self.tail.clone(), range, after, span)))
+        watch::start(&self.watches, self.reader.clone(), self.tail.clone(), range, after).await
     }
 
     async fn compact(&self, revision: Revision) -> Result<(), Error> {

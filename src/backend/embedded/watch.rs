@@ -3,15 +3,51 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use tokio::sync::{oneshot, watch};
 
 use super::format::Span;
 use super::read;
 use super::reader::Reader;
 use super::tail::Tail;
-use crate::backend::{Error, KeyRange, Revision, Update, Watch};
+use crate::backend::shared_watch::{CompactedWatch, Open, SharedWatches, Start};
+use crate::backend::{Change, Error, KeyRange, Revision, Update, Watch};
 
-pub struct EmbeddedWatch {
+pub async fn start(
+    shared: &SharedWatches,
+    reader: Reader,
+    tail: watch::Receiver<Tail>,
+    range: KeyRange,
+    after: Revision,
+) -> Result<Box<dyn Watch>, Error> {
+    let span = reader.view(Span::read).await?;
+    if after.0 > span.latest {
+        return Err(Error::FutureRevision);
+    }
+    // Revision 1 is the empty file, and no change.
+    if after.0.max(1) < span.compacted {
+        return Ok(Box::new(CompactedWatch));
+    }
+    let watched = range.clone();
+    let open: Open = Box::new(move |after, _| {
+        let (reader, tail, range) = (reader.clone(), tail.clone(), watched.clone());
+        let watch = EmbeddedWatch {
+            reader,
+            tail,
+            range,
+            position: Ok(after),
+            progress_wanted: false.into(),
+            sleep: None,
+            reading: None,
+        };
+        Box::pin(std::future::ready(Ok(Box::new(watch) as Box<dyn Watch>)))
+    });
+    shared.watch(range, Start { after, latest: Revision(span.latest), history: 0, reports_progress: true }, open).await
+}
+
+type LogRead = BoxFuture<'static, Result<(Vec<Change>, Revision), Error>>;
+
+struct EmbeddedWatch {
     reader: Reader,
     tail: watch::Receiver<Tail>,
     range: KeyRange,
@@ -20,22 +56,11 @@ pub struct EmbeddedWatch {
     progress_wanted: AtomicBool,
     /// Until it is answered, the range has not changed since `position`.
     sleep: Option<oneshot::Receiver<Revision>>,
+    /// Of the log after `position`. Kept here, so that frequent requests for progress do not start it over.
+    reading: Option<LogRead>,
 }
 
 impl EmbeddedWatch {
-    pub(super) fn new(
-        reader: Reader,
-        tail: watch::Receiver<Tail>,
-        range: KeyRange,
-        after: Revision,
-        span: Span,
-    ) -> Self {
-        // Revision 1 is the empty file, and no change.
-        let after = after.max(Revision(1));
-        let position = if after.0 < span.compacted { Err(Error::Compacted) } else { Ok(after) };
-        Self { reader, tail, range, position, progress_wanted: AtomicBool::new(false), sleep: None }
-    }
-
     async fn advance(&mut self) -> Result<Update, Error> {
         loop {
             let mut after = self.position.clone()?;
@@ -56,10 +81,13 @@ impl EmbeddedWatch {
             let (changes, through) = match recent {
                 Some(recent) => recent,
                 None => {
-                    let range = self.range.clone();
-                    self.reader.view(move |transaction| read::changes(transaction, &range, after)).await?
+                    let (reader, range) = (self.reader.clone(), self.range.clone());
+                    let read =
+                        async move { reader.view(move |transaction| read::changes(transaction, &range, after)).await };
+                    self.reading.get_or_insert_with(|| Box::pin(read)).await?
                 }
             };
+            self.reading = None;
             self.position = Ok(through);
             if !changes.is_empty() {
                 return Ok(Update::Changes(changes));

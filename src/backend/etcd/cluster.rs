@@ -64,6 +64,10 @@ impl Cluster {
         &self.members
     }
 
+    pub fn connections(&self) -> u64 {
+        self.members.iter().map(|member| member.connector.connections.load(Relaxed)).sum()
+    }
+
     /// Probes the quiet members that serve watches, since a watch cannot tell a quiet member from a hung one.
     pub async fn monitor(self: Arc<Self>) {
         loop {

@@ -24,6 +24,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// As kube-apiserver. etcd drops a client that pings often, or with no call open.
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(30);
 const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(10);
+/// What etcd may send to a stream of watches that is not being read.
+const WATCH_WINDOW: u32 = 1 << 20;
+/// More than the windows of all those streams, so that one that waits holds up no other.
+const WATCH_CONNECTION_WINDOW: u32 = 64 * WATCH_WINDOW;
 const MAX_METRICS_BYTES: u64 = 16 << 20;
 
 type Stream = Either<TcpStream, tokio_rustls::client::TlsStream<TcpStream>>;
@@ -33,7 +37,7 @@ pub struct Connector {
     host: String,
     port: u16,
     tls: Option<(ServerName<'static>, EtcdTls)>,
-    /// How many gRPC connections it has made.
+    /// How many connections it has made for calls.
     pub connections: AtomicU64,
 }
 
@@ -61,12 +65,22 @@ impl Connector {
 
     /// A channel that connects at its first call.
     pub fn channel(self: &Arc<Self>) -> Channel {
+        self.lazy(&self.endpoint, true)
+    }
+
+    /// Another connection, so that no backlog of events delays a call, and no burst of calls takes the streams of watches.
+    pub fn channel_for_watches(self: &Arc<Self>) -> Channel {
+        let endpoint = self.endpoint.clone().initial_stream_window_size(WATCH_WINDOW);
+        self.lazy(&endpoint.initial_connection_window_size(WATCH_CONNECTION_WINDOW), false)
+    }
+
+    fn lazy(self: &Arc<Self>, endpoint: &Endpoint, is_counted: bool) -> Channel {
         let connector = self.clone();
-        self.endpoint.connect_with_connector_lazy(tower::service_fn(move |_: Uri| {
+        endpoint.connect_with_connector_lazy(tower::service_fn(move |_: Uri| {
             let connector = connector.clone();
             async move {
                 let stream = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect(b"h2")).await;
-                connector.connections.fetch_add(matches!(stream, Ok(Ok(_))).into(), Relaxed);
+                connector.connections.fetch_add((is_counted && matches!(stream, Ok(Ok(_)))).into(), Relaxed);
                 stream.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map(Coalesced::client).map(TokioIo::new)
             }
         }))

@@ -1,11 +1,11 @@
-//! One endpoint: its connection, and what is known of its health. However many calls wait, one probe runs at a time.
+//! One endpoint: its connections, and what is known of its health. However many calls wait, one probe runs at a time.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use etcd_client::{Client, ConnectOptions, GetOptions, KvClient};
+use etcd_client::{Client, ConnectOptions, GetOptions, KvClient, WatchOptions};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
@@ -16,7 +16,8 @@ use tonic::Code;
 use super::connect::Connector;
 use super::failure::{Failure, cause, is_denial, wants_login};
 use super::login::{EtcdLogin, Token};
-use crate::backend::EndpointHealth;
+use super::watch_stream::{Placement, Subscription, WatchStreams};
+use crate::backend::{EndpointHealth, Revision};
 
 /// The key that etcd's own health check reads.
 const PROBE_KEY: &str = "health";
@@ -37,22 +38,26 @@ pub enum Health {
 struct Connection {
     client: Client,
     kv: KvClient,
+    watches: WatchStreams,
     token: Option<Token>,
 }
 
 impl Connection {
     fn new(connector: &Arc<Connector>, login: Option<&EtcdLogin>) -> Self {
         let token = login.cloned().map(Token::new);
-        let channel = match &token {
-            Some(token) => token.attach(connector.channel()),
-            None => etcd_client::Channel::Tonic(connector.channel()),
-        };
-        // Without `require_leader`, a watch on a member that is cut off stays silent.
-        let options = ConnectOptions::new().with_require_leader(true);
-        let client = Client::from_channel(channel, Some(options));
-        let client = tokio::task::unconstrained(client).now_or_never().and_then(Result::ok);
-        let client = client.expect("a client without credentials is made without I/O");
-        Self { kv: client.kv_client().max_decoding_message_size(usize::MAX), client, token }
+        let [client, watcher] = [connector.channel(), connector.channel_for_watches()].map(|channel| {
+            let channel = match &token {
+                Some(token) => token.attach(channel),
+                None => etcd_client::Channel::Tonic(channel),
+            };
+            // Without `require_leader`, a watch on a member that is cut off stays silent.
+            let options = ConnectOptions::new().with_require_leader(true);
+            let client = Client::from_channel(channel, Some(options));
+            let client = tokio::task::unconstrained(client).now_or_never().and_then(Result::ok);
+            client.expect("a client without credentials is made without I/O")
+        });
+        let watches = WatchStreams::new(watcher.watch_client());
+        Self { kv: client.kv_client().max_decoding_message_size(usize::MAX), client, watches, token }
     }
 
     /// The read of a probe, which also logs in. A call or a watch whose token has died has its member probed before it
@@ -70,6 +75,7 @@ impl Connection {
             }
         }
         token.renew(&self.client).await?;
+        self.watches.note_login();
         read().await
     }
 }
@@ -147,9 +153,17 @@ impl Member {
         outcome
     }
 
-    /// Returns once some probe has found the member down. While this waits, the member counts as watched.
-    pub async fn found_down(&self) {
-        let _ = self.health.subscribe().wait_for(|health| matches!(health, Health::Down(_))).await;
+    /// As [`WatchStreams::subscribe`]. The watch ends when a probe finds the member down, which counts as watched until then.
+    pub async fn watch(
+        &self,
+        options: (Vec<u8>, WatchOptions),
+        wants_own_stream: bool,
+        reports_progress: bool,
+    ) -> Result<(Subscription, Revision), etcd_client::Error> {
+        let mut health = self.health.subscribe();
+        let down = async move { drop(health.wait_for(|health| matches!(health, Health::Down(_))).await) };
+        let connection = self.connection.load_full();
+        connection.watches.subscribe(options, Placement { wants_own_stream, reports_progress, down }).await
     }
 
     pub fn is_watched(&self) -> bool {

@@ -16,6 +16,9 @@ mod status;
 mod tests;
 mod version;
 mod watch;
+mod watch_stream;
+#[cfg(test)]
+mod watch_tests;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,6 +38,7 @@ pub use self::options::{EtcdOptions, EtcdTls};
 use self::read_batcher::{ReadBatcher, is_batchable};
 pub use self::status::{HistorySample, Space};
 pub use self::version::Version as EtcdVersion;
+use super::shared_watch::SharedWatches;
 use super::{
     Backend, BatchWrite, EndpointHealth, Error, Gate, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write,
 };
@@ -43,6 +47,7 @@ pub struct Etcd {
     cluster: Arc<Cluster>,
     leases: Leases,
     batcher: Arc<ReadBatcher>,
+    watches: SharedWatches,
     closed: CancellationToken,
 }
 
@@ -52,7 +57,13 @@ impl Etcd {
         let cluster = Arc::new(Cluster::new(&options)?);
         let closed = CancellationToken::new();
         tokio::spawn(closed.clone().run_until_cancelled_owned(cluster.clone().monitor()));
-        Ok(Self { leases: Leases::new(cluster.clone()), batcher: ReadBatcher::new(cluster.clone()), cluster, closed })
+        Ok(Self {
+            leases: Leases::new(cluster.clone()),
+            batcher: ReadBatcher::new(cluster.clone()),
+            watches: SharedWatches::default(),
+            cluster,
+            closed,
+        })
     }
 
     /// Takes turns with the cluster's other users, whenever the gate allows it.
@@ -85,7 +96,7 @@ impl Etcd {
 
     /// How many connections have been made so far. A cluster cannot be restored under one that stays open.
     pub fn connections(&self) -> u64 {
-        self.cluster.members().iter().map(|member| member.connector.connections.load(Relaxed)).sum()
+        self.cluster.connections()
     }
 
     /// Makes any connection that the next write would need.
@@ -149,7 +160,7 @@ impl Backend for Etcd {
     }
 
     async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Error> {
-        Ok(Box::new(watch::start(self.cluster.clone(), range, after, self.closed.child_token()).await?))
+        watch::start(&self.watches, self.cluster.clone(), range, after, self.closed.child_token()).await
     }
 
     async fn compact(&self, revision: Revision) -> Result<(), Error> {

@@ -1,129 +1,87 @@
 //! A watch that outlives its member. It resumes from what it has delivered, never from the revision in a header.
 //!
-//! Old releases of etcd skip events of a stream that backs up. So a task reads the stream at once, and when the queue
-//! is full it closes the stream, and opens another when there is room.
-//!
 //! etcd sends a watcher that lags only some of its events, under the current revision's header. etcd's grpc-proxy trusts
 //! that header, and merges the watcher with those of the same range that are up to date, which skips the other events.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use etcd_client::proto::{PbEvent, PbWatchResponse};
-use etcd_client::{EventType, WatchOptions, WatchStream};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc};
+use etcd_client::proto::PbEvent;
+use etcd_client::{EventType, GetOptions, WatchOptions};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 
 use super::cluster::Cluster;
 use super::kv;
 use super::member::Member;
-use super::restore_detector::{History, RestoreDetector};
+use super::restore_detector::History;
 use super::status::HistorySample;
 use super::version::Version;
+use super::watch_stream::{Received, Subscription};
+use crate::backend::shared_watch::{CompactedWatch, Open, Purpose, SharedWatches, Start};
 use crate::backend::{Change, Error, KeyRange, Revision, Update, Watch};
 
-const QUEUE_BYTES: u32 = 16 << 20;
 /// How long a watch tries to resume.
 const OUTAGE: Duration = Duration::from_secs(5);
 const RESUME_PAUSE: Duration = Duration::from_millis(100);
-/// A stream that lasts this long has ended the outage.
+/// A session that lasts this long has ended the outage.
 const STABLE: Duration = Duration::from_secs(1);
 /// The most revisions that etcd puts in one response.
 const BATCH_REVISIONS: usize = 1000;
 
-/// An update with the room that it takes up in the queue, or the end of the watch.
-type Queued = Result<(Update, OwnedSemaphorePermit), Error>;
-
-#[derive(Default)]
-struct Progress {
-    trusted: AtomicBool,
-    wanted: Notify,
-    has_resumed: AtomicBool,
-}
-
-pub struct EtcdWatch {
-    queue: mpsc::UnboundedReceiver<Queued>,
-    progress: Arc<Progress>,
-    _stop: DropGuard,
-}
-
-#[async_trait]
-impl Watch for EtcdWatch {
-    async fn next(&mut self) -> Result<Update, Error> {
-        let queued =
-            self.queue.recv().await.ok_or_else(|| Error::Unavailable("the etcd watch is closed".to_owned()))?;
-        queued.map(|(update, _room)| update)
-    }
-
-    fn request_progress(&self) -> bool {
-        let trusted = self.progress.trusted.load(Relaxed);
-        if trusted {
-            self.progress.wanted.notify_one();
-        }
-        trusted
-    }
-
-    fn take_resumed(&self) -> bool {
-        self.progress.has_resumed.swap(false, Relaxed)
-    }
-}
-
 pub async fn start(
+    shared: &SharedWatches,
     cluster: Arc<Cluster>,
     range: KeyRange,
     after: Revision,
-    stop: CancellationToken,
-) -> Result<EtcdWatch, Error> {
-    let session = Session::open(&cluster, &range, after).await?;
-    if session.latest < after {
+    closed: CancellationToken,
+) -> Result<Box<dyn Watch>, Error> {
+    let sample = cluster.repeatable(|member| Sample::of(&cluster, member, &range)).await?;
+    if !sample.version.is_advised() && !cluster.warned_of_version.swap(true, Relaxed) {
+        tracing::warn!(
+            "etcd at {} is of a release that can answer with stale data; use 3.4.42, 3.5.28, 3.6.9 or later",
+            sample.member.url
+        );
+    }
+    if sample.latest < after {
         return Err(Error::FutureRevision);
     }
-    if after.0 < session.history.floor {
-        return Err(session.restored());
+    if after.0 < sample.history.floor {
+        return Err(sample.restored());
     }
-    let (sender, queue) = mpsc::unbounded_channel();
-    let progress = Arc::new(Progress { trusted: session.version.reports_progress().into(), ..Progress::default() });
-    let mut follower = Follower {
-        cluster,
-        range,
-        delivered: after,
-        reached: session.latest,
-        history: session.history.number,
-        queue: sender,
-        room: Arc::new(Semaphore::new(QUEUE_BYTES as usize)),
-        progress: progress.clone(),
-    };
-    tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
-        let error = follower.run(session).await;
-        let _ = follower.queue.send(Err(error));
-    }));
-    Ok(EtcdWatch { queue, progress, _stop: stop.drop_guard() })
+    let (history, connections) = (sample.history.number, cluster.connections());
+    let source = Arc::new(Source { cluster, range: range.clone(), history, connections, closed });
+    if after < sample.latest {
+        match source.check_kept(after).await {
+            Err(Error::Compacted) => return Ok(Box::new(CompactedWatch)),
+            outcome => outcome?,
+        }
+    }
+    let reports_progress = sample.version.reports_progress();
+    // Both only grow. A restore that is not noticed still breaks the connections.
+    let start = Start { after, latest: sample.latest, history: history + connections, reports_progress };
+    let open: Open = Box::new(move |after, purpose| EtcdWatch::open(source.clone(), after, purpose).boxed());
+    shared.watch(range, start, open).await
 }
 
-/// One stream on one member.
-struct Session {
+/// What a member says before a watch starts or resumes on it.
+struct Sample {
     member: Arc<Member>,
-    stream: WatchStream,
     version: Version,
-    /// The cluster's revision just before the stream was opened.
     latest: Revision,
     history: History,
 }
 
-impl Session {
-    async fn open(cluster: &Cluster, range: &KeyRange, after: Revision) -> Result<Self, Error> {
-        let session = cluster.repeatable(|member| Self::open_on(member, &cluster.restores, range, after)).await?;
-        if !session.version.is_advised() && !cluster.warned_of_version.swap(true, Relaxed) {
-            tracing::warn!(
-                "etcd at {} is of a release that can answer with stale data; use 3.4.42, 3.5.28, 3.6.9 or later",
-                session.member.url
-            );
-        }
-        Ok(session)
+impl Sample {
+    async fn of(cluster: &Cluster, member: &Arc<Member>, range: &KeyRange) -> Result<Self, etcd_client::Error> {
+        let known = cluster.restores.history();
+        let (sample, version) = HistorySample::of(member, kv::bounds(range).0).await?;
+        let history = cluster.restores.observe(known, sample);
+        Ok(Self { member: member.clone(), version: Version::parse(&version), latest: sample.after, history })
     }
 
     fn restored(&self) -> Error {
@@ -132,30 +90,66 @@ impl Session {
             self.member.url, self.latest
         ))
     }
+}
+
+/// One range, in one history of a cluster.
+struct Source {
+    cluster: Arc<Cluster>,
+    range: KeyRange,
+    history: u64,
+    connections: u64,
+    closed: CancellationToken,
+}
+
+/// One watch on one member.
+struct Session {
+    sample: Sample,
+    subscription: Subscription,
+    opened: Instant,
+}
+
+impl Source {
+    /// A watch would tell too, but only at etcd's next round of catching up.
+    async fn check_kept(&self, after: Revision) -> Result<(), Error> {
+        let (key, options) =
+            (kv::bounds(&self.range).0, &GetOptions::new().with_count_only().with_revision(after.0.max(1)));
+        self.cluster
+            .repeatable(|member| async move { member.kv().get(key, Some(options.clone())).await.map(drop) })
+            .await
+    }
+
+    /// `reached` is the latest revision that the cluster is known to have had.
+    async fn open(&self, after: Revision, reached: Revision, purpose: Purpose) -> Result<Session, Error> {
+        let session = self.cluster.repeatable(|member| self.open_on(member, after, purpose)).await?;
+        match session.sample.latest < reached || session.sample.history.number != self.history {
+            true => Err(session.sample.restored()),
+            false => Ok(session),
+        }
+    }
 
     async fn open_on(
+        &self,
         member: &Arc<Member>,
-        restores: &RestoreDetector,
-        range: &KeyRange,
         after: Revision,
-    ) -> Result<Self, etcd_client::Error> {
-        let (key, end) = kv::bounds(range);
-        let known = restores.history();
-        let (sample, version) = HistorySample::of(member, key).await?;
-        let (history, latest, version) = (restores.observe(known, sample), sample.after, Version::parse(&version));
-        // Starting one revision early turns a deletion that compaction would hide into an error.
-        let start = after.0.saturating_add(version.keeps_every_event().into()).max(1);
-        let end = unshared_end(key, end);
-        let options =
-            WatchOptions::new().with_range(end).with_start_revision(start).with_prev_key().with_progress_notify();
-        let mut client = member.client().watch_client().max_decoding_message_size(usize::MAX);
-        let mut stream = client.watch(key, Some(options)).await?;
-        match stream.message().await? {
-            Some(first) if first.created() && !first.canceled() => {
-                Ok(Self { member: member.clone(), stream, version, latest, history })
+        purpose: Purpose,
+    ) -> Result<Session, etcd_client::Error> {
+        let sample = Sample::of(&self.cluster, member, &self.range).await?;
+        let ((key, end), version) = (kv::bounds(&self.range), sample.version);
+        let subscribe = |start| {
+            let options = WatchOptions::new().with_range(unshared_end(key, end)).with_start_revision(start);
+            let options = options.with_prev_key().with_progress_notify().with_fragment();
+            member.watch((key.to_vec(), options), purpose == Purpose::CatchUp, version.reports_progress())
+        };
+        // A start that lies in the future blocks all progress of its stream until the next write. A start of 0 is now.
+        if version.keeps_every_event() && after == sample.latest {
+            let (subscription, created_at) = subscribe(0).await?;
+            if created_at == after {
+                return Ok(Session { sample, subscription, opened: Instant::now() });
             }
-            first => Err(etcd_client::Error::WatchError(first.map(|first| first.0.cancel_reason).unwrap_or_default())),
         }
+        // Starting one revision early turns a deletion that compaction would hide into an error.
+        let (subscription, _) = subscribe(after.0.saturating_add(version.keeps_every_event().into()).max(1)).await?;
+        Ok(Session { sample, subscription, opened: Instant::now() })
     }
 }
 
@@ -169,132 +163,139 @@ fn unshared_end(start: &[u8], end: &[u8]) -> Vec<u8> {
     }
 }
 
-enum Interruption {
-    Lost(Error),
-    /// The last response was cut short, so the stream may skip what follows.
-    Lagging,
-    QueueFull(Update),
-    Compacted,
+enum State {
+    Open(Session),
+    /// Kept here, so that `next` is safe to cancel.
+    Resuming(BoxFuture<'static, Result<Session, Error>>),
 }
 
-struct Follower {
-    cluster: Arc<Cluster>,
-    range: KeyRange,
-    /// Every change up to here is in the queue, or has been.
+struct EtcdWatch {
+    source: Arc<Source>,
+    purpose: Purpose,
+    state: State,
+    reports_progress: bool,
+    /// Every change up to here has been handed out.
     delivered: Revision,
     /// The latest revision that the cluster is known to have had.
     reached: Revision,
-    history: u64,
-    queue: mpsc::UnboundedSender<Queued>,
-    room: Arc<Semaphore>,
-    progress: Arc<Progress>,
+    /// The last revision of a fragment, which may go on in the next.
+    partial: Vec<Change>,
+    outage_began: Option<Instant>,
+    has_resumed: AtomicBool,
 }
 
-impl Follower {
-    async fn run(&mut self, mut session: Session) -> Error {
-        let mut outage_began = None;
-        loop {
-            let opened = Instant::now();
-            let interruption = self.follow(session).await;
-            if opened.elapsed() > STABLE {
-                outage_began = None;
-            }
-            match interruption {
-                Interruption::Compacted => return Error::Compacted,
-                Interruption::Lagging => outage_began = None,
-                Interruption::QueueFull(update) => {
-                    let room = self.room.clone().acquire_many_owned(weight(&update)).await;
-                    let _ = self.queue.send(Ok((update, room.expect("the semaphore is never closed"))));
-                    outage_began = None;
-                }
-                Interruption::Lost(error) if outage_began.get_or_insert_with(Instant::now).elapsed() > OUTAGE => {
-                    return error;
-                }
-                Interruption::Lost(_) => self.progress.has_resumed.store(true, Relaxed),
-            }
-            session = match self.resume(outage_began.unwrap_or_else(Instant::now) + OUTAGE).await {
-                Ok(session) => session,
-                Err(error) => return error,
-            };
+impl EtcdWatch {
+    async fn open(source: Arc<Source>, after: Revision, purpose: Purpose) -> Result<Box<dyn Watch>, Error> {
+        if purpose == Purpose::CatchUp {
+            source.check_kept(after).await?;
         }
+        let session = source.open(after, after, purpose).await?;
+        Ok(Box::new(Self {
+            purpose,
+            reports_progress: session.sample.version.reports_progress(),
+            delivered: after,
+            reached: session.sample.latest,
+            partial: Vec::new(),
+            outage_began: None,
+            has_resumed: (source.cluster.connections() != source.connections).into(),
+            state: State::Open(session),
+            source,
+        }))
     }
 
-    async fn resume(&mut self, deadline: Instant) -> Result<Session, Error> {
-        let session = loop {
-            sleep(RESUME_PAUSE).await;
-            match Session::open(&self.cluster, &self.range, self.delivered).await {
-                Err(Error::Unavailable(_)) if Instant::now() < deadline => {}
-                session => break session?,
+    async fn advance(&mut self) -> Result<Option<Update>, Error> {
+        let session = match &mut self.state {
+            State::Open(session) => session,
+            State::Resuming(resuming) => {
+                let session = resuming.await?;
+                (self.reached, self.reports_progress) =
+                    (session.sample.latest, session.sample.version.reports_progress());
+                self.state = State::Open(session);
+                return Ok(None);
             }
         };
-        if session.latest < self.reached || session.history.number != self.history {
-            return Err(session.restored());
+        let cause = match session.subscription.next().await {
+            Received::Events { events, latest, is_fragment } => return self.take(events, latest, is_fragment),
+            Received::Compacted => return Err(Error::Compacted),
+            Received::Evicted => {
+                self.resume(None);
+                return Ok(None);
+            }
+            Received::Canceled(reason) => format!("the watch was canceled: {reason}"),
+            Received::Broken(cause) => {
+                session.sample.member.suspect();
+                cause
+            }
+        };
+        let began = self.outage_began.filter(|_| session.opened.elapsed() <= STABLE).unwrap_or_else(Instant::now);
+        if began.elapsed() > OUTAGE {
+            return Err(Error::Unavailable(format!("etcd at {}: {cause}", session.sample.member.url)));
         }
-        self.reached = session.latest;
-        self.progress.trusted.store(session.version.reports_progress(), Relaxed);
-        Ok(session)
+        *self.has_resumed.get_mut() = true;
+        self.resume(Some(began));
+        Ok(None)
     }
 
-    async fn follow(&mut self, session: Session) -> Interruption {
-        let Session { member, stream, version, .. } = session;
-        let lost = |cause: &str| Interruption::Lost(Error::Unavailable(format!("etcd at {}: {cause}", member.url)));
-        let (mut requests, mut responses) = stream.split();
-        let progress = self.progress.clone();
-        let mut ask = pin!(async {
+    fn resume(&mut self, outage_began: Option<Instant>) {
+        let (source, after, reached, purpose) = (self.source.clone(), self.delivered, self.reached, self.purpose);
+        let deadline = outage_began.unwrap_or_else(Instant::now) + OUTAGE;
+        let resuming = async move {
             loop {
-                progress.wanted.notified().await;
-                if requests.request_progress().await.is_err() {
-                    return;
+                sleep(RESUME_PAUSE).await;
+                match source.open(after, reached, purpose).await {
+                    Err(Error::Unavailable(_)) if Instant::now() < deadline => {}
+                    session => return session,
                 }
             }
-        });
-        let mut down = pin!(member.found_down());
-        loop {
-            let response = tokio::select! {
-                response = responses.message() => response,
-                () = &mut ask, if version.reports_progress() => return lost("the watch was closed"),
-                () = &mut down => return lost("it does not answer"),
-            };
-            let response = match response {
-                Ok(Some(response)) => response.0,
-                Ok(None) => return lost("the watch was closed"),
-                Err(error) => {
-                    member.suspect();
-                    return lost(&super::failure::cause(&error));
-                }
-            };
-            if response.compact_revision > 0 {
-                return Interruption::Compacted;
-            }
-            if response.canceled {
-                return lost(&format!("the watch was canceled: {}", response.cancel_reason));
-            }
-            if let Err(interruption) = self.deliver(response) {
-                return interruption;
-            }
-        }
+        };
+        (self.state, self.partial, self.outage_began) = (State::Resuming(resuming.boxed()), Vec::new(), outage_began);
     }
 
-    fn deliver(&mut self, response: PbWatchResponse) -> Result<(), Interruption> {
-        let latest = kv::revision(response.header.as_ref());
+    fn take(&mut self, events: Vec<PbEvent>, latest: Revision, is_fragment: bool) -> Result<Option<Update>, Error> {
         self.reached = self.reached.max(latest);
-        let revision_of = |event: &PbEvent| event.kv.as_ref().map(|kv| kv.mod_revision);
-        let revisions = response.events.chunk_by(|a, b| revision_of(a) == revision_of(b)).count();
-        let update = if response.events.is_empty() {
+        if events.is_empty() {
             // A member that lags can report less than another has delivered.
             self.delivered = self.delivered.max(latest);
-            Update::Progress(self.delivered)
-        } else {
-            let changes = changes_after(self.delivered, response.events).ok_or(Interruption::Compacted)?;
-            let Some(last) = changes.last() else { return Ok(()) };
-            self.delivered = last.revision;
-            Update::Changes(changes)
-        };
-        let Ok(room) = self.room.clone().try_acquire_many_owned(weight(&update)) else {
-            return Err(Interruption::QueueFull(update));
-        };
-        let _ = self.queue.send(Ok((update, room)));
-        if revisions >= BATCH_REVISIONS && self.delivered < latest { Err(Interruption::Lagging) } else { Ok(()) }
+            return Ok(Some(Update::Progress(self.delivered)));
+        }
+        let revision_of = |event: &PbEvent| event.kv.as_ref().map(|kv| kv.mod_revision);
+        let revisions = events.chunk_by(|a, b| revision_of(a) == revision_of(b)).count();
+        let mut changes = std::mem::take(&mut self.partial);
+        changes.extend(changes_after(self.delivered, events).ok_or(Error::Compacted)?);
+        if is_fragment && let Some(last) = changes.last().map(|change| change.revision) {
+            self.partial = changes.split_off(changes.partition_point(|change| change.revision < last));
+        }
+        let Some(last) = changes.last() else { return Ok(None) };
+        self.delivered = last.revision;
+        // The response was cut short, so the proxy, which sends no fragments, may skip what follows.
+        if revisions >= BATCH_REVISIONS && self.delivered < latest && !is_fragment {
+            self.resume(None);
+        }
+        Ok(Some(Update::Changes(changes)))
+    }
+}
+
+#[async_trait]
+impl Watch for EtcdWatch {
+    async fn next(&mut self) -> Result<Update, Error> {
+        let source = self.source.clone();
+        loop {
+            let step = source.closed.run_until_cancelled(self.advance()).await;
+            if let Some(update) = step.ok_or_else(|| Error::Unavailable("the etcd watch is closed".to_owned()))?? {
+                return Ok(update);
+            }
+        }
+    }
+
+    fn request_progress(&self) -> bool {
+        if let (true, State::Open(session)) = (self.reports_progress, &self.state) {
+            session.subscription.request_progress();
+        }
+        self.reports_progress
+    }
+
+    fn take_resumed(&self) -> bool {
+        self.has_resumed.swap(false, Relaxed)
     }
 }
 
@@ -316,13 +317,4 @@ fn changes_after(delivered: Revision, events: Vec<PbEvent>) -> Option<Vec<Change
         });
     }
     Some(changes)
-}
-
-/// An update that is larger than the queue takes all of it.
-fn weight(update: &Update) -> u32 {
-    let bytes = match update {
-        Update::Changes(changes) => changes.iter().map(Change::weight).sum(),
-        Update::Progress(_) => size_of::<Queued>(),
-    };
-    u32::try_from(bytes).unwrap_or(u32::MAX).min(QUEUE_BYTES)
 }
