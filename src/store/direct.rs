@@ -1,6 +1,6 @@
 //! Reads straight from the backend.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -8,6 +8,7 @@ use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
 use super::filter_hint::FilterHint;
+use super::memo::Memo;
 use super::place::Place;
 use super::reader::{Feed, FeedBatch, Held, Reader, Scan, Transition};
 use crate::backend::{self, Change, Entry, KeyRange, Read, Revision, Update};
@@ -21,6 +22,14 @@ const POLL: Duration = Duration::from_millis(100);
 const FIRST_BATCH: usize = 64;
 const BATCH_BYTES: usize = 4 << 20;
 const MAX_BATCH: usize = 4096;
+
+/// A place, and a change as it lies in the log that the watches of its range share: by its revision and the address of its key.
+type ChangeId = (usize, Revision, usize);
+/// The place and the key are held so that no others can have their addresses.
+type Decoded = (Arc<Transition>, Weak<Place>, Bytes);
+
+/// One for the process, so that its limit holds however many resources are watched.
+static DECODED: LazyLock<Memo<ChangeId, Decoded>> = LazyLock::new(|| Memo::new(16 << 20, Duration::from_secs(10)));
 
 pub struct Direct(pub Arc<Place>);
 
@@ -160,9 +169,15 @@ struct DirectFeed {
 impl DirectFeed {
     fn decode(&self, change: Change) -> Arc<Transition> {
         let Change { key, revision, value, previous } = change;
+        let id = (Arc::as_ptr(&self.place).addr(), revision, key.as_ptr().addr());
+        if let Some((known, ..)) = DECODED.get(&id) {
+            return known;
+        }
         let object = |entry| self.place.decode(entry).map(|stored| stored.decoded.object);
-        let after = value.map(|value| object(Entry { key, value, modified: revision }));
-        Arc::new(Transition::new(revision, previous.map(object), after))
+        let after = value.map(|value| object(Entry { key: key.clone(), value, modified: revision }));
+        let transition = Arc::new(Transition::new(revision, previous.map(object), after));
+        let weight = transition.weight();
+        DECODED.keep(id, (transition, Arc::downgrade(&self.place), key), weight).0
     }
 }
 

@@ -2,44 +2,60 @@
 
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use super::Query;
 use crate::codec::Codec;
-use crate::object::Object;
 use crate::object::selector::Field;
+use crate::object::{Object, Selector};
+
+/// These bound what a watcher adds to the index.
+const MAX_REQUIREMENTS: usize = 8;
+const MAX_VALUES: usize = 1024;
 
 #[derive(Clone, Default)]
 pub struct FilterHint {
     /// The caller may come back for more of the same snapshot.
     pub is_paged: bool,
     pub labels: LabelBits,
-    /// One value that a selected object must have.
-    pub required: Option<(Probe, String)>,
+    /// Some of what a selected object must have. Only for a watch.
+    pub required: Arc<[Requirement]>,
 }
 
 /// A Bloom filter of labels, so that a scan need not look into each object.
 #[derive(Clone, Copy, Default)]
 pub struct LabelBits(u64);
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Requirement {
+    pub probe: Probe,
+    /// Sorted.
+    pub values: Vec<String>,
+}
+
 pub enum Probe {
     Label(String),
-    /// A field's path holds in one version only.
-    Field {
-        field: Field,
-        api_version: String,
-    },
+    Field(FieldOfVersion),
+}
+
+/// A field's path holds in one version only.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct FieldOfVersion {
+    field: Field,
+    api_version: String,
 }
 
 impl FilterHint {
     pub fn of(query: &Query, codec: &Codec) -> Self {
         // A webhook may change labels.
-        let labels = || query.selector.required_labels().filter(|_| !codec.has_webhook());
-        let field = query.selector.required_field().map(|(field, value)| {
-            (Probe::Field { field: field.clone(), api_version: query.form.api_version().into() }, value.to_owned())
-        });
-        let label = || labels().next().map(|(key, value)| (Probe::Label(key.into()), value.to_owned()));
-        Self { is_paged: false, labels: LabelBits::of(labels()), required: field.or_else(label) }
+        let labels = query.selector.required_labels().filter(|_| !codec.has_webhook());
+        Self { labels: LabelBits::of(labels), ..Self::default() }
+    }
+
+    pub fn of_watch(query: &Query, codec: &Codec) -> Self {
+        Self {
+            required: Requirement::all_of(&query.selector, query.form.api_version(), !codec.has_webhook()),
+            ..Self::default()
+        }
     }
 }
 
@@ -60,12 +76,31 @@ impl LabelBits {
     }
 }
 
-impl Probe {
-    /// `None` if that takes a conversion. A missing label reads as empty, which at worst wakes a watcher in vain.
-    pub fn read<'o>(&self, object: &'o Object) -> Option<Cow<'o, str>> {
-        match self {
-            Self::Label(key) => Some(object.label(key).unwrap_or_default().into()),
-            Self::Field { field, api_version } => (object.api_version() == api_version).then(|| field.of(object)),
+impl Requirement {
+    pub fn all_of(selector: &Selector, api_version: &str, with_labels: bool) -> Arc<[Self]> {
+        let fields = selector.required_fields().map(|(field, value)| Self {
+            probe: Probe::Field(FieldOfVersion { field: field.clone(), api_version: api_version.into() }),
+            values: vec![value.into()],
+        });
+        let labels = selector.label_sets().filter(|_| with_labels);
+        let mut room = MAX_VALUES;
+        let labels = labels.filter(|(_, values)| room.checked_sub(values.len()).map(|left| room = left).is_some());
+        let labels = labels.map(|(key, values)| Self { probe: Probe::Label(key.into()), values: values.to_vec() });
+        fields.chain(labels).take(MAX_REQUIREMENTS).collect()
+    }
+
+    pub fn may_hold(&self, object: &Object) -> bool {
+        let is_among = |value: &str| self.values.binary_search_by(|it| it.as_str().cmp(value)).is_ok();
+        match &self.probe {
+            Probe::Label(key) => object.label(key).is_some_and(is_among),
+            Probe::Field(field) => field.read(object).is_none_or(|value| is_among(&value)),
         }
+    }
+}
+
+impl FieldOfVersion {
+    /// `None` if that takes a conversion.
+    pub fn read<'o>(&self, object: &'o Object) -> Option<Cow<'o, str>> {
+        (object.api_version() == self.api_version).then(|| self.field.of(object))
     }
 }

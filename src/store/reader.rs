@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use parking_lot::Mutex;
 
 use super::Unreadable;
 use super::filter_hint::FilterHint;
@@ -68,8 +67,28 @@ pub struct Transition {
     pub revision: Revision,
     pub before: Option<Held<Object>>,
     pub after: Option<Held<Object>>,
-    /// By `apiVersion`. The first watcher in each form converts for all.
-    pub forms: Mutex<Vec<(Box<str>, Arc<Sides>)>>,
+    pub forms: Forms,
+    weight: usize,
+}
+
+/// The first watcher in each form converts for all. It is a list that only grows, so that it is read without a lock.
+#[derive(Debug, Default)]
+pub struct Forms(OnceLock<Box<(Box<str>, Sides, Forms)>>);
+
+impl Forms {
+    pub fn get(&self, api_version: &str) -> Option<&Sides> {
+        let mut known = std::iter::successors(self.0.get(), |form| form.2.0.get());
+        known.find(|form| *form.0 == *api_version).map(|form| &form.1)
+    }
+
+    /// If two add the same form, the first counts.
+    pub fn add(&self, api_version: &str, sides: Sides) {
+        let (mut rest, mut form) = (self, Box::new((api_version.into(), sides, Self::default())));
+        while let Err(refused) = rest.0.set(form) {
+            let Some(first) = rest.0.get().filter(|first| first.0 != refused.0) else { return };
+            (rest, form) = (&first.2, refused);
+        }
+    }
 }
 
 /// The readable sides of a change, in one form.
@@ -83,12 +102,13 @@ pub struct Sides {
 
 impl Transition {
     pub fn new(revision: Revision, before: Option<Held<Object>>, after: Option<Held<Object>>) -> Self {
-        Self { revision, before, after, forms: Mutex::default() }
+        let objects = [&before, &after].into_iter().flatten().flatten();
+        let weight = size_of::<Self>() + objects.map(Object::weight).sum::<usize>();
+        Self { revision, before, after, forms: Forms::default(), weight }
     }
 
     pub fn weight(&self) -> usize {
-        let objects = [&self.before, &self.after].into_iter().flatten().flatten();
-        size_of::<Self>() + objects.map(Object::weight).sum::<usize>()
+        self.weight
     }
 }
 

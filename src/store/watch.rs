@@ -83,7 +83,7 @@ impl BoundStore {
                 ((mark_end || listing.remaining() > 0).then(|| (Box::new(listing), mark_end)), Some(revision))
             }
         };
-        let hint = FilterHint::of(&query, &self.place.codec);
+        let hint = FilterHint::of_watch(&query, &self.place.codec);
         let (through, feed) = self.reader.follow(self.place.keys.range(&query.key_scope), after, &hint).await?;
         let bookmarks = extras.bookmarks.map(|plan| Bookmarks::new(plan, self.write_gate.bookmark_groups().clone()));
         Ok(Watch {
@@ -178,15 +178,15 @@ impl Watch {
 
     async fn select(&mut self, step: FeedBatch) -> Result<Vec<Event>, Status> {
         let form = &self.query.form;
-        let known: Option<Vec<_>> = step.transitions.iter().map(|transition| known_sides(transition, form)).collect();
-        let sides = match known {
-            Some(sides) => sides,
-            None => Box::pin(sides_in(&self.place, &step.transitions, form)).await?,
-        };
-        let (mut events, mut through) = (Vec::with_capacity(sides.len()), step.through);
+        let api_version = form.api_version();
+        if step.transitions.iter().any(|transition| transition.forms.get(api_version).is_none()) {
+            Box::pin(convert(&self.place, &step.transitions, form)).await?;
+        }
+        let (mut events, mut through) = (Vec::with_capacity(step.transitions.len()), step.through);
         // The revision in hand, and how many events are of earlier ones.
         let (mut revision, mut earlier) = (Revision(0), 0);
-        for (sides, transition) in sides.into_iter().zip(&step.transitions) {
+        for transition in &step.transitions {
+            let sides = transition.forms.get(api_version).expect("each change has been converted");
             if transition.revision != revision {
                 (revision, earlier) = (transition.revision, events.len());
             }
@@ -214,29 +214,22 @@ impl Watch {
     }
 }
 
-fn known_sides(transition: &Transition, form: &Form) -> Option<Arc<Sides>> {
-    transition.forms.lock().iter().find(|(of, _)| **of == *form.api_version()).map(|(_, sides)| sides.clone())
-}
-
 /// Each change is converted once for each form, however many watchers get it.
-async fn sides_in(place: &Place, transitions: &[Arc<Transition>], form: &Form) -> Result<Vec<Arc<Sides>>, Status> {
-    let known = |transition: &Arc<Transition>| known_sides(transition, form);
+async fn convert(place: &Place, transitions: &[Arc<Transition>], form: &Form) -> Result<(), Status> {
     let readable = |side: &Option<Held<Object>>| side.as_ref().and_then(|held| held.as_ref().ok()).cloned();
     let is_foreign =
         |side: &Option<Held<Object>>| matches!(side, Some(Ok(it)) if it.api_version() != form.api_version());
     let calls_webhook =
         place.codec.has_webhook() && transitions.iter().any(|it| is_foreign(&it.before) || is_foreign(&it.after));
     let _turn = if calls_webhook { Some(place.converting.lock().await) } else { None };
-    let missing: Vec<_> = transitions.iter().filter(|transition| known(transition).is_none()).collect();
+    let missing: Vec<_> =
+        transitions.iter().filter(|transition| transition.forms.get(form.api_version()).is_none()).collect();
     let mut sides: Vec<_> = missing.iter().map(|it| [readable(&it.before), readable(&it.after)]).collect();
     place.codec.present(&mut sides.iter_mut().flatten().flatten().collect::<Vec<_>>(), form).await?;
     for (transition, [before, after]) in missing.into_iter().zip(sides) {
-        transition
-            .forms
-            .lock()
-            .push((form.api_version().into(), Arc::new(Sides { before, after, gone: OnceLock::new() })));
+        transition.forms.add(form.api_version(), Sides { before, after, gone: OnceLock::new() });
     }
-    Ok(transitions.iter().filter_map(known).collect())
+    Ok(())
 }
 
 /// Why no event can stand for a change. An unreadable value that gives way to a selected object is simply `Added`.

@@ -61,5 +61,6 @@ mod updates;
 mod upgrade;
 mod views;
 mod watch_extras;
+mod watch_sharing;
 mod watches;
 mod webhooks;

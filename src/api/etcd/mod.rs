@@ -13,6 +13,7 @@ mod ranges;
 mod router;
 mod service;
 mod status;
+mod watch_frames;
 mod watch_stream;
 mod watcher;
 mod wire;

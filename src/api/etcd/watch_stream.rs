@@ -15,6 +15,7 @@ use tonic::{Code, Status};
 use super::errors;
 use super::grpc::{self, Messages, Response};
 use super::router::Router;
+use super::watch_frames;
 use super::watcher::{Outbox, Signals, Watcher};
 use super::wire::{WatchCommand, WatchCreateRequest, WatchRequest, WatchResponse, header};
 use crate::backend::Revision;
@@ -49,7 +50,7 @@ pub fn serve(router: Arc<Router>, metrics: Arc<Requests>, requests: Messages, st
         let _held = &task;
         responses.poll_recv(cx)
     });
-    grpc::respond(frames::body(responses.boxed()))
+    grpc::respond(frames::body(responses.map(|response| watch_frames::frame(response?)).boxed()))
 }
 
 impl WatchStream {

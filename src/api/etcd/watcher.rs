@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use prost::Message;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
@@ -14,21 +13,20 @@ use super::errors;
 use super::place::{Place, ends_history};
 use super::wire::{self, Event, KeyValue, WatchCreateRequest, WatchResponse, header};
 use crate::backend::{Change, DAMAGED_VALUE, Revision, Update, Watch};
-use crate::server::frames;
 
 /// What kubeadm sets for etcd.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 /// A response ends with the revision that takes it past this.
 const RESPONSE_BYTES: usize = 1 << 20;
 
-/// The responses of a stream. An error ends it, and all its watches.
+/// The responses of a stream. An error ends it, and all its watches. Until it is encoded, a response shares its values.
 #[derive(Clone)]
-pub struct Outbox(pub mpsc::Sender<Result<Bytes, Status>>);
+pub struct Outbox(pub mpsc::Sender<Result<WatchResponse, Status>>);
 
 impl Outbox {
     pub async fn send(&self, response: WatchResponse) {
         // A stream that has ended stops its tasks.
-        let _ = self.0.send(frames::frame(&response).map_err(Status::from)).await;
+        let _ = self.0.send(Ok(response)).await;
     }
 
     pub async fn fail(&self, error: Status) {

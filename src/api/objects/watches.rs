@@ -11,7 +11,7 @@ use prost::Message;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::documents::Encoding;
-use super::encoded::{Encoded, Single};
+use super::encoded::{Contents, Encoded, Identity, Response};
 use super::lists::{ITEM_OVERHEAD, STREAM_MESSAGE_BYTES};
 use super::options;
 use super::proto::{self, EventType, WatchRequest, WatchResponse};
@@ -25,6 +25,8 @@ use crate::server::limits;
 use crate::store::{Batch, Event, Share, Watch};
 
 const STOPPING: &str = "the server is stopping; resume the watch from its last version";
+/// The most changes in one response.
+const SHARED_EVENTS: usize = 1024;
 
 struct Responder {
     endpoint: ResourceHandler,
@@ -104,6 +106,16 @@ fn text(version: Option<ResourceVersion>) -> String {
     version.map(|version| version.to_string()).unwrap_or_default()
 }
 
+/// With the state before, if that is sent.
+fn change_of(event: &Event) -> Option<(EventType, &Object, Option<&Object>)> {
+    match event {
+        Event::Added(object) => Some((EventType::Added, object, None)),
+        Event::Modified(object, previous) => Some((EventType::Modified, object, previous.as_ref())),
+        Event::Deleted(object) => Some((EventType::Deleted, object, None)),
+        Event::Bookmark(_) | Event::InitialEventsEnd(_) => None,
+    }
+}
+
 impl Responder {
     async fn next(&mut self) -> Result<Bytes, Status> {
         if self.unsent.is_empty() {
@@ -119,36 +131,39 @@ impl Responder {
             };
             (self.unsent, self.resume_after_batch) = (events.into(), resume_after);
         }
-        let Some(single) = self.single() else { return self.respond() };
-        if let Some(framed) = self.encoded.response_to(&single) {
-            self.unsent.clear();
-            return Ok(framed);
+        let Some(contents) = self.shared_contents() else { return self.respond(usize::MAX) };
+        if let Some(response) = self.encoded.response_of(&contents) {
+            self.unsent.drain(..response.events);
+            return Ok(response.framed.clone());
         }
-        let framed = self.respond()?;
-        self.encoded.keep_response(single, framed.clone());
+        let (count, before) = (contents.events.len(), self.unsent.len());
+        let changes = self.unsent.iter().take(count).filter_map(change_of);
+        let objects = changes.flat_map(|(_, object, previous)| previous.into_iter().chain([object])).cloned().collect();
+        let framed = self.respond(count)?;
+        let events = before - self.unsent.len();
+        self.encoded.keep_response(contents, Response { framed: framed.clone(), events, objects });
         Ok(framed)
     }
 
-    /// The next response, if it is of one change and other watchers may send the same.
-    fn single(&self) -> Option<Single> {
-        let (kind, object) = match self.unsent.front()? {
-            _ if self.unsent.len() > 1 || matches!(self.view, View::Table(..)) => return None,
-            Event::Added(object) => (EventType::Added, object),
-            Event::Modified(object, _) => (EventType::Modified, object),
-            Event::Deleted(object) => (EventType::Deleted, object),
-            Event::Bookmark(_) | Event::InitialEventsEnd(_) => return None,
-        };
-        let has_previous = matches!(self.unsent.front(), Some(Event::Modified(_, Some(_))));
-        Some(Single {
-            text: object.json().clone(),
-            has_previous,
-            rest: (kind, self.encoding, self.view, self.resume_after_batch?),
-        })
+    /// What the next response has at most, if other watchers may send the same.
+    fn shared_contents(&self) -> Option<Contents> {
+        let resume_after = self.resume_after_batch.filter(|_| !matches!(self.view, View::Table(..)))?;
+        let (mut events, mut bytes) = (Vec::with_capacity(self.unsent.len().min(SHARED_EVENTS)), 0);
+        for event in self.unsent.iter().take(SHARED_EVENTS) {
+            let (kind, object, previous) = change_of(event)?;
+            bytes += object.json().len();
+            if bytes > STREAM_MESSAGE_BYTES && !events.is_empty() {
+                break;
+            }
+            events.push((kind, Identity::of(object), previous.map(Identity::of)));
+        }
+        let resume_after = (events.len() == self.unsent.len()).then_some(resume_after);
+        (!events.is_empty()).then_some(Contents { events, rest: (self.encoding, self.view, resume_after) })
     }
 
-    fn respond(&mut self) -> Result<Bytes, Status> {
+    fn respond(&mut self, most_events: usize) -> Result<Bytes, Status> {
         let (mut events, mut bytes, now) = (Vec::new(), 0, Timestamp::now());
-        while let Some(next) = self.unsent.front() {
+        while let Some(next) = self.unsent.front().filter(|_| events.len() < most_events) {
             let event = match self.render(next, now) {
                 // The events before it go out first.
                 Err(_) if !events.is_empty() => break,

@@ -41,10 +41,17 @@ impl Selector {
         })
     }
 
-    /// A field in which a selected object has one value. The namespace says least, so it comes last.
-    pub fn required_field(&self) -> Option<(&Field, &str)> {
-        let term = self.fields.iter().filter(|term| term.equal).min_by_key(|term| term.field == Field::Namespace)?;
-        Some((&term.field, &term.value))
+    /// The labels that a selected object has, with the sorted values that each can have.
+    pub fn label_sets(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.labels.iter().filter_map(|requirement| match &requirement.test {
+            labels::Test::In(values) => Some((requirement.key.as_str(), &values[..])),
+            _ => None,
+        })
+    }
+
+    /// The fields in which a selected object has one value.
+    pub fn required_fields(&self) -> impl Iterator<Item = (&Field, &str)> {
+        self.fields.iter().filter(|term| term.equal).map(|term| (&term.field, term.value.as_str()))
     }
 
     /// The one value that a selected object can have in this field.

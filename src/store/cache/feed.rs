@@ -9,8 +9,9 @@ use futures::future::BoxFuture;
 use tokio::time::timeout;
 
 use super::Cache;
+use super::inbox::End;
 use super::state::CacheState;
-use super::watchers::{End, Inbox};
+use super::watchers::Watcher;
 use crate::backend::{KeyRange, Revision};
 use crate::object::Status;
 use crate::store::filter_hint::FilterHint;
@@ -37,27 +38,22 @@ pub enum Source {
 
 pub struct Subscription {
     live: Arc<CacheState>,
-    inbox: Arc<Inbox>,
+    watcher: Arc<Watcher>,
 }
 
 impl Subscription {
     pub fn to(live: Arc<CacheState>, range: &KeyRange, hint: &FilterHint, after: Revision) -> Option<Self> {
-        Some(Self { inbox: live.subscribe(range, hint, after)?, live })
+        Some(Self { watcher: live.subscribe(range, hint, after)?, live })
     }
 
-    async fn next(&self) -> Result<FeedBatch, End> {
-        loop {
-            match self.inbox.take(self.live.through())? {
-                Some(step) => return Ok(step),
-                None => self.inbox.ready.notified().await,
-            }
-        }
+    fn next(&self) -> impl Future<Output = Result<FeedBatch, End>> {
+        self.watcher.inbox.next(|| self.live.released())
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.live.unsubscribe(&self.inbox);
+        self.live.unsubscribe(&self.watcher);
     }
 }
 
@@ -110,7 +106,7 @@ impl Feed for CacheFeed {
     }
 
     fn idle_through(&self) -> Option<Revision> {
-        let Source::Cache(Subscription { live, inbox }) = &self.source else { return None };
-        Some(live.through()).filter(|_| inbox.is_idle())
+        let Source::Cache(Subscription { live, watcher }) = &self.source else { return None };
+        Some(live.through()).filter(|_| watcher.inbox.is_idle())
     }
 }

@@ -3,7 +3,9 @@
 mod budget;
 mod feed;
 mod freshness;
+mod inbox;
 mod objects;
+mod pacing;
 mod reads;
 mod reflector;
 mod state;

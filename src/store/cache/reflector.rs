@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use futures::future::OptionFuture;
+use tokio::time::{Instant, sleep_until};
 
 use super::budget::{Budget, Share};
+use super::inbox::End;
 use super::objects::{self, Objects};
+use super::pacing::Pacing;
 use super::state::{CacheState, Gap};
-use super::watchers::End;
 use crate::backend::{Entry, KeyRange, Read, Revision, Update, Watch};
 use crate::object::{Freshness, Reason, Status};
 use crate::store::KeyScope;
@@ -80,9 +82,15 @@ async fn fill(place: &Arc<Place>, share: &mut Share) -> Result<(Arc<CacheState>,
 async fn follow(place: &Place, live: &CacheState, mut watch: Box<dyn Watch>, share: &mut Share) -> End {
     let relist =
         |why| End::Failed(Status::new(Reason::Expired, format_args!("cluster {} {why}; list again", place.cluster)));
+    let mut pacing = Pacing::default();
     loop {
+        let held_until = pacing.holds_until();
+        if held_until.is_none() {
+            pacing.note_release(live.release());
+        }
         let update = tokio::select! {
             update = watch.next() => update,
+            Some(()) = OptionFuture::from(held_until.map(sleep_until)) => continue,
             () = live.refuted.notified() => return relist("has gone back to an earlier state"),
             () = live.progress_wanted.notified() => {
                 live.has_progress.store(watch.request_progress(), Relaxed);
@@ -97,6 +105,8 @@ async fn follow(place: &Place, live: &CacheState, mut watch: Box<dyn Watch>, sha
         if watch.take_resumed() && !is_in_history(place, live).await {
             return relist("may have been restored to an earlier state");
         }
+        pacing
+            .gather(changes.len(), changes.iter().filter_map(|change| change.value.as_ref()).map(|it| it.len()).sum());
         if let Err(Gap) = live.apply(changes, through, place) {
             return relist("has skipped a change in its watch");
         }

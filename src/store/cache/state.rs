@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
+use super::inbox::{End, Inbox};
 use super::objects::{self, Objects};
-use super::watchers::{End, Inbox, Watchers};
+use super::watchers::{Watcher, Watchers};
 use crate::backend::{Change, Entry, KeyRange, Revision};
 use crate::store::filter_hint::FilterHint;
 use crate::store::place::Place;
@@ -26,6 +27,8 @@ pub struct CacheState {
     state: Mutex<State>,
     /// Every change up to here has been applied, and is in the inboxes.
     through: AtomicI64,
+    /// The watchers may take the changes up to here. All take the same batches, and so can send the same bytes.
+    released: AtomicI64,
     advanced: Notify,
     pub progress_wanted: Notify,
     pub has_progress: AtomicBool,
@@ -41,6 +44,8 @@ struct State {
     history_bytes: usize,
     /// `None` once the cache has ended.
     watchers: Option<Watchers>,
+    /// Those that have changes which are yet to be released.
+    due: Vec<Arc<Inbox>>,
     /// Values that this process is writing, and that read back as they are.
     announced: HashMap<Bytes, Bytes>,
     /// What this process has committed and the watch has yet to bring. No value is a deletion.
@@ -70,12 +75,14 @@ impl CacheState {
             history_after: at,
             history_bytes: 0,
             watchers: Some(Watchers::default()),
+            due: Vec::new(),
             announced: HashMap::new(),
             ahead: HashMap::new(),
         };
         Self {
             state: state.into(),
             through: at.0.into(),
+            released: at.0.into(),
             advanced: Notify::new(),
             progress_wanted: Notify::new(),
             has_progress: false.into(),
@@ -85,6 +92,18 @@ impl CacheState {
 
     pub fn through(&self) -> Revision {
         Revision(self.through.load(SeqCst))
+    }
+
+    pub fn released(&self) -> Revision {
+        Revision(self.released.load(SeqCst))
+    }
+
+    /// Lets the watchers have all that has been applied, and gives how many that concerns.
+    pub fn release(&self) -> usize {
+        let due = std::mem::take(&mut self.state.lock().due);
+        self.released.store(self.through().0, SeqCst);
+        due.iter().for_each(|inbox| inbox.wake());
+        due.len()
     }
 
     pub async fn reaches(&self, wanted: Revision, deadline: Instant) -> bool {
@@ -157,25 +176,23 @@ impl CacheState {
     }
 
     /// `None` if the history does not go back that far.
-    pub fn subscribe(&self, range: &KeyRange, hint: &FilterHint, after: Revision) -> Option<Arc<Inbox>> {
+    pub fn subscribe(&self, range: &KeyRange, hint: &FilterHint, after: Revision) -> Option<Arc<Watcher>> {
         let state = &mut *self.state.lock();
         let watchers = state.watchers.as_mut().filter(|_| after >= state.history_after)?;
-        let inbox = Inbox::new(range.start.clone(), hint.required.clone(), after);
         let seen = state.history.partition_point(|record| record.transition.revision <= after);
-        for record in state.history.range(seen..).filter(|record| range.contains(&record.key)) {
-            inbox.push(&record.transition, self.through());
-        }
-        watchers.add(&inbox);
-        Some(inbox)
+        let missed = state.history.range(seen..).filter(|record| range.contains(&record.key));
+        let inbox = Inbox::new(after, self.through(), missed.map(|record| record.transition.clone()).collect());
+        Some(watchers.add(inbox, range.start.clone(), hint.required.clone()))
     }
 
-    pub fn unsubscribe(&self, inbox: &Arc<Inbox>) {
+    pub fn unsubscribe(&self, watcher: &Arc<Watcher>) {
         if let Some(watchers) = &mut self.state.lock().watchers {
-            watchers.remove(inbox);
+            watchers.remove(watcher);
         }
     }
 
     pub fn end(&self, end: &End) {
+        self.release();
         let mut state = self.state.lock();
         let freed = (std::mem::take(&mut state.history), state.watchers.take());
         state.history_after = Revision(i64::MAX);
@@ -183,10 +200,9 @@ impl CacheState {
         freed.1.unwrap_or_default().end(end);
     }
 
-    /// Takes in whole revisions, or none and only the progress.
+    /// Takes in whole revisions, or none and only the progress. The watchers get them at the next release.
     pub fn apply(&self, changes: Vec<Change>, through: Revision, place: &Place) -> Result<(), Gap> {
         let changes: Vec<_> = changes.into_iter().map(|change| self.decode(change, place)).collect();
-        let mut woken = Vec::new();
         {
             let state = &mut *self.state.lock();
             // A gap must leave the objects as they were at `through`, for those who still read them.
@@ -200,7 +216,7 @@ impl CacheState {
                 let transition = Arc::new(Transition::new(revision, object(&before), after_object));
                 if let Some(watchers) = &state.watchers {
                     let deliver =
-                        |inbox: &Arc<Inbox>| woken.extend(inbox.push(&transition, through).then(|| inbox.clone()));
+                        |inbox: &Arc<Inbox>| state.due.extend(inbox.push(&transition, through).then(|| inbox.clone()));
                     watchers.interested(&key, &transition, deliver);
                 }
                 state.remember(Record { key, before, transition });
@@ -208,7 +224,6 @@ impl CacheState {
             state.ahead.retain(|_, (revision, _)| *revision > through);
             self.through.fetch_max(through.0, SeqCst);
         }
-        woken.iter().for_each(|inbox| inbox.ready.notify_one());
         self.advanced.notify_waiters();
         Ok(())
     }

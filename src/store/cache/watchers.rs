@@ -1,128 +1,58 @@
-//! Who wants a change: watchers by their range of keys, and then by one value that their selector requires.
+//! Who wants a change: watchers by their range of keys, and then by the values of one requirement of their selector.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 
-use crate::backend::Revision;
-use crate::object::{Reason, Status};
-use crate::store::filter_hint::Probe;
-use crate::store::reader::{FeedBatch, Transition};
+use super::inbox::{End, Inbox};
+use crate::object::Object;
+use crate::store::filter_hint::{FieldOfVersion, Probe, Requirement};
+use crate::store::reader::Transition;
 
-/// How far a watcher may fall behind. Watchers share what they wait for, so this is also what they can all hold back.
-const INBOX_BYTES: usize = 16 << 20;
-
-/// Why a cache has no more for a watcher.
-#[derive(Clone)]
-pub enum End {
-    Failed(Status),
-    /// The backend has the rest.
-    Detached,
-}
-
-pub struct Inbox {
-    pub scope: Bytes,
-    pub required: Option<(Probe, String)>,
-    after: Revision,
-    queue: Mutex<Queue>,
-    pub ready: Notify,
-}
-
-#[derive(Default)]
-struct Queue {
-    transitions: VecDeque<Arc<Transition>>,
-    bytes: usize,
-    /// The last revision of the latest batch that brought something.
-    batch: Option<Revision>,
-    end: Option<End>,
-}
-
-impl Inbox {
-    pub fn new(scope: Bytes, required: Option<(Probe, String)>, after: Revision) -> Arc<Self> {
-        Arc::new(Self { scope, required, after, queue: Mutex::default(), ready: Notify::new() })
-    }
-
-    /// Whether this is the first of its batch. One batch always fits, however large.
-    pub fn push(&self, transition: &Arc<Transition>, batch: Revision) -> bool {
-        let mut queue = self.queue.lock();
-        if transition.revision <= self.after || queue.end.is_some() {
-            return false;
-        }
-        let is_first = queue.batch.replace(batch) != Some(batch);
-        if is_first && queue.bytes > INBOX_BYTES {
-            let why = "the watcher has fallen too far behind; resume the watch from its last version";
-            let refusal = Status::new(Reason::TooManyRequests, why).with(|it| it.retry_after_seconds = Some(1));
-            *queue = Queue { end: Some(End::Failed(refusal)), ..Queue::default() };
-        } else {
-            queue.bytes += transition.weight();
-            queue.transitions.push_back(transition.clone());
-        }
-        is_first
-    }
-
-    /// What is waiting of the batches that are whole at `through`. The end comes after the last of it.
-    pub fn take(&self, through: Revision) -> Result<Option<FeedBatch>, End> {
-        let mut queue = self.queue.lock();
-        let whole = queue.transitions.partition_point(|transition| transition.revision <= through);
-        if whole == 0 {
-            return queue.end.clone().filter(|_| queue.transitions.is_empty()).map_or(Ok(None), Err);
-        }
-        let transitions: Vec<_> = queue.transitions.drain(..whole).collect();
-        queue.bytes -= transitions.iter().map(|transition| transition.weight()).sum::<usize>();
-        Ok(Some(FeedBatch { transitions, through }))
-    }
-
-    pub fn is_idle(&self) -> bool {
-        let queue = self.queue.lock();
-        queue.transitions.is_empty() && queue.end.is_none()
-    }
+pub struct Watcher {
+    pub inbox: Arc<Inbox>,
+    /// The start of its range, which is a directory or one key.
+    scope: Bytes,
+    required: Arc<[Requirement]>,
+    /// Which of `required` it is found by.
+    indexed: Option<usize>,
 }
 
 /// By address, so that one can leave without a search.
-type Set = HashMap<usize, Arc<Inbox>>;
+type Set = HashMap<usize, Arc<Watcher>>;
+type ByValue = HashMap<String, Set>;
 
 #[derive(Default)]
 struct Scope {
     plain: Set,
-    by_value: HashMap<Probe, HashMap<String, Set>>,
+    by_label: HashMap<String, ByValue>,
+    by_field: HashMap<FieldOfVersion, ByValue>,
 }
 
-/// By the start of the range, which is a directory or one key.
 #[derive(Default)]
 pub struct Watchers(HashMap<Bytes, Scope>);
 
-fn address(inbox: &Arc<Inbox>) -> usize {
-    Arc::as_ptr(inbox).addr()
+fn address(watcher: &Arc<Watcher>) -> usize {
+    Arc::as_ptr(watcher).addr()
 }
 
 impl Watchers {
-    pub fn add(&mut self, inbox: &Arc<Inbox>) {
-        let scope = self.0.entry(inbox.scope.clone()).or_default();
-        let set = match inbox.required.clone() {
-            None => &mut scope.plain,
-            Some((probe, value)) => scope.by_value.entry(probe).or_default().entry(value).or_default(),
-        };
-        set.insert(address(inbox), inbox.clone());
+    pub fn add(&mut self, inbox: Arc<Inbox>, start: Bytes, required: Arc<[Requirement]>) -> Arc<Watcher> {
+        let scope = self.0.entry(start.clone()).or_default();
+        // A value that many watchers require, such as their application's name, tells them apart least.
+        let indexed = (0..required.len()).min_by_key(|&index| scope.crowd_at(&required[index]));
+        let watcher = Arc::new(Watcher { inbox, scope: start, required, indexed });
+        scope.edit_sets_of(&watcher, |set| drop(set.insert(address(&watcher), watcher.clone())));
+        watcher
     }
 
-    pub fn remove(&mut self, inbox: &Arc<Inbox>) {
-        let Some(scope) = self.0.get_mut(&inbox.scope) else { return };
-        scope.plain.remove(&address(inbox));
-        if let Some((probe, value)) = &inbox.required
-            && let Some(values) = scope.by_value.get_mut(probe)
-        {
-            if values.get_mut(value).is_some_and(|set| set.remove(&address(inbox)).is_some() && set.is_empty()) {
-                values.remove(value);
-            }
-            if values.is_empty() {
-                scope.by_value.remove(probe);
-            }
-        }
-        if scope.plain.is_empty() && scope.by_value.is_empty() {
-            self.0.remove(&inbox.scope);
+    pub fn remove(&mut self, watcher: &Arc<Watcher>) {
+        let Some(scope) = self.0.get_mut(&watcher.scope) else { return };
+        scope.edit_sets_of(watcher, |set| drop(set.remove(&address(watcher))));
+        if scope.plain.is_empty() && scope.by_label.is_empty() && scope.by_field.is_empty() {
+            self.0.remove(&watcher.scope);
         }
     }
 
@@ -131,29 +61,147 @@ impl Watchers {
         if self.0.is_empty() {
             return;
         }
+        let sides = || [&transition.before, &transition.after].into_iter().flatten().map(|side| side.as_ref().ok());
         let ends = (1..=key.len()).filter(|&end| end == key.len() || key[end - 1] == b'/');
         for scope in ends.filter_map(|end| self.0.get(&key[..end])) {
-            scope.plain.values().for_each(&mut visit);
-            for (probe, sets) in &scope.by_value {
-                let sides = [&transition.before, &transition.after].into_iter().flatten();
-                match sides.map(|side| probe.read(side.as_ref().ok()?)).collect::<Option<Vec<_>>>() {
-                    None => sets.values().flat_map(Set::values).for_each(&mut visit),
-                    Some(mut values) => {
-                        values.dedup();
-                        values.iter().filter_map(|value| sets.get(&**value)).flat_map(Set::values).for_each(&mut visit);
-                    }
+            scope.plain.values().for_each(|watcher| visit(&watcher.inbox));
+            for watcher in scope.candidates(sides()) {
+                if watcher.required.len() == 1 || sides().any(|side| side.is_none_or(|it| watcher.may_want(it))) {
+                    visit(&watcher.inbox);
                 }
             }
         }
     }
 
     pub fn end(self, end: &End) {
-        for scope in self.0.into_values() {
-            let sets = scope.by_value.into_values().flat_map(HashMap::into_values).chain([scope.plain]);
-            for inbox in sets.flat_map(Set::into_values) {
-                inbox.queue.lock().end.get_or_insert_with(|| end.clone());
-                inbox.ready.notify_one();
+        for scope in self.0.values() {
+            scope.indexed_sets().chain([&scope.plain]).flat_map(Set::values).for_each(|watcher| watcher.inbox.end(end));
+        }
+    }
+}
+
+impl Watcher {
+    fn may_want(&self, object: &Object) -> bool {
+        self.required.iter().all(|requirement| requirement.may_hold(object))
+    }
+}
+
+impl Scope {
+    /// The most watchers that are found by one of these values.
+    fn crowd_at(&self, requirement: &Requirement) -> usize {
+        let sets = match &requirement.probe {
+            Probe::Label(key) => self.by_label.get(key),
+            Probe::Field(field) => self.by_field.get(field),
+        };
+        requirement.values.iter().filter_map(|value| sets?.get(value)).map(Set::len).max().unwrap_or(0)
+    }
+
+    fn edit_sets_of(&mut self, watcher: &Watcher, edit: impl Fn(&mut Set)) {
+        match watcher.indexed.map(|index| &watcher.required[index]) {
+            None => edit(&mut self.plain),
+            Some(Requirement { probe: Probe::Label(key), values }) => edit_sets(&mut self.by_label, key, values, edit),
+            Some(Requirement { probe: Probe::Field(field), values }) => {
+                edit_sets(&mut self.by_field, field, values, edit)
             }
+        }
+    }
+
+    fn indexed_sets(&self) -> impl Iterator<Item = &Set> {
+        self.by_label.values().chain(self.by_field.values()).flat_map(ByValue::values)
+    }
+
+    /// Those whom the index finds for any of the sides, each once. A side that cannot be read concerns all.
+    fn candidates<'o>(&self, sides: impl Iterator<Item = Option<&'o Object>>) -> Vec<&Arc<Watcher>> {
+        let mut sets = Vec::new();
+        for side in sides {
+            let Some(object) = side else {
+                sets.extend(self.indexed_sets());
+                continue;
+            };
+            if !self.by_label.is_empty() {
+                sets.extend(object.labels().filter_map(|(key, value)| self.by_label.get(key)?.get(value)));
+            }
+            for (field, by_value) in &self.by_field {
+                match field.read(object) {
+                    Some(value) => sets.extend(by_value.get(&*value)),
+                    None => sets.extend(by_value.values()),
+                }
+            }
+        }
+        sets.sort_unstable_by_key(|set| std::ptr::from_ref(*set));
+        sets.dedup_by_key(|set| std::ptr::from_ref(*set));
+        let mut found = Vec::from_iter(sets.iter().flat_map(|set| set.values()));
+        if sets.len() > 1 {
+            found.sort_unstable_by_key(|watcher| address(watcher));
+            found.dedup_by_key(|watcher| address(watcher));
+        }
+        found
+    }
+}
+
+/// Leaves no empty set behind.
+fn edit_sets<K: Clone + Eq + Hash>(
+    index: &mut HashMap<K, ByValue>,
+    key: &K,
+    values: &[String],
+    edit: impl Fn(&mut Set),
+) {
+    let sets = index.entry(key.clone()).or_default();
+    for value in values {
+        let set = sets.entry(value.clone()).or_default();
+        edit(set);
+        if set.is_empty() {
+            sets.remove(value);
+        }
+    }
+    if sets.is_empty() {
+        index.remove(key);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::Revision;
+    use crate::object::Selector;
+    use crate::object::selector::Field;
+
+    fn object(app: &str, shard: &str) -> Object {
+        let labels = format!(r#"{{"app":"{app}","shard":"{shard}"}}"#);
+        Object::new(&format!(r#"{{"apiVersion":"v1","metadata":{{"labels":{labels},"name":"{shard}"}}}}"#), None)
+    }
+
+    #[test]
+    fn a_change_visits_those_who_select_it_once_and_looks_at_few_others() {
+        let selectors = [
+            ("app=a,shard=sN", ""),
+            ("shard in (sN,tN)", ""),
+            ("app in (a,b),shard in (tN,sN)", ""),
+            ("app=a", "metadata.name=sN"),
+        ];
+        for (labels, fields) in selectors {
+            let (mut watchers, mut all) = (Watchers::default(), Vec::new());
+            for index in 0..500 {
+                let [labels, fields] = [labels, fields].map(|text| text.replace('N', &index.to_string()));
+                let selector = Selector::parse(&labels, &fields, |_| Ok(Field::Name)).unwrap();
+                let inbox = Inbox::new(Revision(1), Revision(1), Default::default());
+                all.push((watchers.add(inbox, "/a/".into(), Requirement::all_of(&selector, "v1", true)), selector));
+            }
+            for (before, after) in [(("a", "x"), ("a", "y")), (("a", "s7"), ("a", "t7")), (("c", "s0"), ("a", "s1"))] {
+                let (before, after) = (object(before.0, before.1), object(after.0, after.1));
+                assert!(watchers.0[&b"/a/"[..]].candidates([Some(&before), Some(&after)].into_iter()).len() <= 3);
+                let selecting =
+                    all.iter().filter(|(_, selector)| selector.matches(&before) || selector.matches(&after));
+                let mut expected = Vec::from_iter(selecting.map(|(watcher, _)| Arc::as_ptr(&watcher.inbox)));
+                let (transition, mut visited) =
+                    (Transition::new(Revision(2), Some(Ok(before)), Some(Ok(after))), Vec::new());
+                watchers.interested(b"/a/x", &transition, |inbox| visited.push(Arc::as_ptr(inbox)));
+                visited.sort();
+                expected.sort();
+                assert_eq!(visited, expected, "{labels} {fields}");
+            }
+            all.iter().for_each(|(watcher, _)| watchers.remove(watcher));
+            assert!(watchers.0.is_empty());
         }
     }
 }
