@@ -185,7 +185,8 @@ struct Route {
     created_at: Revision,
     /// The requests for progress that went out before its creation. An answer to one of them says nothing of it.
     asked_before: u64,
-    wants_progress: bool,
+    /// One for each request, since the answer to an earlier one may be out of date.
+    progress_owed: u32,
 }
 
 /// The task of a stream.
@@ -270,7 +271,7 @@ impl Router {
             }
             Command::RequestProgress(key) => {
                 if let Some(route) = self.ids.get(&key).and_then(|id| self.routes.get_mut(id)) {
-                    route.wants_progress = true;
+                    route.progress_owed = route.progress_owed.saturating_add(1);
                     self.request_progress();
                 }
             }
@@ -343,7 +344,7 @@ impl Router {
         } else {
             let id = response.watch_id;
             let (room, asked_before) = (Semaphore::new(self.queue_bytes() as usize).into(), self.asked_before_creation);
-            self.routes.insert(id, Route { key, queue, room, created_at, asked_before, wants_progress: false });
+            self.routes.insert(id, Route { key, queue, room, created_at, asked_before, progress_owed: 0 });
             self.ids.insert(key, id);
             if created.send(Ok(created_at)).is_err() {
                 self.cancel(id);
@@ -356,7 +357,7 @@ impl Router {
         self.is_retired.store(true, Relaxed);
         self.closes_at.get_or_insert_with(|| Instant::now() + RETIREMENT);
         if self.reports_progress {
-            self.routes.values_mut().for_each(|route| route.wants_progress = true);
+            self.routes.values_mut().for_each(|route| route.progress_owed = route.progress_owed.max(1));
             self.request_progress();
         }
     }
@@ -367,9 +368,9 @@ impl Router {
         let newer = self.routes.values().filter(|route| through > route.created_at).map(|route| route.asked_before);
         self.settled = newer.fold(self.settled, u64::max) + 1;
         let mut is_still_wanted = false;
-        for route in self.routes.values_mut().filter(|route| route.wants_progress) {
+        for route in self.routes.values_mut().filter(|route| route.progress_owed > 0) {
             if self.settled > route.asked_before {
-                route.wants_progress = false;
+                route.progress_owed -= 1;
                 let _ = route
                     .queue
                     .send((Received::Events { events: Vec::new(), latest: through, is_fragment: false }, None));

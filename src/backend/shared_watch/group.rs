@@ -73,7 +73,7 @@ pub enum Step {
 
 pub struct Group {
     pub signals: Arc<Signals>,
-    pub reports_progress: bool,
+    reports_progress: bool,
     /// How often a watch of the backend has lost its connection and resumed.
     pub resumptions: u64,
     /// To be woken once the lock is released.
@@ -85,7 +85,9 @@ pub struct Group {
     readers: HashMap<Id, Reader>,
     at_head: HashSet<Id>,
     in_gap: BTreeSet<(Revision, Id)>,
+    /// Those whose request has yet to be passed on, and those who wait for the answer.
     want_progress: HashSet<Id>,
+    await_progress: HashSet<Id>,
     catch_ups: HashMap<Id, CatchUp>,
     retained_until: Option<Instant>,
     /// A catch-up starts no earlier than it must from here down: the history is compacted, or too large.
@@ -107,6 +109,7 @@ impl Group {
             at_head: HashSet::new(),
             in_gap: BTreeSet::new(),
             want_progress: HashSet::new(),
+            await_progress: HashSet::new(),
             catch_ups: HashMap::new(),
             retained_until: None,
             floor: Revision(0),
@@ -141,6 +144,7 @@ impl Group {
         self.at_head.remove(&id);
         self.in_gap.remove(&(position, id));
         self.want_progress.remove(&id);
+        self.await_progress.remove(&id);
         self.log.remove_reader(position);
         self.note_move();
     }
@@ -151,6 +155,11 @@ impl Group {
             self.signals.progress_wanted.notify_one();
         }
         self.reports_progress
+    }
+
+    pub fn note_progress_request(&mut self, is_trusted: bool) {
+        self.reports_progress = is_trusted;
+        self.await_progress.extend(self.want_progress.drain());
     }
 
     pub fn poll(&mut self, id: Id, waker: &Waker) -> Poll<Result<Update, Error>> {
@@ -193,7 +202,7 @@ impl Group {
             Vec::from_iter(self.at_head.drain())
         } else {
             // An answer is for those who asked. To wake all for each would cost the square of their number.
-            let asked = std::mem::take(&mut self.want_progress);
+            let asked = std::mem::take(&mut self.await_progress);
             let owed = if asked.is_empty() { self.readers.keys().copied().collect() } else { Vec::from_iter(asked) };
             for id in &owed {
                 self.readers.entry(*id).and_modify(|reader| reader.is_owed_progress = true);

@@ -11,8 +11,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::group::{Group, Id, Signals, Step};
 use super::groups::Groups;
-use crate::backend::{Error, Revision, Watch};
+use crate::backend::{Error, Revision, Update, Watch};
 
+/// After this, a request for progress is taken to have been dropped.
+const ANSWER_TIME: Duration = Duration::from_millis(5);
 /// A catch-up that has had the last change of its gap learns that from progress, and etcd drops a request that is early.
 const FIRST_WAIT: Duration = Duration::from_millis(50);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -67,18 +69,27 @@ impl Upstream {
     }
 
     async fn read_live(&self, mut watch: Box<dyn Watch>) -> Error {
+        // One request at a time, so that no reader takes the answer to an earlier one for its own.
+        let mut answer_due = None;
         loop {
+            let may_ask = async move {
+                OptionFuture::from(answer_due.map(sleep_until)).await;
+                self.signals.progress_wanted.notified().await;
+            };
             tokio::select! {
                 update = watch.next() => match update {
-                    Ok(update) => self.groups.fill(self.id, |group| {
-                        group.resumptions += u64::from(watch.take_resumed());
-                        group.advance_head(update)
-                    }),
+                    Ok(update) => {
+                        answer_due = answer_due.filter(|due| matches!(update, Update::Changes(_)) && *due > Instant::now());
+                        self.groups.fill(self.id, |group| {
+                            group.resumptions += u64::from(watch.take_resumed());
+                            group.advance_head(update)
+                        });
+                    }
                     Err(error) => return error,
                 },
-                () = self.signals.progress_wanted.notified() => {
-                    let is_trusted = watch.request_progress();
-                    self.group(|group| group.reports_progress = is_trusted);
+                () = may_ask => {
+                    answer_due = Some(Instant::now() + ANSWER_TIME);
+                    self.group(|group| group.note_progress_request(watch.request_progress()));
                 }
             }
         }
