@@ -82,6 +82,7 @@ impl Pool {
                 let login =
                     login.map(|it| EtcdLogin { username_file: it.username_file, password_file: it.password_file });
                 let etcd = Arc::new(Etcd::new(EtcdOptions { endpoints: servers, tls, login })?);
+                etcd.count_watches_in(&self.memory.watches);
                 let is_shared = self.access == Access::SharedWithKubeApiserver;
                 let gate: Arc<dyn Gate> = self.kube_apiservers.add_etcd(cluster, etcd.clone(), is_shared);
                 if let Some(interval) = compaction_interval.filter(|it| !it.is_zero() && !is_read_only) {
@@ -94,6 +95,7 @@ impl Pool {
                     true => Embedded::open_untouched(path)?,
                     false => Embedded::open(EmbeddedOptions { path, compaction_interval })?,
                 });
+                embedded.count_watches_in(&self.memory.watches);
                 self.kube_apiservers.add_file(cluster, embedded.clone());
                 (embedded.clone(), Engine::Embedded(embedded))
             }

@@ -176,6 +176,7 @@ impl DirectFeed {
         let object = |entry| self.place.decode(entry).map(|stored| stored.decoded.object);
         let after = value.map(|value| object(Entry { key: key.clone(), value, modified: revision }));
         let transition = Arc::new(Transition::new(revision, previous.map(object), after));
+        transition.count_in(&self.place.quota.memory.watches);
         let weight = transition.weight();
         DECODED.keep(id, (transition, Arc::downgrade(&self.place), key), weight).0
     }

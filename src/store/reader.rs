@@ -11,6 +11,7 @@ use super::Unreadable;
 use super::filter_hint::FilterHint;
 use super::place::Stored;
 use crate::backend::{KeyRange, Revision};
+use crate::budget::{Pool, Share};
 use crate::object::{Freshness, Object, Status};
 
 /// What one key holds.
@@ -62,13 +63,14 @@ pub trait Scan: Send {
 }
 
 /// One change of one key. At least one side is there.
-#[derive(Debug)]
 pub struct Transition {
     pub revision: Revision,
     pub before: Option<Held<Object>>,
     pub after: Option<Held<Object>>,
     pub forms: Forms,
     weight: usize,
+    /// From when it is held for watchers alone.
+    share: OnceLock<Share>,
 }
 
 /// The first watcher in each form converts for all. It is a list that only grows, so that it is read without a lock.
@@ -104,7 +106,20 @@ impl Transition {
     pub fn new(revision: Revision, before: Option<Held<Object>>, after: Option<Held<Object>>) -> Self {
         let objects = [&before, &after].into_iter().flatten().flatten();
         let weight = size_of::<Self>() + objects.map(Object::weight).sum::<usize>();
-        Self { revision, before, after, forms: Forms::default(), weight }
+        Self { revision, before, after, forms: Forms::default(), weight, share: OnceLock::new() }
+    }
+
+    /// Once, however many watchers hold it, and until the last has let go.
+    pub fn count_in(&self, pool: &Arc<Pool>) {
+        self.share.get_or_init(|| {
+            let mut share = pool.empty_share();
+            share.force_to(self.weight);
+            share
+        });
+    }
+
+    pub fn is_counted(&self) -> bool {
+        self.share.get().is_some()
     }
 
     pub fn weight(&self) -> usize {

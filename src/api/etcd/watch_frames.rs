@@ -19,7 +19,7 @@ const SHARED_BYTES: usize = 16 << 10;
 type Contents = (i64, Option<i64>, Vec<(usize, i64, Option<i64>)>);
 
 static FRAMES: LazyLock<Memo<Contents, (Bytes, Arc<WatchResponse>)>> =
-    LazyLock::new(|| Memo::new(8 << 20, Duration::from_secs(1)));
+    LazyLock::new(|| Memo::new(4 << 20, Duration::from_secs(1)));
 
 pub fn frame(response: WatchResponse) -> Result<Bytes, Status> {
     let bytes = response.encoded_len();

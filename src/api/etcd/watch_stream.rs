@@ -19,6 +19,7 @@ use super::watch_frames;
 use super::watcher::{Outbox, Signals, Watcher};
 use super::wire::{WatchCommand, WatchCreateRequest, WatchRequest, WatchResponse, header};
 use crate::backend::Revision;
+use crate::budget::WATCH_BYTES;
 use crate::server::{Requests, frames};
 
 /// What etcd answers under when it creates no watch.
@@ -108,7 +109,12 @@ impl WatchStream {
         if range.start == range.end {
             return Err(Status::invalid_argument("mvcc: watcher range is empty"));
         }
-        let held = (place.quota().watchers.take(1)?, self.metrics.begin_watch(place.resource_name()));
+        let quota = place.quota();
+        let held = (
+            quota.watchers.take(1)?,
+            quota.memory.standing.take(WATCH_BYTES)?,
+            self.metrics.begin_watch(place.resource_name()),
+        );
         let after = (request.start_revision != 0).then(|| Revision(request.start_revision.saturating_sub(1)));
         let started = place.watch(&range, after).await.map_err(errors::of_keyspace)?;
         let created =

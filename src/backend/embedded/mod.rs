@@ -47,6 +47,7 @@ use self::write::size;
 use self::writer::{Command, Reply, Writer};
 use super::shared_watch::SharedWatches;
 use super::{Backend, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
+use crate::budget::Pool;
 
 /// Further writes wait their turn.
 const MAX_QUEUED: usize = 1024;
@@ -74,6 +75,11 @@ impl Embedded {
     /// Never creates or changes the file: whatever is written stays in memory.
     pub fn open_untouched(path: PathBuf) -> Result<Self, String> {
         Self::start(EmbeddedOptions { path, compaction_interval: None }, Access::Read)
+    }
+
+    /// The changes that are held for watches count toward this pool.
+    pub fn count_watches_in(&self, pool: &Arc<Pool>) {
+        self.watches.count_in(pool);
     }
 
     /// The latest state, labelled with the cluster's name.

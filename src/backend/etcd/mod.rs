@@ -42,6 +42,7 @@ use super::shared_watch::SharedWatches;
 use super::{
     Backend, BatchWrite, EndpointHealth, Error, Gate, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write,
 };
+use crate::budget::Pool;
 
 pub struct Etcd {
     cluster: Arc<Cluster>,
@@ -64,6 +65,11 @@ impl Etcd {
             cluster,
             closed,
         })
+    }
+
+    /// The changes that are held for watches count toward this pool.
+    pub fn count_watches_in(&self, pool: &Arc<Pool>) {
+        self.watches.count_in(pool);
     }
 
     /// Takes turns with the cluster's other users, whenever the gate allows it.

@@ -1,6 +1,7 @@
 //! All the groups of one backend, under one lock and within one limit of memory.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::task::Waker;
 
 use bytes::Bytes;
@@ -9,9 +10,12 @@ use tokio_util::sync::DropGuard;
 
 use super::group::{Group, Id};
 use crate::backend::Revision;
+use crate::budget::{Pool, Share};
 
 const RANGE_BYTES: usize = 16 << 20;
 const TOTAL_BYTES: usize = 64 << 20;
+/// With less, a catch-up would drop what it has read ahead.
+const LEAST_TOTAL_BYTES: usize = 6 << 20;
 
 /// The ends of a range, and [`super::Start::history`].
 pub type Key = (Bytes, Bytes, u64);
@@ -26,10 +30,16 @@ struct Table {
     /// The group that a new watch joins.
     newest: HashMap<Key, Id>,
     bytes: usize,
+    /// The pool that `bytes` count toward, and their share of it.
+    counted: Option<(Arc<Pool>, Share)>,
     next_id: Id,
 }
 
 impl Groups {
+    pub fn count_in(&self, pool: &Arc<Pool>) {
+        self.0.lock().counted = Some((pool.clone(), pool.empty_share()));
+    }
+
     /// Gives the group and the reader. `found` is given the ID of a group that has to be made.
     pub fn join(&self, key: Key, after: Revision, found: impl FnOnce(Id) -> (Group, DropGuard)) -> (Id, Id) {
         let table = &mut *self.0.lock();
@@ -52,7 +62,7 @@ impl Groups {
         if table.all.get(&id).is_some_and(|(_, group, _)| group.is_deserted())
             && let Some((key, group, _stop)) = table.all.remove(&id)
         {
-            table.bytes -= group.bytes();
+            table.recount(group.bytes(), 0);
             if table.newest.get(&key) == Some(&id) {
                 table.newest.remove(&key);
             }
@@ -86,8 +96,23 @@ impl Table {
         let (_, group, _) = self.all.get_mut(&id)?;
         let before = group.bytes();
         let outcome = work(group);
-        self.bytes = self.bytes - before + group.bytes();
-        Some((outcome, std::mem::take(&mut group.woken)))
+        let (after, woken) = (group.bytes(), std::mem::take(&mut group.woken));
+        self.recount(before, after);
+        Some((outcome, woken))
+    }
+
+    fn recount(&mut self, before: usize, after: usize) {
+        self.bytes = self.bytes - before + after;
+        if let Some((_, share)) = &mut self.counted {
+            share.force_to(self.bytes);
+        }
+    }
+
+    /// At most half of the pool, and less while others have most of it.
+    fn limit(&self) -> usize {
+        let Some((pool, _)) = &self.counted else { return TOTAL_BYTES };
+        let room = pool.size().saturating_sub(pool.used().saturating_sub(self.bytes));
+        room.min(pool.size() / 2).clamp(LEAST_TOTAL_BYTES, TOTAL_BYTES)
     }
 
     /// A log loses a quarter at once, since it has to be walked for that.
@@ -99,7 +124,7 @@ impl Table {
                 group.shrink_to(RANGE_BYTES / 4 * 3, Some(spared));
             }
         });
-        while self.bytes > TOTAL_BYTES {
+        while self.bytes > self.limit() {
             let (before, largest) = (self.bytes, self.all.iter().max_by_key(|(_, (_, group, _))| group.bytes()));
             let Some((&largest, _)) = largest else { return };
             self.with(largest, shrink(largest));

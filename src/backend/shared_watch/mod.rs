@@ -20,6 +20,7 @@ use self::groups::Groups;
 use self::upstream::Upstream;
 pub use self::upstream::{Open, Purpose};
 use super::interface::{Error, KeyRange, Revision, Update, Watch};
+use crate::budget::Pool;
 
 /// From further back than this, the live watch starts at the latest revision and leaves the rest to a catch-up.
 const NEAR_REVISIONS: i64 = 32;
@@ -37,6 +38,11 @@ pub struct Start {
 pub struct SharedWatches(Arc<Groups>);
 
 impl SharedWatches {
+    /// Has the changes that are held count toward a pool, and keeps them within it.
+    pub fn count_in(&self, pool: &Arc<Pool>) {
+        self.0.count_in(pool);
+    }
+
     /// `open` is used only if nobody watches the range yet.
     pub async fn watch(&self, range: KeyRange, start: Start, open: Open) -> Result<Box<dyn Watch>, Error> {
         let Start { after, latest, history, reports_progress } = start;

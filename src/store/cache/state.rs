@@ -13,6 +13,7 @@ use super::inbox::{End, Inbox};
 use super::objects::{self, Objects};
 use super::watchers::{Watcher, Watchers};
 use crate::backend::{Change, Entry, KeyRange, Revision};
+use crate::budget::Pool;
 use crate::store::filter_hint::FilterHint;
 use crate::store::place::Place;
 use crate::store::reader::{Held, Transition};
@@ -209,17 +210,20 @@ impl CacheState {
             if has_gap(&state.objects, &changes, place) {
                 return Err(Gap);
             }
+            let pool = &place.quota.memory.watches;
             for Decoded { key, revision, after, .. } in changes {
                 let object = |held: &Option<Held>| held.clone().map(|held| held.map(|stored| stored.decoded.object));
                 let after_object = object(&after);
                 let before = state.objects.set(&key, after);
                 let transition = Arc::new(Transition::new(revision, object(&before), after_object));
                 if let Some(watchers) = &state.watchers {
-                    let deliver =
-                        |inbox: &Arc<Inbox>| state.due.extend(inbox.push(&transition, through).then(|| inbox.clone()));
+                    let is_short = pool.used() > pool.size();
+                    let deliver = |inbox: &Arc<Inbox>| {
+                        state.due.extend(inbox.push(&transition, through, is_short).then(|| inbox.clone()))
+                    };
                     watchers.interested(&key, &transition, deliver);
                 }
-                state.remember(Record { key, before, transition });
+                state.remember(Record { key, before, transition }, pool);
             }
             state.ahead.retain(|_, (revision, _)| *revision > through);
             self.through.fetch_max(through.0, SeqCst);
@@ -255,7 +259,7 @@ fn has_gap(objects: &Objects, changes: &[Decoded], place: &Place) -> bool {
 }
 
 impl State {
-    fn remember(&mut self, record: Record) {
+    fn remember(&mut self, record: Record, pool: &Arc<Pool>) {
         self.history_bytes += record.weight();
         self.history.push_back(record);
         while self.history_bytes > HISTORY_BYTES
@@ -263,6 +267,9 @@ impl State {
         {
             self.history_bytes -= oldest.weight();
             self.history_after = oldest.transition.revision;
+            if Arc::strong_count(&oldest.transition) > 1 {
+                oldest.transition.count_in(pool);
+            }
         }
     }
 }
