@@ -37,6 +37,7 @@ macro_rules! contract {
 contract! {
     a_swap_commits_only_on_the_expected_state,
     reads_and_watches_match_a_model_at_every_revision,
+    pages_count_their_ranges_amid_writes_and_compactions,
     a_changed_guard_fences_reads_and_writes,
     concurrent_swaps_lose_no_update,
     compaction_forgets_only_what_is_before_it,
@@ -172,6 +173,47 @@ async fn reads_and_watches_match_a_model_at_every_revision(backend: &dyn Backend
     assert_eq!(changes(&mut *live, log.len()).await, log);
     let mut late = backend.watch(all().range, log[9].revision).await.unwrap();
     assert_eq!(changes(&mut *late, log.len() - 10).await, log[10..]);
+}
+
+async fn pages_count_their_ranges_amid_writes_and_compactions(backend: &dyn Backend) {
+    let mut random = StdRng::seed_from_u64(11);
+    let (mut state, mut states) = (BTreeMap::new(), Vec::new());
+    let mut lists = [(); 5].map(|()| (all().range, None));
+    for step in 0..150 {
+        let mut changes = BTreeMap::new();
+        for _ in 0..if step < 5 { 90 } else { random.random_range(1..8) } {
+            let key =
+                format!("/{}/{:03}", ["a", "a", "a", "b"][random.random_range(0..4)], random.random_range(0..300));
+            let value = random.random_bool(0.6).then(|| ValueWithTtl { value: step.to_string().into(), ttl: None });
+            changes.insert(Bytes::from(key), value);
+        }
+        state.extend(changes.clone());
+        let guard = Guard { key: "/fence".into(), expect: Expect::Absent };
+        let latest = backend.load(BatchWrite { changes: changes.into_iter().collect(), guard }).await.unwrap();
+        states.push((latest, state.clone()));
+        if step % 50 == 49 {
+            backend.compact(states[step - 10].0).await.unwrap();
+        }
+        let oldest = (step + 1) / 50 * 50;
+        for (number, (rest, snapshot)) in lists.iter_mut().enumerate() {
+            let start = |random: &mut StdRng| random.random_range(oldest.saturating_sub(11)..=step);
+            // The first two go on at the latest revision.
+            let at = (number > 1)
+                .then(|| *snapshot.insert(snapshot.filter(|at| at + 11 >= oldest).unwrap_or(start(&mut random))));
+            let limit = random.random_range(0..12);
+            let read = Read { at: at.map(|at| states[at].0), limit: Some(limit), ..Read::of(rest.clone()) };
+            let page = backend.read(read).await.unwrap();
+            let within = states[at.unwrap_or(step)].1.iter().filter(|(key, _)| rest.contains(key));
+            let expected = Vec::from_iter(within.filter_map(|(key, it)| Some((key, &it.as_ref()?.value))));
+            assert_eq!(page.count, expected.len() as u64, "step {step}, list {number}");
+            assert!(page.entries.iter().map(|it| (&it.key, &it.value)).eq(expected.iter().take(limit).copied()));
+            // A list may go on in the middle of a page, or beyond it.
+            match expected.get(random.random_range(0..=limit + 2)) {
+                Some((key, _)) => rest.start = Bytes::clone(key),
+                None => (*rest, *snapshot) = (all().range, None),
+            }
+        }
+    }
 }
 
 async fn a_changed_guard_fences_reads_and_writes(backend: &dyn Backend) {

@@ -16,6 +16,7 @@ use super::atomic_file::{self, AtomicFile};
 use super::file_identity::FileIdentity;
 use super::format::{self, Fault};
 use super::overlay::Overlay;
+use super::range_state::RecentRanges;
 use super::{damage, migrate};
 use crate::backend::Error;
 
@@ -58,6 +59,8 @@ struct Open {
     full: Option<Error>,
     /// Where the database goes when its file is replaced, so that its snapshots can be read to their end.
     retired: Arc<OnceLock<Database>>,
+    /// They go with the database, since a reopening may drop its last commit.
+    recent: RecentRanges,
 }
 
 /// A long read, which holds up nothing. It fails if the file is reopened or released.
@@ -106,6 +109,13 @@ impl DataFile {
 
     pub fn view<T>(&self, view: impl FnOnce(&ReadTransaction) -> Result<T, Fault>) -> Result<T, Fault> {
         self.with(|open| view(&open.database.begin_read()?))
+    }
+
+    pub fn view_ranges<T>(
+        &self,
+        view: impl FnOnce(&ReadTransaction, &RecentRanges) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        self.with(|open| view(&open.database.begin_read()?, &open.recent))
     }
 
     pub fn snapshot(&self) -> Result<Snapshot, Fault> {
@@ -158,7 +168,7 @@ impl DataFile {
         self.file_identity.as_ref().ok_or(Fault::Refused(Error::ReadOnly))?.pass_to(&atomic_file)?;
         let named = atomic_file::sync_name(&self.path);
         let new = match &named {
-            Ok(()) => Ok(Open { database, full: None, retired: Arc::default() }),
+            Ok(()) => Ok(Open { database, full: None, retired: Arc::default(), recent: RecentRanges::default() }),
             Err(error) => Err(Error::Unavailable(self.describe(error))),
         };
         let old = std::mem::replace(&mut *self.open.write(), new);
@@ -229,7 +239,7 @@ fn open_somehow(path: &Path, access: &Access) -> Result<Open, Error> {
         Err(full @ Error::Full(_)) => (open_database(path, &Access::Read)?, Some(full)),
         database => (database?, None),
     };
-    Ok(Open { database, full, retired: Arc::default() })
+    Ok(Open { database, full, retired: Arc::default(), recent: RecentRanges::default() })
 }
 
 fn open_database(path: &Path, access: &Access) -> Result<Database, Error> {

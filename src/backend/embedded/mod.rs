@@ -10,6 +10,7 @@ mod format;
 mod group_commit;
 mod migrate;
 mod overlay;
+mod range_state;
 mod read;
 mod reader;
 mod restore;
@@ -135,7 +136,7 @@ impl Drop for Embedded {
 #[async_trait]
 impl Backend for Embedded {
     async fn read(&self, read: Read) -> Result<Page, Error> {
-        self.reader.view(move |transaction| read::page(transaction, &read)).await
+        self.reader.attempt(move |file| file.view_ranges(|view, recent| read::page(view, recent, &read))).await
     }
 
     async fn swap(&self, write: Write) -> Result<Swap, Error> {

@@ -1,80 +1,56 @@
-//! Pages and changes from one snapshot of the file. An older state is the present one with the later changes undone.
+//! Pages and changes from one snapshot of the file.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
 use bytes::Bytes;
 use redb::ReadTransaction;
 
-use super::format::{self, ByRevision, Fault, KEYS, LOG, STATE, Span, VALUES};
-use super::rows::KeyRow;
+use super::format::{self, Fault, KEYS, LOG, STATE, Span, VALUES};
+use super::range_state::{RangeState, RecentRanges};
 use crate::backend::{Change, Entry, Error, KeyRange, Page, Read, Revision};
 
 /// Bounds on one step of a watch that is catching up.
 const CATCH_UP_REVISIONS: i64 = 10_000;
 const CATCH_UP_BYTES: usize = 1 << 20;
 
-pub fn page(transaction: &ReadTransaction, read: &Read) -> Result<Page, Fault> {
+pub fn page(transaction: &ReadTransaction, recent: &RecentRanges, read: &Read) -> Result<Page, Fault> {
     let (keys, log, values) =
         (transaction.open_table(KEYS)?, transaction.open_table(LOG)?, transaction.open_table(VALUES)?);
     let span = Span::of(&transaction.open_table(STATE)?, &log)?;
     if !format::holds(&keys, read.guard.as_ref())? {
         return Err(Fault::Refused(Error::Fenced));
     }
-    let undone = match read.at {
-        None => BTreeMap::new(),
+    let revision = match read.at {
+        None => span.latest,
         Some(at) if at.0 > span.latest => return Err(Fault::Refused(Error::FutureRevision)),
         Some(at) if at.0 < span.compacted.max(1) => return Err(Fault::Refused(Error::Compacted)),
-        Some(at) => changed_since(&log, &read.range, at)?,
+        Some(at) => at.0,
     };
+    let earlier = recent.take(&read.range, revision, span);
+    let mut state = RangeState::new((&keys, &log, span), &read.range, revision, earlier)?;
 
-    let mut page = Page { entries: Vec::new(), ttls: Vec::new(), count: 0, latest: Revision(span.latest) };
-    let mut room = read.max_bytes;
-    let mut visit = |key: &[u8], row: Option<KeyRow>| -> Result<(), Fault> {
-        let Some(row) = row else { return Ok(()) };
+    let (mut entries, mut ttls, mut walked, mut room) = (Vec::new(), Vec::new(), 0, read.max_bytes);
+    state.walk(&keys, &read.range.end, |key, row| {
+        walked += 1;
+        if read.limit == Some(entries.len()) || room == Some(0) {
+            return Ok(if state.count.is_some() { Break(()) } else { Continue(()) });
+        }
         let modified = Revision(row.modified);
-        page.count += 1;
-        if read.limit.is_none_or(|limit| page.entries.len() < limit)
-            && room != Some(0)
-            && read.modified_after < Some(modified)
-        {
+        if read.modified_after < Some(modified) {
             let value = if read.keys_only { Bytes::new() } else { format::value(&values, row)? };
             room = room.map(|room| room.saturating_sub(value.len()));
-            page.entries.push(Entry { key: Bytes::copy_from_slice(key), value, modified });
+            entries.push(Entry { key: Bytes::copy_from_slice(key), value, modified });
             let left = || Duration::from_millis(row.deadline).saturating_sub(format::now());
-            page.ttls.extend(read.with_ttls.then(|| (row.deadline != 0).then(left)));
-        }
-        Ok(())
-    };
-    let mut undone = undone.into_iter().peekable();
-    format::walk_keys(&keys, &read.range.start, |key, row| {
-        if key >= &read.range.end[..] {
-            return Ok(Break(()));
-        }
-        while let Some((earlier, row)) = undone.next_if(|(earlier, _)| &earlier[..] < key) {
-            visit(&earlier, row)?;
-        }
-        visit(key, undone.next_if(|(same, _)| same == key).map_or(Some(row), |(_, then)| then)).map(Continue)
-    })?;
-    undone.try_for_each(|(key, row)| visit(&key, row))?;
-    Ok(page)
-}
-
-/// For each key that has changed since `at`, the row that it had then.
-fn changed_since(
-    log: &impl ByRevision,
-    range: &KeyRange,
-    at: Revision,
-) -> Result<BTreeMap<Vec<u8>, Option<KeyRow>>, Fault> {
-    let mut changed = BTreeMap::new();
-    format::walk_log(log, at.0, |row| {
-        if range.contains(row.key) && !changed.contains_key(row.key) {
-            changed.insert(row.key.to_vec(), row.before);
+            ttls.extend(read.with_ttls.then(|| (row.deadline != 0).then(left)));
         }
         Ok(Continue(()))
     })?;
-    Ok(changed)
+    let count = *state.count.get_or_insert(walked);
+    if count > entries.len() as u64 {
+        recent.keep(state);
+    }
+    Ok(Page { entries, ttls, count, latest: Revision(span.latest) })
 }
 
 /// The next changes of a range, and the revision up to which they are complete.

@@ -75,6 +75,29 @@ async fn a_watch_that_sleeps_through_other_writes_is_not_left_behind_by_their_co
 }
 
 #[tokio::test]
+async fn only_the_first_page_walks_the_whole_range() {
+    let directory = tempdir().unwrap();
+    let backend = Embedded::open(options(&directory.path().join("a.redb"))).unwrap();
+    futures::future::join_all((100..200).map(|number| commit(&backend, create(&format!("/a/{number}"))))).await;
+    let page = async |start: &'static str, at| {
+        let range = KeyRange { start: start.into(), ..all().range };
+        backend.read(Read { at, limit: Some(10), ..Read::of(range) }).await.map(|page| (page.count, page.latest))
+    };
+    let (_, first) = page("/a/", None).await.unwrap();
+    let latest = commit(&backend, create("/a/200")).await;
+    // Whatever walks this far fails.
+    let spoil = |database: &Database| {
+        let transaction = database.begin_write()?;
+        transaction.open_table(format::KEYS)?.insert(&b"/a/190"[..], &b"no row"[..])?;
+        Ok(transaction.commit()?)
+    };
+    backend.reader.file.change(spoil).unwrap();
+    assert_eq!(page("/a/110", Some(first)).await, Ok((90, latest)));
+    assert_eq!(page("/a/115", None).await, Ok((86, latest)));
+    assert!(matches!(page("/a/", None).await, Err(Error::Damaged(_))));
+}
+
+#[tokio::test]
 async fn a_restart_keeps_a_deadline() {
     let directory = tempdir().unwrap();
     let path = directory.path().join("a.redb");
@@ -240,7 +263,7 @@ async fn sample(path: &Path) -> Vec<u8> {
 fn answers(view: &ReadTransaction) -> Vec<Option<String>> {
     let singles = ["/a/key-1", "/a/key-2", "/a/key-3"].map(|key| Read::of(KeyRange::single(key.as_bytes())));
     let reads = (2..=5).map(|at| Read { at: Some(Revision(at)), ..all() }).chain(singles);
-    let pages = reads.map(|read| read::page(view, &read).ok().map(|page| format!("{page:?}")));
+    let pages = reads.map(|read| read::page(view, &Default::default(), &read).ok().map(|page| format!("{page:?}")));
     let history = read::changes(view, &all().range, Revision(1)).ok().map(|changes| format!("{changes:?}"));
     let damaged = format!("{:?}", bytes::Bytes::from_static(DAMAGED_VALUE));
     pages.chain([history]).map(|answer| answer.filter(|answer| !answer.contains(&damaged))).collect()
