@@ -68,24 +68,65 @@ const PROPERTIES: &str = "properties";
 /// Drops the unknown fields, and reports each.
 pub fn prune(crd: &mut Map) -> Vec<Fault> {
     let mut found = Vec::new();
-    CRD.prune_members(crd, "", &mut found);
+    if !CRD.knows_members(crd) {
+        CRD.prune_members(crd, "", &mut found);
+    }
     found
 }
 
+/// What `prune` would report.
+pub fn find(crd: &Map) -> Vec<Fault> {
+    if CRD.knows_members(crd) { Vec::new() } else { prune(&mut crd.clone()) }
+}
+
+enum Member {
+    Plain,
+    Nested(&'static Record),
+    Unknown,
+}
+
 impl Record {
+    fn member(&self, name: &str) -> Member {
+        match self.nested.iter().find(|(known, _)| *known == name) {
+            Some((_, record)) => Member::Nested(record),
+            None if self.plain.contains(&name) => Member::Plain,
+            // These stay, so that the schema is refused for them.
+            None if std::ptr::eq(self, &SCHEMA) && UNSUPPORTED_KEYWORDS.contains(&name) => Member::Plain,
+            None => Member::Unknown,
+        }
+    }
+
+    /// Needs no copy and no paths, which only a CRD with a fault is worth.
+    fn knows_members(&self, members: &Map) -> bool {
+        members.iter().all(|(name, value)| match (self.member(name), value) {
+            (Member::Nested(record), Value::Object(properties)) if name == PROPERTIES => {
+                properties.values().all(|value| record.knows(value))
+            }
+            (Member::Nested(record), value) => record.knows(value),
+            (Member::Plain, _) => true,
+            (Member::Unknown, _) => false,
+        })
+    }
+
+    fn knows(&self, value: &Value) -> bool {
+        match value {
+            Value::Object(members) => self.knows_members(members),
+            Value::Array(items) => items.iter().all(|item| self.knows(item)),
+            _ => true,
+        }
+    }
+
     fn prune_members(&self, members: &mut Map, prefix: &str, found: &mut Vec<Fault>) {
         members.retain(|name, value| {
-            match (self.nested.iter().find(|(known, _)| known == name), value) {
-                (Some((PROPERTIES, record)), Value::Object(properties)) => {
+            match (self.member(name), value) {
+                (Member::Nested(record), Value::Object(properties)) if name == PROPERTIES => {
                     for (key, value) in properties {
                         record.prune(value, &format!("{prefix}{name}.{key}"), found);
                     }
                 }
-                (Some((_, record)), value) => record.prune(value, &format!("{prefix}{name}"), found),
-                (None, _) if self.plain.contains(&name.as_str()) => {}
-                // These stay, so that the schema is refused for them.
-                (None, _) if std::ptr::eq(self, &SCHEMA) && UNSUPPORTED_KEYWORDS.contains(&name.as_str()) => {}
-                (None, _) => {
+                (Member::Nested(record), value) => record.prune(value, &format!("{prefix}{name}"), found),
+                (Member::Plain, _) => {}
+                (Member::Unknown, _) => {
                     let known = self.plain.iter().copied().chain(self.nested.iter().map(|(name, _)| *name));
                     let suggestion = near_miss(name, known).map(|meant| format!("did you mean {meant:?}?"));
                     found.push(Fault { field: format!("{prefix}{name}"), message: "unknown field".into(), suggestion });

@@ -10,7 +10,7 @@ use super::handler::{self, Handler};
 use super::{FromCluster, Inputs, config_maps};
 use crate::catalog::config_reader::{Fault, Findings};
 use crate::catalog::{Catalog, Resource, builtin, crd, unknown_fields};
-use crate::object::json::Value;
+use crate::object::json::{Map, Value};
 use crate::object::meta;
 
 pub const HANDLER: Handler = Handler {
@@ -45,10 +45,10 @@ pub fn compile_ahead(document: &Document) -> Option<Compiled> {
 fn compile(document: &Document) -> Compiled {
     let (resource, mut findings) = crd::read(document.value, &document.place("").to_string());
     // As under kubectl's default of Strict: a misspelt field is a rule that never runs, or a property that is pruned.
-    let mut copy = document.value.as_object().cloned().unwrap_or_default();
+    let mut copy = Map::from_iter([("metadata".to_owned(), document.value["metadata"].clone())]);
     let unknown = |field| Fault { field, message: "unknown field".to_owned(), suggestion: None };
     findings.faults.extend(meta::coerce(&mut copy).unknown.into_iter().map(unknown));
-    findings.faults.extend(unknown_fields::prune(&mut copy));
+    findings.faults.extend(document.value.as_object().into_iter().flat_map(unknown_fields::find));
     (resource, findings)
 }
 

@@ -1,5 +1,8 @@
 //! YAML as kubectl reads it (YAML 1.1 scalars, anchors, merge keys), to and from JSON trees.
 
+mod common;
+mod cursor;
+mod document;
 mod error;
 mod node;
 mod read;
@@ -9,12 +12,31 @@ mod tests;
 mod weigh;
 mod write;
 
+pub use document::Document;
 pub use error::Error;
-pub use read::{Document, documents};
 pub use weigh::weigh;
 pub use write::{steers_terminal, to_string};
 
 use super::json::{self, Value};
+
+/// The documents that are not empty. Nothing follows an error.
+pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Error>> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let (mut common, mut given, mut full) = (common::Reader::new(text), 0, None);
+    std::iter::from_fn(move || {
+        if full.is_none() {
+            if common.is_at_end() {
+                return None;
+            }
+            if let Some(document) = Document::read_common(&mut common) {
+                given += 1;
+                return Some(Ok(document));
+            }
+        }
+        let full = full.get_or_insert_with(|| Box::new(read::documents(text).enumerate()));
+        full.find_map(|(number, document)| (number >= given || document.is_err()).then_some(document))
+    })
+}
 
 /// Reads one document; none at all is null. Also gives the path of each key that appears twice. The last value wins.
 pub fn parse(text: &str) -> Result<(Value, Vec<String>), Error> {

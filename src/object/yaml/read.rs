@@ -8,34 +8,16 @@ use std::rc::Rc;
 use granit_parser::{Event, Options, Parser, ScalarStyle, StrInput, Tag};
 
 use super::Error;
+use super::document::{Document, DuplicateKey};
 use super::node::{Content, Members, Node};
 use super::scalar::Scalar;
-use crate::object::json::{MAX_DEPTH, Value};
+use crate::object::json::MAX_DEPTH;
 
 /// The weight that aliases may add to one document: more than any object that can be stored.
 const ALIAS_BUDGET: usize = 4 << 20;
 const MAX_NOTED_DUPLICATES: usize = 100;
 /// Each path repeats the keys above it, which may be huge.
 const MAX_NOTED_BYTES: usize = 64 << 10;
-
-pub struct Document<'a> {
-    pub value: Value,
-    pub duplicates: Vec<DuplicateKey>,
-    root: Node<'a>,
-}
-
-pub struct DuplicateKey {
-    pub path: String,
-    pub line: usize,
-    pub earlier_line: usize,
-}
-
-impl Document<'_> {
-    /// The line of a path such as `spec.versions[0].name`, or of as much of it as exists.
-    pub fn line_of(&self, path: &str) -> usize {
-        self.root.line_of(path)
-    }
-}
 
 pub(super) fn parser_options() -> Options {
     let mut options = Options::default();
@@ -50,7 +32,7 @@ pub(super) fn parser_options() -> Options {
 /// The documents that are not empty. Nothing follows an error.
 pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Error>> {
     let mut reader = Reader {
-        parser: Parser::new_from_str_with_options(text.strip_prefix('\u{feff}').unwrap_or(text), parser_options()),
+        parser: Parser::new_from_str_with_options(text, parser_options()),
         anchors: HashMap::new(),
         aliased: 0,
         path: Vec::new(),
@@ -97,7 +79,7 @@ impl<'a> Reader<'a> {
                     self.aliased = 0;
                     let value = root.to_value()?;
                     if !value.is_null() {
-                        return Ok(Some(Document { value, duplicates: std::mem::take(&mut self.duplicates), root }));
+                        return Ok(Some(Document::of_nodes(value, std::mem::take(&mut self.duplicates), root)));
                     }
                 }
             }

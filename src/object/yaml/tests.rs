@@ -1,3 +1,5 @@
+mod common;
+
 use std::io::Write;
 use std::process::{Command, Stdio};
 
