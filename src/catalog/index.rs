@@ -9,29 +9,46 @@ use crate::object::GroupResource;
 /// Only this much of a name is compared, so that a huge one costs no more than any other.
 const COMPARED_CHARACTERS: usize = 100;
 
-/// Cheap to clone.
+/// Cheap to clone. The first change of a clone copies one pointer for each resource.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    resources: Arc<BTreeMap<GroupResource, Arc<Resource>>>,
+    /// Sorted by name.
+    resources: Arc<Vec<Arc<Resource>>>,
 }
 
 impl Catalog {
+    pub fn of_one(resource: &Arc<Resource>) -> Self {
+        Self { resources: Arc::new(vec![resource.clone()]) }
+    }
+
+    fn position(&self, name: &GroupResource) -> Result<usize, usize> {
+        self.resources.binary_search_by(|resource| resource.name.cmp(name))
+    }
+
     pub fn get(&self, name: &GroupResource) -> Option<&Arc<Resource>> {
-        self.resources.get(name)
+        self.resources.get(self.position(name).ok()?)
     }
 
     /// Changes only this copy.
     pub fn insert(&mut self, resource: Arc<Resource>) {
-        Arc::make_mut(&mut self.resources).insert(resource.name.clone(), resource);
+        match self.position(&resource.name) {
+            Ok(at) => Arc::make_mut(&mut self.resources)[at] = resource,
+            Err(at) => Arc::make_mut(&mut self.resources).insert(at, resource),
+        }
     }
 
     pub fn remove(&mut self, name: &GroupResource) -> Option<Arc<Resource>> {
-        Arc::make_mut(&mut self.resources).remove(name)
+        self.position(name).ok().map(|at| Arc::make_mut(&mut self.resources).remove(at))
     }
 
     /// Sorted by group, then plural.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Resource>> {
-        self.resources.values()
+        self.resources.iter()
+    }
+
+    pub fn of_group(&self, group: &str) -> &[Arc<Resource>] {
+        let rest = &self.resources[self.resources.partition_point(|resource| *resource.name.group < *group)..];
+        &rest[..rest.partition_point(|resource| resource.name.group == group)]
     }
 
     /// Those with this group-resource, plural, singular, kind, short name or category, in any letter case.
@@ -71,6 +88,6 @@ fn own_names(resource: &Resource) -> impl Iterator<Item = &str> {
 impl FromIterator<Resource> for Catalog {
     fn from_iter<I: IntoIterator<Item = Resource>>(resources: I) -> Self {
         let by_name = resources.into_iter().map(|resource| (resource.name.clone(), Arc::new(resource)));
-        Self { resources: Arc::new(by_name.collect()) }
+        Self { resources: Arc::new(BTreeMap::from_iter(by_name).into_values().collect()) }
     }
 }

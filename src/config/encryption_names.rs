@@ -71,6 +71,21 @@ pub fn mark_slips(rules: &mut Rules, catalog: &Catalog, stored: &[Arc<Resource>]
     rules.encryption.targets.extend(marks);
 }
 
+/// Whether `mark_slips` could mark others with this resource in the catalog than without it.
+pub fn may_change_slips(rules: &Rules, catalog: &Catalog, resource: &Arc<Resource>) -> bool {
+    let alone = Catalog::of_one(resource);
+    let mut keyed = rules.encryption.targets.iter().filter(|(_, it)| it.value.first != Provider::Identity);
+    keyed.any(|(target, _)| match target {
+        Target::Resource(name) => {
+            *name == resource.name || catalog.get(name).is_none() && correction(name, &alone, |_| true).is_some()
+        }
+        Target::Group(group) => {
+            catalog.of_group(group).iter().all(|other| other.name == resource.name)
+                && (*group == resource.name.group || group_correction(group, &alone, |_| true).is_some())
+        }
+    })
+}
+
 /// The group in `v1.apps`, as kubectl writes it. The core group has no name, and is often called `core` or `v1`.
 fn without_version(group: &str) -> &str {
     let (first, rest) = group.split_once('.').unwrap_or((group, ""));

@@ -1,5 +1,6 @@
 //! Documents and flags to a validated snapshot. Loading goes on after an error, so that all are reported at once.
 
+mod claims;
 mod config_maps;
 mod conversions;
 mod crds;
@@ -26,6 +27,7 @@ mod stored;
 mod tests;
 mod view;
 
+pub use claims::Claims;
 pub use config_maps::{CONFIG_MAPS, FromCluster};
 pub use crds::read_crds_again;
 pub use diagnostic::{Diagnostic, Diagnostics};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 
 use super::prefix_table::Layout;
-use crate::config::Snapshot;
+use crate::config::{Claims, Snapshot};
 use crate::object::GroupResource;
 use crate::registry::Registry;
 use crate::routing::Route;
@@ -21,6 +21,8 @@ pub struct ActiveConfig {
     /// Stored CRDs that are not in the catalog.
     pub unusable: Unusable,
     pub unusable_registrations: Unusable,
+    /// `None` before any stored definition is added, and once they have passed to the next.
+    pub claims: Mutex<Option<Claims>>,
     /// By the name in a request.
     pub registries: RwLock<HashMap<String, Arc<Registry>>>,
     /// By the resource that is stored, so that cohabitants share one. Opened on first use. `None` once superseded.
@@ -40,10 +42,11 @@ impl ActiveConfig {
         also_stored: Arc<[GroupResource]>,
         unusable: Unusable,
         unusable_registrations: Unusable,
+        claims: Option<Claims>,
     ) -> Self {
-        let (snapshot, stores) = (Arc::new(snapshot), Mutex::new(Some(HashMap::new())));
+        let (snapshot, stores, claims) = (Arc::new(snapshot), Mutex::new(Some(HashMap::new())), Mutex::new(claims));
         let layout = Layout { snapshot: snapshot.clone(), also_stored };
-        Self { snapshot, layout, unusable, unusable_registrations, registries: RwLock::default(), stores }
+        Self { snapshot, layout, unusable, unusable_registrations, claims, registries: RwLock::default(), stores }
     }
 
     /// Whether a caller may have seen a version of this stored resource.

@@ -28,9 +28,10 @@ async fn follow_until_error(definitions: &Definitions, backoff: &mut Backoff) ->
     let form = Form::new(&crds.resource, &crds.resource.storage_version);
     let form = form.ok_or_else(|| Status::internal("CRDs have no storage version"))?;
     let query = Query { key_scope: KeyScope::All, selector: Selector::default(), form };
-    let known = definitions.sources.lock().await.stored.crds.clone();
+    let known = definitions.sources().await.stored.crds.clone();
     let (version, all) = list(&crds, query.clone(), known).await?;
-    definitions.update_crds(version, |stored| *stored = all).await;
+    definitions.replace_crds(all).await?;
+    definitions.note_crds_through(version);
     let mut watch = crds.store.watch(query, WatchStart::After(version), Default::default()).await?;
     loop {
         let batch = watch.next().await?;
@@ -47,10 +48,10 @@ async fn follow_until_error(definitions: &Definitions, backoff: &mut Backoff) ->
         }
         let compiled = compile_all(&crds, last_states.values().flatten().cloned().collect());
         let compiled = compiled.await.map_err(Status::internal)?;
-        let change = |stored: &mut BTreeMap<_, _>| {
-            last_states.keys().for_each(|name| drop(stored.remove(name)));
-            stored.extend(compiled);
-        };
-        definitions.update_crds(batch.resume_after.unwrap_or(version), change).await;
+        let gone = last_states.into_keys().map(|name| (name, None));
+        definitions
+            .change_crds(gone.chain(compiled.into_iter().map(|(name, crd)| (name, Some(crd)))).collect())
+            .await?;
+        definitions.note_crds_through(batch.resume_after.unwrap_or(version));
     }
 }

@@ -5,10 +5,11 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::json;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::active_config::ActiveConfig;
-use super::definitions::Definitions;
+use super::definitions::{Definitions, Sources};
 use super::reload_checks::clear_the_way;
 use super::rerouting::{CHECK_TIMEOUT, silent, stored_objects};
 use super::stored_crds;
@@ -34,27 +35,15 @@ impl CrdWriteHook {
 #[async_trait]
 impl WriteHook for CrdWriteHook {
     async fn admit(&self, new: &mut Map, old: Option<&Object>) -> Result<Option<Permit>, Status> {
-        let mut old = old.map(Object::tree).transpose()?;
-        // An earlier release stored unknown fields, and to lose them is no change.
-        old.iter_mut().chain([&mut *new]).for_each(|crd| drop(unknown_fields::prune(crd)));
-        let definition = |crd: &'_ Map| (crd.get("spec").cloned(), meta::of(crd).get("annotations").cloned());
-        // Even a CRD that cannot be used must be able to lose a finalizer.
-        if old.as_ref().is_some_and(|old| definition(old) == definition(new)) {
-            return Ok(None);
+        let (mut crd, old) = (Value::from(std::mem::take(new)), old.cloned());
+        let (read, crd) = spawn_blocking(move || (read_change(&mut crd, old), crd)).await.map_err(Status::internal)?;
+        if let Value::Object(crd) = crd {
+            *new = crd;
         }
-        let name = json::text(meta::of(new), "name").to_owned();
-        let invalid = |causes| Status::invalid("apiextensions.k8s.io", "CustomResourceDefinition", &name, causes);
-        let tree = new.clone();
-        let read =
-            tokio::task::spawn_blocking(move || stored_crds::read(&tree.into())).await.map_err(Status::internal)?;
-        let resource = Arc::new(read.map_err(|faults| invalid(faults.into_iter().map(cause).collect()))?);
-        let causes = old.as_ref().map(|old| forbidden_changes(new, old, &resource)).unwrap_or_default();
-        if !causes.is_empty() {
-            return Err(invalid(causes));
-        }
+        let Some(resource) = read? else { return Ok(None) };
         let definitions = self.definitions().await?;
         let turn = definitions.turn.clone().lock_owned().await;
-        let empty_guards = make_room_for(&definitions, &resource).await.map_err(|cause| invalid(vec![cause]))?;
+        let empty_guards = make_room_for(&definitions, &resource).await?;
         establish(new, &resource);
         Ok(Some(Box::new((empty_guards, turn))))
     }
@@ -98,22 +87,55 @@ impl WriteHook for CrdWriteHook {
     }
 }
 
-/// The places that the resource would leave empty, or why the catalog could not take it.
-async fn make_room_for(definitions: &Definitions, resource: &Arc<Resource>) -> Result<Vec<EmptyGuard>, Cause> {
-    let refusal = |field, why| Err(Cause::new(CauseReason::FieldValueInvalid, field, why));
-    let sources = definitions.sources.lock().await;
-    let now = definitions.stores.active.load_full();
-    let (next, left_out) = sources.configured.with_stored(&sources.stored.by_priority(&now.snapshot, Some(resource)));
-    let has_file = sources.configured.catalog.get(&resource.name).is_some_and(|it| !it.is_placeholder);
-    drop(sources);
-    if next.catalog.get(&resource.name).is_some_and(|taken| taken.is_built_in()) {
-        return refusal("metadata.name", format!("{} is a built-in resource", resource.name));
+fn invalid(name: &str, causes: Vec<Cause>) -> Status {
+    Status::invalid("apiextensions.k8s.io", "CustomResourceDefinition", name, causes)
+}
+
+/// Prunes the new CRD, and gives its resource unless it defines what the old one does. Blocks.
+fn read_change(crd: &mut Value, old: Option<Object>) -> Result<Option<Arc<Resource>>, Status> {
+    fn definition(crd: &Map) -> [Option<&Value>; 2] {
+        [crd.get("spec"), meta::of(crd).get("annotations")]
     }
-    if let Some((_, why)) = left_out.into_iter().find(|(name, _)| *name == resource.name) {
+    let mut old = old.as_ref().map(Object::tree).transpose()?;
+    // An earlier release stored unknown fields, and to lose them is no change.
+    old.iter_mut().chain(crd.as_object_mut()).for_each(|crd| drop(unknown_fields::prune(crd)));
+    // Even a CRD that cannot be used must be able to lose a finalizer.
+    let Some(new) = crd.as_object().filter(|new| old.as_ref().map(definition) != Some(definition(new))) else {
+        return Ok(None);
+    };
+    let name = json::text(meta::of(new), "name");
+    let resource = stored_crds::read(crd).map_err(|faults| invalid(name, faults.into_iter().map(cause).collect()))?;
+    let causes = old.as_ref().map(|old| forbidden_changes(new, old, &resource)).unwrap_or_default();
+    if causes.is_empty() { Ok(Some(Arc::new(resource))) } else { Err(invalid(name, causes)) }
+}
+
+/// The places that the resource would leave empty, or why the catalog could not take it.
+async fn make_room_for(definitions: &Definitions, resource: &Arc<Resource>) -> Result<Vec<EmptyGuard>, Status> {
+    let name = &resource.name;
+    let refusal =
+        |field, why| Err(invalid(&name.to_string(), vec![Cause::new(CauseReason::FieldValueInvalid, field, why)]));
+    let sources = definitions.sources().await;
+    let now = definitions.stores.active.load_full();
+    let is_independent = |claims| sources.stored.is_independent((&now.snapshot, claims), name, Some(resource));
+    if now.claims.lock().as_ref().is_some_and(is_independent) {
+        return Ok(Vec::new());
+    }
+    let has_file = sources.configured.catalog.get(name).is_some_and(|it| !it.is_placeholder);
+    let (snapshot, proposed) = (now.snapshot.clone(), resource.clone());
+    let rebuild = move |sources: &mut Sources, _: &Stores| {
+        let (next, left_out, _) =
+            sources.configured.with_stored(&sources.stored.by_priority(&snapshot, Some(&proposed)));
+        (next, left_out)
+    };
+    let (next, left_out) = definitions.work_on(sources, rebuild).await?;
+    if next.catalog.get(name).is_some_and(|taken| taken.is_built_in()) {
+        return refusal("metadata.name", format!("{name} is a built-in resource"));
+    }
+    if let Some((_, why)) = left_out.into_iter().find(|(other, _)| other == name) {
         return refusal(if has_file { "spec" } else { "spec.names" }, why);
     }
     // Only as a cohabitant, or in a placeholder's stead, can a CRD change where others are kept.
-    let is_cohabitant = next.route(&resource.name).is_ok_and(|route| !route.cohabitants.is_empty());
+    let is_cohabitant = next.route(name).is_ok_and(|route| !route.cohabitants.is_empty());
     let mut placeholders = now.snapshot.catalog.iter().filter(|it| it.is_placeholder);
     if !is_cohabitant && placeholders.all(|it| next.catalog.get(&it.name).is_some_and(|it| it.is_placeholder)) {
         return Ok(Vec::new());

@@ -5,13 +5,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::active_config::ActiveConfig;
 use super::backoff::Backoff;
-use super::stored::Stored;
+use super::stored::{CrdChanges, Stored};
 use super::stored_crds::{Compiled, CrdProgress};
 use super::stores::{Stores, registrations_folder};
 use super::{local_crds, registered};
@@ -27,7 +28,7 @@ const REGISTRATIONS: &str = "the registered resources";
 
 pub struct Definitions {
     pub stores: Arc<Stores>,
-    pub sources: Mutex<Sources>,
+    sources: Arc<Mutex<Sources>>,
     /// Held from the check of a CRD or a reload until it has taken effect. Taken before `sources`.
     pub turn: Arc<Mutex<()>>,
     pub crds: watch::Sender<CrdProgress>,
@@ -45,13 +46,19 @@ pub struct Sources {
     pub stored: Stored,
 }
 
+impl Sources {
+    pub fn publish(&self, stores: &Stores) {
+        stores.publish(self.stored.added_to(&self.configured, &stores.snapshot()));
+    }
+}
+
 impl Definitions {
     pub fn new(stores: Arc<Stores>) -> Arc<Self> {
-        let sources = Sources { configured: Snapshot::clone(&stores.snapshot()), stored: Stored::default() }.into();
+        let sources = Sources { configured: Snapshot::clone(&stores.snapshot()), stored: Stored::default() };
         let (turn, crds_unfollowed, registrations, reading) = Default::default();
         Arc::new(Self {
             stores,
-            sources,
+            sources: Arc::new(sources.into()),
             turn,
             crds: watch::Sender::new(CrdProgress::Loading),
             crds_unfollowed,
@@ -60,8 +67,18 @@ impl Definitions {
         })
     }
 
-    pub fn publish(&self, sources: &Sources) {
-        self.stores.publish(sources.stored.added_to(&sources.configured, &self.stores.snapshot()));
+    pub async fn sources(&self) -> OwnedMutexGuard<Sources> {
+        self.sources.clone().lock_owned().await
+    }
+
+    /// For work that may take a look at every resource. It runs off the async threads, and to its end.
+    pub async fn work_on<T: Send + 'static>(
+        &self,
+        mut sources: OwnedMutexGuard<Sources>,
+        work: impl FnOnce(&mut Sources, &Stores) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        let stores = self.stores.clone();
+        spawn_blocking(move || work(&mut sources, &stores)).await.map_err(Status::internal)
     }
 
     /// The snapshot once the stored CRDs and the registrations are in it, or without them if they do not load soon.
@@ -150,13 +167,31 @@ impl Definitions {
         let _ = timeout(LOAD_TIMEOUT, self.crds_unfollowed.run_until_cancelled(progress.wait_for(is_reached))).await;
     }
 
-    pub async fn update_crds(&self, through: ResourceVersion, change: impl FnOnce(&mut BTreeMap<String, Compiled>)) {
-        let mut sources = self.sources.lock().await;
-        let was_empty = sources.stored.crds.0.is_empty();
-        change(&mut sources.stored.crds.0);
-        if !(was_empty && sources.stored.crds.0.is_empty()) {
-            self.publish(&sources);
+    pub async fn replace_crds(&self, all: BTreeMap<String, Compiled>) -> Result<(), Status> {
+        let replace = |sources: &mut Sources, stores: &Stores| {
+            if !(all.is_empty() && sources.stored.crds.0.is_empty()) {
+                sources.stored.crds.0 = all;
+                sources.publish(stores);
+            }
+        };
+        self.work_on(self.sources().await, replace).await
+    }
+
+    pub async fn change_crds(&self, changes: CrdChanges) -> Result<(), Status> {
+        if changes.is_empty() {
+            return Ok(());
         }
+        let change = |sources: &mut Sources, stores: &Stores| {
+            let names = Vec::from_iter(changes.keys().map(|name| GroupResource::parse(name)));
+            match sources.stored.change_crds(&stores.active.load_full(), changes) {
+                Some(next) => stores.publish_changed(next, &names),
+                None => sources.publish(stores),
+            }
+        };
+        self.work_on(self.sources().await, change).await
+    }
+
+    pub fn note_crds_through(&self, through: ResourceVersion) {
         if !matches!(self.crds.send_replace(CrdProgress::Through(through)), CrdProgress::Through(_)) {
             self.stores.changes.send_replace(());
         }
@@ -182,12 +217,12 @@ impl Definitions {
         loop {
             let snapshot = self.stores.snapshot();
             let (revision, records) = self.stores.read_registrations(&snapshot.rules).await?;
-            let mut sources = self.sources.lock().await;
+            let mut sources = self.sources().await;
             if !self.has_same_records(&snapshot) {
                 continue;
             }
             if registered::adopt(&mut sources.stored.registrations, records) {
-                self.publish(&sources);
+                self.work_on(sources, |sources, stores| sources.publish(stores)).await?;
             }
             self.registrations.send_replace(Some(Ok(())));
             return Ok(revision);

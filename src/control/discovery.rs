@@ -31,7 +31,9 @@ pub async fn open_api(reloader: &Reloader, group: &str, version: &str) -> Result
             Ok(snapshot) => (snapshot, None),
             Err((snapshot, why)) => (snapshot, Some(why)),
         };
-        let Some(wanted) = openapi::group_versions(&snapshot.catalog, is_writable).remove(&(group, version)) else {
+        let Some(wanted) =
+            openapi::group_versions(snapshot.catalog.of_group(group), is_writable).remove(&(group, version))
+        else {
             let path = excerpt(&openapi::path(group, version), 300);
             return Err(not_loaded.unwrap_or(Status::unknown_resource(format_args!("nothing is served at {path}"))));
         };
@@ -43,7 +45,7 @@ pub async fn open_api(reloader: &Reloader, group: &str, version: &str) -> Result
         let hash = (is_whole && not_loaded.is_none()).then(|| wanted.hash());
         let (snapshot, group, version) = (snapshot.clone(), group.to_owned(), version.to_owned());
         let write = move || {
-            let all = openapi::group_versions(&snapshot.catalog, is_writable);
+            let all = openapi::group_versions(snapshot.catalog.of_group(&group), is_writable);
             all.get(&(&*group, &*version)).map(|wanted| json::to_string(&wanted.document(&texts))).unwrap_or_default()
         };
         return Ok(OpenApi { json: spawn_blocking(write).await.map_err(Status::internal)?, hash });

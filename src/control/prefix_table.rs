@@ -1,6 +1,5 @@
 //! Says in the keyspaces' terms what a snapshot wants, and bends a route to where its objects are.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use super::stored_crds::ORIGIN;
@@ -9,7 +8,7 @@ use crate::backend::Entry;
 use crate::catalog::{Resource, Scope, builtin};
 use crate::codec::Codec;
 use crate::config::{Flag, Snapshot};
-use crate::keyspace::{Directory, KeyspaceSpec, KubeApiserverUse, LeaseState, Location, PrefixTable};
+use crate::keyspace::{Directory, KeyspaceSpec, KubeApiserverUse, LeaseState, Location, PrefixTable, Specs};
 use crate::object::json::{self, Value};
 use crate::object::{GroupResource, ResourceVersion};
 use crate::routing::{Cluster, Override, Route, Rules, Setting, Target};
@@ -28,16 +27,24 @@ pub struct Layout {
 impl Layout {
     /// `extra` are clusters that the snapshot lacks.
     pub fn table(&self, extra: &[Arc<Cluster>]) -> Arc<PrefixTable> {
-        let (rules, layout, snapshot, codec) =
-            (&self.snapshot.rules, self.clone(), self.snapshot.clone(), OnceLock::new());
-        let specs = move || {
-            let routes = layout.snapshot.catalog.iter().filter_map(|it| layout.snapshot.route(&it.name).ok());
-            let specs =
-                routes.filter(|it| it.requested.name == it.stored_as.value.name).map(|it| layout.spec(&it, false));
-            BTreeMap::from_iter(
-                specs.flat_map(|spec| Vec::from_iter(spec.names.iter().map(|name| (name.clone(), spec.clone())))),
-            )
-        };
+        self.table_of(self.snapshot.catalog.iter().filter_map(|it| self.own_spec(&it.name)).collect(), extra)
+    }
+
+    /// From that of a snapshot which differs only in these resources. None of them is a cohabitant.
+    pub fn table_after(&self, earlier: &PrefixTable, changed: &[GroupResource]) -> Arc<PrefixTable> {
+        let mut specs = earlier.specs.clone();
+        changed.iter().for_each(|name| specs.set(&name.to_string(), self.own_spec(name)));
+        self.table_of(specs, &[])
+    }
+
+    /// `None` unless the resource exists, and is stored as itself.
+    fn own_spec(&self, name: &GroupResource) -> Option<Arc<KeyspaceSpec>> {
+        let route = self.snapshot.catalog.get(name).and_then(|_| self.snapshot.route(name).ok())?;
+        (route.stored_as.value.name == *name).then(|| self.spec(&route, false))
+    }
+
+    fn table_of(&self, specs: Specs, extra: &[Arc<Cluster>]) -> Arc<PrefixTable> {
+        let (rules, snapshot, codec) = (&self.snapshot.rules, self.snapshot.clone(), OnceLock::new());
         let built_in = move || {
             let (built_in, prefix) =
                 (snapshot.catalog.iter().filter(|it| it.is_built_in()), &snapshot.rules.default.prefix.value);
@@ -55,7 +62,7 @@ impl Layout {
             root: rules.reserved_directory(),
             built_in: LazyLock::new(Box::new(built_in)),
             read_lease: Box::new(move |entry| read_lease(entry, codec.get_or_init(&leases).as_ref())),
-            specs: LazyLock::new(Box::new(specs)),
+            specs,
             unlisted: Box::new(move |name, resource_prefix| unlisted_spec(&snapshot.rules, name, resource_prefix)),
             by_directory: Default::default(),
         })

@@ -112,7 +112,7 @@ async fn latest_registration(
     name: &GroupResource,
 ) -> Result<(Arc<ActiveConfig>, Option<Registered>), Status> {
     definitions.refresh_registrations().await?;
-    let sources = definitions.sources.lock().await;
+    let sources = definitions.sources().await;
     Ok((definitions.stores.active.load_full(), sources.stored.registrations.get(name).cloned()))
 }
 
@@ -123,14 +123,19 @@ async fn snapshot_with(
     name: &GroupResource,
     proposed: Option<&Arc<Resource>>,
 ) -> Result<Snapshot, Status> {
-    let sources = definitions.sources.lock().await;
+    let sources = definitions.sources().await;
     if proposed.is_some() && sources.stored.registrations.get(name).is_none() && sources.stored.crds.has(name) {
         return Err(refusal(name, "a stored CRD has that name"));
     }
     let mut stored = sources.stored.by_priority(&now.snapshot, None);
     stored.retain(|other| other.name != *name);
     stored.extend(proposed.cloned());
-    let (next, left_out) = sources.configured.with_stored(&stored);
+    let (next, left_out) = definitions
+        .work_on(sources, move |sources, _| {
+            let (next, left_out, _) = sources.configured.with_stored(&stored);
+            (next, left_out)
+        })
+        .await?;
     left_out.into_iter().find(|(other, _)| other == name).map_or(Ok(next), |(_, why)| Err(refusal(name, why)))
 }
 

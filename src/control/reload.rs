@@ -93,7 +93,7 @@ impl Reloader {
 
     pub async fn load_again(&self, last: &mut LastRead, check: Check) -> Result<(), String> {
         let _turn = self.definitions.turn.lock().await;
-        let sources = &mut *self.definitions.sources.lock().await;
+        let sources = &mut *self.definitions.sources().await;
         let (inputs, before) = (self.inputs.clone(), last.fingerprints.clone());
         let config_maps = last.config_maps.clone();
         let read = tokio::task::spawn_blocking(move || load(&inputs, config_maps, before));
@@ -106,7 +106,7 @@ impl Reloader {
         let result = async { self.adopt(last, sources, configured?, check).await }.await;
         if result.is_err() && policy.is_some() && policy != sources.configured.policy {
             sources.configured.policy = policy;
-            self.definitions.publish(sources);
+            sources.publish(&self.definitions.stores);
             tracing::info!("the changed AuthorizationPolicy is in force, though the rest of the reload is not");
         }
         result

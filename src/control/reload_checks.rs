@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use futures::{FutureExt, StreamExt, stream};
+use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
 
 use super::active_config::ActiveConfig;
@@ -26,6 +27,7 @@ pub async fn clear_the_way(stores: &Stores, now: &ActiveConfig, next: &Snapshot)
     let mut seen = HashSet::new();
     let mut displaced = Vec::new();
     for name in now.snapshot.catalog.iter().map(|resource| &resource.name) {
+        consume_budget().await;
         let Ok(from) = now.snapshot.route(name) else { continue };
         let to = next.catalog.get(name).and_then(|_| next.route(name).ok());
         let stays = to.as_ref().is_some_and(|to| keeps_keys(&from, to));

@@ -114,7 +114,7 @@ impl Control {
             Box::pin(config_maps::load_from_cluster(&self.reloader, mode)).await?;
             spawn(config_maps::follow(self.reloader.clone(), mode).boxed());
         }
-        let (pool, table) = (self.stores.keyspaces.pool(), self.stores.active.load().layout.table(&[]));
+        let (pool, table) = (self.stores.keyspaces.pool(), self.stores.keyspaces.table());
         keyspace::check_data_dir(pool, &table, &self.reloader.inputs.data_dir, &abandoned)
             .await
             .map_err(|it| it.to_string())?;

@@ -1,13 +1,21 @@
 //! The definitions that are kept in the cluster, and what they add to the configuration.
 
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::active_config::ActiveConfig;
 use super::local_crds::is_local_crd;
 use super::registered::Registrations;
-use super::stored_crds::{Broken, ORIGIN, StoredCrds};
+use super::stored_crds::{Broken, Compiled, ORIGIN, StoredCrds};
 use crate::catalog::Resource;
-use crate::config::Snapshot;
+use crate::config::{Claims, Snapshot};
+use crate::object::GroupResource;
+
+/// By name. `None` is a deletion.
+pub type CrdChanges = BTreeMap<String, Option<Compiled>>;
 
 #[derive(Default)]
 pub struct Stored {
@@ -17,7 +25,7 @@ pub struct Stored {
 
 impl Stored {
     pub fn added_to(&self, configured: &Snapshot, now: &Snapshot) -> ActiveConfig {
-        let (snapshot, left_out) = configured.with_stored(&self.by_priority(now, None));
+        let (snapshot, left_out, claims) = configured.with_stored(&self.by_priority(now, None));
         let is_served = |name: &_| snapshot.catalog.get(name).is_some();
         let (mut registrations, mut crds): (Vec<_>, Vec<_>) =
             left_out.into_iter().partition(|(name, _)| self.registrations.get(name).is_some() && !is_served(name));
@@ -40,7 +48,44 @@ impl Stored {
         }
         registrations.extend(self.registrations.broken().filter(|(name, _)| !is_served(name)));
         let local = configured.catalog.iter().filter(|it| is_local_crd(it) && self.crds.has(&it.name));
-        ActiveConfig::new(snapshot, local.map(|it| it.name.clone()).collect(), crds, registrations)
+        ActiveConfig::new(snapshot, local.map(|it| it.name.clone()).collect(), crds, registrations, Some(claims))
+    }
+
+    /// Whether this CRD can be served, or with `None` can go, and leave every other resource as it is.
+    pub fn is_independent(
+        &self,
+        (now, claims): (&Snapshot, &Claims),
+        name: &GroupResource,
+        new: Option<&Arc<Resource>>,
+    ) -> bool {
+        self.registrations.get(name).is_none()
+            && self.crds.agrees_with(now, name)
+            && now.is_independent(claims, name, new)
+    }
+
+    /// Gives the next configuration, if all changes are independent. Otherwise that takes `added_to`.
+    pub fn change_crds(&mut self, now: &ActiveConfig, changes: CrdChanges) -> Option<ActiveConfig> {
+        let mut next = now.claims.lock().take().map(|claims| (Snapshot::clone(&now.snapshot), claims));
+        for (key, crd) in changes {
+            let (name, new) = (GroupResource::parse(&key), crd.as_ref().and_then(Compiled::usable));
+            let is_plain = crd.is_none() || new.is_some_and(|new| new.name == name);
+            next = next.filter(|(snapshot, claims)| is_plain && self.is_independent((snapshot, claims), &name, new));
+            if let Some((snapshot, claims)) = &mut next {
+                snapshot.change_stored(claims, &name, new);
+            }
+            match crd {
+                Some(crd) => self.crds.0.insert(key, crd),
+                None => self.crds.0.remove(&key),
+            };
+        }
+        let ((snapshot, claims), also_stored) = (next?, now.layout.also_stored.clone());
+        Some(ActiveConfig::new(
+            snapshot,
+            also_stored,
+            now.unusable.clone(),
+            now.unusable_registrations.clone(),
+            Some(claims),
+        ))
     }
 
     /// A registration is refused where a CRD is in its way, so of two that clash it is the older.

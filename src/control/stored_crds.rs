@@ -9,9 +9,9 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use crate::catalog::config_reader::Fault;
 use crate::catalog::{KeptFields, Resource, Scope, crd};
 use crate::config::Snapshot;
-use crate::object::json::{self, Value};
+use crate::object::json::Value;
 use crate::object::status::excerpt;
-use crate::object::{Freshness, GroupResource, Object, ResourceVersion, Status, meta};
+use crate::object::{Freshness, GroupResource, Object, ResourceVersion, Status};
 use crate::registry::Registry;
 use crate::store::{ListStart, PageLimit, Query};
 
@@ -53,6 +53,27 @@ impl Broken {
     }
 }
 
+impl Compiled {
+    pub fn of(crd: Result<Value, Status>, version: Option<ResourceVersion>) -> Self {
+        let text = |pointer| crd.as_ref().ok()?.pointer(pointer)?.as_str();
+        let created = text("/metadata/creationTimestamp").unwrap_or_default().to_owned();
+        let scope = match text("/spec/scope") {
+            Some("Namespaced") => Some(Scope::Namespaced),
+            Some("Cluster") => Some(Scope::Cluster),
+            _ => None,
+        };
+        let resource = crd.map_err(Broken::unreadable).and_then(|crd| {
+            let broken = |faults: Vec<_>| Broken { why: describe(&faults), fields: KeptFields::declared_in(&crd) };
+            read(&crd).map(Arc::new).map_err(broken)
+        });
+        Self { version, created, scope, resource }
+    }
+
+    pub fn usable(&self) -> Option<&Arc<Resource>> {
+        self.resource.as_ref().ok()
+    }
+}
+
 impl StoredCrds {
     pub fn broken(&self) -> impl Iterator<Item = (GroupResource, &Broken)> {
         self.0.iter().filter_map(|(name, crd)| Some((GroupResource::parse(name), crd.resource.as_ref().err()?)))
@@ -70,13 +91,21 @@ impl StoredCrds {
             Some(served) if !served.is_placeholder => Standing::Changed,
             _ => Standing::Waiting,
         };
-        let usable = self.0.values().filter_map(|crd| Some((crd, crd.resource.as_ref().ok()?)));
+        let usable = self.0.values().filter_map(|crd| Some((crd, crd.usable()?)));
         let others = usable.filter(|(_, resource)| proposed.is_none_or(|it| it.name != resource.name));
         // An age has whole seconds, so the version tells those of one second apart.
         let ranked = others.map(|(crd, resource)| ((standing(resource), crd.created.as_str(), crd.version), resource));
         let mut ranked: Vec<_> = ranked.chain(proposed.map(|it| ((Standing::Changed, "", None), it))).collect();
         ranked.sort_by_key(|(rank, _)| *rank);
         ranked.into_iter().map(|(_, resource)| resource.clone()).collect()
+    }
+
+    /// Whether the snapshot serves the stored CRD of this name as it is, or neither has the name.
+    pub fn agrees_with(&self, snapshot: &Snapshot, name: &GroupResource) -> bool {
+        match (self.0.get(&name.to_string()), snapshot.catalog.get(name)) {
+            (Some(crd), Some(served)) => crd.usable().is_some_and(|stored| Arc::ptr_eq(stored, served)),
+            (crd, served) => crd.is_none() && served.is_none(),
+        }
     }
 
     pub fn scope_of(&self, name: &GroupResource) -> Option<Scope> {
@@ -104,18 +133,7 @@ fn compile(crds: &Registry, object: &Object) -> (String, Compiled) {
         let converted = crds.store.codec().convert(object.tree()?, &form).now_or_never();
         converted.unwrap_or_else(|| Err(Status::internal("its conversion did not finish")))
     };
-    let tree = served().map_err(Broken::unreadable);
-    let created = tree.as_ref().map(|tree| json::text(meta::of(tree), "creationTimestamp").into()).unwrap_or_default();
-    let scope = match tree.as_ref().ok().and_then(|tree| json::at(tree, &["spec", "scope"])?.as_str()) {
-        Some("Namespaced") => Some(Scope::Namespaced),
-        Some("Cluster") => Some(Scope::Cluster),
-        _ => None,
-    };
-    let resource = tree.map(Value::from).and_then(|crd| {
-        let broken = |faults: Vec<_>| Broken { why: describe(&faults), fields: KeptFields::declared_in(&crd) };
-        read(&crd).map(Arc::new).map_err(broken)
-    });
-    (object.name().to_owned(), Compiled { version: object.version(), created, scope, resource })
+    (object.name().to_owned(), Compiled::of(served().map(Value::from), object.version()))
 }
 
 fn describe(faults: &[Fault]) -> String {

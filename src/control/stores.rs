@@ -16,7 +16,7 @@ use super::rerouting::{CHECK_TIMEOUT, can_stay, keeps_records, keeps_store, sile
 use super::stored_crds::{CRDS, ORIGIN};
 use crate::backend::{ClusterKind, PAGE_CACHE_BYTES, Revision};
 use crate::config::Snapshot;
-use crate::keyspace::{self, Access, Binding, Caller, KeyspaceSpec, Keyspaces, Records, WriteCheck};
+use crate::keyspace::{self, Access, Binding, Caller, KeyspaceSpec, Keyspaces, PrefixTable, Records, WriteCheck};
 use crate::object::{Freshness, GroupResource, Limits, Status};
 use crate::registry::{Registry, WriteHook};
 use crate::routing::{Cluster, Route, Rules};
@@ -56,7 +56,7 @@ impl EmptyGuard {
 impl Stores {
     pub fn new(snapshot: Snapshot, access: Access) -> Arc<Self> {
         let (limits, active) =
-            (snapshot.server.limits, ActiveConfig::new(snapshot, Arc::default(), Vec::new(), Vec::new()));
+            (snapshot.server.limits, ActiveConfig::new(snapshot, Arc::default(), Vec::new(), Vec::new(), None));
         Arc::new_cyclic(|this: &Weak<Self>| {
             let stores = this.clone();
             // A cohabitant may have come apart from the others, or have joined them.
@@ -216,13 +216,33 @@ impl Stores {
         for (name, why) in next.unusable_registrations.iter().filter(|it| !now.unusable_registrations.contains(it)) {
             tracing::warn!("the registration of {:?} cannot be used: {why}", name.to_string());
         }
+        let table = next.layout.table(&[]);
+        self.pass_on(&now, next, table, |stores| Vec::from_iter(stores.keys().cloned()));
+    }
+
+    /// As `publish`, where `next` differs only in these CRDs, and no other resource depends on them.
+    pub fn publish_changed(&self, next: ActiveConfig, changed: &[GroupResource]) {
+        let table = next.layout.table_after(&self.keyspaces.table(), changed);
+        self.pass_on(&self.active.load_full(), next, table, |_| changed.to_vec());
+    }
+
+    /// The stores that are not `affected` go on as they are.
+    fn pass_on(
+        &self,
+        now: &ActiveConfig,
+        next: ActiveConfig,
+        table: Arc<PrefixTable>,
+        affected: impl FnOnce(&HashMap<GroupResource, Opened>) -> Vec<GroupResource>,
+    ) {
         // No store can be opened on the old one meanwhile, so none is left behind.
         let mut stores = now.stores.lock();
-        self.keyspaces.configure(next.layout.table(&[]), now.snapshot.rules != next.snapshot.rules);
-        let inherited = stores.take().into_iter().flatten();
-        let inherited = inherited
-            .filter_map(|(name, opened)| Some((name.clone(), self.successor(opened, &name, &now.snapshot, &next)?)));
-        *next.stores.lock() = Some(inherited.collect());
+        self.keyspaces.configure(table, now.snapshot.rules != next.snapshot.rules);
+        let mut inherited = stores.take().unwrap_or_default();
+        for name in affected(&inherited) {
+            let successor = inherited.remove(&name).and_then(|it| self.successor(it, &name, &now.snapshot, &next));
+            inherited.extend(successor.map(|opened| (name, opened)));
+        }
+        *next.stores.lock() = Some(inherited);
         self.active.store(Arc::new(next));
         drop(stores);
         self.changes.send_replace(());

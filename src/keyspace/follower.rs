@@ -1,10 +1,12 @@
 //! Follows the placement table, tells the open keyspaces of its changes, and runs the [`Reconciler`].
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::FutureExt;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::cluster::Record;
@@ -22,13 +24,17 @@ const RETRY: Duration = Duration::from_secs(2);
 /// How soon a change that no watch shows is noticed without a call, such as a cluster that has come back blank.
 const RESYNC: Duration = Duration::from_secs(30);
 
+/// The names whose records have changed since the reconciler's last pass.
+type Recorded = Mutex<BTreeSet<String>>;
+
 impl Keyspaces {
     /// Runs until it is dropped.
     pub async fn follow(&self) {
-        tokio::join!(self.follow_table(), self.reconcile());
+        let recorded = Recorded::default();
+        tokio::join!(self.follow_table(&recorded), self.reconcile(&recorded));
     }
 
-    async fn follow_table(&self) {
+    async fn follow_table(&self, recorded: &Recorded) {
         let (mut tables, mut last_error) = (self.shared.table.subscribe(), None);
         loop {
             let resolver = self.shared.resolver();
@@ -37,7 +43,7 @@ impl Keyspaces {
             let Err(error) = tokio::select! {
                 biased;
                 _ = async { tables.wait_for(is_elsewhere).await.map(drop) } => continue,
-                ended = self.mirror(&resolver, &mut last_error) => ended,
+                ended = self.mirror(&resolver, recorded, &mut last_error) => ended,
             };
             // The default cluster may have been restored.
             if self.shared.placements.borrow().is_some() && last_error.is_none() {
@@ -52,11 +58,17 @@ impl Keyspaces {
         }
     }
 
-    async fn mirror(&self, resolver: &Resolver, last_error: &mut Option<Error>) -> Result<Infallible, Error> {
+    async fn mirror(
+        &self,
+        resolver: &Resolver,
+        recorded: &Recorded,
+        last_error: &mut Option<Error>,
+    ) -> Result<Infallible, Error> {
         let (default, folder) = (resolver.default_cluster()?, resolver.table.placements());
         let (revision, all) = resolver.all_records().await?;
         let names = Vec::from_iter(all.keys().cloned());
-        self.shared.placements.send_replace(Some(all));
+        let before = self.shared.placements.send_replace(Some(all));
+        recorded.lock().extend(before.into_iter().flat_map(Placements::into_keys).chain(names.clone()));
         names.iter().for_each(|name| self.note_change(name));
         let mut watch = default
             .backend
@@ -74,6 +86,7 @@ impl Keyspaces {
                     (all, Some(placement)) => drop(all.insert(name.to_string(), placement)),
                     (all, None) => drop(all.remove(&*name)),
                 });
+                recorded.lock().insert(name.to_string());
                 self.note_change(&name);
             }
         }
@@ -103,16 +116,17 @@ impl Keyspaces {
         }
     }
 
-    async fn reconcile(&self) {
+    async fn reconcile(&self, recorded: &Recorded) {
         let (mut tables, mut mirror) = (self.shared.table.subscribe(), self.shared.placements.subscribe());
         let (mut reconciler, mut resync) = (Reconciler::default(), Instant::now() + RESYNC);
         loop {
             tables.mark_unchanged();
-            let (resolver, placements, mut is_whole) =
-                (self.shared.resolver(), mirror.borrow_and_update().clone(), true);
-            if let Some(placements) = placements {
+            let (resolver, has_placements, mut is_whole) =
+                (self.shared.resolver(), mirror.borrow_and_update().is_some(), true);
+            if has_placements {
+                let recorded = std::mem::take(&mut *recorded.lock());
                 let pending;
-                (pending, is_whole) = reconciler.pass(&resolver, &placements).await;
+                (pending, is_whole) = reconciler.pass(&resolver, recorded).await;
                 let before = self.pending.send_replace(pending.clone());
                 for (name, (at, configured)) in pending.iter().filter(|(name, it)| before.get(*name) != Some(it)) {
                     tracing::warn!(

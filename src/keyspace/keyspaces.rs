@@ -47,6 +47,10 @@ impl Keyspaces {
         &self.shared.pool
     }
 
+    pub fn table(&self) -> Arc<PrefixTable> {
+        self.shared.table.borrow().clone()
+    }
+
     /// After a change of the rules, every cluster is read again.
     pub fn configure(&self, table: Arc<PrefixTable>, has_new_rules: bool) {
         self.shared.pool.kube_apiservers.configure(table.clone());
@@ -69,10 +73,9 @@ impl Keyspaces {
     }
 
     /// The keyspace of a key as kube-apiserver spells it, whether or not the catalog has the resource. Its directory is
-    /// not the key's if an override says so. Each change of the catalog makes a new spec, which is mostly an equal one.
+    /// not the key's if an override says so. A change of the catalog may make a new spec, which is mostly an equal one.
     pub fn spec_of_key(&self, key: &[u8]) -> Option<Arc<KeyspaceSpec>> {
-        let table = self.shared.table.borrow().clone();
-        table.spec_of_key(key)
+        self.table().spec_of_key(key)
     }
 
     /// Says that this process serves etcd's API.

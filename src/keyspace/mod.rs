@@ -38,4 +38,4 @@ pub use placement::Settlement;
 pub use pool::{Access, Pool};
 pub use records::{Directory, Location};
 pub use status::{OldCopy, PlacementState, PlacementStatus};
-pub use table::{KeyspaceSpec, KubeApiserverUse, LeaseState, PrefixTable};
+pub use table::{KeyspaceSpec, KubeApiserverUse, LeaseState, PrefixTable, Specs};

@@ -1,11 +1,12 @@
 //! The background task. It holds the placement table against the fences and the configuration: it adopts keys that have
 //! no record, lets empty keyspaces follow, and says which moves are pending and which keyspaces are blocked.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
 
 use super::error::Error;
@@ -31,16 +32,27 @@ pub fn is_plain(resolver: &Resolver, inventories: &Inventories, record: &Placeme
 
 /// The keyspaces that may be elsewhere than their records and the configuration say. An error if there may be more.
 pub async fn doubtful(resolver: &Resolver, placements: &Placements) -> (Vec<Arc<KeyspaceSpec>>, Result<(), Error>) {
-    let (table, inventories, mut unfenced) = (&resolver.table, resolver.inventories().await, Vec::new());
-    let mut outcome = Ok(());
-    for (cluster, inventory) in &inventories {
-        let scan = async { inventory.clone()?.unfenced(table).await.cloned() };
+    let (all, inventories) = (known_specs(&resolver.table, placements, None), resolver.inventories().await);
+    doubtful_among(resolver, placements, &inventories, all, true).await
+}
+
+/// `is_all` adds the keyspaces that only their keys tell of.
+async fn doubtful_among(
+    resolver: &Resolver,
+    placements: &Placements,
+    inventories: &Inventories,
+    mut specs: BTreeMap<String, Arc<KeyspaceSpec>>,
+    is_all: bool,
+) -> (Vec<Arc<KeyspaceSpec>>, Result<(), Error>) {
+    let (table, mut unfenced, mut outcome) = (&resolver.table, Vec::new(), Ok(()));
+    for (cluster, inventory) in inventories {
+        let scan = async { inventory.as_ref().map_err(Error::clone)?.unfenced(table).await };
         match timeout(LOOK_TIMEOUT, scan).await.unwrap_or_else(|_| Err(Error::silent(&cluster.name))) {
             Ok(paths) => unfenced.extend(paths),
             Err(error) => outcome = Err(error),
         }
     }
-    let is_doubtful = |spec: &&Arc<KeyspaceSpec>| {
+    let is_doubtful = |spec: &KeyspaceSpec| {
         let (records, configured) =
             (Vec::from_iter(spec.names.iter().filter_map(|name| placements.get(name))), table.configured(spec));
         let has_fence = || {
@@ -62,25 +74,39 @@ pub async fn doubtful(resolver: &Resolver, placements: &Placements) -> (Vec<Arc<
                     || records.iter().any(|it| {
                         it.opened != Some(true)
                             || !it.assignment.location.is(&configured)
-                            || !is_plain(resolver, &inventories, it)
+                            || !is_plain(resolver, inventories, it)
                     })
             }
         }
     };
-    let mut all = known_specs(table, placements);
-    if resolver.shared.pool.kube_apiservers.is_admitting() {
+    if is_all && resolver.shared.pool.kube_apiservers.is_admitting() {
         // Whatever has keys below the prefix is then kube-apiserver's, even if it no longer asks for them.
-        let found = unfenced.iter().filter_map(|path| table.spec_of_key(path.as_bytes()));
-        all.extend(found.map(|spec| (spec.name().to_owned(), spec)));
+        for path in &unfenced {
+            consume_budget().await;
+            specs.extend(table.spec_of_key(path.as_bytes()).map(|spec| (spec.name().to_owned(), spec)));
+        }
     }
-    (all.values().filter(is_doubtful).cloned().collect(), outcome)
+    let mut doubtful = Vec::new();
+    for spec in specs.into_values() {
+        consume_budget().await;
+        doubtful.extend(is_doubtful(&spec).then_some(spec));
+    }
+    (doubtful, outcome)
 }
 
 /// By name: those of the catalog, and those that have been placed without it.
-fn known_specs(table: &PrefixTable, placements: &Placements) -> BTreeMap<String, Arc<KeyspaceSpec>> {
+fn known_specs(
+    table: &PrefixTable,
+    placements: &Placements,
+    only: Option<&BTreeSet<String>>,
+) -> BTreeMap<String, Arc<KeyspaceSpec>> {
+    let listed = match only {
+        Some(names) => Vec::from_iter(names.iter().filter_map(|name| table.specs.get(name))),
+        None => table.all_specs().collect(),
+    };
     let unlisted =
         placements.iter().filter_map(|(name, it)| table.unlisted_spec(name, &it.assignment.location.directory));
-    table.all_specs().cloned().chain(unlisted).map(|spec| (spec.name().to_owned(), spec)).collect()
+    listed.into_iter().cloned().chain(unlisted).map(|spec| (spec.name().to_owned(), spec)).collect()
 }
 
 #[derive(Default)]
@@ -89,6 +115,9 @@ pub struct Reconciler {
     followed: HashMap<String, Location>,
     /// Where each doubtful keyspace was last found, and the records that it had then.
     found: HashMap<String, (Vec<Option<Placement>>, Location)>,
+    pending: PendingMoves,
+    /// What the last pass went by, if nothing failed in it.
+    last: Option<(Arc<PrefixTable>, Inventories)>,
 }
 
 /// By the name of the keyspace: where it is, and where it should be.
@@ -98,12 +127,40 @@ impl Reconciler {
     /// Has the next pass look at everything again.
     pub fn forget(&mut self) {
         self.found.clear();
+        self.last = None;
     }
 
-    /// False if a cluster did not answer.
-    pub async fn pass(&mut self, resolver: &Resolver, placements: &Placements) -> (PendingMoves, bool) {
+    /// The names that may fare otherwise than in the last pass. `None` is all.
+    fn scope(
+        &mut self,
+        resolver: &Resolver,
+        inventories: &Inventories,
+        recorded: BTreeSet<String>,
+    ) -> Option<BTreeSet<String>> {
+        let ((table, earlier), specs) = (self.last.take()?, &resolver.table.specs);
+        let addresses = |all: &Inventories| Vec::from_iter(all.iter().map(|(_, it)| it.as_ref().ok().map(Arc::as_ptr)));
+        let mut names = specs.set_since(&table.specs).filter(|_| addresses(inventories) == addresses(&earlier))?;
+        names.extend(recorded.into_iter().chain(resolver.shared.blocked.lock().keys().cloned()));
+        let cohabitants =
+            Vec::from_iter(names.iter().filter_map(|name| specs.get(name)).flat_map(|it| it.names.clone()));
+        names.extend(cohabitants);
+        Some(names)
+    }
+
+    /// `recorded` are the names whose records have changed since the last pass. False if a cluster did not answer.
+    pub async fn pass(&mut self, resolver: &Resolver, recorded: BTreeSet<String>) -> (PendingMoves, bool) {
         let has_table = import(resolver).await.is_ok();
-        let ((specs, scanned), table) = (doubtful(resolver, placements).await, &resolver.table);
+        let (table, inventories) = (&resolver.table, resolver.inventories().await);
+        let only = self.scope(resolver, &inventories, recorded);
+        let is_left_alone = |name: &String| only.as_ref().is_some_and(|names| !names.contains(name));
+        let placements = &match (&only, &*resolver.shared.placements.borrow()) {
+            (Some(names), Some(all)) => {
+                names.iter().filter_map(|it| Some((it.clone(), all.get(it)?.clone()))).collect()
+            }
+            (_, all) => all.clone().unwrap_or_default(),
+        };
+        let mut known = known_specs(table, placements, only.as_ref());
+        let (specs, scanned) = doubtful_among(resolver, placements, &inventories, known.clone(), only.is_none()).await;
         let records = |spec: &KeyspaceSpec| Vec::from_iter(spec.names.iter().map(|name| placements.get(name).cloned()));
         let has_followed =
             |spec: &KeyspaceSpec| self.followed.get(spec.name()).is_some_and(|it| it.is(&table.configured(spec)));
@@ -124,11 +181,17 @@ impl Reconciler {
             }
         }
         is_whole &= failed.is_empty();
-        let mut known = known_specs(table, placements);
         known.extend(specs.iter().map(|spec| (spec.name().to_owned(), spec.clone())));
-        let followed = known.values().filter(|spec| !failed.contains(&spec.name()));
-        self.followed = followed.map(|spec| (spec.name().to_owned(), table.configured(spec))).collect();
-        resolver.shared.blocked.lock().retain(|name, _| table.specs.contains_key(name) || known.contains_key(name));
+        match &only {
+            Some(names) => names.iter().for_each(|name| drop(self.followed.remove(name))),
+            None => self.followed.clear(),
+        }
+        for spec in known.values().filter(|spec| !failed.contains(&spec.name())) {
+            consume_budget().await;
+            self.followed.insert(spec.name().to_owned(), table.configured(spec));
+        }
+        let is_known = |name: &String| table.specs.contains_key(name) || known.contains_key(name);
+        resolver.shared.blocked.lock().retain(|name, _| is_left_alone(name) || is_known(name));
         if resolver.is_writable() && !placements.is_empty() {
             is_whole &= mark_clusters(resolver).await.is_ok();
         }
@@ -138,7 +201,10 @@ impl Reconciler {
                 (self.found.get(spec.name()).map(|(_, at)| at.clone()).or_else(recorded)?, table.configured(spec));
             (!at.is(&configured)).then(|| (spec.name().to_owned(), (at, configured)))
         });
-        (pending.collect(), is_whole)
+        self.pending.retain(|name, _| is_left_alone(name));
+        self.pending.extend(pending);
+        self.last = is_whole.then(|| (table.clone(), inventories));
+        (self.pending.clone(), is_whole)
     }
 }
 

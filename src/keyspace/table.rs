@@ -81,7 +81,71 @@ pub enum LeaseState {
 pub type LeaseReader = Box<dyn Fn(&Entry) -> LeaseState + Send + Sync>;
 /// Given the name and the resource prefix of a directory that no resource of the catalog has.
 pub type UnlistedSpec = Box<dyn Fn(&str, &str) -> KeyspaceSpec + Send + Sync>;
-type Specs = BTreeMap<String, Arc<KeyspaceSpec>>;
+
+/// Keyspaces by each of their names. A clone copies one pointer for each name, since every change of a CRD takes one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Specs(Vec<NamedSpec>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct NamedSpec {
+    spec: Arc<KeyspaceSpec>,
+    /// Among the spec's names.
+    index: usize,
+}
+
+impl NamedSpec {
+    fn name(&self) -> &str {
+        &self.spec.names[self.index]
+    }
+}
+
+impl Specs {
+    fn position(&self, name: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|it| it.name().cmp(name))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<KeyspaceSpec>> {
+        self.position(name).ok().map(|at| &self.0[at].spec)
+    }
+
+    pub fn contains_key(&self, name: &str) -> bool {
+        self.position(name).is_ok()
+    }
+
+    /// For a keyspace with this one name. `None` removes it.
+    pub fn set(&mut self, name: &str, spec: Option<Arc<KeyspaceSpec>>) {
+        let place = self.position(name).map_or_else(|at| at..at, |at| at..at + 1);
+        self.0.splice(place, spec.map(|spec| NamedSpec { spec, index: 0 }));
+    }
+
+    /// The names whose specs have been set since `earlier` was cloned. `None` if that may be all of them.
+    pub(super) fn set_since(&self, earlier: &Self) -> Option<BTreeSet<String>> {
+        let (mut ours, mut theirs) = (self.0.iter().peekable(), earlier.0.iter().peekable());
+        let (mut changed, mut shares_any) = (BTreeSet::new(), false);
+        loop {
+            let next = match (ours.peek(), theirs.peek()) {
+                (Some(a), Some(b)) if Arc::ptr_eq(&a.spec, &b.spec) => {
+                    (_, _, shares_any) = (ours.next(), theirs.next(), true);
+                    continue;
+                }
+                (Some(a), Some(b)) if a.name() <= b.name() => ours.next(),
+                _ => theirs.next().or_else(|| ours.next()),
+            };
+            let Some(next) = next else { return shares_any.then_some(changed) };
+            changed.insert(next.name().to_owned());
+        }
+    }
+}
+
+/// Of two that have one name, the later keeps it.
+impl FromIterator<Arc<KeyspaceSpec>> for Specs {
+    fn from_iter<I: IntoIterator<Item = Arc<KeyspaceSpec>>>(specs: I) -> Self {
+        let named = specs.into_iter().flat_map(|spec| {
+            (0..spec.names.len()).map(move |index| (spec.names[index].clone(), NamedSpec { spec: spec.clone(), index }))
+        });
+        Self(BTreeMap::from_iter(named).into_values().collect())
+    }
+}
 
 pub struct PrefixTable {
     /// All that are declared.
@@ -95,8 +159,7 @@ pub struct PrefixTable {
     /// The paths of the built-in resources under the default prefix, without their last slash.
     pub built_in: LazyLock<Vec<String>, Box<dyn FnOnce() -> Vec<String> + Send>>,
     pub read_lease: LeaseReader,
-    /// By each of their names. Built on first use, since a table is made for every change of a CRD.
-    pub specs: LazyLock<Specs, Box<dyn FnOnce() -> Specs + Send>>,
+    pub specs: Specs,
     pub unlisted: UnlistedSpec,
     /// The answers so far, by the resource prefix that was asked for.
     pub by_directory: RwLock<HashMap<String, Arc<KeyspaceSpec>>>,
@@ -105,7 +168,7 @@ pub struct PrefixTable {
 impl PrefixTable {
     /// Each keyspace once.
     pub fn all_specs(&self) -> impl Iterator<Item = &Arc<KeyspaceSpec>> {
-        self.specs.iter().filter(|(name, spec)| *name == spec.name()).map(|(_, spec)| spec)
+        self.specs.0.iter().filter(|it| it.index == 0).map(|it| &it.spec)
     }
 
     /// By the key's spelling alone. `None` for a key that is in no resource's directory below the default prefix.

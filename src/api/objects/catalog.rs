@@ -43,20 +43,24 @@ impl Catalog for CatalogService {
             Ok(snapshot) => (snapshot, None),
             Err((snapshot, why)) => (snapshot, Some(why)),
         };
-        let (catalog, name) = (&snapshot.catalog, request.into_inner().name);
-        let found = if name.is_empty() { catalog.iter().collect() } else { catalog.find(&name) };
-        if found.is_empty() && !name.is_empty() {
-            let hint =
-                catalog.nearest(&name).map(|nearest| format!("; did you mean {}?", nearest.name)).unwrap_or_default();
-            let unknown = Status::unknown_resource(format_args!("no resource goes by the name {name:?}{hint}"));
-            return Err(incomplete.unwrap_or(unknown).into());
-        }
-        let is_writable = self.control.check_writable().is_ok();
-        Ok(proto::ListResourcesResponse {
-            resources: found.into_iter().map(|resource| discovery::describe(resource, is_writable)).collect(),
-            incomplete: incomplete.is_some(),
-        }
-        .into())
+        let (name, is_writable) = (request.into_inner().name, self.control.check_writable().is_ok());
+        let list = move || {
+            let catalog = &snapshot.catalog;
+            let found = if name.is_empty() { catalog.iter().collect() } else { catalog.find(&name) };
+            if found.is_empty() && !name.is_empty() {
+                let hint = catalog
+                    .nearest(&name)
+                    .map(|nearest| format!("; did you mean {}?", nearest.name))
+                    .unwrap_or_default();
+                let unknown = Status::unknown_resource(format_args!("no resource goes by the name {name:?}{hint}"));
+                return Err(incomplete.unwrap_or(unknown));
+            }
+            Ok(proto::ListResourcesResponse {
+                resources: found.into_iter().map(|resource| discovery::describe(resource, is_writable)).collect(),
+                incomplete: incomplete.is_some(),
+            })
+        };
+        Ok(discovery::off_thread(list).await??.into())
     }
 
     async fn register_resource(

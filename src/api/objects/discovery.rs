@@ -1,8 +1,12 @@
 //! What a frontend answers API discovery with: resources, OpenAPI documents, and word of changes to either.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
+use prost::Message;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::proto::{self, GetOpenApiRequest, GetOpenApiResponse, WatchResourcesResponse};
@@ -12,6 +16,18 @@ use crate::object::Status;
 use crate::server::deadline::Deadline;
 
 pub type Changes = BoxStream<'static, Result<WatchResourcesResponse, tonic::Status>>;
+
+/// Runs work that grows with the catalog off the async threads, one at a time, however many frontends ask.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
+    static TURN: Semaphore = Semaphore::const_new(1);
+    let turn = TURN.acquire().await.map_err(Status::internal)?;
+    spawn_blocking(move || {
+        let _turn = turn;
+        work()
+    })
+    .await
+    .map_err(Status::internal)
+}
 
 pub fn describe(resource: &Resource, is_writable: bool) -> proto::Resource {
     let texts = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect();
@@ -52,7 +68,7 @@ pub fn describe(resource: &Resource, is_writable: bool) -> proto::Resource {
 
 /// By group, and in each the preferred version first.
 fn index(catalog: &Catalog, is_writable: bool) -> Vec<proto::GroupVersion> {
-    let all = openapi::group_versions(catalog, is_writable).into_iter();
+    let all = openapi::group_versions(catalog.iter(), is_writable).into_iter();
     let all = all.map(|((group, version), members)| proto::GroupVersion {
         group: group.into(),
         version: version.into(),
@@ -75,7 +91,8 @@ pub async fn open_api(control: &Control, request: GetOpenApiRequest) -> Result<G
         return Err(Status::bad_request("give a version with the group, or neither for the index"));
     }
     let incomplete = control.whole_snapshot().await.is_err();
-    let group_versions = index(&control.snapshot().catalog, control.check_writable().is_ok());
+    let (snapshot, is_writable) = (control.snapshot(), control.check_writable().is_ok());
+    let group_versions = off_thread(move || index(&snapshot.catalog, is_writable)).await?;
     Ok(GetOpenApiResponse { group_versions, incomplete, ..Default::default() })
 }
 
@@ -93,12 +110,16 @@ fn state(control: &Control) -> WatchResourcesResponse {
 /// A response is made when the caller has room for it, so a slow one skips states and nothing queues up.
 pub async fn watch(control: Arc<Control>, deadline: Deadline, stopping: &CancellationToken) -> Changes {
     let _ = control.whole_snapshot().await;
-    let start = (control.changes(), control, None);
-    let states = stream::try_unfold(start, move |(mut changes, control, last)| async move {
+    let start = (control.changes(), control, RandomState::new(), None);
+    let states = stream::try_unfold(start, move |(mut changes, control, hasher, last)| async move {
         loop {
-            let now = state(&control);
-            if last.as_ref() != Some(&now) {
-                return Ok(Some((now.clone(), (changes, control, Some(now)))));
+            let (source, by) = (control.clone(), hasher.clone());
+            let build = move || {
+                let now = state(&source);
+                Some((by.hash_one(now.encode_to_vec()), now)).filter(|(hash, _)| last != Some(*hash))
+            };
+            if let Some((hash, now)) = off_thread(build).await? {
+                return Ok(Some((now, (changes, control, hasher, Some(hash)))));
             }
             deadline.read(async { changes.changed().await.map_err(Status::internal) }).await?;
         }

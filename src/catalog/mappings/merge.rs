@@ -54,7 +54,7 @@ impl<P: Display> Merger<P> {
             }
             let mut by_kind = BTreeMap::new();
             for (kind, (configs, place)) in kinds {
-                if !catalog.iter().any(|resource| resource.name.group == group && resource.kind == kind) {
+                if !catalog.of_group(&group).iter().any(|resource| resource.kind == kind) {
                     let version = head["spec"]["version"].as_str();
                     let resource = resources::schemaless(&group, kind, &configs, version, place.to_string());
                     match resource.and_then(|resource| unless_taken(resource, catalog, &added)) {

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Catalog, Resource, Version, digest};
+use super::{Resource, Version, digest};
 use crate::object::json::{Map, Value};
 use components::Components;
 
@@ -50,9 +50,12 @@ pub struct GroupVersion<'a> {
 }
 
 /// By group and version. Each has at least one resource.
-pub fn group_versions(catalog: &Catalog, is_writable: bool) -> BTreeMap<(&str, &str), GroupVersion<'_>> {
+pub fn group_versions<'a>(
+    resources: impl IntoIterator<Item = &'a Arc<Resource>>,
+    is_writable: bool,
+) -> BTreeMap<(&'a str, &'a str), GroupVersion<'a>> {
     let mut all = BTreeMap::new();
-    for resource in catalog.iter() {
+    for resource in resources {
         for version in resource.served_versions() {
             let entry = all.entry((&*resource.name.group, &*version.name));
             entry.or_insert(GroupVersion { members: Vec::new(), is_writable }).members.push((resource, version));

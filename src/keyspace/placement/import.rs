@@ -26,7 +26,8 @@ pub async fn import(resolver: &Resolver) -> Result<bool, Error> {
     // A fence that was written under another default cluster, or is in another, must have had a record.
     let mut has_past = answers().any(|(cluster, inventory)| {
         let is_foreign = |fence: &Fence| fence.is_serving() && !fence.assignment().location.is_default_cluster;
-        inventory.fences.values().any(|fence| is_other(cluster) || is_foreign(fence))
+        let is_other = is_other(cluster);
+        inventory.fences.values().any(|fence| is_other || is_foreign(fence))
     });
     // Nothing but a loss takes this record away.
     has_past |= own.has_lost_history(&resolver.table.root).await?;
