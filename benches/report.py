@@ -152,6 +152,27 @@ def growth(load: Json) -> str:
     return table(["Median, one client", *sizes, "Growth", "Target", ""], rows)
 
 
+def embedded_growth(run: Json) -> str:
+    def row(label: str, part: str, key: str, unit: str, limit: float) -> list[str]:
+        small, large = run[part]
+        grown, sizes = large[key] / small[key], f"{small['size']:,} and {large['size']:,} {unit}"
+        times = [f"{number(size[key])} ms" for size in (small, large)]
+        return [label, sizes, *times, number(grown), f"≤ {limit:g}", verdict(grown <= limit)]
+
+    rows = [
+        row("Paged list, from the cache", "pages", "cached list, ms", "objects", 12),
+        row("Paged list, without a cache", "pages", "uncached list, ms", "objects", 12),
+        row("Paged Ranges through etcd's API", "pages", "ranges, ms", "objects", 12),
+        row("Rewrite", "pages", "rewrite, ms", "objects", 12),
+        row("CPU for a write", "other resources", "CPU, ms", "other resources watched", 1.5),
+        row("CPU for a write that no `app=shop,shard=sN` wants", "equality", "CPU, ms", "watchers", 2),
+        row("CPU for a write that no `shard in (sN,tN)` wants", "set", "CPU, ms", "watchers", 2),
+        *(row(f"One more CRD: {verb}", "crds", f"{verb}, ms", "CRDs", 2) for verb in ("create", "update", "delete")),
+        row("One more CRD: CPU for all three", "crds", "CPU, ms", "CRDs", 2),
+    ]
+    return table(["Work", "Sizes", "Small", "Large", "Growth", "Target", ""], rows)
+
+
 def memory(load: Json) -> str:
     def row(size: Json) -> list[str]:
         stored, peak = size["stored bytes"], size["peak bytes"]
@@ -273,6 +294,8 @@ def main() -> None:
     if (path := RESULTS / "etcd-api.json").exists():
         run = json.loads(path.read_text())
         parts |= {"etcd's API: targets": etcd_api_targets(run), "etcd's API: stores": etcd_api_stores(run)}
+    if (path := RESULTS / "growth.json").exists():
+        parts["embedded growth"] = embedded_growth(json.loads(path.read_text()))
     page = PAGE.read_text(encoding="utf-8")
     for name, content in parts.items():
         page = fill(page, name, content)

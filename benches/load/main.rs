@@ -6,6 +6,7 @@ mod client;
 mod compare;
 mod etcd;
 mod etcd_api;
+mod growth;
 mod grpc;
 mod kube;
 mod machine;
@@ -36,6 +37,9 @@ struct Args {
     /// Measures stowage as kube-apiserver's etcd instead, beside etcd and this kine
     #[arg(long, value_name = "BINARY")]
     kine: Option<PathBuf>,
+    /// Measures instead what must not grow faster than its job, on the embedded backend
+    #[arg(long, conflicts_with = "kine")]
+    growth: bool,
     /// Where to write the figures
     #[arg(long, value_name = "FILE")]
     json: PathBuf,
@@ -69,6 +73,7 @@ async fn main() -> ExitCode {
 async fn run(args: &Args) -> Result<()> {
     let figures = match &args.kine {
         Some(kine) => etcd_api::measure(args, kine).await?,
+        None if args.growth => growth::measure(args).await?,
         None => against_kube_apiserver(args).await?,
     };
     fs::write(&args.json, format!("{figures:#}\n")).map_err(|error| format!("{}: {error}", args.json.display()).into())
