@@ -230,8 +230,7 @@ impl Follower<'_> {
         let is_new = self.record.send_if_modified(|it| std::mem::replace(it, state) != *it);
         if is_new && is_missing {
             tracing::warn!("{POLICY_IS_MISSING}");
-            // Open streams are judged again.
-            self.stores.changes.send_replace(());
+            self.stores.access_changes.send_replace(());
         }
     }
 }

@@ -191,6 +191,11 @@ impl Control {
         self.stores.changes.subscribe()
     }
 
+    /// Is marked when the open streams have to be authorized again.
+    pub fn access_changes(&self) -> watch::Receiver<()> {
+        self.stores.access_changes.subscribe()
+    }
+
     pub fn has_all_crds(&self) -> bool {
         self.definitions.has_all_crds()
     }

@@ -31,6 +31,8 @@ pub struct Stores {
     pub active: ArcSwap<ActiveConfig>,
     /// Marked after a snapshot is published, and when something else has changed that a frontend may ask about.
     pub changes: watch::Sender<()>,
+    /// Marked when an open stream may have lost its rights. An independent CRD can end only its own watches.
+    pub access_changes: watch::Sender<()>,
     /// What the watch caches may hold. `None` if there are none.
     pub budget: Option<Arc<Budget>>,
     /// Those of the configuration that the server started with.
@@ -72,6 +74,7 @@ impl Stores {
                 ),
                 active: ArcSwap::from_pointee(active),
                 changes: watch::Sender::new(()),
+                access_changes: watch::Sender::new(()),
                 budget: (limits.watch_cache_bytes > 0).then(|| Budget::new(limits.watch_cache_bytes)),
                 limits,
                 quotas: Mutex::default(),
@@ -218,6 +221,7 @@ impl Stores {
         }
         let table = next.layout.table(&[]);
         self.pass_on(&now, next, table, |stores| Vec::from_iter(stores.keys().cloned()));
+        self.access_changes.send_replace(());
     }
 
     /// As `publish`, where `next` differs only in these CRDs, and no other resource depends on them.

@@ -60,7 +60,7 @@ impl http_body::Body for Gate {
 
 /// Ends a stream as soon as the policy denies it.
 pub fn supervise(body: Body, context: Arc<CallContext>, entry: Entry) -> Body {
-    let (mut changes, watched) = (context.control.changes(), context.clone());
+    let (mut changes, watched) = (context.control.access_changes(), context.clone());
     // The context holds the sender, so waiting cannot fail.
     let reauthorize = async move { while watched.authorize().is_none() && changes.changed().await.is_ok() {} };
     Body::new(Supervised(Some(Open { body, context, entry, reauthorize: reauthorize.fuse().boxed() })))
