@@ -21,7 +21,7 @@ use super::EtcdTls;
 use crate::net::coalesce::Coalesced;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// As kube-apiserver. etcd drops a client that pings often, or with no call open.
+/// As kube-apiserver, for the connection that no probe tests. etcd drops a client that pings often, or with no call open.
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(30);
 const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(10);
 /// What etcd may send to a stream of watches that is not being read.
@@ -58,32 +58,37 @@ impl Connector {
             .http2_keep_alive_interval(KEEP_ALIVE_INTERVAL)
             .keep_alive_timeout(KEEP_ALIVE_TIMEOUT)
             .keep_alive_while_idle(false)
-            // Late answers to cancelled calls count as errors, and 1,024 would end the connection and its watches.
+            .initial_stream_window_size(WATCH_WINDOW)
+            .initial_connection_window_size(WATCH_CONNECTION_WINDOW)
+            // Late events of a closed stream count as errors, and 1,024 would end the connection.
             .http2_max_local_error_reset_streams(None);
         Ok(Self { endpoint, host, port: authority.port_u16().unwrap_or(default_port), tls, connections: 0.into() })
     }
 
-    /// A channel that connects at its first call.
-    pub fn channel(self: &Arc<Self>) -> Channel {
-        self.lazy(&self.endpoint, true)
+    /// Where a call with this path goes.
+    pub fn uri(&self, path: Uri) -> Uri {
+        let mut parts = self.endpoint.uri().clone().into_parts();
+        parts.path_and_query = path.into_parts().path_and_query.or(parts.path_and_query);
+        Uri::from_parts(parts).expect("a valid URI stays so with another's path")
+    }
+
+    pub async fn connect_for_calls(&self) -> io::Result<Coalesced<Stream>> {
+        self.connect_for_grpc().await.inspect(|_| _ = self.connections.fetch_add(1, Relaxed))
     }
 
     /// Another connection, so that no backlog of events delays a call, and no burst of calls takes the streams of watches.
+    /// It is made for the first watch.
     pub fn channel_for_watches(self: &Arc<Self>) -> Channel {
-        let endpoint = self.endpoint.clone().initial_stream_window_size(WATCH_WINDOW);
-        self.lazy(&endpoint.initial_connection_window_size(WATCH_CONNECTION_WINDOW), false)
+        let connector = self.clone();
+        self.endpoint.connect_with_connector_lazy(tower::service_fn(move |_: Uri| {
+            let connector = connector.clone();
+            async move { connector.connect_for_grpc().await.map(TokioIo::new) }
+        }))
     }
 
-    fn lazy(self: &Arc<Self>, endpoint: &Endpoint, is_counted: bool) -> Channel {
-        let connector = self.clone();
-        endpoint.connect_with_connector_lazy(tower::service_fn(move |_: Uri| {
-            let connector = connector.clone();
-            async move {
-                let stream = tokio::time::timeout(CONNECT_TIMEOUT, connector.connect(b"h2")).await;
-                connector.connections.fetch_add((is_counted && matches!(stream, Ok(Ok(_)))).into(), Relaxed);
-                stream.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map(Coalesced::client).map(TokioIo::new)
-            }
-        }))
+    async fn connect_for_grpc(&self) -> io::Result<Coalesced<Stream>> {
+        let stream = tokio::time::timeout(CONNECT_TIMEOUT, self.connect(b"h2")).await;
+        stream.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map(Coalesced::client)
     }
 
     /// The value of one of etcd's metrics, which it serves on the same port.

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use etcd_client::proto::{PbKeyValue, PbRangeResponse, PbResponseHeader, PbResponseOp, PbTxnOpResponse};
-use etcd_client::{Compare, CompareOp, GetOptions, KvClient, PutOptions, Txn, TxnOp};
+use etcd_client::proto::{
+    PbKeyValue, PbRangeResponse, PbResponseHeader, PbResponseOp, PbTxnOpRequest, PbTxnOpResponse,
+};
+use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp};
 
 use super::cluster::Cluster;
 use super::failure::Failure;
 use super::lease;
-use super::member::Member;
 use crate::backend::{
     BatchWrite, Entry, Error, Expect, Guard, KeyRange, Mutation, Page, Read, Revision, Swap, ValueWithTtl, Write,
 };
@@ -30,23 +31,22 @@ pub async fn read(cluster: &Cluster, read: &Read) -> Result<Page, Error> {
     Ok(Page { ttls, ..page(latest, range) })
 }
 
-fn client(member: &Member, read: &Read) -> KvClient {
-    member.kv().max_decoding_message_size(read.max_bytes.filter(|_| read.limit > Some(1)).unwrap_or(usize::MAX))
+fn max_bytes(read: &Read) -> usize {
+    read.max_bytes.filter(|_| read.limit > Some(1)).unwrap_or(usize::MAX)
 }
 
 async fn get(cluster: &Cluster, read: &Read) -> Result<(Revision, PbRangeResponse), Error> {
-    let (key, end) = bounds(&read.range);
-    let call =
-        cluster.repeatable(|member| async move { client(member, read).get(key, Some(options(read, end))).await });
-    let response = call.await?.0;
+    // The client exports this request only as a part of a transaction.
+    let PbTxnOpRequest::RequestRange(range) = operation(read).into() else { unreachable!("a read is a range") };
+    let response = cluster.repeatable(|member| member.calls().range(range.clone(), max_bytes(read))).await?;
     Ok((revision(response.header.as_ref()), response))
 }
 
 async fn get_guarded(cluster: &Cluster, read: &Read, guard: &Guard) -> Result<(Revision, PbRangeResponse), Error> {
     let txn = || Txn::new().when([compare(&guard.key, guard.expect)]).and_then([operation(read)]);
-    let response = match cluster.repeatable(|member| async move { client(member, read).txn(txn()).await }).await {
+    let response = match cluster.repeatable(|member| member.calls().txn(txn(), max_bytes(read))).await {
         Err(Error::Full(_)) => return Box::pin(get_then_check(cluster, read, guard)).await,
-        outcome => outcome?.0,
+        outcome => outcome?,
     };
     if !response.succeeded {
         return Err(Error::Fenced);
@@ -69,13 +69,7 @@ pub async fn read_together(cluster: &Cluster, reads: &[Read]) -> Result<Vec<Resu
     let guards: BTreeMap<_, _> =
         reads.iter().flat_map(|read| &read.guard).map(|it| (&it.key, revision_of(it))).collect();
     let txn = || Txn::new().and_then(Vec::from_iter(guards.values().chain(reads).map(operation)));
-    let response = cluster
-        .repeatable(|member| {
-            let txn = txn();
-            async move { member.kv().txn(txn).await }
-        })
-        .await?
-        .0;
+    let response = cluster.repeatable(|member| member.calls().txn(txn(), usize::MAX)).await?;
     let (latest, mut ranges) = (revision(response.header.as_ref()), ranges(response.responses));
     let found: BTreeMap<_, _> = guards.keys().zip(&mut ranges).map(|(&key, range)| (key, modified(&range))).collect();
     let answer = |(read, range): (&Read, _)| match &read.guard {
@@ -109,17 +103,12 @@ pub async fn load(cluster: &Cluster, load: &BatchWrite, leases: &[Option<i64>]) 
         let changes = Vec::from_iter(load.changes.iter().zip(leases).map(change));
         Txn::new().when([compare(&load.guard.key, load.guard.expect)]).and_then(changes)
     };
-    let response = cluster
-        .once(|member| {
-            let txn = txn();
-            async move { member.kv().txn(txn).await }
-        })
-        .await?;
-    if response.succeeded() { Ok(revision(response.0.header.as_ref())) } else { Err(Failure::Final(Error::Fenced)) }
+    let response = cluster.once(|member| member.calls().txn(txn(), usize::MAX)).await?;
+    if response.succeeded { Ok(revision(response.header.as_ref())) } else { Err(Failure::Final(Error::Fenced)) }
 }
 
 pub async fn swap(cluster: &Cluster, write: &Write, lease: Option<i64>) -> Result<Swap, Failure> {
-    let response = cluster.once(|member| async move { member.kv().txn(transaction(write, lease)).await }).await?.0;
+    let response = cluster.once(|member| member.calls().txn(transaction(write, lease), usize::MAX)).await?;
     let latest = revision(response.header.as_ref());
     if response.succeeded {
         return Ok(Swap::Committed(latest));

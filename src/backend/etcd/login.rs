@@ -33,7 +33,8 @@ fn read(what: &str, file: &Path) -> Result<String, String> {
     }
 }
 
-/// The token of one connection.
+/// The token of one member. Clones share it.
+#[derive(Clone)]
 pub struct Token {
     login: EtcdLogin,
     header: Arc<ArcSwapOption<HeaderValue>>,
@@ -44,17 +45,21 @@ impl Token {
         Self { login, header: Arc::default() }
     }
 
-    /// A channel whose calls and new streams carry the latest token.
+    /// A channel whose new streams carry the latest token.
     pub fn attach(&self, channel: tonic::transport::Channel) -> Channel {
-        let header = self.header.clone();
+        let token = self.clone();
         let add = move |mut request: http::Request<tonic::body::Body>| {
-            // Some releases refuse a login that carries a dead token.
-            if let Some(token) = header.load().as_ref().filter(|_| !request.uri().path().ends_with("/Authenticate")) {
-                request.headers_mut().insert("token", HeaderValue::clone(token));
-            }
+            token.sign(&mut request);
             request
         };
         Channel::Custom(BoxCloneSyncService::new(channel.map_request(add).map_err(BoxError::from)))
+    }
+
+    pub fn sign<B>(&self, request: &mut http::Request<B>) {
+        // Some releases refuse a login that carries a dead token.
+        if let Some(token) = self.header.load().as_ref().filter(|_| !request.uri().path().ends_with("/Authenticate")) {
+            request.headers_mut().insert("token", HeaderValue::clone(token));
+        }
     }
 
     pub fn is_held(&self) -> bool {

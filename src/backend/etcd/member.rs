@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tonic::Code;
 
+use super::calls::Calls;
 use super::connect::Connector;
 use super::failure::{Failure, cause, is_denial, wants_login};
 use super::login::{EtcdLogin, Token};
@@ -36,8 +37,8 @@ pub enum Health {
 }
 
 struct Connection {
+    calls: Arc<Calls>,
     client: Client,
-    kv: KvClient,
     watches: WatchStreams,
     token: Option<Token>,
 }
@@ -45,11 +46,12 @@ struct Connection {
 impl Connection {
     fn new(connector: &Arc<Connector>, login: Option<&EtcdLogin>) -> Self {
         let token = login.cloned().map(Token::new);
-        let [client, watcher] = [connector.channel(), connector.channel_for_watches()].map(|channel| {
-            let channel = match &token {
-                Some(token) => token.attach(channel),
-                None => etcd_client::Channel::Tonic(channel),
-            };
+        let calls = Calls::new(connector.clone(), token.clone());
+        let for_watches = match &token {
+            Some(token) => token.attach(connector.channel_for_watches()),
+            None => etcd_client::Channel::Tonic(connector.channel_for_watches()),
+        };
+        let [client, watcher] = [calls.clone().channel(), for_watches].map(|channel| {
             // Without `require_leader`, a watch on a member that is cut off stays silent.
             let options = ConnectOptions::new().with_require_leader(true);
             let client = Client::from_channel(channel, Some(options));
@@ -57,14 +59,14 @@ impl Connection {
             client.expect("a client without credentials is made without I/O")
         });
         let watches = WatchStreams::new(watcher.watch_client());
-        Self { kv: client.kv_client().max_decoding_message_size(usize::MAX), client, watches, token }
+        Self { calls, client, watches, token }
     }
 
     /// The read of a probe, which also logs in. A call or a watch whose token has died has its member probed before it
     /// is tried again, so all of them share one login.
     async fn read_probe_key(&self, options: GetOptions) -> Result<(), etcd_client::Error> {
         let read = || {
-            let (mut kv, options) = (self.kv.clone(), options.clone().with_count_only());
+            let (mut kv, options) = (self.client.kv_client(), options.clone().with_count_only());
             async move { kv.get(PROBE_KEY, Some(options)).await.map(drop) }
         };
         let Some(token) = &self.token else { return read().await };
@@ -118,7 +120,11 @@ impl Member {
     }
 
     pub fn kv(&self) -> KvClient {
-        self.connection.load().kv.clone()
+        self.connection.load().client.kv_client().max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn calls(&self) -> Arc<Calls> {
+        self.connection.load().calls.clone()
     }
 
     pub fn client(&self) -> Client {

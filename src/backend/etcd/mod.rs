@@ -1,5 +1,6 @@
 //! The etcd backend. etcd's types stay in this module.
 
+mod calls;
 mod cluster;
 mod compaction;
 mod connect;
