@@ -3,8 +3,10 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tonic::body::Body;
+use tonic::server::NamedService;
 use tonic::service::Routes;
 use tower::util::BoxCloneSyncService;
 use tower::{Service, ServiceBuilder};
@@ -17,14 +19,19 @@ use super::requests::Requests;
 use super::{access, body_timeout, errors, frames, limits, public};
 use crate::control::Control;
 
-/// `routes` has the services that `api` describes.
-pub fn stack(
+/// `busiest` and `routes` are the services that `api` describes. The first is spared the router's time.
+pub fn stack<S>(
     api: &'static Api,
+    busiest: S,
     routes: Routes,
     control: &Arc<Control>,
     telemetry: &Telemetry,
     stopping: &CancellationToken,
-) -> Stack {
+) -> Stack
+where
+    S: Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible, Future: Send>,
+    S: NamedService + Clone + Send + Sync + 'static,
+{
     // grpcurl needs google.rpc's types to print the details of an error.
     let reflection = || {
         [api.descriptors, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET]
@@ -40,11 +47,16 @@ pub fn stack(
         .add_service(reflection_v1.max_decoding_message_size(public::MESSAGE_BYTES))
         .add_service(reflection_v1alpha.max_decoding_message_size(public::MESSAGE_BYTES))
         .prepare();
+    let services = Arc::new((busiest, routes));
+    let route = move |request: http::Request<Body>| match request.uri().path().split('/').nth(1) {
+        Some(name) if name == S::NAME => services.0.clone().call(request).left_future(),
+        _ => services.1.clone().call(request).right_future(),
+    };
     let service = ServiceBuilder::new()
         .map_response(limits::hold_until_sent)
         .map_response(errors::complete)
         .map_response(frames::install)
-        .service(routes);
+        .service_fn(route);
     layered(api, service, control, telemetry)
 }
 

@@ -25,8 +25,8 @@ pub fn stack(control: &Arc<Control>, telemetry: &Telemetry, stopping: &Cancellat
         StorageService { control: control.clone(), stopping: stopping.clone(), encoded: Arc::default(), idle_streams };
     let catalog = CatalogService::new(control.clone(), stopping.clone());
     let admin = AdminService { control: control.clone(), stopping: stopping.clone() };
-    let routes = Routes::new(StorageServer::new(storage).max_decoding_message_size(request_bytes))
-        .add_service(CatalogServer::new(catalog).max_decoding_message_size(request_bytes))
+    let storage = StorageServer::new(storage).max_decoding_message_size(request_bytes);
+    let routes = Routes::new(CatalogServer::new(catalog).max_decoding_message_size(request_bytes))
         .add_service(AdminServer::new(admin).max_decoding_message_size(request_bytes));
-    server::stack(&API, routes, control, telemetry, stopping)
+    server::stack(&API, storage, routes, control, telemetry, stopping)
 }
