@@ -37,12 +37,14 @@ def probe(address: str, certificate: bytes, request: bytes, seconds: float) -> l
     with grpc.secure_channel(address, grpc.ssl_channel_credentials(certificate)) as channel:
         get = channel.unary_unary("/stowage.v1.Storage/Get")
         get(request)
-        start, waits = time.monotonic(), []
-        for index in range(int(seconds / GET_INTERVAL)):
-            due = start + index * GET_INTERVAL
+        start = time.monotonic()
+        waits: list[float] = []
+        while (due := start + len(waits) * GET_INTERVAL) < start + seconds:
             time.sleep(max(0, due - time.monotonic()))
             get(request)
-            waits.append(time.monotonic() - due)
+            answered = time.monotonic()
+            while (due := start + len(waits) * GET_INTERVAL) <= answered:
+                waits.append(answered - due)
         return sorted(waits)
 
 

@@ -10,7 +10,7 @@ use crate::client::{CLIENTS, Client, Frontend, Write};
 use crate::etcd::Etcd;
 use crate::timing::{Latencies, together};
 use crate::workload::{FEW, Object, SMALL_NAMESPACE, Sample};
-use crate::{Args, Result};
+use crate::{Args, Result, relay};
 
 const GETS_FOR_EACH_WRITE: usize = 4;
 const FULL_LISTS: usize = 2 * CLIENTS;
@@ -25,7 +25,13 @@ pub async fn etcd_alone(args: &Args, sample: &Sample) -> Result<Value> {
     let etcd = Etcd::start(args).await?;
     let mut clients = try_join_all((0..CLIENTS).map(|_| Etcd::connect(&etcd))).await?;
     clients[0].preload(sample, args.objects).await?;
-    throughput(args, &mut clients, |namespace, index| sample.stored(namespace, index)).await
+    let mut figures = throughput(args, &mut clients, |namespace, index| sample.stored(namespace, index)).await?;
+
+    let relay = relay::start(&etcd.url("http"))?;
+    let mut clients = try_join_all((0..CLIENTS).map(|_| Etcd::connect_to(&relay))).await?;
+    let objects = Vec::from_iter((0..args.operations).map(|index| sample.stored("relayed", index)));
+    figures["relayed create"] = write_all(&mut clients, Write::Create, &objects).await?.0;
+    Ok(figures)
 }
 
 pub async fn server<F: Frontend>(args: &Args, sample: &Sample) -> Result<Value> {
@@ -37,7 +43,8 @@ pub async fn server<F: Frontend>(args: &Args, sample: &Sample) -> Result<Value> 
     let mut clients = F::connect_all(&server).await?;
     let mut figures = throughput(args, &mut clients, Object::new).await?;
 
-    let mut alone = Alone { client: &mut clients[0], bare: bare.for_another_resource(), sample };
+    let relayed = Etcd::connect_to(&relay::start(&etcd.url("http"))?).await?.for_another_resource();
+    let mut alone = Alone { client: &mut clients[0], bare: bare.for_another_resource(), relayed, sample };
     figures["one client"] = alone.creates(args.operations / 4).await?;
     figures["list after a write"] = json!({
         "back to back, ms": alone.lists_after_writes("busy", Duration::ZERO).await?,
@@ -82,21 +89,29 @@ async fn write_all<C: Client>(clients: &mut [C], write: Write, objects: &[Object
 struct Alone<'a, C> {
     client: &'a mut C,
     bare: Etcd,
+    relayed: Etcd,
     sample: &'a Sample,
 }
 
 impl<C: Client> Alone<'_, C> {
-    /// The two take turns, so that a slow spell of the disk or the machine hits both.
+    /// They take turns, so that a slow spell of the disk or the machine hits each.
     async fn creates(&mut self, times: usize) -> Result<Value> {
-        let (mut served, mut bare) = (Latencies::default(), Latencies::default());
+        let [mut served, mut bare, mut relayed]: [Latencies; 3] = Default::default();
         for index in 0..times {
             let (sent, stored) = (Object::new("alone", index), self.sample.stored("alone", index));
             sleep(SETTLE).await;
             served.time(self.client.write(Write::Create, &sent)).await?;
             sleep(SETTLE).await;
             bare.time(self.bare.write(Write::Create, &stored)).await?;
+            let stored = self.sample.stored("relayed", index);
+            sleep(SETTLE).await;
+            relayed.time(self.relayed.write(Write::Create, &stored)).await?;
         }
-        Ok(json!({"create, ms": served.median_ms(), "bare transaction, ms": bare.median_ms()}))
+        Ok(json!({
+            "create, ms": served.median_ms(),
+            "bare transaction, ms": bare.median_ms(),
+            "relayed transaction, ms": relayed.median_ms(),
+        }))
     }
 
     /// The list is small, so that its time is that of proving the cache fresh.

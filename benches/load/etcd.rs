@@ -30,7 +30,11 @@ impl Etcd {
     }
 
     pub async fn connect(etcd: &Process) -> Result<Self> {
-        let client = etcd_client::Client::connect([etcd.url("http")], None).await?;
+        Self::connect_to(&etcd.url("http")).await
+    }
+
+    pub async fn connect_to(url: &str) -> Result<Self> {
+        let client = etcd_client::Client::connect([url], None).await?;
         Ok(Self { kv: client.kv_client().max_decoding_message_size(usize::MAX), plural: PLURAL })
     }
 

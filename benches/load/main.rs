@@ -11,6 +11,7 @@ mod grpc;
 mod kube;
 mod machine;
 mod process;
+mod relay;
 mod scale;
 mod timing;
 mod workload;
