@@ -180,7 +180,7 @@ pub struct Change {
 
 impl Change {
     /// Roughly the memory that it holds, for bounding a queue.
-    pub(super) fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         let previous = self.previous.as_ref().map_or(0, |entry| entry.value.len());
         size_of::<Self>() + self.key.len() + self.value.as_ref().map_or(0, Bytes::len) + previous
     }

@@ -29,6 +29,7 @@ use crate::config::server::ListenerApi;
 use crate::config::{Inputs, Snapshot};
 use crate::keyspace::{self, Access, Keyspaces};
 use crate::object::{Limits, Status};
+use crate::offload;
 use crate::registry::Registry;
 use crate::store::ClusterQuota;
 
@@ -71,7 +72,9 @@ impl Control {
             control.keyspaces().admit_kube_apiservers();
         }
         let stopping = stopping.child_token();
-        let spawn = |task: BoxFuture<'static, ()>| drop(tasks.spawn(stopping.clone().run_until_cancelled_owned(task)));
+        let spawn = |task: BoxFuture<'static, ()>| {
+            tasks.spawn(stopping.clone().run_until_cancelled_owned(offload::movable(task)));
+        };
         if let Err(why) = control.prepare(from_cluster, abandoned, &spawn).await {
             stopping.cancel();
             control.close().await;

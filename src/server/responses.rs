@@ -20,6 +20,7 @@ use super::limits::Held;
 use super::methods::Method;
 use super::stalls;
 use crate::budget::{Full, Memory, Share};
+use crate::offload;
 
 /// What the call's own share has room for.
 const SMALL_BYTES: usize = 8 << 10;
@@ -143,6 +144,7 @@ impl CountedBody {
     }
 
     fn piece(&mut self) -> Bytes {
+        offload::come_back();
         match self.rest.len() {
             ..=TAIL_BYTES => Bytes::copy_from_slice(&std::mem::take(&mut self.rest)),
             length => self.rest.split_to(PIECE_BYTES.min(length - TAIL_BYTES)),

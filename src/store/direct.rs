@@ -9,11 +9,12 @@ use tokio::time::{Instant, sleep};
 
 use super::filter_hint::FilterHint;
 use super::memo::Memo;
-use super::place::Place;
+use super::place::{Place, before_decoding};
 use super::reader::{Feed, FeedBatch, Held, Reader, Scan, Transition};
 use crate::backend::{self, Change, Entry, KeyRange, Read, Revision, Update};
 use crate::budget::Share;
 use crate::object::{Freshness, Status};
+use crate::offload::{self, Work};
 
 /// How long a read waits for a version that the cluster has not reached, as kube-apiserver does.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -105,7 +106,7 @@ impl Reader for Direct {
             None => self.0.latest().await?,
         };
         let watch = self.0.watch(range, after).await?;
-        Ok((after, Box::new(DirectFeed { place: self.0.clone(), watch })))
+        Ok((after, Box::new(DirectFeed { place: self.0.clone(), watch, undecoded: None })))
     }
 }
 
@@ -145,6 +146,7 @@ impl Scan for DirectScan {
                 // The first page has passed the fence, and that revision stays as it is after a move.
                 let entries = self.place.binding.read_on(read).await?.entries;
                 self.share.grow_to(decoded_bytes(&entries))?;
+                before_decoding(&entries).await;
                 entries
             }
         };
@@ -164,6 +166,8 @@ impl Scan for DirectScan {
 struct DirectFeed {
     place: Arc<Place>,
     watch: Box<dyn backend::Watch>,
+    /// Kept here while the task changes threads, since `next` may be cancelled.
+    undecoded: Option<Vec<Change>>,
 }
 
 impl DirectFeed {
@@ -185,12 +189,17 @@ impl DirectFeed {
 #[async_trait]
 impl Feed for DirectFeed {
     async fn next(&mut self) -> Result<FeedBatch, Status> {
-        Ok(match self.watch.next().await.map_err(|error| self.place.status(error))? {
-            Update::Progress(through) => FeedBatch { transitions: Vec::new(), through },
-            Update::Changes(changes) => FeedBatch {
-                through: changes.last().map_or(Revision(0), |change| change.revision),
-                transitions: changes.into_iter().map(|change| self.decode(change)).collect(),
-            },
+        if self.undecoded.is_none() {
+            match self.watch.next().await.map_err(|error| self.place.status(error))? {
+                Update::Progress(through) => return Ok(FeedBatch { transitions: Vec::new(), through }),
+                Update::Changes(changes) => self.undecoded = Some(changes),
+            }
+        }
+        offload::checkpoint(Work::Read(self.undecoded.iter().flatten().map(Change::weight).sum())).await;
+        let changes = self.undecoded.take().unwrap_or_default();
+        Ok(FeedBatch {
+            through: changes.last().map_or(Revision(0), |change| change.revision),
+            transitions: changes.into_iter().map(|change| self.decode(change)).collect(),
         })
     }
 

@@ -39,7 +39,7 @@ pub trait Reader: Send + Sync {
     ) -> Result<(Revision, Box<dyn Feed>), Status>;
 
     /// What a key probably holds, if that is known without asking.
-    fn guess(&self, _key: &Bytes) -> Option<Option<Held>> {
+    async fn guess(&self, _key: &Bytes) -> Option<Option<Held>> {
         None
     }
 

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::codec_of;
+use super::place::before_decoding;
 use crate::backend::Entry;
 use crate::codec::{Codec, Content, Decoded, Undecodable};
 use crate::keyspace::{self, Carried, Transcoder};
@@ -36,6 +37,7 @@ impl ObjectTranscoder {
 #[async_trait]
 impl Transcoder for ObjectTranscoder {
     async fn carry(&self, source: &Entry, key: &[u8]) -> Result<Carried, keyspace::Error> {
+        before_decoding(std::slice::from_ref(source)).await;
         let unreadable =
             |why| keyspace::Error::Unreadable(format!("the value of {} {why}", String::from_utf8_lossy(&source.key)));
         let opened = match self.from.cipher().open(&source.key, &source.value) {

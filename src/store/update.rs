@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::bound_store::BoundStore;
 use super::bounds;
 use super::keys::ObjectName;
-use super::place::Stored;
+use super::place::{Stored, before_decoding};
 use crate::backend::{Expect, Mutation, Swap};
 use crate::codec::{Content, Draft, Form};
 use crate::object::{Freshness, Object, Reason, Status};
@@ -107,7 +107,7 @@ impl BoundStore {
         let _turn = if start == Start::Guess && !dry_run { Some(self.queues.turn(&key, longest).await?) } else { None };
         let guess = match start {
             Start::Absence => Some(None),
-            Start::Guess => self.reader.guess(&key).and_then(|guess| guess.transpose().ok()),
+            Start::Guess => self.reader.guess(&key).await.and_then(|guess| guess.transpose().ok()),
             Start::Latest => None,
         };
         let mut is_guess = guess.is_some();
@@ -123,6 +123,7 @@ impl BoundStore {
                             return Ok(outcome(answer.at(Some(self.place.version(revision)))));
                         }
                         Ok(Swap::Lost { current: latest, .. }) => {
+                            before_decoding(latest.as_slice()).await;
                             (current, is_guess) = (latest.map(|entry| self.place.decode(entry)).transpose()?, false);
                             continue;
                         }

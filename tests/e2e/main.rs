@@ -26,6 +26,7 @@ mod durability;
 mod encryption;
 mod errors;
 mod etcd_api;
+mod fairness;
 mod flags;
 mod full_etcd;
 mod interop;

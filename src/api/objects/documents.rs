@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use prost::Message;
+
 use super::inline::{self, from_inline, to_inline};
 use super::proto::{Document, Format, Text};
 use super::wire::Body;
@@ -9,7 +11,12 @@ use crate::catalog::Resource;
 use crate::codec::protobuf;
 use crate::object::json::{self, Value, Weight};
 use crate::object::{Object, Status, cbor, yaml};
+use crate::offload::{self, Work};
 use crate::registry::Input;
+use crate::registry::view::View;
+
+/// How many times its text a tree can take.
+const DENSEST_TREE: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Encoding {
@@ -41,6 +48,11 @@ impl Encoding {
             (Format::Protobuf, _) | (Format::Unspecified, Some(Body::Protobuf(_))) => Self::Protobuf,
             (Format::Json | Format::Unspecified, _) => Self::Json,
         })
+    }
+
+    /// The work of showing so many bytes of objects. Whole ones in JSON are only copied.
+    pub fn work(self, view: View, bytes: usize) -> Work {
+        Work::Read(if (self, view) == (Self::Json, View::Whole) { 0 } else { bytes })
     }
 
     pub fn render(self, text: &Arc<str>) -> Result<Document, Status> {
@@ -86,6 +98,15 @@ impl Encoding {
     pub fn render_written(self, object: &Object) -> Document {
         self.render_object(object).unwrap_or_else(|_| Body::Json(Text(object.json().clone())).into())
     }
+}
+
+/// As [`weigh`], for a call that goes on to write the document.
+pub async fn before_writing(document: Option<&Document>) -> Weight {
+    offload::checkpoint(Work::Write(document.map_or(0, Document::encoded_len))).await;
+    let weight = weigh(document);
+    // Aliases make a large tree of little YAML.
+    offload::checkpoint(Work::Write(weight.tree / DENSEST_TREE)).await;
+    weight
 }
 
 /// What [`read`] would build.

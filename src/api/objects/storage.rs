@@ -16,6 +16,7 @@ use crate::budget::{Pool, Share};
 use crate::catalog::Scope;
 use crate::control::Control;
 use crate::object::Status;
+use crate::offload;
 use crate::registry::{Address, Deleted, ListOptions};
 use crate::server::access::CallContext;
 use crate::server::deadline::Deadline;
@@ -111,7 +112,8 @@ impl Storage for StorageService {
 async fn create(control: &Control, request: proto::CreateRequest) -> Result<Response<proto::CreateResponse>, Status> {
     let (registry, _in_flight) = admit(control, &request.resource).await?;
     let encoding = Encoding::of(request.format, request.object.as_ref(), &registry.resource)?;
-    let (weight, footprint) = (documents::weigh(request.object.as_ref()), Footprint::new(control.memory()));
+    let (weight, footprint) =
+        (documents::before_writing(request.object.as_ref()).await, Footprint::new(control.memory()));
     limits::check_dense(&registry, weight, 0)?;
     footprint.count_sent(weight)?;
     let input = documents::read(request.object, "object")?;
@@ -138,6 +140,7 @@ async fn get(control: &Control, request: proto::GetRequest) -> Result<proto::Get
     let view = options::view(request.view)?;
     let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
     let object = endpoint.get(address, &request.resource_version).await?;
+    offload::checkpoint(encoding.work(view, object.json().len())).await;
     let text = view.show(&object, &endpoint.columns(view, &request.subresource), Timestamp::now());
     Ok(proto::GetResponse { object: Some(encoding.render_view(&text, &object)?), warnings: endpoint.read_warnings() })
 }

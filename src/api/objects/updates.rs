@@ -21,6 +21,7 @@ use crate::budget::{Pool, Share};
 use crate::control::Control;
 use crate::object::json::Weight;
 use crate::object::{Limits, Object, Reason, Status};
+use crate::offload::{self, Work};
 use crate::registry::{Address, Caller, Change, Input, Registry, Review};
 use crate::server::access::CallContext;
 use crate::server::deadline::Deadline;
@@ -54,7 +55,7 @@ pub async fn update(
     };
     let encoding = Encoding::of(request.format, sent.as_ref(), &registry.resource)?;
     let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
-    let weight = documents::weigh(sent.as_ref());
+    let weight = documents::before_writing(sent.as_ref()).await;
     if limits::check_dense(&registry, weight, 0).is_err() {
         Box::pin(check_dense_change(&registry, address, weight)).await?;
     }
@@ -71,6 +72,10 @@ pub async fn update(
     let change = sent.map(|sent| documents::read(Some(sent), field).map(wrap)).transpose()?;
     if let Some(Change::JsonPatch(patch)) = &change {
         limits::check_patch(control.limits(), patch)?;
+        // Each copy can double the object.
+        if patch.value.as_array().into_iter().flatten().any(|operation| operation["op"] == "copy") {
+            offload::checkpoint(Work::Unknown).await;
+        }
     }
     let whole = match &change {
         Some(Change::Replace(input) | Change::Apply(input)) => Some(input),
@@ -205,7 +210,7 @@ impl Caller for Conversation {
                     context.allow_lifetime(lifetime)?;
                 }
                 if let Some((registry, footprint)) = &self.write {
-                    let weight = documents::weigh(proposal.object.as_ref());
+                    let weight = documents::before_writing(proposal.object.as_ref()).await;
                     limits::check_dense(registry, weight, current.map_or(0, |current| current.json().len()))?;
                     footprint.count_sent(weight)?;
                 }

@@ -17,6 +17,7 @@ use super::options;
 use super::proto::{self, EventType, WatchRequest, WatchResponse};
 use crate::control::Control;
 use crate::object::{Object, ResourceVersion, Status};
+use crate::offload;
 use crate::registry::view::{Column, View};
 use crate::registry::{ResourceHandler, WatchOptions};
 use crate::server::deadline::Deadline;
@@ -131,11 +132,14 @@ impl Responder {
             };
             (self.unsent, self.resume_after_batch) = (events.into(), resume_after);
         }
-        let Some(contents) = self.shared_contents() else { return self.respond(usize::MAX) };
-        if let Some(response) = self.encoded.response_of(&contents) {
+        let contents = self.shared_contents();
+        if let Some(response) = contents.as_ref().and_then(|contents| self.encoded.response_of(contents)) {
             self.unsent.drain(..response.events);
             return Ok(response.framed.clone());
         }
+        let changes = self.unsent.iter().take(SHARED_EVENTS).filter_map(change_of);
+        offload::checkpoint(self.encoding.work(self.view, changes.map(|it| it.1.json().len()).sum())).await;
+        let Some(contents) = contents else { return self.respond(usize::MAX) };
         let (count, before) = (contents.events.len(), self.unsent.len());
         let changes = self.unsent.iter().take(count).filter_map(change_of);
         let objects = changes.flat_map(|(_, object, previous)| previous.into_iter().chain([object])).cloned().collect();

@@ -17,6 +17,7 @@ use super::switch::{Switched, attempt};
 use crate::keyspace::error::Error;
 use crate::keyspace::placement::{Found, Resolver, find, obstacle, place};
 use crate::keyspace::table::KeyspaceSpec;
+use crate::offload;
 
 const ATTEMPTS: usize = 3;
 
@@ -31,7 +32,7 @@ pub fn start(
     stopping: CancellationToken,
 ) -> Reports {
     let (sender, reports) = mpsc::unbounded_channel();
-    tokio::spawn(async move {
+    tokio::spawn(offload::movable(async move {
         let mut first_error = None;
         for spec in specs {
             let (resolver, transcoders, reports, stopping) =
@@ -51,7 +52,7 @@ pub fn start(
         if let Some(error) = first_error.or(doubt) {
             let _ = sender.send(Err(error));
         }
-    });
+    }));
     reports
 }
 

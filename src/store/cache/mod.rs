@@ -25,6 +25,7 @@ use super::direct::Direct;
 use super::place::Place;
 use crate::backend::Revision;
 use crate::object::Status;
+use crate::offload;
 use reflector::Phase;
 use state::CacheState;
 
@@ -70,7 +71,7 @@ impl Cache {
             // An earlier write may be of a state that the backend has lost, and the new list has all that it has not.
             self.last_written.store(0, Relaxed);
             let reflector = reflector::keep(self.place.clone(), self.budget.clone(), self.phase.clone());
-            tokio::spawn(self.stop.token().clone().run_until_cancelled_owned(reflector));
+            tokio::spawn(self.stop.token().clone().run_until_cancelled_owned(offload::movable(reflector)));
         }
         None
     }

@@ -64,8 +64,8 @@ impl Reader for Arc<Cache> {
         Ok((position, Box::new(CacheFeed { cache: self.clone(), range, hint: hint.clone(), position, source })))
     }
 
-    fn guess(&self, key: &Bytes) -> Option<Option<Held>> {
-        Some(self.live()?.guess(key, &self.place))
+    async fn guess(&self, key: &Bytes) -> Option<Option<Held>> {
+        Some(self.live()?.guess(key, &self.place).await)
     }
 
     fn announce(&self, key: &Bytes, value: &Bytes) {

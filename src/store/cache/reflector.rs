@@ -14,6 +14,7 @@ use super::pacing::Pacing;
 use super::state::{CacheState, Gap};
 use crate::backend::{Entry, KeyRange, Read, Revision, Update, Watch};
 use crate::object::{Freshness, Reason, Status};
+use crate::offload::{self, Work};
 use crate::store::KeyScope;
 use crate::store::direct::Direct;
 use crate::store::filter_hint::FilterHint;
@@ -84,6 +85,7 @@ async fn follow(place: &Place, live: &CacheState, mut watch: Box<dyn Watch>, sha
         |why| End::Failed(Status::new(Reason::Expired, format_args!("cluster {} {why}; list again", place.cluster)));
     let mut pacing = Pacing::default();
     loop {
+        offload::come_back();
         let held_until = pacing.holds_until();
         if held_until.is_none() {
             pacing.note_release(live.release());
@@ -105,8 +107,9 @@ async fn follow(place: &Place, live: &CacheState, mut watch: Box<dyn Watch>, sha
         if watch.take_resumed() && !is_in_history(place, live).await {
             return relist("may have been restored to an earlier state");
         }
-        pacing
-            .gather(changes.len(), changes.iter().filter_map(|change| change.value.as_ref()).map(|it| it.len()).sum());
+        let bytes = changes.iter().filter_map(|change| change.value.as_ref()).map(|it| it.len()).sum();
+        offload::checkpoint(Work::Read(bytes)).await;
+        pacing.gather(changes.len(), bytes);
         if let Err(Gap) = live.apply(changes, through, place) {
             return relist("has skipped a change in its watch");
         }

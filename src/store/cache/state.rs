@@ -15,7 +15,7 @@ use super::watchers::{Watcher, Watchers};
 use crate::backend::{Change, Entry, KeyRange, Revision};
 use crate::budget::Pool;
 use crate::store::filter_hint::FilterHint;
-use crate::store::place::Place;
+use crate::store::place::{Place, before_decoding};
 use crate::store::reader::{Held, Transition};
 
 const HISTORY_BYTES: usize = 4 << 20;
@@ -129,11 +129,15 @@ impl CacheState {
     }
 
     /// The latest state of a key that this process knows of.
-    pub fn guess(&self, key: &Bytes, place: &Place) -> Option<Held> {
-        let state = self.state.lock();
-        let Some((modified, value)) = state.ahead.get(key).cloned() else { return state.objects.get(key).cloned() };
-        drop(state);
-        value.map(|value| place.decode(Entry { key: key.clone(), value, modified }))
+    pub async fn guess(&self, key: &Bytes, place: &Place) -> Option<Held> {
+        let (modified, value) = {
+            let state = self.state.lock();
+            let Some(ahead) = state.ahead.get(key) else { return state.objects.get(key).cloned() };
+            ahead.clone()
+        };
+        let entry = Entry { key: key.clone(), value: value?, modified };
+        before_decoding(std::slice::from_ref(&entry)).await;
+        Some(place.decode(entry))
     }
 
     pub fn snapshot(&self) -> (Objects, Revision) {
