@@ -21,18 +21,23 @@ EMBEDDED, IN_FRONT = "embedded", "in front of etcd"
 MIB = 2**20
 # The most that a create may take, in bare etcd transactions.
 CREATE_LIMIT = 1.3
+# The least share of etcd's own rate of creates.
+RATE_LIMIT = 0.6
+# The most that a small get may take at the 99th percentile, in milliseconds.
+FAIR_WAIT = 20
 # How far beyond "flat" or "linear" a time may grow and still count as noise.
 GROWTH_TOLERANCE = 1.5
 
 # The label, the name in cost.json, its unit, and how many times less than kube-apiserver the target is.
 COSTS = [
-    ("CPU, create", "create, CPU us", "µs", 10),
-    ("CPU, update", "update, CPU us", "µs", 10),
-    ("CPU, apply", "apply, CPU us", "µs", 10),
-    ("CPU, consistent get", "get, CPU us", "µs", 10),
+    ("CPU, create", "create, CPU us", "µs", 15),
+    ("CPU, update", "update, CPU us", "µs", 15),
+    ("CPU, apply", "apply, CPU us", "µs", 15),
+    ("CPU, consistent get", "get, CPU us", "µs", 15),
     ("CPU, list of 10,000, for each object", "list, CPU us per object", "µs", 40),
     ("CPU, list with a label selector", "selected list, CPU us", "µs", 20),
     ("CPU, event to each of 1,000 watchers", "event per watcher, CPU us", "µs", 5),
+    ("CPU, the same at 1,000 events a second", "rapid event per watcher, CPU us", "µs", 20),
     ("Peak memory, 10,000 objects and 8 lists", "peak memory after lists, MB", "MiB", 20),
     ("Idle memory", "idle memory, MB", "MiB", 10),
     ("Start to ready", "start to ready, ms", "ms", 20),
@@ -90,21 +95,47 @@ def targets(compared: list[Comparison]) -> str:
     return table(["Work", PEER, OURS, "Ratio", "Target", ""], map(row, compared))
 
 
-def one_client(load: Json) -> str:
-    def row(server: str) -> list[str]:
-        create, bare = (load[server]["one client"][key] for key in ("create, ms", "bare transaction, ms"))
-        target = [f"≤ {CREATE_LIMIT}", verdict(create <= CREATE_LIMIT * bare)] if server == OURS else ["", ""]
+def floors(cost: Json) -> str:
+    def row(label: str, key: str, target: int) -> list[str]:
+        floor, ours = cost["floor"][key], cost[OURS][key]
         return [
-            f"Median create, {server}",
-            f"{number(create)} ms",
-            f"{number(bare)} ms",
-            number(create / bare),
-            *target,
+            label,
+            *(f"{number(value)} µs" for value in (cost[PEER][key] / target, floor, ours)),
+            number(ours / floor),
         ]
 
-    return table(
-        ["One client", "Through the server", "Bare transaction", "Ratio", "Target", ""], map(row, (PEER, OURS))
-    )
+    rows = (row(label, key, target) for label, key, _, target in COSTS if key in cost["floor"])
+    return table(["Work", "Target", "Floor", OURS, "Ratio to the floor"], rows)
+
+
+def against_etcd(load: Json) -> str:
+    alone, rate = load[OURS]["one client"], load["etcd"]["create"]["per second"]
+    bare, peer = alone["bare transaction, ms"], load[PEER]["one client"]
+    times = [
+        peer["create, ms"] / peer["bare transaction, ms"],
+        *(alone[key] / bare for key in ("relayed transaction, ms", "create, ms")),
+    ]
+    runs = load[PEER]["create"], load["etcd"]["relayed create"], load[OURS]["create"]
+    rates = [run["per second"] / rate for run in runs]
+    rows = [
+        ["Median create, one client", f"{number(bare)} ms", *map(number, times), f"≤ {CREATE_LIMIT}"],
+        [f"Creates a second, {load['clients']} clients", number(rate), *map(number, rates), f"≥ {RATE_LIMIT}"],
+    ]
+    rows[0].append(verdict(times[-1] <= CREATE_LIMIT))
+    rows[1].append(verdict(rates[-1] >= RATE_LIMIT))
+    return table(["As a ratio to etcd alone", "etcd alone", PEER, "A relay", OURS, "Target", ""], rows)
+
+
+def fairness(run: Json) -> str:
+    quiet = next(iter(run.values()))["p99, ms"]
+
+    def row(label: str, figures: Json) -> list[str]:
+        call, p50, p99 = (figures[key] for key in ("call, ms", "p50, ms", "p99, ms"))
+        heavy = "" if label == "Nothing" else number(call)
+        return [label, heavy, number(p50), number(p99), number(p99 / quiet), verdict(p99 < FAIR_WAIT)]
+
+    head = ["Beside the get", "That call, ms", "Get p50, ms", "Get p99, ms", "Ratio of p99", f"Under {FAIR_WAIT} ms"]
+    return table(head, (row(*each) for each in run.items()))
 
 
 def freshness(load: Json) -> str:
@@ -285,7 +316,9 @@ def main() -> None:
     parts = {
         "hardware": hardware(load),
         "targets": targets(compared),
-        "one client": one_client(load),
+        "floors": floors(cost),
+        "against etcd": against_etcd(load),
+        "fairness": fairness(json.loads((RESULTS / "fairness.json").read_text())),
         "freshness": freshness(load),
         "throughput": throughput(load),
         "growth": growth(load),
