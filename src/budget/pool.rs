@@ -120,6 +120,12 @@ impl Share {
         self.grow_to(amount.min(self.pool.size.saturating_add(free)))
     }
 
+    /// To shrink always succeeds.
+    pub fn resize(&mut self, amount: usize) -> Result<(), Full> {
+        self.shrink_to(amount);
+        self.grow_to(amount)
+    }
+
     pub fn shrink_to(&mut self, amount: usize) {
         self.force_to(amount.min(self.held));
     }

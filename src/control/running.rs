@@ -258,7 +258,7 @@ impl Control {
 
     /// What the watch caches hold, and their limit.
     pub fn cache_bytes(&self) -> (usize, usize) {
-        self.stores.budget.as_ref().map(|budget| budget.usage()).unwrap_or_default()
+        self.stores.budget.as_ref().map(|budget| (budget.used(), budget.size())).unwrap_or_default()
     }
 
     pub async fn close(&self) {

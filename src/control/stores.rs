@@ -15,12 +15,13 @@ use super::local_crds;
 use super::rerouting::{CHECK_TIMEOUT, can_stay, keeps_records, keeps_store, silent};
 use super::stored_crds::{CRDS, ORIGIN};
 use crate::backend::{ClusterKind, PAGE_CACHE_BYTES, Revision};
+use crate::budget::Pool;
 use crate::config::Snapshot;
 use crate::keyspace::{self, Access, Binding, Caller, KeyspaceSpec, Keyspaces, PrefixTable, Records, WriteCheck};
 use crate::object::{Freshness, GroupResource, Limits, Status};
 use crate::registry::{Registry, WriteHook};
 use crate::routing::{Cluster, Route, Rules};
-use crate::store::{Budget, ClusterQuota, ObjectName, Segment, Store, WriteGate, WritePause};
+use crate::store::{ClusterQuota, ObjectName, Segment, Store, WriteGate, WritePause};
 
 /// If the CRDs cannot be read so soon, their resources go on.
 const CRD_TIMEOUT: Duration = Duration::from_secs(1);
@@ -34,7 +35,7 @@ pub struct Stores {
     /// Marked when an open stream may have lost its rights. An independent CRD can end only its own watches.
     pub access_changes: watch::Sender<()>,
     /// What the watch caches may hold. `None` if there are none.
-    pub budget: Option<Arc<Budget>>,
+    pub budget: Option<Arc<Pool>>,
     /// Those of the configuration that the server started with.
     pub limits: Limits,
     /// By the name of the cluster.
@@ -75,7 +76,8 @@ impl Stores {
                 active: ArcSwap::from_pointee(active),
                 changes: watch::Sender::new(()),
                 access_changes: watch::Sender::new(()),
-                budget: (limits.watch_cache_bytes > 0).then(|| Budget::new(limits.watch_cache_bytes)),
+                budget: (limits.watch_cache_bytes > 0)
+                    .then(|| Pool::new("the watch caches are full", "watchCacheBytes", limits.watch_cache_bytes)),
                 limits,
                 quotas: Mutex::default(),
                 crd_hook: OnceLock::new(),

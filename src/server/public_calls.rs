@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::store::Pool;
+use crate::budget::Pool;
 
 /// Not counted with the others, so that no caller can shut out a probe.
 const CALLS_OF_A_CONNECTION: usize = 4;

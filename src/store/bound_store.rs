@@ -13,8 +13,9 @@ use super::place::Place;
 use super::queue::Queues;
 use super::reader::Reader;
 use super::shared_key::SharedKeyGuard;
-use super::{Budget, ClusterQuota, KeyScope, ObjectName, WriteGate};
+use super::{ClusterQuota, KeyScope, ObjectName, WriteGate};
 use crate::backend::{Expect, Mutation, Read, Swap};
+use crate::budget::Pool;
 use crate::codec::Form;
 use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
 
@@ -44,7 +45,7 @@ impl BoundStore {
         place: Arc<Place>,
         quota: Arc<ClusterQuota>,
         write_gate: WriteGate,
-        budget: Option<Arc<Budget>>,
+        budget: Option<Arc<Pool>>,
         before: Option<&Self>,
     ) -> Self {
         // A cache follows a move that keeps the versions, with its watchers.

@@ -33,10 +33,8 @@ mod update;
 mod watch;
 mod write_gate;
 
-pub use crate::budget::{Pool, Share};
 pub use crate::codec::Content;
 pub use bookmarks::BookmarkPlan;
-pub use cache::Budget;
 pub use encryption_record::EncryptionRecord;
 pub use field_use::{CodecChange, FieldUse, Harm};
 pub use footprint::Footprint;

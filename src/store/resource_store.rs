@@ -12,9 +12,10 @@ use super::encryption_guard;
 use super::field_use::{CodecChange, FieldUse};
 use super::place::{Place, codec_of};
 use super::{
-    Budget, ClusterQuota, Decider, KeyUse, ListStart, Listing, ObjectName, Outcome, Purge, Query, Rewrite,
-    RewrittenPage, Watch, WatchExtras, WatchStart, WriteGate,
+    ClusterQuota, Decider, KeyUse, ListStart, Listing, ObjectName, Outcome, Purge, Query, Rewrite, RewrittenPage,
+    Watch, WatchExtras, WatchStart, WriteGate,
 };
+use crate::budget::Pool;
 use crate::catalog::MediaType;
 use crate::codec::{Codec, Form};
 use crate::keyspace::{Binding, Keyspace};
@@ -34,7 +35,7 @@ pub struct Store {
     /// Of the configured route. It translates as that of any place does, but may not be what stores.
     codec: Arc<Codec>,
     write_gate: WriteGate,
-    budget: Option<Arc<Budget>>,
+    budget: Option<Arc<Pool>>,
     configured_quota: Arc<ClusterQuota>,
 }
 
@@ -58,7 +59,7 @@ impl Store {
         keyspace: Arc<Keyspace>,
         route_of: Bound,
         write_gate: WriteGate,
-        budget: Option<Arc<Budget>>,
+        budget: Option<Arc<Pool>>,
         configured_quota: Arc<ClusterQuota>,
     ) -> Result<Self, Status> {
         let (bound, opening) = Default::default();

@@ -9,6 +9,7 @@ use super::proto::catalog_server::Catalog;
 use super::proto::explain_response::Setting;
 use super::proto::{self, ExplainRequest, ExplainResponse};
 use super::{discovery, mappings, moves};
+use crate::budget::Pool;
 use crate::catalog::Scope;
 use crate::config::Snapshot;
 use crate::control::Control;
@@ -16,7 +17,7 @@ use crate::object::name::api_version;
 use crate::object::{GroupResource, Status};
 use crate::server::deadline::Deadline;
 use crate::server::limits;
-use crate::store::{KeyScope, Keys, ObjectName, Pool, Segment};
+use crate::store::{KeyScope, Keys, ObjectName, Segment};
 
 pub struct CatalogService {
     control: Arc<Control>,

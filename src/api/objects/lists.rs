@@ -7,13 +7,14 @@ use prost::Message;
 use super::documents::Encoding;
 use super::options;
 use super::proto::{Document, ListRequest, ListResponse, StreamListResponse, UnreadableValue};
+use crate::budget::Share;
 use crate::control::Control;
 use crate::object::{Object, Status};
 use crate::registry::view::{Heading, Position, RowObject, Table, View};
 use crate::registry::{Registry, ResourceHandler};
 use crate::server::deadline::Deadline;
 use crate::server::limits;
-use crate::store::{Listing, Page, PageLimit, Share, Skipped};
+use crate::store::{Listing, Page, PageLimit, Skipped};
 
 /// gRPC's default limit, less room for the token and the other fields.
 pub const MAX_MESSAGE_BYTES: usize = (4 << 20) - (16 << 10);

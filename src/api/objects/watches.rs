@@ -15,6 +15,7 @@ use super::encoded::{Contents, Encoded, Identity, Response};
 use super::lists::{ITEM_OVERHEAD, STREAM_MESSAGE_BYTES};
 use super::options;
 use super::proto::{self, EventType, WatchRequest, WatchResponse};
+use crate::budget::Share;
 use crate::control::Control;
 use crate::object::{Object, ResourceVersion, Status};
 use crate::offload;
@@ -23,7 +24,7 @@ use crate::registry::{ResourceHandler, WatchOptions};
 use crate::server::deadline::Deadline;
 use crate::server::frames::{Frames, frame};
 use crate::server::limits;
-use crate::store::{Batch, Event, Share, Watch};
+use crate::store::{Batch, Event, Watch};
 
 const STOPPING: &str = "the server is stopping; resume the watch from its last version";
 /// The most changes in one response.

@@ -1,6 +1,5 @@
 //! The watch cache of one stored resource. It answers only what it can prove, and leaves the rest to the backend.
 
-mod budget;
 mod feed;
 mod freshness;
 mod inbox;
@@ -15,7 +14,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-pub use budget::Budget;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
@@ -24,6 +22,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::direct::Direct;
 use super::place::Place;
 use crate::backend::Revision;
+use crate::budget::Pool;
 use crate::object::Status;
 use crate::offload;
 use reflector::Phase;
@@ -34,7 +33,7 @@ const FILL_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Cache {
     place: Arc<Place>,
-    budget: Arc<Budget>,
+    budget: Arc<Pool>,
     phase: watch::Sender<Phase>,
     last_written: AtomicI64,
     without_progress_until: Mutex<Instant>,
@@ -43,7 +42,7 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(place: Arc<Place>, budget: Arc<Budget>) -> Arc<Self> {
+    pub fn new(place: Arc<Place>, budget: Arc<Pool>) -> Arc<Self> {
         Arc::new(Self {
             place,
             budget,

@@ -7,12 +7,12 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep_until};
 
-use super::budget::{Budget, Share};
 use super::inbox::End;
 use super::objects::{self, Objects};
 use super::pacing::Pacing;
 use super::state::{CacheState, Gap};
 use crate::backend::{Entry, KeyRange, Read, Revision, Update, Watch};
+use crate::budget::{Pool, Share};
 use crate::object::{Freshness, Reason, Status};
 use crate::offload::{self, Work};
 use crate::store::KeyScope;
@@ -34,8 +34,8 @@ const AUDIT_PAGE: usize = 10_000;
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(1);
 const REST_WITHOUT_ROOM: Duration = Duration::from_secs(300);
 
-pub async fn keep(place: Arc<Place>, budget: Arc<Budget>, phase: tokio::sync::watch::Sender<Phase>) {
-    let mut share = Share::of(&budget);
+pub async fn keep(place: Arc<Place>, budget: Arc<Pool>, phase: tokio::sync::watch::Sender<Phase>) {
+    let mut share = budget.empty_share();
     let (live, end) = match fill(&place, &mut share).await {
         Err(end) => (None, end),
         Ok((live, watch)) => {
@@ -70,7 +70,7 @@ async fn fill(place: &Arc<Place>, share: &mut Share) -> Result<(Arc<CacheState>,
         }
         // Room for all is taken at once, so that a resource that will not fit is given up early.
         let read = all.saturating_sub(scan.remaining() as usize).max(1);
-        if !share.resize((objects.bytes() / read).saturating_mul(all)) {
+        if share.resize((objects.bytes() / read).saturating_mul(all)).is_err() {
             return Err(End::Detached);
         }
     }
@@ -113,7 +113,7 @@ async fn follow(place: &Place, live: &CacheState, mut watch: Box<dyn Watch>, sha
         if let Err(Gap) = live.apply(changes, through, place) {
             return relist("has skipped a change in its watch");
         }
-        if !share.resize(live.bytes()) {
+        if share.resize(live.bytes()).is_err() {
             return End::Detached;
         }
     }
