@@ -35,7 +35,7 @@ Call = Callable[[], Awaitable[object]]
 
 def probe(address: str, certificate: bytes, request: bytes, seconds: float) -> list[float]:
     with grpc.secure_channel(address, grpc.ssl_channel_credentials(certificate)) as channel:
-        get = channel.unary_unary("/stowage.v1.Storage/Get")
+        get: Any = channel.unary_unary("/stowage.v1.Storage/Get")
         get(request)
         start = time.monotonic()
         waits: list[float] = []
@@ -61,9 +61,7 @@ def heavy_calls(server: Stowage, channel: Any, etcd_api: Any, objects: int) -> d
 
     def update(resource: str, name: str, change: str, text: str) -> Awaitable[object]:
         options = pb.WriteOptions(field_manager=MANAGER)
-        request = pb.GuaranteedUpdateRequest(
-            resource=resource, namespace="heavy", name=name, options=options, force=True
-        )
+        request = pb.GuaranteedUpdateRequest(resource=resource, namespace="heavy", name=name, options=options)
         getattr(request, change).CopyFrom(types.Document(json=text))
         return unary("GuaranteedUpdate", request)
 
@@ -86,7 +84,7 @@ def heavy_calls(server: Stowage, channel: Any, etcd_api: Any, objects: int) -> d
         request = b"".join(bytes([tag, len(start)]) + key for tag, key in ((10, start), (18, start[:-1] + b"0")))
         await etcd_api.unary_unary("/etcdserverpb.KV/Range")(request)
 
-    dense = {"spec": {f"{index:x}": {} for index in range(DENSE_MEMBERS)}}
+    dense: Json = {"spec": {f"{index:x}": {} for index in range(DENSE_MEMBERS)}}
     as_yaml = pb.GetRequest(resource=BLOBS, namespace="heavy", name="dense", format=types.FORMAT_YAML)
     long_selector = ",".join(f"k{index:x}!=v" for index in range(25_000)) + ",shard>98"
     return {
@@ -113,8 +111,9 @@ async def measure(folder: Path, binary: str, url: str, objects: int) -> Json:
         await until(server.ready)
         await preload(url, await server.create(workload("small", 0)), objects)
         get = server.pb.GetRequest(resource=server.resource, namespace="small", name="w-000000").SerializeToString()
-        channel = grpc.aio.secure_channel(server.address, grpc.ssl_channel_credentials(certificate), UNLIMITED)
-        etcd_api = grpc.aio.insecure_channel(f"127.0.0.1:{etcd_port}", UNLIMITED)
+        trust = grpc.ssl_channel_credentials(certificate)
+        channel = grpc.aio.secure_channel(server.address, trust, UNLIMITED)
+        etcd_api = grpc.aio.secure_channel(f"127.0.0.1:{etcd_port}", trust, UNLIMITED)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as prober:
             for name, call in heavy_calls(server, channel, etcd_api, objects).items():
                 await call()

@@ -79,14 +79,17 @@ fn the_methods_of_a_type_are_in_its_own_folder() {
 
 /// Stricter than its row, which would also allow what `backend/` may use.
 #[test]
-fn keyspace_names_only_backend_and_budget() {
+fn keyspace_names_only_backend_budget_and_offload() {
     let source = Source::read(&project("src"));
     let ours: Vec<_> = source.imports().into_iter().filter(|(file, _)| file.starts_with("keyspace")).collect();
     assert!(!ours.is_empty(), "there is no keyspace/");
     for (file, imported) in ours {
         let named = imports(&project("src").join(file));
         for used in imported.into_iter().chain(named.iter().map(Path::new)) {
-            assert!(["keyspace", "backend", "budget"].iter().any(|it| used.starts_with(it)), "{file:?} uses {used:?}");
+            assert!(
+                ["keyspace", "backend", "budget", "offload"].iter().any(|it| used.starts_with(it)),
+                "{file:?} uses {used:?}"
+            );
         }
     }
 }

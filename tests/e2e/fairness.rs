@@ -33,6 +33,7 @@ async fn gets_are_answered_while_a_heavy_call_runs() {
     let numbers = json!({"type": "array", "items": {"type": "integer"}, "x-kubernetes-validations": rules});
     for version in ruled["spec"]["versions"].as_array_mut().unwrap() {
         version["schema"]["openAPIV3Schema"] = json!({"type": "object", "properties": {"spec": numbers}});
+        version["subresources"] = json!({});
     }
     let setup = Setup::default().config(&WIDGETS.crd().to_string()).config(&ruled.to_string());
     let server = setup.serve_arg("--threads=1").start();

@@ -62,11 +62,11 @@ async fn watchers_through_etcds_api_share_their_catch_up(backend: &Backend) {
     let sent = sent_bytes(backend);
     let resume = async |start: usize| {
         let options = WatchOptions::new().with_start_revision(history[start] + 1);
-        let options = if start % 2 == 0 { options.with_prev_key() } else { options };
+        let options = if start.is_multiple_of(2) { options.with_prev_key() } else { options };
         let (mut stream, mut told) = (kv.0.watch_client().watch(key, Some(options)).await.unwrap(), Vec::new());
         while told.len() < CHANGES - start {
             let response = tokio::time::timeout(PATIENCE, stream.message()).await.unwrap().unwrap().unwrap();
-            assert!(response.events().iter().all(|event| event.prev_kv().is_some() == (start % 2 == 0)));
+            assert!(response.events().iter().all(|event| event.prev_kv().is_some() == (start.is_multiple_of(2))));
             told.extend(response.events().iter().map(|event| event.kv().unwrap().mod_revision()));
         }
         assert_eq!(told, history[start + 1..]);
