@@ -11,6 +11,8 @@ use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore};
 
 /// How long a task may keep a thread before it lets the others have a turn.
@@ -18,6 +20,8 @@ const TIME_SLICE: Duration = Duration::from_millis(2);
 /// The densest objects of these sizes take about 10 ms.
 const HEAVY_READ_BYTES: usize = 64 << 10;
 const HEAVY_WRITE_BYTES: usize = 16 << 10;
+/// Fresh memory of this size takes a few milliseconds to fill, or to give back.
+const HEAVY_COPY_BYTES: usize = 2 << 20;
 
 /// More would be no faster, and each may hold a large tree. With two, one heavy call cannot stall the next.
 static THREADS: LazyLock<Semaphore> =
@@ -38,6 +42,8 @@ struct Polling {
 /// What a task is about to do.
 #[derive(Clone, Copy)]
 pub enum Work {
+    /// To copy this many bytes.
+    Copy(usize),
     /// To decode, convert or encode this many bytes of objects.
     Read(usize),
     /// To merge, validate and track the fields of this many bytes.
@@ -49,6 +55,7 @@ pub enum Work {
 impl Work {
     fn is_heavy(self) -> bool {
         match self {
+            Self::Copy(bytes) => bytes > HEAVY_COPY_BYTES,
             Self::Read(bytes) => bytes > HEAVY_READ_BYTES,
             Self::Write(bytes) => bytes > HEAVY_WRITE_BYTES,
             Self::Unknown => true,
@@ -78,6 +85,28 @@ pub async fn checkpoint(work: Work) {
 /// For a task that lives long, before it waits for its next piece of work.
 pub fn come_back() {
     CURRENT.set(CURRENT.get().map(|polling| Polling { is_heavy: false, ..polling }));
+}
+
+/// The same bytes. If they are many, another thread frees them.
+pub fn freed_elsewhere(bytes: Bytes) -> Bytes {
+    if bytes.len() > HEAVY_COPY_BYTES { Bytes::from_owner(FreedElsewhere(bytes)) } else { bytes }
+}
+
+struct FreedElsewhere(Bytes);
+
+impl AsRef<[u8]> for FreedElsewhere {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for FreedElsewhere {
+    fn drop(&mut self) {
+        let bytes = std::mem::take(&mut self.0);
+        if let Ok(runtime) = Handle::try_current() {
+            runtime.spawn_blocking(move || drop(bytes));
+        }
+    }
 }
 
 pub fn movable<F: Future<Output: Send> + Send + 'static>(task: F) -> impl Future<Output = F::Output> + Send {

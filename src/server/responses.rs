@@ -4,7 +4,7 @@
 //! lives until the last is out, so a reader's progress shows, and ending the task frees the rest.
 
 use std::collections::HashMap;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -13,6 +13,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Response};
 use http_body::Frame;
 use parking_lot::Mutex;
+use tokio::task::yield_now;
 use tokio::time::{Sleep, sleep};
 use tonic::body::Body;
 
@@ -29,6 +30,8 @@ const PIECE_BYTES: usize = 64 << 10;
 const TAIL_BYTES: usize = 1 << 10;
 /// After so many small messages in a row, a stream is taken to have caught up.
 const CAUGHT_UP: u8 = 2;
+/// After so much, a response lets the runtime read its sockets, which it seldom does while any task is ready.
+const TURN_BYTES: usize = 128 << 10;
 const PAUSE: Duration = Duration::from_millis(25);
 
 pub struct Responses {
@@ -76,7 +79,7 @@ impl Responses {
         let responses = response.extensions().get::<Held>().is_none().then_some(self);
         response.map(|inner| {
             let (rest, pause) = Default::default();
-            Body::new(CountedBody { inner, method, responses, rest, small_run: 0, pause, _call: call })
+            Body::new(CountedBody { inner, method, responses, rest, in_turn: 0, small_run: 0, pause, _call: call })
         })
     }
 
@@ -104,6 +107,8 @@ struct CountedBody {
     responses: Option<Arc<Responses>>,
     /// Of the message that is being handed over.
     rest: Bytes,
+    /// What it has handed over since it last yielded.
+    in_turn: usize,
     small_run: u8,
     /// `None` while a message is being made. That must go on, since it may hold what others wait for.
     pause: Option<Pause>,
@@ -136,6 +141,7 @@ impl CountedBody {
         }
         // A write has been applied, and one stream of etcd's API carries many watches.
         let may_refuse = !method.is_audited && !method.is_conversation;
+        let message = offload::freed_elsewhere(message);
         self.rest = match &self.responses {
             Some(responses) => responses.hold(message, may_refuse)?,
             None => message,
@@ -164,6 +170,10 @@ impl http_body::Body for CountedBody {
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         stalls::note_taken();
+        if self.in_turn >= TURN_BYTES {
+            self.in_turn = 0;
+            ready!(pin!(yield_now()).poll(cx));
+        }
         let piece = if self.rest.is_empty() {
             ready!(self.poll_room(cx));
             match ready!(Pin::new(&mut self.inner).poll_frame(cx)?).map(Frame::into_data) {
@@ -174,6 +184,7 @@ impl http_body::Body for CountedBody {
         } else {
             Ok(self.piece())
         };
+        self.in_turn += piece.as_ref().map_or(0, Bytes::len);
         stalls::note_offered();
         Poll::Ready(Some(piece.map(Frame::data).or_else(|full| self.refuse(full))))
     }

@@ -22,6 +22,7 @@ use tower::util::BoxCloneSyncService;
 
 use super::connect::Connector;
 use super::login::Token;
+use crate::offload::{self, Work};
 
 /// A flag for compression, and a length.
 const HEADER_BYTES: usize = 5;
@@ -123,7 +124,9 @@ impl Calls {
                 answer.reserve_exact((HEADER_BYTES + length).saturating_sub(answer.len()));
             }
         }
-        match body.trailers().await.map_err(broken)?.as_ref().and_then(Status::from_header_map) {
+        let trailers = body.trailers().await.map_err(broken)?;
+        offload::checkpoint(Work::Copy(answer.len())).await;
+        match trailers.as_ref().and_then(Status::from_header_map) {
             Some(status) if status.code() == Code::Ok => Ok(answer),
             Some(refusal) => Err(refusal),
             None => Err(Status::unknown("its answer has no gRPC status")),
