@@ -63,7 +63,7 @@ impl Encoding {
         };
         Ok(Document::from(match self {
             Self::Json => Body::Json(Text(text.clone())),
-            Self::Value => Body::Value(to_inline(tree()?, 0)?),
+            Self::Value => Body::EncodedValue(to_inline(tree()?, 0)?.encode_to_vec().into()),
             Self::Yaml => Body::Yaml(yaml::to_string(&tree()?)),
             Self::Cbor => Body::Cbor(cbor::write_map(&members()?).into()),
             Self::Protobuf => Body::Protobuf(

@@ -27,7 +27,7 @@ pub enum Body {
     /// A whole document as it goes on the wire. Only a server makes one, and it is never received.
     #[doc(hidden)]
     Encoded(Bytes),
-    /// How a server receives a `Value`, so that it can count the tree before it builds it. A client never gets one.
+    /// How a server holds a `Value`, whose tree takes many times the memory. A client never gets one.
     #[doc(hidden)]
     EncodedValue(Bytes),
 }
