@@ -14,12 +14,21 @@ pub fn default_budget() -> usize {
     static BUDGET: LazyLock<u64> = LazyLock::new(|| {
         // The allocator maps far more than it uses.
         let mapped = [Resource::As, Resource::Data].into_iter().filter_map(|it| Some(getrlimit(it).current? / 2));
-        mapped.fold(budget_of(|path| fs::read_to_string(path).ok()), u64::min)
+        mapped.fold(limit_or(|machine| machine / 2, read_file), u64::min)
     });
     usize::try_from(*BUDGET >> 20 << 20).unwrap_or(usize::MAX)
 }
 
-fn budget_of(read: impl Fn(&Path) -> Option<String>) -> u64 {
+/// The limit of the cgroup, or else the machine's memory.
+pub fn available() -> usize {
+    usize::try_from(limit_or(|machine| machine, read_file)).unwrap_or(usize::MAX)
+}
+
+fn read_file(path: &Path) -> Option<String> {
+    fs::read_to_string(path).ok()
+}
+
+fn limit_or(part_of_machine: fn(u64) -> u64, read: impl Fn(&Path) -> Option<String>) -> u64 {
     let text = |path: &str| read(path.as_ref()).unwrap_or_default();
     let kibibytes = |line: &str| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok();
     let machine = text("/proc/meminfo").lines().find_map(kibibytes).map_or(ASSUMED_MACHINE, |size| size << 10);
@@ -27,7 +36,7 @@ fn budget_of(read: impl Fn(&Path) -> Option<String>) -> u64 {
     let files = mounts.lines().filter_map(|mount| limit_files(mount, &groups)).flatten();
     // For no limit, version 2 says `max`, and version 1 a huge number.
     let limits = files.filter_map(|file| read(&file)?.trim().parse::<u64>().ok());
-    limits.filter(|limit| *limit <= machine).min().unwrap_or(machine / 2)
+    limits.filter(|limit| *limit <= machine).min().unwrap_or(part_of_machine(machine))
 }
 
 /// Those of our cgroup and of each one above it, if this line of `mountinfo` is of a hierarchy that limits memory.
@@ -75,7 +84,7 @@ mod tests {
                 ("/proc/self/cgroup", groups),
             ];
             let read = |path: &Path| Some(system.iter().chain(files).find(|it| Path::new(it.0) == path)?.1.to_owned());
-            assert_eq!(budget_of(read), expected, "{groups:?} {files:?}");
+            assert_eq!(limit_or(|machine| machine / 2, read), expected, "{groups:?} {files:?}");
         }
     }
 }

@@ -4,6 +4,6 @@ mod machine;
 mod memory;
 mod pool;
 
-pub use machine::default_budget;
+pub use machine::{available, default_budget};
 pub use memory::{Memory, Sizes, WATCH_BYTES};
 pub use pool::{Full, Pool, Share};

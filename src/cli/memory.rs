@@ -22,7 +22,7 @@ impl MemoryArgs {
 }
 
 fn bytes(text: &str) -> Result<usize, &'static str> {
-    let bytes = Quantity::parse(text).and_then(|quantity| quantity.as_i64()?.try_into().ok());
+    let bytes = Quantity::parse(text).and_then(|quantity| quantity.as_bytes());
     bytes.ok_or("expected a number of bytes, such as 512Mi or 2G")
 }
 

@@ -135,6 +135,13 @@ impl Server {
         .map_err(Error::new)?;
         let limits = control.limits();
         tracing::info!("the memory budget is {} MiB", limits.memory_budget >> 20);
+        let available = crate::budget::available();
+        if limits.memory_budget > available {
+            tracing::warn!(
+                "the memory budget is more than the {} MiB that this process can have; lower it",
+                available >> 20
+            );
+        }
         if limits.is_overcommitted() {
             tracing::warn!("the watch caches may take more than the memory budget has room for; lower their size");
         }

@@ -40,7 +40,8 @@ pub struct Limits {
 impl Limits {
     /// The most that `object_bytes` can be, and that etcd advises for a request.
     pub const LARGEST_OBJECT: usize = 10 << 20;
-    pub const SMALLEST_BUDGET: usize = 64 * MIB;
+    /// Under a smaller one, an object of the default size has no room.
+    pub const SMALLEST_BUDGET: usize = 96 * MIB;
 
     /// The defaults under a budget. The watch caches get their usual part of it unless `cache` says otherwise.
     pub fn within(memory_budget: usize, cache: Option<usize>) -> Self {

@@ -64,6 +64,12 @@ impl Quantity {
         self.coefficient_at(0).filter(|_| self.is_compact)?.try_into().ok()
     }
 
+    /// A whole amount, however it is written.
+    pub fn as_bytes(&self) -> Option<usize> {
+        let amount = self.as_f64();
+        (amount >= 0.0 && amount.fract() == 0.0 && amount < usize::MAX as f64).then_some(amount as usize)
+    }
+
     pub fn as_f64(&self) -> f64 {
         format!("{}e{}", self.coefficient, self.exponent).parse().unwrap_or(f64::NAN)
     }

@@ -113,7 +113,7 @@ pub fn print(limits: &Limits) -> Value {
 /// A number, or a quantity such as `512Ki`.
 fn bytes(field: &Field, range: RangeInclusive<usize>) -> Option<usize> {
     let parse = |text: &str| {
-        let size = Quantity::parse(text).and_then(|quantity| usize::try_from(quantity.as_i64()?).ok());
+        let size = Quantity::parse(text).and_then(|quantity| quantity.as_bytes());
         match size.ok_or_else(|| format!("{text:?} is not a number of bytes; write it like 512Ki or 4Mi"))? {
             size if size < *range.start() => Err(format!("must be at least {}", bytes_text(*range.start()))),
             size if size > *range.end() => Err(format!("must be at most {}", bytes_text(*range.end()))),
