@@ -2,7 +2,7 @@
 
 use json_patch::{AddOperation, PatchOperation};
 
-use super::json::{self, Map, Value};
+use super::json::{self, HasRoom, Map, Value};
 use super::{Reason, Status};
 
 /// The most that all `copy` and `move` operations of one patch may carry.
@@ -45,13 +45,13 @@ impl JsonPatch {
         items.into_iter().map(operation).collect::<Result<_, _>>().map(Self)
     }
 
-    pub fn apply(&self, target: Map) -> Result<Map, Status> {
+    pub fn apply(&self, target: Map, has_room: &mut HasRoom<'_>) -> Result<Map, Status> {
         let refuse =
             |why: String| Status::new(Reason::Invalid, format_args!("the JSON patch cannot be applied: {why}"));
         let mut document = Value::Object(target);
         let mut carried = 0;
         for (index, operation) in self.0.iter().enumerate() {
-            step(&mut document, operation.clone(), &mut carried).map_err(|why| {
+            step(&mut document, operation.clone(), &mut carried, has_room).map_err(|why| {
                 let [op, path] = ["op", "path"].map(|name| json::text(operation, name));
                 refuse(format!("operation {index} ({op} {path}): {why}"))
             })?;
@@ -63,7 +63,7 @@ impl JsonPatch {
     }
 }
 
-fn step(document: &mut Value, mut members: Map, carried: &mut usize) -> Result<(), String> {
+fn step(document: &mut Value, mut members: Map, carried: &mut usize, has_room: &mut HasRoom<'_>) -> Result<(), String> {
     let inserts = matches!(json::text(&members, "op"), "add" | "copy" | "move");
     for (name, past_the_end) in [("path", inserts), ("from", false)] {
         if let Some(Value::String(pointer)) = members.get_mut(name) {
@@ -88,6 +88,9 @@ fn step(document: &mut Value, mut members: Map, carried: &mut usize) -> Result<(
     };
     if *carried > MAX_CARRIED_BYTES {
         return Err(format!("a patch may copy or move no more than {MAX_CARRIED_BYTES} bytes"));
+    }
+    if matches!(operation, PatchOperation::Copy(_)) && !has_room(arriving.map_or(0, json::footprint)) {
+        return Err("there is no room for the copy".to_owned());
     }
     if path.matches('/').count() + arriving.map_or(0, json::depth) > json::MAX_DEPTH {
         return Err(format!("the result is nested more than {} levels deep", json::MAX_DEPTH));
@@ -123,7 +126,7 @@ mod tests {
 
     fn patched(patch: Value) -> Result<Value, Status> {
         let target = json!({"l": [1, 2], "o": {}});
-        JsonPatch::new(patch)?.apply(target.as_object().unwrap().clone()).map(Value::Object)
+        JsonPatch::new(patch)?.apply(target.as_object().unwrap().clone(), &mut |_| true).map(Value::Object)
     }
 
     #[test]

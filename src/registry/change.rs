@@ -6,12 +6,13 @@ use super::built_in::normalise;
 use super::secrets::merge_string_data;
 use super::warnings::Warnings;
 use crate::catalog::unknown_fields;
-use crate::object::json::{self, Map, Value};
+use crate::object::json::{self, HasRoom, Map, Value};
 use crate::object::name::split_api_version;
 use crate::object::patch::{self, JsonPatch};
 use crate::object::status::excerpt;
 use crate::object::{Cause, CauseReason, Status, meta};
 use crate::schema::Schema;
+use crate::store::Footprint;
 
 /// A document from a caller, in whichever encoding it came.
 #[derive(Clone, Debug)]
@@ -82,13 +83,13 @@ impl Patch {
         JsonPatch::new(value).map(Self::Operations)
     }
 
-    pub fn apply(&self, mut target: Map) -> Result<Map, Status> {
+    pub fn apply(&self, mut target: Map, footprint: &Footprint) -> Result<Map, Status> {
         match self {
             Self::Merge(changes) => {
                 patch::merge(&mut target, changes);
                 Ok(target)
             }
-            Self::Operations(operations) => operations.apply(target),
+            Self::Operations(operations) => footprint.count_growth(|has_room| operations.apply(target, has_room))?,
         }
     }
 }
@@ -121,6 +122,7 @@ pub(super) struct RequestDecoder<'a> {
     /// For a built-in kind, the version of its protobuf message.
     pub message_version: Option<&'a str>,
     pub validation: FieldValidation,
+    pub footprint: &'a Footprint,
 }
 
 impl RequestDecoder<'_> {
@@ -160,7 +162,9 @@ impl RequestDecoder<'_> {
     pub fn whole(self, input: Input, warnings: &mut Warnings) -> Result<Map, Status> {
         let mut object = members_of(input.value, "an object")?;
         self.judge(&[], input.unknown.as_slice(), warnings).map_err(Status::bad_request)?;
-        self.accept(&mut object, &input.duplicates, warnings).map_err(Status::bad_request)?;
+        let accepted =
+            self.footprint.count_growth(|room| self.accept(&mut object, &input.duplicates, warnings, room))?;
+        accepted.map_err(Status::bad_request)?;
         Ok(object)
     }
 
@@ -172,9 +176,10 @@ impl RequestDecoder<'_> {
         duplicates: &[String],
         warnings: &mut Warnings,
     ) -> Result<Map, Status> {
-        let mut patched = patch.apply(current.clone())?;
+        let mut patched = patch.apply(current.clone(), self.footprint)?;
+        let accepted = self.footprint.count_growth(|room| self.accept(&mut patched, duplicates, warnings, room))?;
         // The patch was sound, so what is wrong with its result is Invalid, not a BadRequest.
-        self.accept(&mut patched, duplicates, warnings).map_err(|why| {
+        accepted.map_err(|why| {
             let cause = Cause::new(CauseReason::FieldValueInvalid, "patch", format!("its result is refused: {why}"));
             let name = json::text(meta::of(current), "name");
             Status::invalid(split_api_version(self.api_version).0, self.kind, name, vec![cause])
@@ -182,7 +187,13 @@ impl RequestDecoder<'_> {
         Ok(patched)
     }
 
-    fn accept(self, object: &mut Map, duplicates: &[String], warnings: &mut Warnings) -> Result<(), String> {
+    fn accept(
+        self,
+        object: &mut Map,
+        duplicates: &[String],
+        warnings: &mut Warnings,
+        has_room: &mut HasRoom<'_>,
+    ) -> Result<(), String> {
         self.check_type(object)?;
         let meta::Dropped { mut unknown, mut malformed } = meta::coerce(object);
         if let Some(schema) = self.schema.filter(|_| json::text(object, "kind") == self.kind) {
@@ -190,7 +201,7 @@ impl RequestDecoder<'_> {
             let pruned = schema.prune(object);
             unknown.extend(pruned.unknown);
             malformed.extend(pruned.malformed);
-            schema.apply_defaults(object).map_err(|error| error.to_string())?;
+            schema.apply_defaults_within(object, has_room).map_err(|error| error.to_string())?;
         }
         if let Some(fault) = malformed.into_iter().next() {
             return Err(fault);

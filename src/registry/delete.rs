@@ -94,14 +94,20 @@ impl ResourceHandler {
             let mut listing = self.list(selection).await?;
             loop {
                 let page = listing.next_names(COLLECTION_PAGE).await?;
-                let delete = |name| async move { self.delete_if(&name, options, Some(selector)).await };
-                let mut results = stream::iter(page.items).map(delete).buffered(CONCURRENT_DELETES);
+                let delete = |name| async move { (self.delete_if(&name, options, Some(selector)).await, name) };
                 // The page is finished even after a failure, so that what was written is known.
-                let mut failure: Option<Status> = None;
-                while let Some(result) = results.next().await {
-                    has_written |= result.as_ref().map_or_else(|error| error.outcome_unknown, |_| !options.dry_run);
-                    let error = result.map(&mut report).err().filter(|error| error.reason != Reason::NotFound);
-                    failure = failure.or(error);
+                let (mut names, mut failure): (_, Option<Status>) = (page.items, None);
+                // Large objects may have taken each other's room, so those that were refused get another try, alone.
+                for at_once in [CONCURRENT_DELETES, 1] {
+                    let mut results = stream::iter(std::mem::take(&mut names)).map(delete).buffered(at_once);
+                    while let Some((result, name)) = results.next().await {
+                        has_written |= result.as_ref().map_or_else(|error| error.outcome_unknown, |_| !options.dry_run);
+                        match result.map(&mut report) {
+                            Err(error) if error.reason == Reason::TooManyRequests && at_once > 1 => names.push(name),
+                            Err(error) if error.reason != Reason::NotFound => failure = failure.or(Some(error)),
+                            _ => {}
+                        }
+                    }
                 }
                 if failure.is_some() || page.continue_token.is_none() {
                     return failure.map_or(Ok(()), Err);

@@ -120,7 +120,7 @@ impl Decider for Update<'_> {
             (Edit::Patch(patch), _) => {
                 let current = current.ok_or_else(|| endpoint.not_found(name))?;
                 options.write.footprint.count_current(Some(current))?;
-                let patched = patch.apply(current.tree()?)?;
+                let patched = patch.apply(current.tree()?, &self.options.write.footprint)?;
                 Given::new(&splice::in_order_of(current.json(), &patched), &patched)?
             }
             (Edit::Proposed, Some(caller)) => {

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::change::{FieldValidation, RequestDecoder};
+use super::change::RequestDecoder;
+use super::options::WriteOptions;
 use super::{ResourceHandler, managed, scale};
 use crate::catalog::{Lifecycle, ScalePaths};
 use crate::object::json::{self, Map};
@@ -34,7 +35,7 @@ impl ResourceHandler {
         }
     }
 
-    pub(super) fn decoder(&self, subresource: Subresource<'_>, validation: FieldValidation) -> RequestDecoder<'_> {
+    pub(super) fn decoder<'a>(&'a self, subresource: Subresource<'_>, options: &'a WriteOptions) -> RequestDecoder<'a> {
         let (api_version, kind, schema) = match subresource {
             Subresource::Main | Subresource::Status | Subresource::Finalize => {
                 (self.form.api_version(), self.resource().kind.as_str(), self.form.version().schema())
@@ -42,7 +43,14 @@ impl ResourceHandler {
             Subresource::Scale(_) => (scale::API_VERSION, scale::KIND, Some(scale::schema())),
         };
         let message_version = self.message_version().filter(|_| !matches!(subresource, Subresource::Scale(_)));
-        RequestDecoder { api_version, kind, schema, message_version, validation }
+        RequestDecoder {
+            api_version,
+            kind,
+            schema,
+            message_version,
+            validation: options.validation,
+            footprint: &options.footprint,
+        }
     }
 }
 

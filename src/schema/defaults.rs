@@ -1,7 +1,7 @@
 //! Fills in a schema's defaults, from the top down: a default gets the defaults of its own members.
 
 use super::{Additional, Schema};
-use crate::object::json::{Map, Value};
+use crate::object::json::{self, HasRoom, Map, Value};
 
 /// Twice what can be stored. Without a limit, a small list of empty items could fill the memory.
 const MAX_ADDED_BYTES: usize = 3 << 20;
@@ -13,11 +13,15 @@ pub struct TooManyDefaults;
 impl Schema {
     /// Whether anything changed. After an error the object has only some of its defaults.
     pub fn apply_defaults(&self, object: &mut Map) -> Result<bool, TooManyDefaults> {
-        let mut added = Added(0);
-        self.fill_members(object, &mut added).map(|()| added.0 > 0)
+        self.apply_defaults_within(object, &mut |_| true)
     }
 
-    fn fill_members(&self, object: &mut Map, added: &mut Added) -> Result<(), TooManyDefaults> {
+    pub fn apply_defaults_within(&self, object: &mut Map, has_room: &mut HasRoom<'_>) -> Result<bool, TooManyDefaults> {
+        let mut added = Added { text: 0, has_room };
+        self.fill_members(object, &mut added).map(|()| added.text > 0)
+    }
+
+    fn fill_members(&self, object: &mut Map, added: &mut Added<'_>) -> Result<(), TooManyDefaults> {
         if !self.contents.defaults {
             return Ok(());
         }
@@ -27,7 +31,12 @@ impl Schema {
                 (None, Some(default)) => {
                     let mut value = added.copy(name, default)?;
                     property.fill(&mut value, added)?;
+                    // The first member of a map takes a whole node of its B-tree.
+                    let is_first = object.is_empty();
                     object.insert(name.clone(), value);
+                    if is_first && !(added.has_room)(json::NODE_BYTES) {
+                        return Err(TooManyDefaults);
+                    }
                 }
                 (None, None) => {}
             }
@@ -38,7 +47,7 @@ impl Schema {
         }
     }
 
-    fn fill(&self, value: &mut Value, added: &mut Added) -> Result<(), TooManyDefaults> {
+    fn fill(&self, value: &mut Value, added: &mut Added<'_>) -> Result<(), TooManyDefaults> {
         if let Some(default) = self.default.as_ref().filter(|_| value.is_null() && !self.nullable) {
             *value = added.copy("", default)?;
         }
@@ -50,13 +59,17 @@ impl Schema {
     }
 }
 
-/// At least this many bytes of text.
-struct Added(usize);
+struct Added<'a> {
+    /// At least this many bytes.
+    text: usize,
+    has_room: &'a mut HasRoom<'a>,
+}
 
-impl Added {
+impl Added<'_> {
     fn copy(&mut self, name: &str, default: &Value) -> Result<Value, TooManyDefaults> {
-        self.0 += name.len() + weight(default);
-        if self.0 > MAX_ADDED_BYTES { Err(TooManyDefaults) } else { Ok(default.clone()) }
+        self.text += name.len() + weight(default);
+        let tree = size_of::<(String, Value)>() + name.len() + json::footprint(default);
+        if self.text <= MAX_ADDED_BYTES && (self.has_room)(tree) { Ok(default.clone()) } else { Err(TooManyDefaults) }
     }
 }
 

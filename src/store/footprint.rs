@@ -7,8 +7,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::budget::{Memory, Share};
-use crate::object::json::{self, Weight};
+use crate::object::json::{self, HasRoom, Weight, scan};
 use crate::object::{Object, Status};
+
+/// What a tree may grow by before that is counted.
+const GROWTH_STEP: usize = 128 << 10;
 
 /// Clones count together, until the last is dropped. The default counts nothing, and is for the server's own writes.
 #[derive(Clone, Default)]
@@ -17,7 +20,10 @@ pub struct Footprint(Option<Arc<Mutex<Counted>>>);
 struct Counted {
     memory: Arc<Memory>,
     sent: Weight,
-    current: Weight,
+    /// `None` until the first attempt.
+    current: Option<Weight>,
+    /// What copies and defaults have added to the tree.
+    added: usize,
     share: Share,
     /// The pass for a write that has no room in the buffer, and its share of the whole.
     overdraft: Option<(Share, Share)>,
@@ -26,7 +32,7 @@ struct Counted {
 impl Footprint {
     pub fn new(memory: &Arc<Memory>) -> Self {
         let (share, (sent, current)) = (memory.requests.empty_share(), Default::default());
-        Self(Some(Arc::new(Counted { memory: memory.clone(), sent, current, share, overdraft: None }.into())))
+        Self(Some(Arc::new(Counted { memory: memory.clone(), sent, current, added: 0, share, overdraft: None }.into())))
     }
 
     pub fn count_sent(&self, sent: Weight) -> Result<(), Status> {
@@ -36,17 +42,37 @@ impl Footprint {
         })
     }
 
+    /// Once for each attempt. A terminating object can lose its finalizers, whatever the budget was when it was written.
     pub fn count_current(&self, current: Option<&Object>) -> Result<(), Status> {
+        let is_terminating = |it: &Object| scan::at(it.json(), &["metadata", "deletionTimestamp"]).is_some();
         self.count(|counted| {
-            counted.current = current.map(|current| json::weigh(current.json())).unwrap_or_default();
-            counted.check_possible()
+            if counted.current.replace(current.map(|it| json::weigh(it.json())).unwrap_or_default()).is_some() {
+                counted.added = 0;
+            }
+            counted.check_possible().or_else(|refusal| current.filter(|it| is_terminating(it)).map(drop).ok_or(refusal))
         })
+    }
+
+    /// For work that adds to a tree, and stops once it is told that there is no room.
+    pub fn count_growth<T>(&self, work: impl FnOnce(&mut HasRoom<'_>) -> T) -> Result<T, Status> {
+        let (mut uncounted, mut verdict) = (0, Ok(()));
+        let outcome = work(&mut |bytes| {
+            uncounted += bytes;
+            if uncounted > GROWTH_STEP && verdict.is_ok() {
+                verdict = self.count(|counted| {
+                    counted.added += std::mem::take(&mut uncounted);
+                    counted.check_possible()
+                });
+            }
+            verdict.is_ok()
+        });
+        verdict.map(|()| outcome)
     }
 
     /// Any object can be deleted, whatever the budget was when it was written.
     pub fn count_deleted(&self, current: &Object) -> Result<(), Status> {
         self.count(|counted| {
-            counted.current = json::weigh(current.json());
+            counted.current = Some(json::weigh(current.json()));
             Ok(())
         })
     }
@@ -76,12 +102,13 @@ impl Footprint {
 impl Counted {
     /// The result is a third tree, about as large as the larger of the two.
     fn check_possible(&self) -> Result<(), Status> {
-        let (sent, current) = (self.sent.tree, self.current.tree);
-        let needed = sent + current + sent.max(current);
-        if needed <= self.memory.for_calls() {
+        let (sent, current) = (self.sent.tree + self.added, self.current.unwrap_or_default().tree);
+        let (needed, for_calls) = (sent + current + sent.max(current), self.memory.for_calls());
+        if needed <= for_calls {
             return Ok(());
         }
-        let what = format!("the write needs {needed} bytes of memory, which is more than all calls have together");
+        let what =
+            format!("the write needs {needed} bytes of memory, and the budget has {for_calls} for all calls together");
         let advice = "raise it, or give the object fewer lists and maps";
         Err(Status::past_limit(what, "memoryBudget", self.memory.budget, advice))
     }
@@ -89,7 +116,7 @@ impl Counted {
     /// One write at a time may go past the buffer. Otherwise one that is larger could never pass, and requests that
     /// wait for their turn could fill the buffer and leave no room for the one whose turn it is.
     fn grow(&mut self) -> Result<(), Status> {
-        let bytes = [self.sent, self.current].iter().map(|it| it.tree + it.text).sum::<usize>();
+        let bytes = self.added + self.current.iter().chain([&self.sent]).map(|it| it.tree + it.text).sum::<usize>();
         let in_all = (2 * bytes).min(self.memory.for_one_call());
         let (_, share) = match &mut self.overdraft {
             Some(overdraft) => overdraft,

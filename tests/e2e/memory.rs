@@ -91,7 +91,7 @@ fn the_other_sizes_follow_the_budget_unless_they_are_given() {
     ] {
         assert!(expected.iter().all(|line| shown.contains(line)), "{expected:?}: {shown}");
     }
-    assert!(Setup::default().arg("--memory-budget=1Mi").fail_to_start().stderr.contains("at least 64Mi"));
+    assert!(Setup::default().arg("--memory-budget=1Mi").fail_to_start().stderr.contains("at least 96Mi"));
 }
 
 async fn ordinary_load_and_the_largest_object_pass_under_a_small_budget(backend: &Backend) {
@@ -151,14 +151,50 @@ async fn a_write_that_the_budget_can_never_hold_says_so_and_its_object_can_still
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, configuration("memoryBudget: 1Gi")).unwrap();
     let server = Backend::Embedded.setup("").test_kinds().arg("-c").arg(file.path()).start();
-    server.objects(WIDGETS).add("a", maps(20_000)).await;
+    let mut held_back = WIDGETS.object("a", maps(35_000));
+    held_back["metadata"]["finalizers"] = json!(["example.com/wait"]);
+    server.objects(WIDGETS).create(&held_back).await.unwrap();
 
-    std::fs::write(&file, configuration("memoryBudget: 64Mi")).unwrap();
+    std::fs::write(&file, configuration("memoryBudget: 96Mi")).unwrap();
     let server = server.crash_and_restart();
     let widgets = server.objects(WIDGETS);
-    past(widgets.create(&WIDGETS.object("b", maps(20_000))).await, LARGE, "memoryBudget");
+    past(widgets.create(&WIDGETS.object("b", maps(35_000))).await, LARGE, "memoryBudget");
     past(widgets.patch("a", json!({"spec": {"n": 1}})).await, LARGE, "memoryBudget");
-    assert!(widgets.delete("a").await.unwrap().deleted);
+    assert!(!widgets.delete("a").await.unwrap().deleted);
+    widgets.patch("a", json!({"metadata": {"finalizers": null}})).await.unwrap();
+    widgets.get("a").await.refused("NotFound");
+}
+
+#[tokio::test]
+async fn what_copies_and_defaults_add_to_a_tree_counts() {
+    let small_map = json!({"type": "object", "default": {"n": 1}, "properties": {"n": {"type": "integer"}}});
+    let item = json!({"type": "object", "properties": {"a": small_map, "b": small_map}});
+    let spec = json!({"type": "object", "properties": {"items": {"type": "array", "items": item}}});
+    let mut crd = ZONES.crd();
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = json!({"type": "object", "properties": {"spec": spec}});
+    let server = Setup::default().config(&crd.to_string()).config(&WIDGETS.crd().to_string());
+    let server = server.config(&configuration("memoryBudget: 96Mi")).start();
+
+    let empty_items = |name, count| ZONES.object(name, json!({"items": vec![json!({}); count]}));
+    server.objects(ZONES).create(&empty_items("few", 500)).await.unwrap();
+    past(server.objects(ZONES).create(&empty_items("many", 20_000)).await, LARGE, "memoryBudget");
+
+    let widgets = server.objects(WIDGETS);
+    widgets.add("a", maps(1000)).await;
+    let copy = |index| json!({"op": "copy", "from": "/spec/items", "path": format!("/spec/{index}")});
+    let copies = |count| JsonPatch(document(&Value::from_iter((0..count).map(copy))));
+    past(widgets.update_with("a", copies(100), |_| {}).await, LARGE, "memoryBudget");
+    widgets.update_with("a", copies(2), |_| {}).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_smallest_budget_has_room_for_the_largest_objects_and_to_delete_them_together() {
+    let server = serve("memoryBudget: 0.09375Gi");
+    let widgets = server.objects(WIDGETS);
+    for index in 0..8 {
+        widgets.create(&padded(&format!("w{index}"), 1500 << 10)).await.unwrap();
+    }
+    assert_eq!(widgets.delete_all().await.unwrap().deleted, 8);
 }
 
 #[tokio::test]
@@ -235,12 +271,12 @@ async fn the_selectors_of_watches_count() {
 
 #[tokio::test]
 async fn a_connection_too_many_is_told_so() {
-    let server = serve("memoryBudget: 64Mi");
+    let server = serve("memoryBudget: 96Mi");
     let mut open = Vec::new();
     let refusal = loop {
         let widgets = server.objects(WIDGETS);
         match widgets.list().await {
-            Ok(_) if open.len() < 200 => open.push(widgets),
+            Ok(_) if open.len() < 400 => open.push(widgets),
             other => break other,
         }
     };

@@ -10,10 +10,13 @@ mod write;
 
 pub use parse::{MAX_DEPTH, parse, parse_noting_duplicates};
 pub use serde_json::Value;
-pub use weigh::{Scale, Weight, weigh, weigh_bytes};
+pub use weigh::{NODE_BYTES, Scale, Weight, weigh, weigh_bytes};
 pub use write::{to_string, write_map, write_string, write_value};
 
 pub type Map = serde_json::Map<String, Value>;
+
+/// Is asked before a tree grows by so many bytes of memory.
+pub type HasRoom<'a> = dyn FnMut(usize) -> bool + 'a;
 
 /// The name of a value's type, as an OpenAPI schema has it.
 pub fn type_name(value: &Value) -> &'static str {

@@ -4,7 +4,7 @@ use super::parse::MAX_DEPTH;
 
 const VALUE_BYTES: usize = size_of::<serde_json::Value>();
 /// A node of a B-tree has room for eleven members, and holds six where there are several nodes.
-const NODE_BYTES: usize = 11 * (size_of::<String>() + VALUE_BYTES) + 24;
+pub const NODE_BYTES: usize = 11 * (size_of::<String>() + VALUE_BYTES) + 24;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Weight {
