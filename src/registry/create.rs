@@ -34,7 +34,8 @@ impl ResourceHandler {
             return self.create_verbatim(namespace, name, input, options).await;
         }
         let mut warnings = self.first_warnings();
-        let mut given = self.decoder(Subresource::Main, options).whole(input, &mut warnings)?;
+        let mut given =
+            self.decoder(Subresource::Main, options.validation, &options.footprint).whole(input, &mut warnings)?;
         if !name.is_empty() {
             meta::of_mut(&mut given).entry("name").or_insert(name.into());
             check_name(&given, name)?;

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::change::RequestDecoder;
-use super::options::WriteOptions;
+use super::change::{FieldValidation, RequestDecoder};
 use super::{ResourceHandler, managed, scale};
 use crate::catalog::{Lifecycle, ScalePaths};
 use crate::object::json::{self, Map};
 use crate::object::status::excerpt;
 use crate::object::{Object, Status, meta};
+use crate::store::Footprint;
 
 #[derive(Clone, Copy)]
 pub(super) enum Subresource<'a> {
@@ -35,7 +35,12 @@ impl ResourceHandler {
         }
     }
 
-    pub(super) fn decoder<'a>(&'a self, subresource: Subresource<'_>, options: &'a WriteOptions) -> RequestDecoder<'a> {
+    pub(super) fn decoder<'a>(
+        &'a self,
+        subresource: Subresource<'_>,
+        validation: FieldValidation,
+        footprint: &'a Footprint,
+    ) -> RequestDecoder<'a> {
         let (api_version, kind, schema) = match subresource {
             Subresource::Main | Subresource::Status | Subresource::Finalize => {
                 (self.form.api_version(), self.resource().kind.as_str(), self.form.version().schema())
@@ -43,14 +48,7 @@ impl ResourceHandler {
             Subresource::Scale(_) => (scale::API_VERSION, scale::KIND, Some(scale::schema())),
         };
         let message_version = self.message_version().filter(|_| !matches!(subresource, Subresource::Scale(_)));
-        RequestDecoder {
-            api_version,
-            kind,
-            schema,
-            message_version,
-            validation: options.validation,
-            footprint: &options.footprint,
-        }
+        RequestDecoder { api_version, kind, schema, message_version, validation, footprint }
     }
 }
 

@@ -37,7 +37,7 @@ impl ResourceHandler {
             return self.update_verbatim(&name, change, caller, options).await;
         }
         let mut given_warnings = self.first_warnings();
-        let decoder = self.decoder(subresource, &options.write);
+        let decoder = self.decoder(subresource, options.write.validation, &options.write.footprint);
         let replacement_text = if let Some(Change::Replace(input)) = &change { input.text.clone() } else { None };
         let edit = change.map(|change| decoder.edit(change, &mut given_warnings)).transpose()?;
         if let Some(Edit::Replace(replacement)) = &edit {
@@ -178,7 +178,7 @@ impl Update<'_> {
     /// The subresource's document as the caller wants it, with its managed fields.
     async fn changed(&mut self, proposal: Option<Input>, old: Option<&Map>) -> Result<Map, Status> {
         let Self { endpoint, subresource, options, .. } = *self;
-        let decoder = endpoint.decoder(subresource, &options.write);
+        let decoder = endpoint.decoder(subresource, options.write.validation, &options.write.footprint);
         let before = old.map(|old| subresource.project(endpoint, old)).transpose()?;
         let before = before.as_deref();
         let writer = Writer { endpoint, subresource, manager: options.write.manager(), now: Timestamp::now() };

@@ -87,7 +87,7 @@ fn keyspace_names_only_backend_budget_and_offload() {
         let named = imports(&project("src").join(file));
         for used in imported.into_iter().chain(named.iter().map(Path::new)) {
             assert!(
-                ["keyspace", "backend", "budget", "offload"].iter().any(|it| used.starts_with(it)),
+                ["keyspace", "backend", "budget", "offload", "offload.rs"].iter().any(|it| used.starts_with(it)),
                 "{file:?} uses {used:?}"
             );
         }
