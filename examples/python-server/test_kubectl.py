@@ -188,7 +188,7 @@ def test_built_in_kinds_take_protobuf_and_strategic_patches(kubectl: Kubectl) ->
     for labels, outcome in [({"a": "b"}, "created"), ({"c": "d"}, "configured")]:
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "applied", "labels": labels}}
         assert kubectl("apply -f -", stdin=namespace) == f"namespace/applied {outcome}"
-    assert kubectl.get("ns applied")["metadata"]["labels"] == {"c": "d"}
+    assert kubectl.get("ns applied")["metadata"]["labels"] == {"c": "d", "kubernetes.io/metadata.name": "applied"}
 
     a, b, c, d = ({"name": name, "image": "old"} for name in "abcd")
     kubectl("apply -f -", stdin=deployment(a | {"args": ["x", "y"]}, b))
@@ -219,7 +219,6 @@ def test_no_part_of_a_request_cancels_an_option_in_another(kubectl: Kubectl) -> 
     for path, dry_run in [
         ("/kept?dryRun=All", None),
         ("/kept?dryRun=All", []),
-        ("/kept?dryRun=All", ""),
         ("?dryRun=All", None),
         ("/kept?dryRun=&dryRun=All", None),
         ("/kept?dryRun=", ["All"]),
@@ -246,11 +245,11 @@ def test_a_bad_request_gets_a_status(cluster: Kubectl) -> None:
         ("POST", robots, {"Content-Type": "text/plain"}, b"{}", 415),
         ("POST", robots, {"Content-Type": "application/json"}, b"\xff", 400),
         ("POST", f"{robots}/first", {}, b"{}", 405),
-        ("DELETE", f"{robots}/first", {}, b'{"dryRun": ["Some"]}', 400),
+        ("DELETE", f"{robots}/first", {}, b'{"dryRun": ["Some"]}', 422),
         ("DELETE", f"{robots}/first", {}, b'{"preconditions": {"uid": "other"}}', 409),
-        ("PATCH", f"{crd}/customresourcedefinitions/robots.example.com", strategic, b'{"metadata": 1}', 400),
+        ("PATCH", f"{crd}/customresourcedefinitions/robots.example.com", strategic, b'{"metadata": 1}', 422),
         ("PATCH", f"{crd}/customresourcedefinitions/robots.example.com", strategic, b'{"spec": 1e999}', 400),
-        ("DELETE", f"{robots}/first", {}, rb'{"preconditions": {"uid": "\ud800"}}', 400),
+        ("DELETE", f"{robots}/first", {}, rb'{"preconditions": {"uid": "\ud800"}}', 409),
     ]:
         with closing(http.client.HTTPConnection(cluster.address, timeout=PATIENCE)) as connection:
             connection.request(method, path, body, headers)

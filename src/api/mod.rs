@@ -4,5 +4,6 @@
 
 pub(crate) mod etcd;
 pub(crate) mod objects;
+pub(crate) mod rest;
 
 pub use objects::proto::*;

@@ -4,7 +4,8 @@ use super::config_reader::{self, Field, Findings};
 use super::resource::SharedSchema;
 use super::schemas::Schemas;
 use super::{
-    Resource, ScalePaths, Scope, SelectorForm, Version, builtin, digest, lifecycle, priority, reading, webhook,
+    Resource, ScalePaths, Scope, SelectorForm, Version, builtin, digest, lifecycle, own_subresources, priority,
+    reading, webhook,
 };
 use crate::object::json::Value;
 use crate::object::{GroupResource, name};
@@ -36,7 +37,9 @@ fn resource(root: &Field, origin: &str) -> Option<Resource> {
     let scope = scope(&spec.get("scope"));
     let mut schemas = Schemas::default();
     let versions = versions(&spec.get("versions"), group.unwrap_or_default(), &mut schemas);
-    let lifecycle = lifecycle::read(&metadata.get("annotations"), versions.as_ref().map_or(&[], |(all, _)| all));
+    let (annotations, sound_versions) = (metadata.get("annotations"), versions.as_ref().map_or(&[][..], |it| &it.0));
+    let lifecycle = lifecycle::read(&annotations, sound_versions);
+    let own_subresources = own_subresources::read(&annotations, sound_versions, &lifecycle);
     let webhook = webhook::read(&spec.get("conversion"));
     let preserve = spec.get("preserveUnknownFields");
     if preserve.flag() {
@@ -55,6 +58,7 @@ fn resource(root: &Field, origin: &str) -> Option<Resource> {
         categories,
         scope: scope?,
         lifecycle,
+        own_subresources,
         webhook,
         versions,
         storage_version,

@@ -12,6 +12,7 @@ mod lifecycle;
 pub mod mappings;
 mod media_type;
 pub mod openapi;
+mod own_subresources;
 mod priority;
 mod providers;
 mod reading;
@@ -29,5 +30,7 @@ pub use kept_fields::KeptFields;
 pub use media_type::MediaType;
 pub use priority::compare as compare_versions;
 pub use providers::{Algorithm, Key, Provider, Providers};
-pub use resource::{BuiltIn, Column, Lifecycle, Registration, Resource, ScalePaths, Scope, SelectorForm, Version};
+pub use resource::{
+    BuiltIn, Column, Lifecycle, OwnSubresource, Registration, Resource, ScalePaths, Scope, SelectorForm, Version,
+};
 pub use webhook::Webhook;

@@ -36,6 +36,7 @@ impl Registration {
             categories: Vec::new(),
             scope,
             lifecycle: Lifecycle::Passthrough,
+            own_subresources: Vec::new(),
             webhook: None,
             versions: vec![Version::bare(&name.group, &version)],
             storage_version: version.clone(),

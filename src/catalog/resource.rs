@@ -20,6 +20,8 @@ pub struct Resource {
     pub categories: Vec<String>,
     pub scope: Scope,
     pub lifecycle: Lifecycle,
+    /// Sorted by name. Every version has them.
+    pub own_subresources: Vec<OwnSubresource>,
     /// `None` if the versions differ only in their `apiVersion`.
     pub webhook: Option<Webhook>,
     /// In Kubernetes' order of priority, the unserved ones too. Never empty.
@@ -47,6 +49,10 @@ pub struct BuiltIn {
     pub has_generation: bool,
     /// Whether a create keeps the status that it is given.
     pub creates_status: bool,
+    /// Whether a replace needs no resource version.
+    pub allows_unconditional_update: bool,
+    /// Whether a replace creates an object that is missing.
+    pub allows_create_on_update: bool,
     /// The versions that kube-apiserver serves by conversion code of its own.
     pub unconvertible: &'static [&'static str],
     pub derived_fields: &'static [Derived],
@@ -137,6 +143,14 @@ pub struct ScalePaths {
     pub selector_form: SelectorForm,
 }
 
+/// A subresource that a CRD declares.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OwnSubresource {
+    pub name: String,
+    /// What it alone may write. Each is a list of member names from the object's root.
+    pub paths: Vec<Vec<String>>,
+}
+
 /// How an object holds its label selector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SelectorForm {
@@ -150,6 +164,19 @@ pub enum SelectorForm {
 impl Resource {
     pub fn is_built_in(&self) -> bool {
         self.built_in.is_some()
+    }
+
+    /// A replace of a Passthrough object always is.
+    pub fn allows_unconditional_update(&self) -> bool {
+        self.lifecycle == Lifecycle::Passthrough || self.built_in.is_some_and(|it| it.allows_unconditional_update)
+    }
+
+    pub fn is_namespaces(&self) -> bool {
+        self.is_built_in() && matches!(self.lifecycle, Lifecycle::Terminating { .. })
+    }
+
+    pub fn allows_create_on_update(&self) -> bool {
+        self.built_in.is_some_and(|traits| traits.allows_create_on_update)
     }
 
     /// False for custom resources, CustomResourceDefinitions and APIServices.

@@ -3,7 +3,7 @@
 use super::{Lifecycle, Resource, Version};
 
 pub struct ServedSubresource<'a> {
-    pub name: &'static str,
+    pub name: &'a str,
     /// The type of what it reads and writes.
     pub group: &'a str,
     pub version: &'a str,
@@ -11,29 +11,36 @@ pub struct ServedSubresource<'a> {
     pub verbs: &'static [&'static str],
 }
 
-pub fn of_resource(is_writable: bool) -> &'static [&'static str] {
+pub fn of_resource(resource: &Resource, is_writable: bool) -> &'static [&'static str] {
     match is_writable {
+        true if resource.is_namespaces() => &["create", "delete", "get", "list", "patch", "update", "watch"],
         true => &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"],
         false => &["get", "list", "watch"],
     }
 }
 
+/// Sorted by name.
+pub fn declared_subresources<'a>(resource: &'a Resource, version: &Version) -> Vec<&'a str> {
+    let usual = [
+        ("finalize", matches!(resource.lifecycle, Lifecycle::Terminating { .. })),
+        ("scale", version.scale.is_some()),
+        ("status", version.has_status),
+    ];
+    let usual = usual.into_iter().filter_map(|(name, is_declared)| is_declared.then_some(name));
+    let mut names: Vec<_> = usual.chain(resource.own_subresources.iter().map(|it| it.name.as_str())).collect();
+    names.sort_unstable();
+    names
+}
+
 /// Those that are served, by name. A Passthrough resource has none, whatever its CRD declares.
 pub fn subresources<'a>(resource: &'a Resource, version: &'a Version, is_writable: bool) -> Vec<ServedSubresource<'a>> {
     let verbs: &[&str] = if is_writable { &["get", "patch", "update"] } else { &["get"] };
-    let own = |name| ServedSubresource {
-        name,
-        group: &resource.name.group,
-        version: &version.name,
-        kind: &resource.kind,
-        verbs,
+    let served = |name| match name {
+        "scale" => ServedSubresource { name, group: "autoscaling", version: "v1", kind: "Scale", verbs },
+        _ => {
+            ServedSubresource { name, group: &resource.name.group, version: &version.name, kind: &resource.kind, verbs }
+        }
     };
-    let scale = ServedSubresource { name: "scale", group: "autoscaling", version: "v1", kind: "Scale", verbs };
-    let all = [
-        (own("finalize"), matches!(resource.lifecycle, Lifecycle::Terminating { .. })),
-        (scale, version.scale.is_some()),
-        (own("status"), version.has_status),
-    ];
     let is_served = resource.lifecycle != Lifecycle::Passthrough;
-    all.into_iter().filter_map(|(subresource, is_declared)| (is_declared && is_served).then_some(subresource)).collect()
+    declared_subresources(resource, version).into_iter().filter(|_| is_served).map(served).collect()
 }

@@ -27,16 +27,19 @@ pub struct ClientArgs {
     #[arg(short, long, value_name = "ADDR", help_heading = HEADING)]
     server: Option<ListenAddress>,
     #[command(flatten)]
-    connection: ConnectionArgs,
+    pub connection: ConnectionArgs,
 }
 
 impl ClientArgs {
+    pub fn address(&self) -> Result<ListenAddress, Error> {
+        match &self.server {
+            Some(address) => Ok(address.clone()),
+            None => server_of_environment()?.map_or_else(|| DEFAULT_ADDRESS.parse().map_err(Error::new), Ok),
+        }
+    }
+
     pub async fn connect(&self) -> Result<Client, Error> {
-        let address = match &self.server {
-            Some(address) => address.clone(),
-            None => server_of_environment()?.map_or_else(|| DEFAULT_ADDRESS.parse().map_err(Error::new), Ok)?,
-        };
-        self.connection.connect(address).await
+        self.connection.connect(self.address()?).await
     }
 }
 
@@ -55,13 +58,13 @@ pub struct ConnectionArgs {
     request_timeout: Duration,
     /// Call --server over TLS, and trust the CAs in this PEM file
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
-    certificate_authority: Option<PathBuf>,
+    pub certificate_authority: Option<PathBuf>,
     /// The PEM certificate to show to a server that asks for one
     #[arg(long, value_name = "FILE", help_heading = HEADING, requires_all = ["certificate_authority", "client_key"])]
-    client_certificate: Option<PathBuf>,
+    pub client_certificate: Option<PathBuf>,
     /// The PEM private key of --client-certificate
     #[arg(long, value_name = "FILE", help_heading = HEADING, requires = "client_certificate")]
-    client_key: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
 }
 
 /// A bare number is seconds, as for kubectl.

@@ -186,6 +186,7 @@ impl<'a> Deleter<'a> {
             Some(Cascade::Orphan) => Propagation::Orphan,
         };
         let options = DeleteOptions {
+            document: None,
             preconditions: uid.map(|uid| Preconditions { uid, ..Default::default() }),
             propagation: propagation.into(),
             dry_run: self.args.dry_run.is_on(),

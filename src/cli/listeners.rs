@@ -15,6 +15,9 @@ pub struct ListenerArgs {
     /// Where to serve etcd's v3 API, for a kube-apiserver: host:port or unix:PATH. May be repeated
     #[arg(long, value_name = "ADDR")]
     pub etcd_listen: Vec<ListenAddress>,
+    /// Where to serve Kubernetes' HTTP API, for kubectl and client-go: host:port or unix:PATH. May be repeated
+    #[arg(long, value_name = "ADDR")]
+    http_listen: Vec<ListenAddress>,
     /// Serve TLS on every host:port, with the certificate and its chain in this PEM file
     #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
     tls_cert_file: Option<PathBuf>,
@@ -34,6 +37,7 @@ impl ListenerArgs {
     pub fn over(&self, configured: &ServerConfiguration) -> Result<Vec<ListenerSettings>, Error> {
         let mut listeners = chosen(ListenerApi::Objects, "--listen", &self.listen, configured);
         listeners.extend(chosen(ListenerApi::Etcd, "--etcd-listen", &self.etcd_listen, configured));
+        listeners.extend(chosen(ListenerApi::Http, "--http-listen", &self.http_listen, configured));
         if self.tls_cert_file.is_some() && listeners.iter().all(|it| matches!(it.address, ListenAddress::Unix(_))) {
             return Err(Error::usage("--tls-cert-file needs a listener at host:port, since a Unix socket has no TLS"));
         }

@@ -13,6 +13,7 @@ mod forget_policy;
 mod get;
 mod items;
 mod json_text;
+mod kubeconfig;
 mod leave;
 mod listeners;
 mod logs;
@@ -95,6 +96,8 @@ enum Command {
     Resources(catalog::ResourcesArgs),
     /// List the server's storage endpoints; the exit status is 1 if one is unhealthy
     Backends(catalog::CommonArgs),
+    /// Print a kubeconfig for the server's --http-listen
+    Kubeconfig(kubeconfig::KubeconfigArgs),
     /// Print a script that completes commands and flags in a shell
     Completion { shell: clap_complete::Shell },
 }
@@ -129,6 +132,7 @@ pub fn main() -> ExitCode {
         Command::Delete(args) => block_on(async || delete::delete(args).await),
         Command::Resources(args) => block_on(async || catalog::resources(args).await),
         Command::Backends(args) => block_on(async || catalog::backends(args).await),
+        Command::Kubeconfig(args) => block_on(async || kubeconfig::kubeconfig(args).await),
         Command::Completion { shell } => completion(shell),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -14,12 +14,12 @@ use super::configuration::ConfigurationArgs;
 use super::listeners::{ListenerArgs, check_no_loop};
 use super::memory::MemoryArgs;
 use super::shutdown::{ShutdownArgs, StopSignals};
-use crate::api::{etcd, objects};
+use crate::api::{etcd, objects, rest};
 use crate::config::server::{ListenerApi, LogFormat, Shutdown};
 use crate::config::{Inputs, MemoryFlags};
 use crate::control::{ConfigMapMode, Control, Options};
 use crate::keyspace::Access;
-use crate::server::{ListenAddress, Listener, Telemetry};
+use crate::server::{ListenAddress, Listener, Telemetry, layered};
 
 #[derive(Parser)]
 pub struct ServeArgs {
@@ -38,6 +38,9 @@ pub struct ServeArgs {
     read_only: bool,
     #[command(flatten)]
     sharing: SharingArgs,
+    /// Clean up as kube-controller-manager would: keep namespaces, empty deleted ones and CRDs, and collect garbage
+    #[arg(long, conflicts_with_all = ["read_only", "share_with_kube_apiserver"])]
+    standalone: bool,
     /// Give up the objects in this cluster, which is lost and no longer declared, or this resource's share in those of a
     /// former cohabitant. It works once for each name. May be repeated
     #[arg(long, value_name = "NAME", conflicts_with = "read_only")]
@@ -97,6 +100,7 @@ pub struct Server {
     /// Of the listener at each address.
     securities: Vec<String>,
     etcd_addresses: Vec<String>,
+    http_addresses: Vec<String>,
     tasks: TaskTracker,
     stop: DropGuard,
     telemetry: Telemetry,
@@ -127,6 +131,7 @@ impl Server {
                 from_cluster,
                 abandoned: args.abandon.clone(),
                 has_etcd_listener: !args.listeners.etcd_listen.is_empty(),
+                is_standalone: args.standalone,
             },
             &tasks,
             &stopping,
@@ -163,44 +168,34 @@ impl Server {
                 return Err(error);
             }
         };
-        let (stack, mut etcd_stack) = (objects::stack(&control, &telemetry, &stopping), None);
         let shutdown = args.shutdown.over(configured.operations.shutdown);
         let mut server = Self {
             control,
             addresses: Vec::new(),
             securities: Vec::new(),
             etcd_addresses: Vec::new(),
+            http_addresses: Vec::new(),
             tasks: tasks.clone(),
             stop,
             telemetry,
             shutdown,
         };
+        let mut bound = Vec::new();
         for settings in listeners {
-            let (api, address, security) = (settings.api, settings.address.clone(), settings.security());
+            let address = settings.address.clone();
             if matches!(address, ListenAddress::Tcp(_)) {
                 server.telemetry.health.note_tcp_listener();
             }
-            let listener = match Listener::bind(settings, server.control.snapshot().policy.is_some()).await {
-                Ok(listener) => listener,
+            match Listener::bind(settings, server.control.snapshot().policy.is_some()).await {
+                Ok(listener) => bound.push(listener),
                 Err(error) => {
+                    bound.iter().for_each(Listener::remove_socket_file);
                     server.close().await;
                     return Err(Error::new(format_args!("cannot listen at {address}: {error}")));
                 }
-            };
-            let stack = match api {
-                ListenerApi::Objects => {
-                    server.addresses.push(listener.address.to_string());
-                    server.securities.push(security);
-                    &stack
-                }
-                ListenerApi::Etcd => {
-                    tracing::info!(security, "serving etcd's API on {}", listener.address);
-                    server.etcd_addresses.push(listener.address.to_string());
-                    &*etcd_stack.get_or_insert_with(|| etcd::stack(&server.control, &server.telemetry, &stopping))
-                }
-            };
-            tasks.spawn(listener.serve(stack.clone(), tasks.clone(), stopping.clone()));
+            }
         }
+        server.serve_on(bound, &stopping);
         if let Some(address) = admin_address {
             let listener = match Listener::bind_open(address).await {
                 Ok(listener) => listener,
@@ -215,6 +210,34 @@ impl Server {
         Ok(server)
     }
 
+    fn serve_on(&mut self, listeners: Vec<Listener>, stopping: &CancellationToken) {
+        let (control, telemetry) = (&self.control, &self.telemetry);
+        let services = objects::services(control, &listeners, telemetry, stopping);
+        let (stack, mut etcd_stack, mut http_stack) =
+            (layered(&objects::API, services.clone(), control, telemetry), None, None);
+        for listener in listeners {
+            let (address, security) = (listener.address.to_string(), listener.settings.security());
+            let stack = match listener.settings.api {
+                ListenerApi::Objects => {
+                    self.addresses.push(address);
+                    self.securities.push(security);
+                    &stack
+                }
+                ListenerApi::Etcd => {
+                    tracing::info!(security, "serving etcd's API on {address}");
+                    self.etcd_addresses.push(address);
+                    &*etcd_stack.get_or_insert_with(|| etcd::stack(control, telemetry, stopping))
+                }
+                ListenerApi::Http => {
+                    tracing::info!(security, "serving Kubernetes' HTTP API on {address}");
+                    self.http_addresses.push(address);
+                    &*http_stack.get_or_insert_with(|| rest::stack(services.clone(), control, telemetry))
+                }
+            };
+            self.tasks.spawn(listener.serve(stack.clone(), self.tasks.clone(), stopping.clone()));
+        }
+    }
+
     /// One for each listener, with the port that was chosen for port 0.
     pub fn addresses(&self) -> &[String] {
         &self.addresses
@@ -223,6 +246,11 @@ impl Server {
     /// The same, for the listeners of etcd's API.
     pub fn etcd_addresses(&self) -> &[String] {
         &self.etcd_addresses
+    }
+
+    /// The same, for the listeners of Kubernetes' HTTP API.
+    pub fn http_addresses(&self) -> &[String] {
+        &self.http_addresses
     }
 
     /// Fails readiness and waits for the shutdown delay. Then it lets calls finish, ends watches so that they can

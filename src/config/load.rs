@@ -8,6 +8,7 @@ use super::handlers::{self, Draft, Kept};
 use super::inputs::Inputs;
 use super::snapshot::Snapshot;
 use super::{crds, document, files, flags, from_cluster, skipped};
+use crate::catalog::builtin;
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -41,8 +42,9 @@ pub(super) fn load_into(
     });
     draft.crds.ahead = None;
     from_cluster.iter().for_each(|source| local.read_beneath(source, &mut draft, &mut report));
-    let (mappings, catalog) = draft.mappings.add_to(draft.crds.into_catalog(), &mut report);
+    let (mappings, mut catalog) = draft.mappings.add_to(draft.crds.into_catalog(), &mut report);
     let flags = flags::Settings::read(&inputs.flags, &draft.kubeadm, &mut report);
+    builtin::serve_only(&mut catalog, |name, version| flags.runtime_config.serves(name, version));
     skipped::check(inputs, flags.encryption_file(), &mut report);
     let mut rules = draft.storage.unwrap_or_default().into_rules(inputs, &flags, &catalog, &mut report);
     if let (Some(rules), Some(encryption)) = (&mut rules, flags.encryption(draft.encryption, &mut report)) {

@@ -6,15 +6,15 @@ use crate::object::{Reason, Status};
 
 /// A failure is logged when it is new.
 pub struct Backoff {
-    what: &'static str,
+    what: String,
     last: Option<String>,
 }
 
 impl Backoff {
     const PAUSE: Duration = Duration::from_millis(500);
 
-    pub fn new(what: &'static str) -> Self {
-        Self { what, last: None }
+    pub fn new(what: impl Into<String>) -> Self {
+        Self { what: what.into(), last: None }
     }
 
     pub fn reset(&mut self) {
@@ -23,7 +23,7 @@ impl Backoff {
 
     pub async fn after(&mut self, error: &Status) {
         let earlier = self.last.replace(error.to_string());
-        if earlier != self.last && error.reason != Reason::Expired {
+        if earlier != self.last && error.reason != Reason::Expired && !error.unknown_resource {
             tracing::warn!("cannot follow {}: {error}", self.what);
         }
         tokio::time::sleep(if earlier.is_some() { Self::PAUSE } else { Self::PAUSE / 10 }).await;

@@ -35,7 +35,7 @@ pub async fn load_from_cluster(reloader: &Reloader, mode: ConfigMapMode) -> Resu
 }
 
 async fn handler(reloader: &Reloader) -> Result<ResourceHandler, Status> {
-    reloader.definitions.registry("configmaps").await?.endpoint("v1", None)
+    reloader.definitions.registry("configmaps").await?.endpoint_in("v1")
 }
 
 fn missing(found: &[FromCluster]) -> impl Iterator<Item = &str> {

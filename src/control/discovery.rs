@@ -58,7 +58,7 @@ async fn read_texts(reloader: &Reloader, resources: Vec<Arc<Resource>>, mut text
     let mut crds = Vec::new();
     for resource in stored {
         let address = Address { namespace: "", name: &resource.name.to_string(), subresource: "" };
-        match reloader.definitions.registry(CRDS).await?.endpoint("v1", None)?.get(address, "").await {
+        match reloader.definitions.registry(CRDS).await?.endpoint_in("v1")?.get(address, "").await {
             Ok(crd) => crds.push(crd),
             Err(error) if error.reason == Reason::NotFound => {}
             Err(error) => return Err(error),

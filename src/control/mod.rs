@@ -25,6 +25,7 @@ mod reload_checks;
 mod rerouting;
 mod rewrite;
 mod running;
+mod standalone;
 mod stored;
 mod stored_crds;
 mod stores;

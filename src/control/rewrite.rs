@@ -96,7 +96,7 @@ pub async fn rewrite(
     let crds = match definitions.registry(CRDS).await {
         _ if storage.resource().is_built_in() => None,
         Err(error) if error.unknown_resource => None,
-        crds => Some(crds?.endpoint("", None)?),
+        crds => Some(crds?.endpoint_in("v1")?),
     };
     let (cluster, media_type) = (&route.cluster.value.name, &route.media_type.value);
     let seal = match &route.encryption.value.first {

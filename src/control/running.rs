@@ -20,6 +20,7 @@ use super::policy_file::PolicyFile;
 use super::policy_record::{self, PolicyRecord};
 use super::reload::{self, ConfigState, Reloader};
 use super::rewrite::{self, Pass};
+use super::standalone::{Admission, Collector};
 use super::stores::Stores;
 use super::{backup, crd_watch, encryption, registrations};
 use crate::backend::{Backup, Cluster, Meters};
@@ -37,6 +38,8 @@ use crate::store::ClusterQuota;
 const START_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 /// The same, while the default cluster does not answer.
 const DEFAULT_CLUSTER_TIMEOUT: Duration = Duration::from_secs(1);
+const KUBE_APISERVER_TIMEOUT: Duration = Duration::from_secs(15);
+const BESIDE_KUBE_APISERVER: &str = "--standalone is for an installation without a kube-apiserver";
 
 pub struct Control {
     stores: Arc<Stores>,
@@ -55,6 +58,8 @@ pub struct Options {
     pub abandoned: Vec<String>,
     /// Whether a flag asks for etcd's API. The configuration may do so too.
     pub has_etcd_listener: bool,
+    /// Whether the server cleans up as kube-controller-manager would.
+    pub is_standalone: bool,
 }
 
 impl Control {
@@ -64,18 +69,32 @@ impl Control {
         tasks: &TaskTracker,
         stopping: &CancellationToken,
     ) -> Result<Arc<Self>, String> {
-        let Options { inputs, access, from_cluster, abandoned, has_etcd_listener } = options;
+        let Options { inputs, access, from_cluster, abandoned, has_etcd_listener, is_standalone } = options;
         let control = tokio::task::spawn_blocking(move || Self::open(inputs, access));
         let control = control.await.map_err(|error| error.to_string())??;
+        let collector = is_standalone.then(|| {
+            let admission = Admission::new(&control.definitions);
+            control.stores.standalone.get_or_init(|| admission.clone());
+            Collector::new(control.definitions.clone(), &admission)
+        });
         // Before the first look at the clusters, which goes by it.
         if has_etcd_listener || control.snapshot().server.listeners_of(ListenerApi::Etcd).next().is_some() {
+            if is_standalone {
+                control.close().await;
+                return Err(format!("{BESIDE_KUBE_APISERVER}, so it cannot go with a listener of etcd's API"));
+            }
             control.keyspaces().admit_kube_apiservers();
         }
         let stopping = stopping.child_token();
         let spawn = |task: BoxFuture<'static, ()>| {
             tasks.spawn(stopping.clone().run_until_cancelled_owned(offload::movable(task)));
         };
-        if let Err(why) = control.prepare(from_cluster, abandoned, &spawn).await {
+        let prepare = async {
+            control.prepare(from_cluster, abandoned, &spawn).await?;
+            let Some(collector) = collector else { return Ok(()) };
+            control.prepare_standalone(&collector).await.map(|()| spawn(collector.run().boxed()))
+        };
+        if let Err(why) = prepare.await {
             stopping.cancel();
             control.close().await;
             return Err(why);
@@ -130,6 +149,16 @@ impl Control {
         let (keys, clusters, _) =
             tokio::join!(encryption::reconcile_records(&self.stores), self.check_clusters(abandoned, spawn), record);
         keys.and(clusters)
+    }
+
+    /// A kube-apiserver that shows only later stops every write of the clean-up, as it does those of callers.
+    async fn prepare_standalone(&self, collector: &Collector) -> Result<(), String> {
+        if let Ok(Ok(Some(sign))) = timeout(KUBE_APISERVER_TIMEOUT, self.keyspaces().kube_apiserver_sign()).await {
+            return Err(format!("{BESIDE_KUBE_APISERVER}, and one uses the default cluster: {sign}"));
+        }
+        // So that the first calls find them. The collector keeps trying.
+        let _ = timeout(DEFAULT_CLUSTER_TIMEOUT, collector.create_usual_namespaces()).await;
+        Ok(())
     }
 
     /// A check that is slow goes on behind the running server, so that `--abandon` is never skipped.

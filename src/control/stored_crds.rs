@@ -129,7 +129,7 @@ pub fn read(crd: &Value) -> Result<Resource, Vec<Fault>> {
 /// Straight from the stored form, which saves writing and parsing each CRD once more.
 fn compile(crds: &Registry, object: &Object) -> (String, Compiled) {
     let served = || {
-        let form = crds.endpoint("v1", None)?.form().clone();
+        let form = crds.endpoint_in("v1")?.form().clone();
         let converted = crds.store.codec().convert(object.tree()?, &form).now_or_never();
         converted.unwrap_or_else(|| Err(Status::internal("its conversion did not finish")))
     };

@@ -19,7 +19,7 @@ use crate::budget::Pool;
 use crate::config::Snapshot;
 use crate::keyspace::{self, Access, Binding, Caller, KeyspaceSpec, Keyspaces, PrefixTable, Records, WriteCheck};
 use crate::object::{Freshness, GroupResource, Limits, Status};
-use crate::registry::{Registry, WriteHook};
+use crate::registry::{Registry, Standalone, WriteHook};
 use crate::routing::{Cluster, Route, Rules};
 use crate::store::{ClusterQuota, ObjectName, Segment, Store, WriteGate, WritePause};
 
@@ -42,6 +42,7 @@ pub struct Stores {
     quotas: Mutex<HashMap<String, Arc<ClusterQuota>>>,
     /// What a write of a CRD has to pass.
     pub crd_hook: OnceLock<Arc<dyn WriteHook>>,
+    pub standalone: OnceLock<Arc<dyn Standalone>>,
 }
 
 /// An empty place that a resource is about to leave. It stays empty while this lives.
@@ -81,6 +82,7 @@ impl Stores {
                 limits,
                 quotas: Mutex::default(),
                 crd_hook: OnceLock::new(),
+                standalone: OnceLock::new(),
             }
         })
     }
@@ -132,7 +134,8 @@ impl Stores {
         let mut known = [&opened.route.stored_as.value].into_iter().chain(&opened.route.cohabitants);
         let resource = known.find(|known| known.name == route.requested.name).unwrap_or(&route.requested).clone();
         let write_hook = self.crd_hook.get().filter(|_| resource.name.is_crds()).cloned();
-        Ok(Some(Arc::new(Registry { resource, store: opened.store, write_hook, configs: route.configs })))
+        let standalone = self.standalone.get().cloned();
+        Ok(Some(Arc::new(Registry { resource, store: opened.store, write_hook, standalone, configs: route.configs })))
     }
 
     fn new_store(&self, spec: Arc<KeyspaceSpec>, route: Arc<Route>, write_gate: WriteGate) -> Result<Opened, Status> {
@@ -184,7 +187,7 @@ impl Stores {
             let route = active.snapshot.route(&GroupResource::parse(CRDS)).map_err(Status::unknown_resource)?;
             let Some(crds) = self.registry(&active, route).await? else { continue };
             let name = ObjectName { namespace: None, name: Segment::new("name", &name.to_string())? };
-            return Ok(crds.store.get(&name, Freshness::Latest, crds.endpoint("", None)?.form()).await?.is_some());
+            return Ok(crds.store.get(&name, Freshness::Latest, crds.endpoint_in("v1")?.form()).await?.is_some());
         }
     }
 

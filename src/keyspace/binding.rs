@@ -1,6 +1,7 @@
 //! Reads and swaps a keyspace. Revisions here are those that are shown, which [`Epoch`] translates.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -30,6 +31,19 @@ pub struct Binding {
     history: Arc<History>,
     /// As they were when it was made.
     epochs: Arc<Epochs>,
+}
+
+/// A fence as it was when it admitted writes.
+pub struct SeenFence {
+    proof: Arc<Proof>,
+    has_changed: AtomicBool,
+}
+
+impl SeenFence {
+    /// Whether a swap behind it has failed for that reason, and so has written nothing.
+    pub fn has_changed(&self) -> bool {
+        self.has_changed.load(Relaxed)
+    }
 }
 
 impl Binding {
@@ -129,6 +143,35 @@ impl Binding {
             }
             proof = self.look_again(&proof, intent).await?;
         }
+    }
+
+    /// Waits while the fence is frozen.
+    pub async fn open_fence(&self, key: &Bytes) -> Result<SeenFence, Error> {
+        self.check_own_write(key).await?;
+        let (mut proof, mut pause) = (self.here(self.keyspace.proof.load_full())?, None);
+        while proof.admits < Intent::Write {
+            if let Some(pause) = pause.replace(FROZEN_POLL) {
+                sleep(pause).await;
+            }
+            proof = self.look_again(&proof, Intent::Write).await?;
+        }
+        Ok(SeenFence { proof, has_changed: false.into() })
+    }
+
+    /// A swap that fails if the fence has been written since it was seen.
+    pub async fn swap_behind(
+        &self,
+        fence: &SeenFence,
+        key: &Bytes,
+        expect: Expect,
+        mutation: Mutation,
+    ) -> Result<Swap, Error> {
+        let (asked, outcome) = (Instant::now(), swap(&fence.proof, key, expect, &mutation).await);
+        if outcome == Err(backend::Error::Fenced) {
+            self.look_again(&fence.proof, Intent::Write).await?;
+            fence.has_changed.store(true, Relaxed);
+        }
+        self.note_answer(asked, outcome)
     }
 
     /// Of the whole cluster, and so only of one in which this installation keeps something.

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::{Blocked, Cause, Error};
 use super::handle::{Caller, Keyspace, find_settled};
-use super::location::ActiveLocation;
+use super::location::{ActiveLocation, FenceState};
 use super::moves::{self, MoveRequest, MoverLease, Reports, Transcoders};
 use super::placement::{self, Found, Resolver, Settlement, Shared, Unplaced, find, import, place};
 use super::pool::{Access, Pool};
@@ -189,6 +189,26 @@ impl Keyspaces {
             KeyspaceSpec { names: vec![name.to_owned()], directory: own.assignment.location.directory, ..spec.clone() };
         let own = find(&resolver, &alone).await?;
         Ok(own.assignment().keyspace_id != shared.assignment().keyspace_id && own.at().has_keys().await?)
+    }
+
+    /// Why a live kube-apiserver is taken to use the default cluster, if one is.
+    pub async fn kube_apiserver_sign(&self) -> Result<Option<String>, Error> {
+        let default = self.shared.resolver().default_cluster()?;
+        self.shared.pool.kube_apiservers.sign(&default.settings, b"").await
+    }
+
+    /// Once this returns, no write can commit behind a fence that was seen before it was called.
+    pub async fn renew_fence(&self, keyspace: &Keyspace) -> Result<(), Error> {
+        let (resolver, spec) = (self.shared.resolver(), &*keyspace.spec);
+        match find(&resolver, spec).await? {
+            // If it is written meanwhile, that serves as well.
+            Found::Placed(active) if active.state == FenceState::Open => {
+                // A move would have to start again.
+                MoverLease::check_free(&resolver, spec, &active.assignment.keyspace_id).await?;
+                active.reopen().await.map(drop)
+            }
+            Found::Placed(_) | Found::Unplaced(_) => Ok(()),
+        }
     }
 
     /// Gives how many keys there are, now that no replica can add one.

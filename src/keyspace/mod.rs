@@ -24,7 +24,7 @@ mod spelling;
 mod status;
 mod table;
 
-pub use binding::Binding;
+pub use binding::{Binding, SeenFence};
 pub use cluster::{OpenCluster, Record, RecordError, Records};
 pub use data_dir::check_data_dir;
 pub use error::Error;

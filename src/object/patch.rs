@@ -21,7 +21,7 @@ pub fn merge(target: &mut Map, patch: &Map) {
 }
 
 /// Unlike the RFC, kube-apiserver also drops them from objects inside lists.
-fn without_null_members(value: &Value) -> Value {
+pub fn without_null_members(value: &Value) -> Value {
     match value {
         Value::Array(items) => items.iter().map(without_null_members).collect(),
         Value::Object(members) => {

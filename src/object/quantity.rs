@@ -88,6 +88,13 @@ impl Quantity {
         Some(Self { coefficient, exponent, is_compact: is_compact && i64::try_from(coefficient).is_ok(), ..self })
     }
 
+    /// Away from zero, to a whole number of thousandths.
+    pub fn rounded_to_milli(self) -> Self {
+        let Ok(surplus @ 1..) = u32::try_from(-3 - self.exponent) else { return self };
+        let thousandths = self.coefficient.unsigned_abs().div_ceil(10_u128.pow(surplus)) as i128;
+        Self { coefficient: thousandths * self.coefficient.signum(), exponent: -3, ..self }
+    }
+
     /// The coefficient under an exponent that is no larger than its own.
     fn coefficient_at(&self, exponent: i64) -> Option<i128> {
         let shift = u32::try_from(self.exponent - exponent).ok()?;

@@ -1,9 +1,8 @@
 //! Where a built-in kind means something else than a custom resource does.
 
-use super::ResourceHandler;
-use crate::catalog::Lifecycle;
+use super::{ResourceHandler, kinds};
 use crate::codec::protobuf;
-use crate::object::json::{Map, Value};
+use crate::object::json::{self, Map, Value};
 use crate::object::meta;
 
 impl ResourceHandler {
@@ -13,13 +12,38 @@ impl ResourceHandler {
         Some(&resource.version(&resource.storage_version)?.api_version)
     }
 
+    /// What a new object is compared with, so that nobody owns a field that Go writes by itself.
+    pub(super) fn zero_value(&self) -> Map {
+        let Some(version) = self.message_version() else { return Map::new() };
+        let members = [("apiVersion", self.form.api_version()), ("kind", &self.resource().kind)];
+        let mut zero = members.into_iter().map(|(name, text)| (name.to_owned(), text.into())).collect();
+        normalise(&mut zero, version).map(|()| zero).unwrap_or_default()
+    }
+
+    pub(super) fn apply_kind_defaults(&self, object: &mut Map) {
+        if self.resource().is_built_in() {
+            kinds::apply_defaults(object, self.message_version());
+        }
+    }
+
+    pub(super) fn prepare_kind(&self, new: &mut Map, old: Option<&Map>) {
+        if self.resource().is_built_in() && json::text(new, "kind") == self.resource().kind {
+            kinds::prepare(new, old);
+        }
+    }
+
     pub(super) fn has_generation(&self) -> bool {
         self.resource().built_in.is_none_or(|traits| traits.has_generation)
     }
 
+    /// Whether a delete that names no propagation leaves the dependents, as it does for these two in Kubernetes.
+    pub(super) fn orphans_by_default(&self) -> bool {
+        self.resource().is_built_in() && matches!(self.resource().kind.as_str(), "Job" | "ReplicationController")
+    }
+
     /// Namespaces are held by `spec.finalizers` too.
     pub(super) fn is_namespaces(&self) -> bool {
-        self.resource().is_built_in() && matches!(self.resource().lifecycle, Lifecycle::Terminating { .. })
+        self.resource().is_namespaces()
     }
 
     /// Takes from a new object the status that its creator may not set.

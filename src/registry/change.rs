@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::built_in::normalise;
-use super::secrets::merge_string_data;
 use super::warnings::Warnings;
+use super::{kinds, strategic};
+use crate::catalog::builtin::messages::{Message, message_of};
 use crate::catalog::unknown_fields;
 use crate::object::json::{self, HasRoom, Map, Value};
 use crate::object::name::split_api_version;
 use crate::object::patch::{self, JsonPatch};
 use crate::object::status::excerpt;
-use crate::object::{Cause, CauseReason, Status, meta};
+use crate::object::{Cause, CauseReason, Reason, Status, meta};
 use crate::schema::Schema;
 use crate::store::Footprint;
 
@@ -52,12 +53,17 @@ pub enum Change {
     Replace(Input),
     MergePatch(Input),
     JsonPatch(Input),
+    StrategicMergePatch(Input),
     Apply(Input),
 }
 
 impl Change {
     pub fn input(&self) -> &Input {
-        let (Self::Replace(input) | Self::MergePatch(input) | Self::JsonPatch(input) | Self::Apply(input)) = self;
+        let (Self::Replace(input)
+        | Self::MergePatch(input)
+        | Self::JsonPatch(input)
+        | Self::StrategicMergePatch(input)
+        | Self::Apply(input)) = self;
         input
     }
 }
@@ -72,6 +78,8 @@ pub(super) enum Edit {
 pub(super) enum Patch {
     Merge(Map),
     Operations(JsonPatch),
+    /// With the message of the kind, if that has one.
+    Strategic(Map, Option<&'static Message>),
 }
 
 impl Patch {
@@ -90,8 +98,14 @@ impl Patch {
                 Ok(target)
             }
             Self::Operations(operations) => footprint.count_growth(|has_room| operations.apply(target, has_room))?,
+            Self::Strategic(changes, message) => strategic::apply(target, changes, *message),
         }
     }
+}
+
+pub(super) fn no_strategic_merge() -> Status {
+    let message = "a strategic merge patch is only for built-in kinds; send a merge patch, a JSON patch or an apply";
+    Status::new(Reason::UnsupportedMediaType, message)
 }
 
 /// kube-apiserver reads what is applied as YAML, and on that way `1.0` becomes `1`.
@@ -119,6 +133,7 @@ pub(super) struct RequestDecoder<'a> {
     pub api_version: &'a str,
     pub kind: &'a str,
     pub schema: Option<&'a Schema>,
+    pub is_built_in: bool,
     /// For a built-in kind, the version of its protobuf message.
     pub message_version: Option<&'a str>,
     pub validation: FieldValidation,
@@ -134,6 +149,11 @@ impl RequestDecoder<'_> {
             }
             Change::JsonPatch(Input { value, duplicates, .. }) => {
                 Edit::Patch { patch: Patch::operations(value)?, duplicates }
+            }
+            Change::StrategicMergePatch(_) if !self.is_built_in => return Err(no_strategic_merge()),
+            Change::StrategicMergePatch(Input { value, duplicates, .. }) => {
+                let message = self.message_version.and_then(|version| Some(message_of(version, self.kind)?.message()));
+                Edit::Patch { patch: Patch::Strategic(members_of(value, "a patch")?, message), duplicates }
             }
             Change::Apply(Input { mut value, duplicates, .. }) => {
                 drop_zero_fractions(&mut value);
@@ -161,6 +181,12 @@ impl RequestDecoder<'_> {
     /// Pruned and defaulted.
     pub fn whole(self, input: Input, warnings: &mut Warnings) -> Result<Map, Status> {
         let mut object = members_of(input.value, "an object")?;
+        // The typed clients of most languages leave these to the request.
+        for (name, own) in [("apiVersion", self.api_version), ("kind", self.kind)] {
+            if self.is_built_in && json::text(&object, name).is_empty() {
+                object.insert(name.to_owned(), own.into());
+            }
+        }
         self.judge(&[], input.unknown.as_slice(), warnings).map_err(Status::bad_request)?;
         let accepted =
             self.footprint.count_growth(|room| self.accept(&mut object, &input.duplicates, warnings, room))?;
@@ -210,10 +236,13 @@ impl RequestDecoder<'_> {
         self.judge(duplicates, &unknown, warnings)
     }
 
-    /// An object of another kind is left for validation to refuse.
+    /// Spells and defaults a built-in kind. An object of another kind is left for validation to refuse.
     pub fn normalise(self, object: &mut Map) -> Result<(), String> {
-        let version = self.message_version.filter(|_| json::text(object, "kind") == self.kind);
-        version.map_or(Ok(()), |version| normalise(object, version).map(|()| merge_string_data(object)))
+        if self.is_built_in && json::text(object, "kind") == self.kind {
+            self.message_version.map_or(Ok(()), |version| normalise(object, version))?;
+            kinds::apply_defaults(object, self.message_version);
+        }
+        Ok(())
     }
 
     /// No structural schema can describe one, since the schemas in it nest without end.

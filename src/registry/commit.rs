@@ -1,10 +1,11 @@
 //! Runs a write in the store's loop, with the resource's write hook.
 
+use async_trait::async_trait;
+
 use super::ResourceHandler;
-use super::write_hook::{Permit, WriteHook};
-use crate::object::{Object, Status, meta};
-use crate::offload::{self, Work};
-use crate::store::{Action, Content, Current, Decider, ObjectName, Outcome, Start};
+use super::write_hook::{CRD_CLEANUP, Permit, Standalone, WriteHook};
+use crate::object::{GroupResource, Object, Status, meta};
+use crate::store::{Action, Content, CreateCheck, Current, Decider, ObjectName, Outcome, Segment, Start};
 
 impl ResourceHandler {
     /// The way of every verb into the store's loop.
@@ -14,7 +15,10 @@ impl ResourceHandler {
         dry_run: bool,
         decider: &mut impl Decider,
     ) -> Result<Outcome, Status> {
-        let mut watched = Watched { inner: decider, write_hook: self.write_hook.as_deref(), dry_run, permit: None };
+        let standalone = self.standalone.as_deref().filter(|_| !self.is_passthrough());
+        let admission = standalone.map(|standalone| Admission { standalone, resource: &self.resource().name, name });
+        let write_hook = self.write_hook.as_deref();
+        let mut watched = Watched { inner: decider, write_hook, admission, dry_run, permit: None };
         let outcome = self.store.update(name, &self.form, dry_run, &mut watched).await?;
         if let Some(write_hook) = watched.write_hook.filter(|_| !dry_run) {
             let (Outcome::Created(object) | Outcome::Updated(object) | Outcome::Removed(object)) = &outcome;
@@ -27,15 +31,29 @@ impl ResourceHandler {
 struct Watched<'a, D> {
     inner: &'a mut D,
     write_hook: Option<&'a dyn WriteHook>,
+    admission: Option<Admission<'a>>,
     dry_run: bool,
     permit: Option<Permit>,
+}
+
+struct Admission<'a> {
+    standalone: &'a dyn Standalone,
+    resource: &'a GroupResource,
+    name: &'a ObjectName,
+}
+
+#[async_trait]
+impl CreateCheck for Admission<'_> {
+    async fn check(&self) -> Result<(), Status> {
+        let namespace = self.name.namespace.as_ref().map_or("", Segment::as_str);
+        self.standalone.admit_create(self.resource, namespace, self.name.name.as_str()).await
+    }
 }
 
 impl<D: Decider> Decider for Watched<'_, D> {
     async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
         // The inner decider may wait for a stream's caller, so nothing is held meanwhile.
         self.permit = None;
-        offload::checkpoint(Work::Write(current.map_or(0, |current| current.object.json().len()))).await;
         let mut action = self.inner.decide(current).await?;
         let (Some(write_hook), old) = (self.write_hook, current.map(|current| current.object)) else {
             return Ok(action);
@@ -45,7 +63,11 @@ impl<D: Decider> Decider for Watched<'_, D> {
             (Action::Put(Content::Tree(new), _), Some(old))
                 if meta::is_terminating(new) && !meta::is_terminating(&old.tree()?) =>
             {
-                write_hook.release(old, false).await?;
+                let is_emptied =
+                    self.admission.is_some() && meta::finalizers(meta::of(new)).any(|it| it == CRD_CLEANUP);
+                if !is_emptied {
+                    write_hook.release(old, false).await?;
+                }
             }
             (Action::Put(Content::Tree(new), _), old) => self.permit = write_hook.admit(new, old).await?,
             _ => {}
@@ -56,6 +78,10 @@ impl<D: Decider> Decider for Watched<'_, D> {
     fn take_back(&mut self, unwritten: &Object) -> Result<(), Status> {
         self.permit = None;
         self.inner.take_back(unwritten)
+    }
+
+    fn create_check(&self) -> Option<&dyn CreateCheck> {
+        self.admission.as_ref().map(|admission| admission as _)
     }
 
     fn start(&self) -> Start {

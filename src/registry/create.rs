@@ -5,8 +5,7 @@ use jiff::Timestamp;
 use super::change::Input;
 use super::managed::Writer;
 use super::options::WriteOptions;
-use super::subresource::Subresource;
-
+use super::subresource::{Subresource, copy_path, reserved_paths};
 use super::{ResourceHandler, Written};
 use crate::catalog::Scope;
 use crate::object::json::{self, Map};
@@ -93,6 +92,7 @@ impl ResourceHandler {
 
     pub(super) fn prepare_new(&self, mut object: Map) -> Result<Map, Status> {
         self.reset_status(&mut object);
+        reserved_paths(self.resource()).for_each(|path| copy_path(&mut object, &Map::new(), path));
         wipe_system_fields(&mut object);
         let metadata = meta::of_mut(&mut object);
         metadata.insert("uid".into(), uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string().into());
@@ -101,8 +101,9 @@ impl ResourceHandler {
             metadata.insert("generation".into(), 1.into());
         }
         self.lifecycle().on_create(&mut object);
-        if let Some(schema) =
-            self.form.schema().filter(|_| self.form.version().has_status && object.contains_key("status"))
+        self.prepare_kind(&mut object, None);
+        let has_status = self.form.version().has_status && object.contains_key("status");
+        if let Some(schema) = self.form.schema().filter(|_| has_status || !self.resource().own_subresources.is_empty())
         {
             schema.apply_defaults(&mut object).map_err(Status::bad_request)?;
         }

@@ -3,12 +3,12 @@
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
-use super::lifecycle::{Deletion, Propagation};
+use super::lifecycle::{Deletion, Propagation, add_finalizer};
 use super::options::Preconditions;
 use super::{ListOptions, ResourceHandler};
 use crate::codec::Form;
 use crate::object::status::excerpt;
-use crate::object::{Cause, Object, Reason, ResourceVersion, Selector, Status};
+use crate::object::{Cause, Object, Reason, ResourceVersion, Selector, Status, meta};
 use crate::store::{Action, Content, Current, Decider, Footprint, ObjectName, Outcome, PageLimit, Purge, Start, Ttl};
 
 const COLLECTION_PAGE: PageLimit = PageLimit { items: Some(500), bytes: 4 << 20 };
@@ -87,6 +87,9 @@ impl ResourceHandler {
         options: &DeleteOptions,
         mut report: impl FnMut(Deleted),
     ) -> Result<(), Status> {
+        if self.is_namespaces() {
+            return Err(Status::new(Reason::MethodNotAllowed, "namespaces are deleted one at a time, by name"));
+        }
         let mut has_written = false;
         let result = async {
             let selector =
@@ -163,9 +166,22 @@ impl Decider for Removal<'_> {
         let is_own = |form: Form| form.resource().name == endpoint.resource().name;
         let marked = if endpoint.form_of(stored.api_version()).is_some_and(is_own) { current } else { stored };
         self.footprint.count_deleted(marked)?;
-        match lifecycle.on_delete(marked, options.propagation, Timestamp::now())? {
+        let (mut propagation, mut held) = (options.propagation, None);
+        if let Some(standalone) = &endpoint.standalone {
+            let finalizer = standalone.admit_delete(&endpoint.resource().name, name)?;
+            if finalizer.is_some() || propagation.is_none() && endpoint.orphans_by_default() {
+                let mut tree = marked.tree()?;
+                if !meta::is_terminating(&tree) {
+                    let has_chosen = meta::finalizers(meta::of(&tree)).any(|it| it == meta::FOREGROUND);
+                    propagation = propagation.or((finalizer.is_none() && !has_chosen).then_some(Propagation::Orphan));
+                    finalizer.inspect(|finalizer| add_finalizer(meta::of_mut(&mut tree), finalizer));
+                    held = Some(Object::from_tree(tree, marked.version()));
+                }
+            }
+        }
+        match lifecycle.on_delete(held.as_ref().unwrap_or(marked), propagation, Timestamp::now())? {
             Deletion::Remove => Ok(Action::Remove),
-            Deletion::WritePause(object) => Ok(Action::Put(Content::Tree(object), Ttl::OfRoute)),
+            Deletion::Rewrite(object) => Ok(Action::Put(Content::Tree(object), Ttl::OfRoute)),
             // Deleting a collection is safe to repeat, so there it just counts as terminating.
             Deletion::Blocked(_) if selector.is_some() => Ok(Action::Keep),
             Deletion::Blocked(finalizers) => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::lifecycle::{self, Lifecycle};
-use super::write_hook::WriteHook;
+use super::write_hook::{Standalone, WriteHook};
 use crate::catalog::mappings::KindConfigs;
 use crate::catalog::{self, Resource, Scope};
 use crate::codec::Form;
@@ -16,6 +16,7 @@ use crate::store::{ObjectName, Segment, Store};
 pub struct ResourceHandler {
     pub(super) store: Arc<Store>,
     pub(super) write_hook: Option<Arc<dyn WriteHook>>,
+    pub(super) standalone: Option<Arc<dyn Standalone>>,
     pub(super) form: Form,
     pub(super) configs: Option<Arc<KindConfigs>>,
 }

@@ -16,7 +16,7 @@ pub enum Propagation {
 pub enum Deletion {
     Remove,
     /// Keep it, in this state.
-    WritePause(Map),
+    Rewrite(Map),
     /// It is terminating already, and waits for these finalizers.
     Blocked(Vec<String>),
 }
@@ -56,7 +56,7 @@ impl Lifecycle for Standard {
             meta::advance_generation(metadata);
         }
         metadata.insert("deletionGracePeriodSeconds".into(), 0.into());
-        Ok(Deletion::WritePause(stored))
+        Ok(Deletion::Rewrite(stored))
     }
 }
 
@@ -102,7 +102,7 @@ impl Lifecycle for Terminating<'_> {
         let metadata = meta::of_mut(&mut stored);
         metadata.insert("deletionTimestamp".into(), meta::time::format(now).into());
         settle_finalizers(metadata, propagation);
-        Ok(Deletion::WritePause(stored))
+        Ok(Deletion::Rewrite(stored))
     }
 
     fn pins_delete(&self) -> bool {
@@ -119,7 +119,7 @@ impl Lifecycle for Passthrough {
     }
 }
 
-fn add_finalizer(holder: &mut Map, name: &str) {
+pub fn add_finalizer(holder: &mut Map, name: &str) {
     if meta::finalizers(holder).all(|held| held != name) {
         let finalizers = meta::finalizers(holder).chain([name]).collect();
         holder.insert("finalizers".into(), finalizers);

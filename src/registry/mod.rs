@@ -7,6 +7,7 @@ mod commit;
 mod create;
 mod delete;
 mod handler;
+mod kinds;
 mod label_selector;
 mod lifecycle;
 mod managed;
@@ -17,7 +18,7 @@ mod races;
 mod read;
 mod rewrite;
 mod scale;
-mod secrets;
+mod strategic;
 mod subresource;
 mod update;
 mod validate;
@@ -33,7 +34,7 @@ pub use lifecycle::Propagation;
 pub use options::{Preconditions, UpdateOptions, WriteOptions};
 pub use read::{ListOptions, VersionMatch, WatchOptions};
 pub use rewrite::{CrdPin, Evidence, Pruning};
-pub use write_hook::{Permit, WriteHook};
+pub use write_hook::{CRD_CLEANUP, Permit, Standalone, WriteHook};
 
 use std::sync::Arc;
 
@@ -52,9 +53,29 @@ pub struct Registry {
     pub configs: Option<Arc<KindConfigs>>,
     pub store: Arc<Store>,
     pub write_hook: Option<Arc<dyn WriteHook>>,
+    /// Set if this server cleans up itself.
+    pub standalone: Option<Arc<dyn Standalone>>,
 }
 
 impl Registry {
+    /// For the server's own work, which goes on whatever is served, and needs no conversion.
+    pub fn stored_endpoint(&self) -> Result<ResourceHandler, Status> {
+        // A CRD's defaults and checks know only the shape of `v1`.
+        self.endpoint_in(if self.resource.name.is_crds() { "v1" } else { &self.resource.storage_version })
+    }
+
+    /// Whether or not the version is served.
+    pub fn endpoint_in(&self, version: &str) -> Result<ResourceHandler, Status> {
+        let missing = || Status::unknown_resource(format_args!("{} has no version {version}", self.resource.name));
+        Ok(ResourceHandler {
+            store: self.store.clone(),
+            write_hook: self.write_hook.clone(),
+            standalone: self.standalone.clone(),
+            form: Form::new(&self.resource, version).ok_or_else(missing)?,
+            configs: self.configs.clone(),
+        })
+    }
+
     /// Without `version`, that of the request's object counts if it is of this group, or else the preferred one.
     pub fn endpoint(&self, version: &str, object: Option<&Input>) -> Result<ResourceHandler, Status> {
         let resource = &self.resource;
@@ -66,13 +87,11 @@ impl Registry {
             _ => None,
         };
         let served = resource.served_versions().find(|served| wanted.is_none_or(|wanted| wanted == served.name));
-        match served.and_then(|served| Form::new(resource, &served.name)) {
-            Some(form) => Ok(ResourceHandler {
-                store: self.store.clone(),
-                write_hook: self.write_hook.clone(),
-                form,
-                configs: self.configs.clone(),
-            }),
+        match served {
+            Some(served) => self.endpoint_in(&served.name),
+            None if resource.is_built_in() && resource.served_versions().next().is_none() => {
+                Err(Status::unknown_resource(format_args!("{} is turned off by --runtime-config", resource.name)))
+            }
             None if wanted.is_some_and(|name| resource.is_unconvertible(&api_version(&resource.name.group, name))) => {
                 Err(Status::unknown_resource(format_args!(
                     "{} is not served in version {:?}: its fields differ from those of the stored {}, and only \

@@ -65,9 +65,10 @@ impl ResourceHandler {
                 self.resource().name
             ))),
             (Ttl::After(_), Subresource::Main) => Ok(()),
-            (Ttl::After(_), Subresource::Status | Subresource::Scale(_) | Subresource::Finalize) => {
-                Err(Status::bad_request("a subresource takes no `ttl`, which would remove the whole object"))
-            }
+            (
+                Ttl::After(_),
+                Subresource::Status | Subresource::Scale(_) | Subresource::Finalize | Subresource::Own(_),
+            ) => Err(Status::bad_request("a subresource takes no `ttl`, which would remove the whole object")),
         }
     }
 

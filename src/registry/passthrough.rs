@@ -71,6 +71,7 @@ impl ResourceHandler {
             Some(Change::Replace(input)) => Edit::Replace(Given::of(input)?.0),
             Some(Change::MergePatch(input)) => Edit::Patch(Patch::merge(input.value)?),
             Some(Change::JsonPatch(input)) => Edit::Patch(Patch::operations(input.value)?),
+            Some(Change::StrategicMergePatch(_)) => return Err(super::change::no_strategic_merge()),
             Some(Change::Apply(_)) => {
                 let resource = &self.resource().name;
                 return Err(Status::bad_request(format_args!(

@@ -84,9 +84,10 @@ impl Race {
         let store =
             Store::open(shared, keyspace, Box::new(move |_| Ok(bound.clone())), Default::default(), None, quota);
         let store = Arc::new(store.unwrap());
-        let zones = Registry { resource: route.requested, write_hook: None, configs: route.configs, store }
-            .endpoint("v1", None)
-            .unwrap();
+        let zones =
+            Registry { resource: route.requested, write_hook: None, standalone: None, configs: route.configs, store }
+                .endpoint("v1", None)
+                .unwrap();
         let zone = json!({"apiVersion": "a.io/v1", "kind": "Zone", "metadata": {"name": "a", "uid": "first"}});
         zones.create("", "", zone.into(), &WriteOptions::default()).await.unwrap();
         Self { zones, backend, _dir: dir }

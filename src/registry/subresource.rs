@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use super::change::{FieldValidation, RequestDecoder};
 use super::{ResourceHandler, managed, scale};
-use crate::catalog::{Lifecycle, ScalePaths};
-use crate::object::json::{self, Map};
+use crate::catalog::{Lifecycle, OwnSubresource, Resource, ScalePaths};
+use crate::object::json::{self, Map, Value};
 use crate::object::status::excerpt;
-use crate::object::{Object, Status, meta};
+use crate::object::{Cause, Object, Status, meta};
 use crate::store::Footprint;
 
 #[derive(Clone, Copy)]
@@ -16,6 +16,7 @@ pub(super) enum Subresource<'a> {
     Status,
     Scale(&'a ScalePaths),
     Finalize,
+    Own(&'a OwnSubresource),
 }
 
 impl ResourceHandler {
@@ -31,6 +32,9 @@ impl ResourceHandler {
             ("status", ..) if version.has_status => Ok(Subresource::Status),
             ("scale", Some(paths), _) => Ok(Subresource::Scale(paths)),
             ("finalize", _, Lifecycle::Terminating { .. }) => Ok(Subresource::Finalize),
+            _ if let Some(own) = resource.own_subresources.iter().find(|it| it.name == subresource) => {
+                Ok(Subresource::Own(own))
+            }
             _ => missing(&format!("in {}", version.name)),
         }
     }
@@ -42,31 +46,33 @@ impl ResourceHandler {
         footprint: &'a Footprint,
     ) -> RequestDecoder<'a> {
         let (api_version, kind, schema) = match subresource {
-            Subresource::Main | Subresource::Status | Subresource::Finalize => {
+            Subresource::Main | Subresource::Status | Subresource::Finalize | Subresource::Own(_) => {
                 (self.form.api_version(), self.resource().kind.as_str(), self.form.version().schema())
             }
             Subresource::Scale(_) => (scale::API_VERSION, scale::KIND, Some(scale::schema())),
         };
         let message_version = self.message_version().filter(|_| !matches!(subresource, Subresource::Scale(_)));
-        RequestDecoder { api_version, kind, schema, message_version, validation, footprint }
+        let is_built_in = self.resource().is_built_in();
+        RequestDecoder { api_version, kind, schema, is_built_in, message_version, validation, footprint }
     }
 }
 
-impl Subresource<'_> {
+impl<'a> Subresource<'a> {
     /// As in a request and in managed fields. Empty for the main resource.
-    pub fn name(self) -> &'static str {
+    pub fn name(self) -> &'a str {
         match self {
             Self::Main => "",
             Self::Status => "status",
             Self::Scale(_) => "scale",
             Self::Finalize => "finalize",
+            Self::Own(own) => &own.name,
         }
     }
 
     /// What a read or a write answers with.
     pub fn show(self, object: Object) -> Result<Object, Status> {
         match self {
-            Self::Main | Self::Status | Self::Finalize => Ok(object),
+            Self::Main | Self::Status | Self::Finalize | Self::Own(_) => Ok(object),
             Self::Scale(paths) => Ok(Object::from_tree(scale::to_read(&object.tree()?, paths)?, object.version())),
         }
     }
@@ -74,7 +80,7 @@ impl Subresource<'_> {
     /// What a stream's caller sees during an update. Unlike `show`, it makes do with a parent that has no replicas.
     pub fn show_as_given(self, object: &Object) -> Result<Object, Status> {
         match self {
-            Self::Main | Self::Status | Self::Finalize => Ok(object.clone()),
+            Self::Main | Self::Status | Self::Finalize | Self::Own(_) => Ok(object.clone()),
             Self::Scale(paths) => {
                 let scale = scale::without_unset(scale::to_change(&object.tree()?, paths)?);
                 Ok(Object::from_tree(scale, object.version()))
@@ -85,7 +91,7 @@ impl Subresource<'_> {
     /// The document that a change is made to.
     pub fn project<'o>(self, endpoint: &ResourceHandler, object: &'o Map) -> Result<Cow<'o, Map>, Status> {
         match self {
-            Self::Main | Self::Status | Self::Finalize => Ok(Cow::Borrowed(object)),
+            Self::Main | Self::Status | Self::Finalize | Self::Own(_) => Ok(Cow::Borrowed(object)),
             Self::Scale(paths) => {
                 let mut scale = scale::to_change(object, paths)?;
                 managed::lend_to_scale(endpoint, object, &mut scale);
@@ -96,7 +102,20 @@ impl Subresource<'_> {
 
     /// The object that a changed document stands for: `old`, with what this subresource may change.
     pub fn merge(self, endpoint: &ResourceHandler, old: &Map, mut changed: Map) -> Result<Map, Status> {
+        // Copying a path would hide from validation a wrong type on the way to it.
+        if let Some(cause) = reserved_paths(endpoint.resource()).find_map(|path| misshapen_parent(&changed, old, path))
+        {
+            return Err(endpoint.invalid(json::text(meta::of(old), "name"), vec![cause]));
+        }
+        if matches!(self, Self::Main | Self::Status) {
+            reserved_paths(endpoint.resource()).for_each(|path| copy_path(&mut changed, old, path));
+        }
         match self {
+            Self::Own(own) => {
+                let mut new = old.clone();
+                own.paths.iter().for_each(|path| copy_path(&mut new, &changed, path));
+                Ok(only(&new, changed, &[], &[]))
+            }
             Self::Main => {
                 if endpoint.form.version().has_status {
                     json::copy_member(&mut changed, old, "status");
@@ -122,6 +141,33 @@ impl Subresource<'_> {
     /// Whether a replacement has to say which version it replaces.
     pub fn needs_version(self) -> bool {
         !matches!(self, Self::Scale(_))
+    }
+}
+
+/// What only a subresource of the resource's own may write.
+pub(super) fn reserved_paths(resource: &Resource) -> impl Iterator<Item = &[String]> {
+    resource.own_subresources.iter().flat_map(|own| &own.paths).map(Vec::as_slice)
+}
+
+fn misshapen_parent(changed: &Map, old: &Map, path: &[String]) -> Option<Cause> {
+    (1..path.len()).map(|length| &path[..length]).find_map(|parent| {
+        let value = json::at(changed, parent).filter(|it| !it.is_object() && !it.is_null())?;
+        let why = format!("must be an object, since a subresource has {}", path.join("."));
+        (json::at(old, parent) != Some(value)).then(|| Cause::forbidden(parent.join("."), why))
+    })
+}
+
+/// Makes the value at `path` in `target` what it is in `source`, absence included.
+pub(super) fn copy_path(target: &mut Map, source: &Map, path: &[String]) {
+    let Some((name, rest)) = path.split_first() else { return };
+    if rest.is_empty() {
+        return json::copy_member(target, source, name);
+    }
+    if json::at(source, path).is_some() && !target.get(name).is_some_and(Value::is_object) {
+        target.insert(name.clone(), Map::new().into());
+    }
+    if let Some(Value::Object(inner)) = target.get_mut(name) {
+        copy_path(inner, source.get(name).and_then(Value::as_object).unwrap_or(&Map::new()), rest);
     }
 }
 

@@ -9,7 +9,6 @@ use super::change::{Change, Edit, Input};
 use super::create::{check_name, settle_namespace};
 use super::managed::{self, Writer};
 use super::options::UpdateOptions;
-use super::secrets::merge_string_data;
 use super::subresource::Subresource;
 use super::warnings::Warnings;
 use super::{Address, ResourceHandler, Written};
@@ -111,8 +110,8 @@ impl Decider for Update<'_> {
         options.write.footprint.count_current(current)?;
         endpoint.before_validating().await;
         let mut old = current.map(Object::tree).transpose()?;
-        // An earlier release stored `stringData`, which must not override this update's `data`.
-        old.iter_mut().for_each(merge_string_data);
+        // As kube-apiserver does on a read, so that gaining a default is no change.
+        old.iter_mut().for_each(|old| endpoint.apply_kind_defaults(old));
         let mut changed = self.changed(proposal, old.as_ref()).await?;
         check_name(&changed, address.name)?;
         settle_namespace(&mut changed, address.namespace)?;
@@ -212,7 +211,7 @@ impl Update<'_> {
                 decoder.patched(before, patch, duplicates, &mut self.warnings)?
             }
             (None, Some(proposal)) => decoder.whole(proposal, &mut self.warnings)?,
-            (None, None) => return Err(Status::bad_request("give one of replace, merge_patch, json_patch and apply")),
+            (None, None) => return Err(Status::bad_request("give a replacement, a patch or an apply")),
         };
         writer.track(before, &mut changed).await?;
         Ok(changed)
@@ -220,7 +219,11 @@ impl Update<'_> {
 
     fn created(&self, changed: Map) -> Result<Map, Status> {
         let metadata = meta::of(&changed);
-        if metadata.contains_key("uid") || ResourceVersion::parse(json::text(metadata, "resourceVersion"))?.is_some() {
+        let has_version = ResourceVersion::parse(json::text(metadata, "resourceVersion"))?.is_some();
+        // As in kube-apiserver, a kind that a replace creates by its own rule is held back only by a UID.
+        let is_by_rule =
+            self.endpoint.resource().allows_create_on_update() && matches!(self.edit, Some(Edit::Replace(_)));
+        if metadata.contains_key("uid") || has_version && !is_by_rule {
             return Err(self.endpoint.gone(self.address.name));
         }
         self.endpoint.prepare_new(changed)
@@ -230,6 +233,9 @@ impl Update<'_> {
         let Self { endpoint, subresource, .. } = *self;
         self.check_own_preconditions(&changed, current)?;
         let mut new = subresource.merge(endpoint, old, changed)?;
+        if matches!(subresource, Subresource::Main) {
+            endpoint.prepare_kind(&mut new, Some(old));
+        }
         keep_system_fields(endpoint, &mut new, old);
         managed::keep_times(old, &mut new);
         self.warnings.extend(endpoint.validate_changed(&new, old, subresource)?);
@@ -248,8 +254,9 @@ impl Update<'_> {
             return endpoint.check_version(version, current, address.name);
         }
         // A proposal is bound to the object that it answers.
-        let is_bound = self.edit.is_none() || options.unconditional || !options.preconditions.version.is_empty();
-        if is_bound || !self.subresource.needs_version() {
+        let is_bound = self.edit.is_none() || !options.preconditions.version.is_empty();
+        let is_unconditional = options.unconditional || endpoint.resource().allows_unconditional_update();
+        if is_bound || is_unconditional || !self.subresource.needs_version() {
             return Ok(());
         }
         let why = "must be specified for an update, unless it is unconditional";

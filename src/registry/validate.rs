@@ -1,7 +1,7 @@
 //! Everything that can make an object Invalid, gathered into one error.
 
 use super::subresource::Subresource;
-use super::{ResourceHandler, scale, secrets};
+use super::{ResourceHandler, kinds, scale};
 use crate::catalog::Scope;
 use crate::object::json::{self, Map};
 use crate::object::name::{check_dns_subdomain, check_path_segment};
@@ -26,7 +26,7 @@ impl ResourceHandler {
             if self.resource().scope == Scope::Namespaced && !metadata.contains_key("namespace") {
                 causes.push(Cause::required("metadata.namespace", "give it in the request or in the object"));
             }
-            let name_rule = if self.resource().is_built_in() { check_path_segment } else { check_dns_subdomain };
+            let name_rule = if self.resource().is_built_in() { kinds::name_rule(object) } else { check_dns_subdomain };
             meta::validate(metadata, "metadata", name_rule, causes);
             self.validate_content(object, None, Subresource::Main, causes);
         })
@@ -42,7 +42,6 @@ impl ResourceHandler {
         self.gather(new, |causes| {
             meta::validate(meta::of(new), "metadata", check_path_segment, causes);
             meta::validate_change(meta::of(new), meta::of(old), causes);
-            secrets::validate_change(new, old, causes);
             warnings = self.validate_content(new, Some(old), subresource, causes);
         })?;
         Ok(warnings)
@@ -67,12 +66,15 @@ impl ResourceHandler {
             }
             scale::validate_status(object, paths, causes);
         }
-        // A built-in kind's types were checked on the way in, and its other rules are not known here.
+        // Its types were checked on the way in.
+        if self.resource().is_built_in() {
+            kinds::validate(object, old, causes);
+        }
         match (self.form.schema().filter(|_| !self.resource().is_built_in()), subresource) {
             // Nothing but finalizers has changed, and no rule may keep an object from going.
             (None, _) | (_, Subresource::Finalize) => Vec::new(),
             (Some(schema), Subresource::Status) => schema.validate(object, old, Part::Status, causes),
-            (Some(schema), Subresource::Main | Subresource::Scale(_)) => {
+            (Some(schema), Subresource::Main | Subresource::Scale(_) | Subresource::Own(_)) => {
                 schema.validate(object, old, Part::Whole, causes)
             }
         }

@@ -161,7 +161,10 @@ impl Rules {
         let first_enabled = list.value.iter().filter_map(|name| catalog.get(name)).find(|resource| {
             resource.versions.iter().any(|version| self.is_storage_enabled(&resource.name, &version.name))
         });
-        match first_enabled {
+        // The two kinds of Event have the same keys, so they cannot come apart.
+        let first = list.value.first().and_then(|name| catalog.get(name));
+        let inseparable = first.filter(|first| first.is_built_in() && first.key_prefix == requested.key_prefix);
+        match first_enabled.or(inseparable) {
             Some(resource) => Setting::new(resource.clone(), &list.source),
             None => Setting::new(requested.clone(), format!("{}, where no storage is enabled", list.source)),
         }

@@ -89,6 +89,12 @@ impl Schema {
             (property, _) => property,
         }
     }
+
+    /// Whether pruning leaves a value at this path of member names.
+    pub fn keeps(&self, path: &[String]) -> bool {
+        let Some((name, rest)) = path.split_first() else { return true };
+        self.member(name).map_or(self.preserves_unknown, |member| member.keeps(rest))
+    }
 }
 
 #[derive(Debug, Default)]

@@ -19,7 +19,9 @@ fn code(reason: Reason) -> Code {
         Reason::NotFound => Code::NotFound,
         Reason::AlreadyExists => Code::AlreadyExists,
         Reason::Conflict => Code::Aborted,
-        Reason::Invalid | Reason::BadRequest => Code::InvalidArgument,
+        Reason::Invalid | Reason::BadRequest | Reason::NotAcceptable | Reason::UnsupportedMediaType => {
+            Code::InvalidArgument
+        }
         Reason::Unauthorized => Code::Unauthenticated,
         Reason::Forbidden => Code::PermissionDenied,
         Reason::MethodNotAllowed => Code::FailedPrecondition,

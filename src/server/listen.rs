@@ -1,4 +1,4 @@
-//! Accepts connections and serves HTTP/2 on them, until the server stops.
+//! Accepts connections and serves HTTP on them, until the server stops.
 
 use std::convert::Infallible;
 use std::io;
@@ -9,26 +9,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use hyper::server::conn::http2;
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
+use rustix::net::sockopt;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tower::ServiceExt;
+use tonic::body::Body;
 use tower::util::BoxCloneSyncService;
+use tower::{Service, ServiceExt};
 
 use super::access::{OtherUser, Peer};
 use super::connections::{Admission, Connections};
 use super::paced::Paced;
 use super::pages::{Page, Pages};
-use super::preface::Prefaced;
+use super::preface::{PATIENCE, Prefaced};
 use super::stalls::Stalls;
 use super::tls::Tls;
 use super::tls_faults;
 use crate::config::server::{Exposure, ListenAddress, ListenerApi, ListenerSettings};
+use crate::control::Control;
 use crate::net::coalesce::Coalesced;
 use crate::offload;
 
@@ -38,21 +42,67 @@ const MIN_RESETS: usize = 10_000;
 /// How long a connection for which there is no room has its calls refused, and then how long it has to close.
 const TURNING_AWAY: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+/// Longer than Go's clients keep an idle connection, so that none is closed under a request.
+const HTTP1_IDLE: Duration = Duration::from_secs(120);
+/// Also the most that a request's line and headers can have.
+const HTTP1_BUFFER_BYTES: usize = 128 << 10;
+/// How the preface of HTTP/2 starts, and no request of HTTP/1 does.
+const PREFACE: &[u8] = b"PRI ";
+
+pub type Layered<B> = BoxCloneSyncService<http::Request<B>, http::Response<Body>, Infallible>;
 
 /// What a listener serves on each connection.
 #[derive(Clone)]
 pub struct Stack {
-    pub(super) service:
-        BoxCloneSyncService<http::Request<hyper::body::Incoming>, http::Response<tonic::body::Body>, Infallible>,
-    pub(super) pages: Option<Pages>,
-    pub(super) connections: Connections,
-    pub(super) max_streams: Option<u32>,
+    service: Layered<Incoming>,
+    /// Words the refusal of a connection for which there is no room.
+    refuse: fn(tonic::Status) -> http::Response<Body>,
+    speaks_http1: bool,
+    pages: Option<Pages>,
+    connections: Connections,
+    max_streams: Option<u32>,
 }
 
 impl Stack {
+    pub(super) fn of_grpc(service: Layered<Incoming>, control: &Control) -> Self {
+        Self {
+            service,
+            refuse: tonic::Status::into_http,
+            speaks_http1: false,
+            pages: None,
+            connections: Connections::new(control.memory(), control.limits()),
+            max_streams: control.limits().streams_per_connection.try_into().ok(),
+        }
+    }
+
+    /// For an API in either version of HTTP.
+    pub fn of_http<S>(service: S, refuse: fn(tonic::Status) -> http::Response<Body>, control: &Control) -> Self
+    where
+        S: Service<http::Request<Incoming>, Response = http::Response<Body>, Error = Infallible, Future: Send>,
+        S: Clone + Send + Sync + 'static,
+    {
+        Self { refuse, speaks_http1: true, ..Self::of_grpc(BoxCloneSyncService::new(service), control) }
+    }
+
+    fn answer(
+        &self,
+        mut request: http::Request<Incoming>,
+        peer: &Arc<Peer>,
+    ) -> impl Future<Output = Result<http::Response<Body>, Infallible>> + use<> {
+        match &self.pages {
+            Some(pages) if request.method() != http::Method::POST || request.version() < http::Version::HTTP_2 => {
+                pages.answer(&request).left_future()
+            }
+            _ => {
+                request.extensions_mut().insert(peer.clone());
+                self.service.clone().oneshot(request).right_future()
+            }
+        }
+    }
+
     /// Also answers plain HTTP requests of either version, from anyone who can connect. `page` is given the path.
     pub fn with_pages(self, page: impl Fn(&str) -> Page + Send + Sync + 'static) -> Self {
-        Self { pages: Some(Pages(Arc::new(page))), ..self }
+        Self { pages: Some(Pages(Arc::new(page))), speaks_http1: true, ..self }
     }
 }
 
@@ -74,7 +124,8 @@ impl Accepted {
         let Some(full) = admission.refusal.clone() else {
             return drop(tasks.spawn(serve(Self { stack, admission, stopping })));
         };
-        let refuse = move |_| std::future::ready(Ok(tonic::Status::from(full.clone()).into_http()));
+        let word = stack.refuse;
+        let refuse = move |_| std::future::ready(Ok(word(full.clone().into())));
         stack.service = BoxCloneSyncService::new(tower::service_fn(refuse));
         let mut served = Box::pin(serve(Self { stack, admission, stopping: stopping.clone() }));
         tasks.spawn(async move {
@@ -100,7 +151,7 @@ pub struct Listener {
     socket: Socket,
     /// With the port that the system chose, if it was asked to.
     pub address: ListenAddress,
-    settings: Arc<ListenerSettings>,
+    pub settings: Arc<ListenerSettings>,
 }
 
 enum Socket {
@@ -128,6 +179,10 @@ impl Listener {
         Ok(Self { socket, address, settings: settings.into() })
     }
 
+    pub fn has_tls(&self) -> bool {
+        matches!(self.socket, Socket::Tcp(_, Some(_)))
+    }
+
     /// Whether its TLS files would let it start.
     pub fn check(settings: &ListenerSettings) -> Result<(), String> {
         load_tls(settings).map(drop)
@@ -152,7 +207,7 @@ impl Listener {
         self.remove_socket_file();
     }
 
-    pub(super) fn remove_socket_file(&self) {
+    pub fn remove_socket_file(&self) {
         if let ListenAddress::Unix(path) = &self.address {
             let _ = std::fs::remove_file(path);
         }
@@ -171,6 +226,11 @@ impl Listener {
             Socket::Tcp(listener, tls) => {
                 let (stream, from) = listener.accept().await?;
                 stream.set_nodelay(true)?;
+                if self.settings.api == ListenerApi::Http {
+                    // HTTP/1 has no pings.
+                    sockopt::set_socket_keepalive(&stream, true)?;
+                    sockopt::set_tcp_keepidle(&stream, KEEP_ALIVE)?;
+                }
                 let serve = |accepted| greet(stream, from, tls.clone(), self.settings.clone(), accepted);
                 Accepted::spawn(stack, tasks, stopping, serve);
             }
@@ -232,13 +292,36 @@ async fn greet(
 }
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: Peer, accepted: Accepted) {
-    match &accepted.stack.pages {
-        None => converse_in_http2(stream, peer, accepted).await,
-        Some(pages) => {
-            if let Some(stream) = Box::pin(pages.serve_unless_http2(stream, &accepted.stopping)).await {
-                Box::pin(converse_in_http2(stream, peer, accepted)).await;
-            }
+    if !accepted.stack.speaks_http1 {
+        return converse_in_http2(stream, peer, accepted).await;
+    }
+    // Larger reads pass this buffer by, once it is empty.
+    let mut stream = BufReader::with_capacity(PREFACE.len(), stream);
+    let start = accepted.stopping.run_until_cancelled(tokio::time::timeout(PATIENCE, stream.fill_buf())).await;
+    match start.and_then(|start| Some(PREFACE.starts_with(start.ok()?.ok()?))) {
+        Some(true) => Box::pin(converse_in_http2(stream, peer, accepted)).await,
+        Some(false) => {
+            // The connection's task is that of each of its calls.
+            let stalls = accepted.stack.connections.stalls.clone();
+            offload::movable(stalls.watch(converse_in_http1(stream, peer, accepted))).await;
         }
+        None => {}
+    }
+}
+
+async fn converse_in_http1(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
+    Accepted { stack, admission: _admission, stopping }: Accepted,
+) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HTTP1_IDLE).max_buf_size(HTTP1_BUFFER_BYTES);
+    let peer = Arc::new(peer);
+    let service = service_fn(move |request| stack.answer(request, &peer));
+    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(Paced::new(stream)), service));
+    if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
     }
 }
 
@@ -256,13 +339,7 @@ async fn converse_in_http2(
     let resets = stack.max_streams.map_or(usize::MAX, |streams| streams as usize).max(MIN_RESETS);
     http.max_pending_accept_reset_streams(resets).max_local_error_reset_streams(resets);
     let peer = Arc::new(peer);
-    let service = service_fn(move |mut request: http::Request<hyper::body::Incoming>| match &stack.pages {
-        Some(pages) if request.method() != http::Method::POST => pages.answer(&request).left_future(),
-        _ => {
-            request.extensions_mut().insert(peer.clone());
-            stack.service.clone().oneshot(request).right_future()
-        }
-    });
+    let service = service_fn(move |request| stack.answer(request, &peer));
     let stream = TokioIo::new(Coalesced::server(Prefaced::new(Paced::new(stream), stopping.clone())));
     let mut connection = std::pin::pin!(http.serve_connection(stream, service));
     if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {

@@ -27,8 +27,8 @@ pub mod tls_faults;
 
 pub use crate::config::server::ListenAddress;
 pub use call::Call;
-pub use listen::{Listener, Stack};
+pub use listen::{Layered, Listener, Stack};
 pub use methods::{Api, Method};
-pub use observe::{Requests, Telemetry};
-pub use stack::{layered, stack};
+pub use observe::{Requests, Telemetry, probes};
+pub use stack::{Services, layered, layers, routed};
 pub use stalls::is_in_call;

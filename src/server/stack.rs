@@ -11,27 +11,40 @@ use tonic::service::Routes;
 use tower::util::BoxCloneSyncService;
 use tower::{Service, ServiceBuilder};
 
-use super::connections::Connections;
-use super::listen::Stack;
+use super::listen::{Layered, Stack};
 use super::methods::Api;
 use super::observe::Telemetry;
 use super::requests::Requests;
 use super::{access, body_timeout, errors, frames, limits, public};
 use crate::control::Control;
 
+/// What answers the calls of an API.
+pub trait Services:
+    Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible, Future: Send + 'static>
+    + Clone
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<S> Services for S where
+    S: Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible, Future: Send + 'static>
+        + Clone
+        + Send
+        + Sync
+        + 'static
+{
+}
+
 /// `busiest` and `routes` are the services that `api` describes. The first is spared the router's time.
-pub fn stack<S>(
+pub fn routed<S: Services + NamedService>(
     api: &'static Api,
     busiest: S,
     routes: Routes,
-    control: &Arc<Control>,
     telemetry: &Telemetry,
     stopping: &CancellationToken,
-) -> Stack
-where
-    S: Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible, Future: Send>,
-    S: NamedService + Clone + Send + Sync + 'static,
-{
+) -> impl Services + use<S> {
     // grpcurl needs google.rpc's types to print the details of an error.
     let reflection = || {
         [api.descriptors, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET]
@@ -52,27 +65,27 @@ where
         Some(name) if name == S::NAME => services.0.clone().call(request).left_future(),
         _ => services.1.clone().call(request).right_future(),
     };
-    let service = ServiceBuilder::new()
+    ServiceBuilder::new()
         .map_response(limits::hold_until_sent)
         .map_response(errors::complete)
         .map_response(frames::install)
-        .service_fn(route);
-    layered(api, service, control, telemetry)
+        .service_fn(route)
 }
 
-/// For an API that reads its own requests and words its own errors.
-pub fn layered<S>(api: &'static Api, service: S, control: &Arc<Control>, telemetry: &Telemetry) -> Stack
+/// What a listener of this gRPC API serves.
+pub fn layered(api: &'static Api, services: impl Services, control: &Arc<Control>, telemetry: &Telemetry) -> Stack {
+    Stack::of_grpc(layers(api, services, control, telemetry), control)
+}
+
+pub fn layers<B>(api: &'static Api, service: impl Services, control: &Arc<Control>, telemetry: &Telemetry) -> Layered<B>
 where
-    S: Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible, Future: Send>,
-    S: Clone + Send + Sync + 'static,
+    B: http_body::Body<Data = bytes::Bytes, Error: Into<tower::BoxError>> + Unpin + Send + 'static,
 {
     let (timeout, requests) = (control.limits().request_body_timeout, Requests::new(api, control));
-    let service = BoxCloneSyncService::new(
+    BoxCloneSyncService::new(
         ServiceBuilder::new()
             // Outermost, because other layers wait for the body too.
-            .map_request(move |request: http::Request<hyper::body::Incoming>| {
-                body_timeout::bound(api, timeout, request)
-            })
+            .map_request(move |request: http::Request<B>| body_timeout::bound(api, timeout, request))
             .map_request(|request: http::Request<_>| request.map(Body::new))
             .layer(telemetry.layer(api))
             // Before access, which takes the peer out of the request.
@@ -81,7 +94,5 @@ where
             // After access, so that a caller without rights takes no part of the budget.
             .layer_fn(|inner| requests.counting(inner))
             .service(service),
-    );
-    let connections = Connections::new(control.memory(), control.limits());
-    Stack { service, pages: None, connections, max_streams: control.limits().streams_per_connection.try_into().ok() }
+    )
 }

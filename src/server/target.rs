@@ -101,7 +101,7 @@ impl Layout {
                 "dry_run" => Part::Flag(|it| &mut it.dry_run),
                 "ttl" => Part::Ttl,
                 "replace" => Part::Change(Change::Replace),
-                "merge_patch" | "json_patch" => Part::Change(Change::Patch),
+                "merge_patch" | "json_patch" | "strategic_merge_patch" => Part::Change(Change::Patch),
                 "apply" => Part::Change(Change::Apply),
                 "list" | "options" => Part::Message(Self::of(field.type_name(), descriptors)),
                 "start" => Part::Choice(Self::of(field.type_name(), descriptors)),

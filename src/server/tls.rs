@@ -168,7 +168,7 @@ fn config(files: &TlsFiles, api: ListenerApi) -> Result<(ServerConfig, Timestamp
         .with_single_cert(chain, key)
         .map_err(|error| format!("cannot use {} with the key {}: {error}", cert_file.display(), key_file.display()))?;
     config.alpn_protocols = vec![b"h2".to_vec()];
-    config.alpn_protocols.extend((api == ListenerApi::Etcd).then(|| b"http/1.1".to_vec()));
+    config.alpn_protocols.extend((api != ListenerApi::Objects).then(|| b"http/1.1".to_vec()));
     Ok((config, expiry))
 }
 

@@ -17,6 +17,7 @@ use super::{ClusterQuota, KeyScope, ObjectName, WriteGate};
 use crate::backend::{Expect, Mutation, Read, Swap};
 use crate::budget::Pool;
 use crate::codec::Form;
+use crate::keyspace::SeenFence;
 use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
 
 /// How many values the average size is estimated from.
@@ -73,12 +74,21 @@ impl BoundStore {
     }
 
     /// Every write of an object's key.
-    pub(super) async fn swap_key(&self, key: &Bytes, expect: Expect, mutation: Mutation) -> Result<Swap, Status> {
+    pub(super) async fn swap_key(
+        &self,
+        key: &Bytes,
+        expect: Expect,
+        mutation: Mutation,
+        behind: Option<&SeenFence>,
+    ) -> Result<Swap, Status> {
         if let Mutation::Put { value, .. } | Mutation::Replace(value) = &mutation {
             self.shared_key.admit(&self.place, value).await?;
             self.encryption_guard.admit(&self.place).await?;
         }
-        Ok(self.place.binding.swap(key, expect, mutation).await?)
+        Ok(match behind {
+            Some(fence) => Box::pin(self.place.binding.swap_behind(fence, key, expect, mutation)).await?,
+            None => self.place.binding.swap(key, expect, mutation).await?,
+        })
     }
 
     /// Gives how many watches were asked.
@@ -88,6 +98,12 @@ impl BoundStore {
 
     pub async fn count(&self) -> Result<u64, Status> {
         Ok(self.place.read(Read { limit: Some(0), ..Read::of(self.place.keys.range(&KeyScope::All)) }).await?.count)
+    }
+
+    pub async fn names(&self) -> Result<Vec<ObjectName>, Status> {
+        let keys = &self.place.keys;
+        let page = self.place.read(Read { keys_only: true, ..Read::of(keys.range(&KeyScope::All)) }).await?;
+        page.entries.iter().map(|entry| keys.name_of(&entry.key)).collect()
     }
 
     pub async fn stats(&self) -> Result<Stats, Status> {

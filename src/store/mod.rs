@@ -52,6 +52,6 @@ pub use status::backend_status;
 pub use token::Token;
 pub use transcoder::ObjectTranscoder;
 pub use unreadable::Unreadable;
-pub use update::{Action, Current, Decider, Outcome, Start, Ttl};
+pub use update::{Action, CreateCheck, Current, Decider, Outcome, Start, Ttl};
 pub use watch::{Batch, Event, Watch, WatchExtras, WatchStart};
 pub use write_gate::{WriteGate, WritePause};

@@ -43,7 +43,7 @@ impl BoundStore {
                 return Ok(Purge::Removed(value));
             }
             let expect = Expect::Modified(place.revision(value.version));
-            if let Swap::Committed(_) = self.swap_key(&key, expect, Mutation::Delete).await? {
+            if let Swap::Committed(_) = self.swap_key(&key, expect, Mutation::Delete, None).await? {
                 tracing::warn!("removed the unreadable value of {} in cluster {}", value.key_text(), value.cluster);
                 return Ok(Purge::Removed(value));
             }

@@ -67,6 +67,10 @@ impl Store {
         Ok(Self { keyspace, route_of, bound, opening, configured_route, codec, write_gate, budget, configured_quota })
     }
 
+    pub fn keyspace(&self) -> &Keyspace {
+        &self.keyspace
+    }
+
     pub fn write_gate(&self) -> &WriteGate {
         &self.write_gate
     }
@@ -172,6 +176,11 @@ impl Store {
 
     pub async fn count(&self) -> Result<u64, Status> {
         at_binding!(self, |bound| bound.count())
+    }
+
+    /// Of all objects, as of now. No value is read.
+    pub async fn names(&self) -> Result<Vec<ObjectName>, Status> {
+        at_binding!(self, |bound| bound.names())
     }
 
     pub async fn stats(&self) -> Result<Stats, Status> {

@@ -151,7 +151,8 @@ impl BoundStore {
                 Err(error) => break Fate::Failed(error.to_string()),
             };
             let pass = self.write_gate.admit_write().await?;
-            let swap = self.swap_key(&stored.key, Expect::Modified(stored.revision), Mutation::Replace(value)).await;
+            let swap =
+                self.swap_key(&stored.key, Expect::Modified(stored.revision), Mutation::Replace(value), None).await;
             drop(pass);
             stored = match swap {
                 Ok(Swap::Committed(_)) => break Fate::Rewritten,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::bound_store::BoundStore;
@@ -10,7 +11,9 @@ use super::keys::ObjectName;
 use super::place::{Stored, before_decoding};
 use crate::backend::{Expect, Mutation, Swap};
 use crate::codec::{Content, Draft, Form};
+use crate::keyspace::SeenFence;
 use crate::object::{Freshness, Object, Reason, Status};
+use crate::offload::{self, Work};
 
 /// A write that names its own is never a no-op, since it changes when the object goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,11 +49,23 @@ pub enum Start {
     Latest,
 }
 
+/// A condition for a new object that rests on another resource. [`Keyspaces::renew_fence`] makes it pass again.
+///
+/// [`Keyspaces::renew_fence`]: crate::keyspace::Keyspaces::renew_fence
+#[async_trait]
+pub trait CreateCheck: Sync {
+    async fn check(&self) -> Result<(), Status>;
+}
+
 pub trait Decider: Send {
     /// Runs once for each attempt.
     fn decide(&mut self, current: Option<Current<'_>>) -> impl Future<Output = Result<Action, Status>> + Send;
 
     fn start(&self) -> Start;
+
+    fn create_check(&self) -> Option<&dyn CreateCheck> {
+        None
+    }
 
     /// The last decision was not written, since the resource has just moved. It is asked for again, from the start.
     fn take_back(&mut self, _unwritten: &Object) -> Result<(), Status> {
@@ -118,7 +133,11 @@ impl BoundStore {
         loop {
             let unwritten = match self.plan(&key, current.as_ref(), form, dry_run, decider).await {
                 Ok(Plan::Write { mutation, answer, outcome }) => {
-                    match self.swap(&key, current.as_ref(), mutation).await {
+                    let swap = match decider.create_check().filter(|_| current.is_none()) {
+                        Some(check) => Box::pin(self.create_if(check, &key, mutation)).await,
+                        None => self.swap(&key, current.as_ref(), mutation, None).await,
+                    };
+                    match swap {
                         Ok(Swap::Committed(revision)) => {
                             return Ok(outcome(answer.at(Some(self.place.version(revision)))));
                         }
@@ -133,7 +152,10 @@ impl BoundStore {
                         Err(error) => return Err(error),
                     }
                 }
-                Ok(Plan::Unwritten(outcome)) => Ok(outcome),
+                Ok(Plan::Unwritten(outcome)) => match decider.create_check().filter(|_| current.is_none()) {
+                    Some(check) => check.check().await.map(|()| outcome),
+                    None => Ok(outcome),
+                },
                 // What is wrong with a new object is so whether or not its key is free.
                 Err(refusal) if start == Start::Absence => return Err(refusal),
                 // A refusal for load must be quick, and says nothing of the object.
@@ -152,7 +174,25 @@ impl BoundStore {
         }
     }
 
-    async fn swap(&self, key: &Bytes, current: Option<&Stored>, mutation: Mutation) -> Result<Swap, Status> {
+    /// The check comes after the fence is read, and the write holds only behind that same fence.
+    async fn create_if(&self, check: &dyn CreateCheck, key: &Bytes, mutation: Mutation) -> Result<Swap, Status> {
+        loop {
+            let fence = self.place.binding.open_fence(key).await?;
+            check.check().await?;
+            match self.swap(key, None, mutation.clone(), Some(&fence)).await {
+                Err(_) if fence.has_changed() => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn swap(
+        &self,
+        key: &Bytes,
+        current: Option<&Stored>,
+        mutation: Mutation,
+        behind: Option<&SeenFence>,
+    ) -> Result<Swap, Status> {
         let value = match &mutation {
             Mutation::Put { value, .. } | Mutation::Replace(value) => Some(value.clone()),
             Mutation::Delete => None,
@@ -160,7 +200,7 @@ impl BoundStore {
         let expect = current.map_or(Expect::Absent, |stored| Expect::Modified(stored.revision));
         let _sent = self.quota.admit_write(&mutation).await?;
         let _pass = self.write_gate.admit_write().await?;
-        let swap = self.swap_key(key, expect, mutation).await?;
+        let swap = self.swap_key(key, expect, mutation, behind).await?;
         if let Swap::Committed(revision) = swap {
             self.reader.note_commit(key, value, revision);
         }
@@ -175,6 +215,7 @@ impl BoundStore {
         dry_run: bool,
         decider: &mut impl Decider,
     ) -> Result<Plan, Status> {
+        offload::checkpoint(Work::Write(current.map_or(0, |stored| stored.decoded.object.json().len()))).await;
         let codec = &self.place.codec;
         let seen = match current {
             Some(stored) => Some(codec.present_one(stored.decoded.object.clone(), form).await?),

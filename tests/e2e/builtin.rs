@@ -40,9 +40,9 @@ async fn a_namespace_is_held_by_the_finalizers_of_its_spec() {
 }
 
 #[tokio::test]
-async fn a_create_empties_the_status_except_of_a_node() {
+async fn a_create_resets_the_status_except_of_a_node() {
     let server = Setup::default().start();
-    for (kind, phase, generation) in [(PODS, Value::Null, json!(1)), (NODES, json!("Running"), Value::Null)] {
+    for (kind, phase, generation) in [(PODS, json!("Pending"), json!(1)), (NODES, json!("Running"), Value::Null)] {
         let mut object = kind.object("any:name", json!({}));
         object["status"] = json!({"phase": "Running"});
         let created = server.objects(kind).create(&object).await.unwrap();

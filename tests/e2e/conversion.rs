@@ -126,7 +126,9 @@ async fn an_event_reads_as_kube_apiserver_gives_it_through_either_group() {
     let server = Setup::default().start();
     let resource =
         |event: &Value| if event["apiVersion"] == "v1" { "events" } else { "events.events.k8s.io" }.to_owned();
-    for (index, written) in events.iter().enumerate() {
+    // As in kube-apiserver, `events.k8s.io` shows an Event without a time, but does not create one.
+    let is_creatable = |event: &&Value| event["apiVersion"] == "v1" || event["eventTime"].is_string();
+    for (index, written) in events.iter().filter(is_creatable).enumerate() {
         let (name, namespace) = (format!("event-{index}"), "demo".to_owned());
         let mut object = written.clone();
         object["metadata"] = json!({"name": name});

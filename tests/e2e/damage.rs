@@ -264,7 +264,7 @@ async fn an_event_with_an_unknown_member_is_read_through_both_groups_and_never_w
         watch.expect(EventType::Added, "a").await;
         let listed = events.list().await.unwrap().items.remove(0);
         assert_eq!((&listed[text], &listed["next"]), (&json!("m"), &json!(1)), "{group}");
-        events.patch("a", json!({"reason": "r"})).await.refused("BadRequest").mentions("next");
+        events.patch("a", json!({"metadata": {"labels": {"a": "b"}}})).await.refused("BadRequest").mentions("next");
         assert!(events.delete("a").await.unwrap().deleted);
         watch.expect(EventType::Deleted, "a").await;
     }

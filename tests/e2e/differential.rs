@@ -41,6 +41,7 @@ async fn a_delete_that_drops_the_last_finalizer_honours_dry_run_and_its_precondi
             preconditions: Some(api::Preconditions { resource_version: resource_version.into(), ..Default::default() }),
             propagation: api::Propagation::Background.into(),
             dry_run,
+            document: None,
         };
         let answer = widgets.delete_with("a", options).await.unwrap();
         assert!(answer.deleted);

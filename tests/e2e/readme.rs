@@ -9,11 +9,13 @@ use crate::support::*;
 const PRINTED_ADDRESS: &str = "127.0.0.1:7379";
 
 #[test]
-#[ignore = "needs grpcurl"]
+#[ignore = "needs grpcurl and kubectl"]
 fn the_quickstart_does_what_it_says() {
     let readme = fs::read_to_string(project("README.md")).unwrap();
     let served = readme.lines().find_map(|line| line.strip_prefix("stowage serve -c ")).unwrap();
-    let server = Setup::default().arg("-c").arg(project(served)).start();
+    let (config, flags) = served.split_once(' ').unwrap();
+    let flags = flags.replace(":8080", ":0");
+    let server = flags.split(' ').fold(Setup::default().arg("-c").arg(project(config)), Setup::serve_arg).start();
 
     let mut path = vec![programs::grpcurl().parent().unwrap().to_owned()];
     path.extend(env::split_paths(&env::var_os("PATH").unwrap()));
@@ -48,4 +50,17 @@ fn the_quickstart_does_what_it_says() {
     let rows: Vec<Vec<_>> = table.lines().map(|row| row.split_whitespace().take(2).collect()).collect();
     assert_eq!(rows, [["NAMESPACE", "NAME"], ["default", "first"]]);
     assert!(yaml.contains("kind: Widget\n") && yaml.contains("replicas: 3\n"), "{yaml}");
+
+    let Some(kubectl) = programs::kubectl() else { return };
+    let lines = readme.split("```").find_map(|block| block.strip_prefix("sh\nstowage kubeconfig")).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    path.insert(0, kubectl.parent().unwrap().to_owned());
+    let mut shell = Command::new("sh");
+    shell.arg("-ec").arg(format!("{} kubeconfig{lines}", env!("CARGO_BIN_EXE_stowage"))).current_dir(&folder);
+    shell
+        .env("PATH", env::join_paths(&path).unwrap())
+        .env("HOME", folder.path())
+        .env("STOWAGE_SERVER", server.address());
+    let table = Finished::run(&mut shell).success();
+    assert!(table.lines().nth(1).unwrap().starts_with("first "), "{table}");
 }

@@ -121,7 +121,18 @@ func (blocks messageBlocks) field(owner reflect.Type, field reflect.StructField)
 	if slices.Contains(tag[1:], "omitzero") || slices.Contains(tag[1:], "omitempty") && field.Type.Kind() != reflect.Struct {
 		words = append(words, "omit")
 	}
-	return strings.Join(append(words, ownership(owner, field)...), " ")
+	return strings.Join(slices.Concat(words, ownership(owner, field), patchRules(field)), " ")
+}
+
+// patchRules is what a strategic merge patch needs to know of a field. A list's type does not tell it.
+func patchRules(field reflect.StructField) (words []string) {
+	if strategy := field.Tag.Get("patchStrategy"); strategy != "" {
+		words = append(words, "patch="+strategy)
+	}
+	if key := field.Tag.Get("patchMergeKey"); key != "" {
+		words = append(words, "patchKey="+key)
+	}
+	return words
 }
 
 // ownership is what server-side apply needs to know of a field.
@@ -145,7 +156,7 @@ func ownership(owner reflect.Type, field reflect.StructField) (words []string) {
 	if relation := cmp.Or(found.first("mapType"), found.first("structType")); relation != "" {
 		words = append(words, relation)
 	}
-	// Defaults serve only to identify list items, and no key's default is a reference to a constant.
+	// A default that is a reference to a constant is left to src/registry/kinds.
 	if value := found.first("default"); json.Valid([]byte(value)) && !strings.Contains(value, " ") {
 		words = append(words, "default="+value)
 	}

@@ -111,6 +111,8 @@ func (row resourceRow) write(out *bytes.Buffer) {
 	fmt.Fprintf(out, "        selectable_fields: %s,\n", rustTexts(plain))
 	fmt.Fprintf(out, "        traits: BuiltIn { has_protobuf: %t, has_generation: %t, creates_status: %t,\n",
 		goType != nil, facts.generation, facts.createsStatus)
+	fmt.Fprintf(out, "            allows_unconditional_update: %t, allows_create_on_update: %t,\n",
+		!facts.conditional, facts.createsOnUpdate)
 	fmt.Fprintf(out, "            unconvertible: %s, derived_fields: &[%s] } },\n",
 		rustTexts(unconvertible), strings.Join(derived, ", "))
 }

@@ -12,17 +12,21 @@ type kindFacts struct {
 	scale      bool
 	// createsStatus: a create keeps the status that it is given.
 	createsStatus bool
+	// conditional: a replace has to give the resource version.
+	conditional bool
+	// createsOnUpdate: a replace creates an object that is missing.
+	createsOnUpdate bool
 	// selectors are paths, or NAME=PATH|PATH for the first of the paths that has a value.
 	selectors string
 }
 
 var resourceFacts = map[string]kindFacts{
 	"ConfigMap": {short: "cm"},
-	"Endpoints": {short: "ep", prefix: "services/endpoints"},
-	"Event": {short: "ev", selectors: `involvedObject.kind involvedObject.namespace involvedObject.name involvedObject.uid
+	"Endpoints": {createsOnUpdate: true, short: "ep", prefix: "services/endpoints"},
+	"Event": {createsOnUpdate: true, short: "ev", selectors: `involvedObject.kind involvedObject.namespace involvedObject.name involvedObject.uid
 		involvedObject.apiVersion involvedObject.resourceVersion involvedObject.fieldPath reason reportingComponent type
 		source=source.component|reportingComponent`},
-	"LimitRange":            {short: "limits"},
+	"LimitRange":            {createsOnUpdate: true, short: "limits"},
 	"Namespace":             {short: "ns", cluster: true, selectors: "status.phase"},
 	"Node":                  {short: "no", cluster: true, prefix: "minions", createsStatus: true, selectors: "spec.unschedulable"},
 	"PersistentVolume":      {short: "pv", cluster: true},
@@ -34,18 +38,18 @@ var resourceFacts = map[string]kindFacts{
 	"ReplicationController": {short: "rc", category: "all", prefix: "controllers", generation: true, scale: true, selectors: "status.replicas"},
 	"ResourceQuota":         {short: "quota"},
 	"Secret":                {selectors: "type"},
-	"Service":               {short: "svc", category: "all", prefix: "services/specs", selectors: "spec.clusterIP spec.type"},
+	"Service":               {createsOnUpdate: true, short: "svc", category: "all", prefix: "services/specs", selectors: "spec.clusterIP spec.type"},
 	"ServiceAccount":        {short: "sa"},
 
-	"MutatingAdmissionPolicy.admissionregistration.k8s.io":          {category: "api-extensions", cluster: true, generation: true, stored: "v1alpha1"},
-	"MutatingAdmissionPolicyBinding.admissionregistration.k8s.io":   {category: "api-extensions", cluster: true, generation: true, stored: "v1alpha1"},
-	"MutatingWebhookConfiguration.admissionregistration.k8s.io":     {category: "api-extensions", cluster: true, generation: true},
-	"ValidatingAdmissionPolicy.admissionregistration.k8s.io":        {category: "api-extensions", cluster: true, generation: true},
-	"ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io": {category: "api-extensions", cluster: true, generation: true},
-	"ValidatingWebhookConfiguration.admissionregistration.k8s.io":   {category: "api-extensions", cluster: true, generation: true},
+	"MutatingAdmissionPolicy.admissionregistration.k8s.io":          {conditional: true, category: "api-extensions", cluster: true, generation: true, stored: "v1alpha1"},
+	"MutatingAdmissionPolicyBinding.admissionregistration.k8s.io":   {conditional: true, category: "api-extensions", cluster: true, generation: true, stored: "v1alpha1"},
+	"MutatingWebhookConfiguration.admissionregistration.k8s.io":     {conditional: true, category: "api-extensions", cluster: true, generation: true},
+	"ValidatingAdmissionPolicy.admissionregistration.k8s.io":        {conditional: true, category: "api-extensions", cluster: true, generation: true},
+	"ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io": {conditional: true, category: "api-extensions", cluster: true, generation: true},
+	"ValidatingWebhookConfiguration.admissionregistration.k8s.io":   {conditional: true, category: "api-extensions", cluster: true, generation: true},
 
-	"CustomResourceDefinition.apiextensions.k8s.io": {short: "crd crds", category: "api-extensions", cluster: true, generation: true, stored: "v1beta1", prefix: "apiextensions.k8s.io/customresourcedefinitions"},
-	"APIService.apiregistration.k8s.io":             {category: "api-extensions", cluster: true, prefix: "apiregistration.k8s.io/apiservices"},
+	"CustomResourceDefinition.apiextensions.k8s.io": {conditional: true, short: "crd crds", category: "api-extensions", cluster: true, generation: true, stored: "v1beta1", prefix: "apiextensions.k8s.io/customresourcedefinitions"},
+	"APIService.apiregistration.k8s.io":             {conditional: true, category: "api-extensions", cluster: true, prefix: "apiregistration.k8s.io/apiservices"},
 
 	"ControllerRevision.apps": {},
 	"DaemonSet.apps":          {short: "ds", category: "all", generation: true},
@@ -59,21 +63,21 @@ var resourceFacts = map[string]kindFacts{
 	"Job.batch":     {category: "all", generation: true, selectors: "status.successful=status.succeeded"},
 
 	"CertificateSigningRequest.certificates.k8s.io": {short: "csr", cluster: true, selectors: "spec.signerName"},
-	"ClusterTrustBundle.certificates.k8s.io":        {cluster: true, selectors: "spec.signerName"},
-	"PodCertificateRequest.certificates.k8s.io":     {selectors: "spec.signerName spec.podName spec.nodeName"},
+	"ClusterTrustBundle.certificates.k8s.io":        {conditional: true, cluster: true, selectors: "spec.signerName"},
+	"PodCertificateRequest.certificates.k8s.io":     {conditional: true, selectors: "spec.signerName spec.podName spec.nodeName"},
 
-	"Lease.coordination.k8s.io":          {},
-	"LeaseCandidate.coordination.k8s.io": {},
+	"Lease.coordination.k8s.io":          {conditional: true, createsOnUpdate: true},
+	"LeaseCandidate.coordination.k8s.io": {conditional: true, createsOnUpdate: true},
 
 	"EndpointSlice.discovery.k8s.io": {generation: true},
 
-	"Event.events.k8s.io": {short: "ev", selectors: `regarding.kind regarding.namespace regarding.name regarding.uid
+	"Event.events.k8s.io": {createsOnUpdate: true, short: "ev", selectors: `regarding.kind regarding.namespace regarding.name regarding.uid
 		regarding.apiVersion regarding.resourceVersion regarding.fieldPath reason reportingController type`},
 
 	"FlowSchema.flowcontrol.apiserver.k8s.io":                 {cluster: true, generation: true},
 	"PriorityLevelConfiguration.flowcontrol.apiserver.k8s.io": {cluster: true, generation: true},
 
-	"StorageVersion.internal.apiserver.k8s.io": {cluster: true},
+	"StorageVersion.internal.apiserver.k8s.io": {conditional: true, cluster: true},
 
 	"IPAddress.networking.k8s.io":     {short: "ip", cluster: true},
 	"Ingress.networking.k8s.io":       {short: "ing", prefix: "ingress", generation: true},
@@ -81,14 +85,14 @@ var resourceFacts = map[string]kindFacts{
 	"NetworkPolicy.networking.k8s.io": {short: "netpol", generation: true},
 	"ServiceCIDR.networking.k8s.io":   {cluster: true},
 
-	"RuntimeClass.node.k8s.io": {cluster: true},
+	"RuntimeClass.node.k8s.io": {conditional: true, createsOnUpdate: true, cluster: true},
 
-	"PodDisruptionBudget.policy": {short: "pdb", generation: true},
+	"PodDisruptionBudget.policy": {conditional: true, short: "pdb", generation: true},
 
-	"ClusterRole.rbac.authorization.k8s.io":        {cluster: true},
-	"ClusterRoleBinding.rbac.authorization.k8s.io": {cluster: true},
-	"Role.rbac.authorization.k8s.io":               {},
-	"RoleBinding.rbac.authorization.k8s.io":        {},
+	"ClusterRole.rbac.authorization.k8s.io":        {createsOnUpdate: true, cluster: true},
+	"ClusterRoleBinding.rbac.authorization.k8s.io": {createsOnUpdate: true, cluster: true},
+	"Role.rbac.authorization.k8s.io":               {createsOnUpdate: true},
+	"RoleBinding.rbac.authorization.k8s.io":        {createsOnUpdate: true},
 
 	"DeviceClass.resource.k8s.io":           {cluster: true, generation: true, stored: "v1beta2"},
 	"DeviceTaintRule.resource.k8s.io":       {cluster: true, generation: true},
@@ -98,12 +102,12 @@ var resourceFacts = map[string]kindFacts{
 
 	"PriorityClass.scheduling.k8s.io": {short: "pc", cluster: true, generation: true},
 
-	"CSIDriver.storage.k8s.io":             {cluster: true},
-	"CSINode.storage.k8s.io":               {cluster: true},
-	"CSIStorageCapacity.storage.k8s.io":    {},
+	"CSIDriver.storage.k8s.io":             {conditional: true, cluster: true},
+	"CSINode.storage.k8s.io":               {conditional: true, cluster: true},
+	"CSIStorageCapacity.storage.k8s.io":    {conditional: true},
 	"StorageClass.storage.k8s.io":          {short: "sc", cluster: true},
-	"VolumeAttachment.storage.k8s.io":      {cluster: true},
+	"VolumeAttachment.storage.k8s.io":      {conditional: true, cluster: true},
 	"VolumeAttributesClass.storage.k8s.io": {short: "vac", cluster: true, stored: "v1beta1"},
 
-	"StorageVersionMigration.storagemigration.k8s.io": {cluster: true},
+	"StorageVersionMigration.storagemigration.k8s.io": {conditional: true, cluster: true},
 }

@@ -22,10 +22,12 @@ const (
 	Catalog_ListResources_FullMethodName         = "/stowage.v1.Catalog/ListResources"
 	Catalog_WatchResources_FullMethodName        = "/stowage.v1.Catalog/WatchResources"
 	Catalog_GetOpenApi_FullMethodName            = "/stowage.v1.Catalog/GetOpenApi"
+	Catalog_GetDiscovery_FullMethodName          = "/stowage.v1.Catalog/GetDiscovery"
 	Catalog_RegisterResource_FullMethodName      = "/stowage.v1.Catalog/RegisterResource"
 	Catalog_UnregisterResource_FullMethodName    = "/stowage.v1.Catalog/UnregisterResource"
 	Catalog_Explain_FullMethodName               = "/stowage.v1.Catalog/Explain"
 	Catalog_ListBackends_FullMethodName          = "/stowage.v1.Catalog/ListBackends"
+	Catalog_ListListeners_FullMethodName         = "/stowage.v1.Catalog/ListListeners"
 	Catalog_ListServiceMappings_FullMethodName   = "/stowage.v1.Catalog/ListServiceMappings"
 	Catalog_ResolveResourceConfig_FullMethodName = "/stowage.v1.Catalog/ResolveResourceConfig"
 )
@@ -44,6 +46,9 @@ type CatalogClient interface {
 	WatchResources(ctx context.Context, in *WatchResourcesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResourcesResponse], error)
 	// Gives the OpenAPI v3 document of one group and version, or the index of all.
 	GetOpenApi(ctx context.Context, in *GetOpenApiRequest, opts ...grpc.CallOption) (*GetOpenApiResponse, error)
+	// Gives what Kubernetes' HTTP API answers at /version, /api, /apis and
+	// /openapi, ready to be passed on.
+	GetDiscovery(ctx context.Context, in *GetDiscoveryRequest, opts ...grpc.CallOption) (*GetDiscoveryResponse, error)
 	// Declares a Passthrough resource for every replica, and keeps it across
 	// restarts. Safe to repeat. Refused if it would take the resource away from
 	// objects that it has, or lead to another resource's keys.
@@ -54,6 +59,8 @@ type CatalogClient interface {
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
 	// Lists every storage endpoint once, sorted, with its health.
 	ListBackends(ctx context.Context, in *ListBackendsRequest, opts ...grpc.CallOption) (*ListBackendsResponse, error)
+	// Lists where this replica listens.
+	ListListeners(ctx context.Context, in *ListListenersRequest, opts ...grpc.CallOption) (*ListListenersResponse, error)
 	// Lists service mappings, sorted by group.
 	ListServiceMappings(ctx context.Context, in *ListServiceMappingsRequest, opts ...grpc.CallOption) (*ListServiceMappingsResponse, error)
 	// Finds the resource configs of a kind, of a Terraform type or of an object.
@@ -107,6 +114,16 @@ func (c *catalogClient) GetOpenApi(ctx context.Context, in *GetOpenApiRequest, o
 	return out, nil
 }
 
+func (c *catalogClient) GetDiscovery(ctx context.Context, in *GetDiscoveryRequest, opts ...grpc.CallOption) (*GetDiscoveryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetDiscoveryResponse)
+	err := c.cc.Invoke(ctx, Catalog_GetDiscovery_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *catalogClient) RegisterResource(ctx context.Context, in *RegisterResourceRequest, opts ...grpc.CallOption) (*RegisterResourceResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RegisterResourceResponse)
@@ -147,6 +164,16 @@ func (c *catalogClient) ListBackends(ctx context.Context, in *ListBackendsReques
 	return out, nil
 }
 
+func (c *catalogClient) ListListeners(ctx context.Context, in *ListListenersRequest, opts ...grpc.CallOption) (*ListListenersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListListenersResponse)
+	err := c.cc.Invoke(ctx, Catalog_ListListeners_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *catalogClient) ListServiceMappings(ctx context.Context, in *ListServiceMappingsRequest, opts ...grpc.CallOption) (*ListServiceMappingsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListServiceMappingsResponse)
@@ -181,6 +208,9 @@ type CatalogServer interface {
 	WatchResources(*WatchResourcesRequest, grpc.ServerStreamingServer[WatchResourcesResponse]) error
 	// Gives the OpenAPI v3 document of one group and version, or the index of all.
 	GetOpenApi(context.Context, *GetOpenApiRequest) (*GetOpenApiResponse, error)
+	// Gives what Kubernetes' HTTP API answers at /version, /api, /apis and
+	// /openapi, ready to be passed on.
+	GetDiscovery(context.Context, *GetDiscoveryRequest) (*GetDiscoveryResponse, error)
 	// Declares a Passthrough resource for every replica, and keeps it across
 	// restarts. Safe to repeat. Refused if it would take the resource away from
 	// objects that it has, or lead to another resource's keys.
@@ -191,6 +221,8 @@ type CatalogServer interface {
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// Lists every storage endpoint once, sorted, with its health.
 	ListBackends(context.Context, *ListBackendsRequest) (*ListBackendsResponse, error)
+	// Lists where this replica listens.
+	ListListeners(context.Context, *ListListenersRequest) (*ListListenersResponse, error)
 	// Lists service mappings, sorted by group.
 	ListServiceMappings(context.Context, *ListServiceMappingsRequest) (*ListServiceMappingsResponse, error)
 	// Finds the resource configs of a kind, of a Terraform type or of an object.
@@ -214,6 +246,9 @@ func (UnimplementedCatalogServer) WatchResources(*WatchResourcesRequest, grpc.Se
 func (UnimplementedCatalogServer) GetOpenApi(context.Context, *GetOpenApiRequest) (*GetOpenApiResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method GetOpenApi not implemented")
 }
+func (UnimplementedCatalogServer) GetDiscovery(context.Context, *GetDiscoveryRequest) (*GetDiscoveryResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method GetDiscovery not implemented")
+}
 func (UnimplementedCatalogServer) RegisterResource(context.Context, *RegisterResourceRequest) (*RegisterResourceResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method RegisterResource not implemented")
 }
@@ -225,6 +260,9 @@ func (UnimplementedCatalogServer) Explain(context.Context, *ExplainRequest) (*Ex
 }
 func (UnimplementedCatalogServer) ListBackends(context.Context, *ListBackendsRequest) (*ListBackendsResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method ListBackends not implemented")
+}
+func (UnimplementedCatalogServer) ListListeners(context.Context, *ListListenersRequest) (*ListListenersResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListListeners not implemented")
 }
 func (UnimplementedCatalogServer) ListServiceMappings(context.Context, *ListServiceMappingsRequest) (*ListServiceMappingsResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method ListServiceMappings not implemented")
@@ -296,6 +334,24 @@ func _Catalog_GetOpenApi_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(CatalogServer).GetOpenApi(ctx, req.(*GetOpenApiRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Catalog_GetDiscovery_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetDiscoveryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CatalogServer).GetDiscovery(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Catalog_GetDiscovery_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CatalogServer).GetDiscovery(ctx, req.(*GetDiscoveryRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -372,6 +428,24 @@ func _Catalog_ListBackends_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Catalog_ListListeners_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListListenersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CatalogServer).ListListeners(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Catalog_ListListeners_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CatalogServer).ListListeners(ctx, req.(*ListListenersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Catalog_ListServiceMappings_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListServiceMappingsRequest)
 	if err := dec(in); err != nil {
@@ -424,6 +498,10 @@ var Catalog_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Catalog_GetOpenApi_Handler,
 		},
 		{
+			MethodName: "GetDiscovery",
+			Handler:    _Catalog_GetDiscovery_Handler,
+		},
+		{
 			MethodName: "RegisterResource",
 			Handler:    _Catalog_RegisterResource_Handler,
 		},
@@ -438,6 +516,10 @@ var Catalog_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListBackends",
 			Handler:    _Catalog_ListBackends_Handler,
+		},
+		{
+			MethodName: "ListListeners",
+			Handler:    _Catalog_ListListeners_Handler,
 		},
 		{
 			MethodName: "ListServiceMappings",

@@ -2,13 +2,11 @@
 
 import argparse
 import asyncio
-import contextlib
 import signal
 import sys
 
 from aiohttp import web
 
-from apiserver.discovery import Discovery
 from apiserver.objects import Objects
 from apiserver.wire import guard
 from stowage import AsyncClient, StowageError
@@ -17,23 +15,19 @@ from stowage import AsyncClient, StowageError
 async def serve(target: str, port: int) -> None:
     async with AsyncClient(target) as client:
         await client.list_resources()
-        discovery = Discovery(client)
-        following = asyncio.create_task(discovery.follow())
-        await discovery.loaded.wait()
         app = web.Application(middlewares=[guard], client_max_size=3 << 20)
-        app.add_routes([*discovery.routes(), *Objects(client).routes()])
+        app.add_routes(Objects(client).routes())
         # Cancellation is what ends a watch whose client has gone.
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.5)
         await runner.setup()
         try:
             await web.TCPSite(runner, "127.0.0.1", port).start()
             print(f"serving on http://127.0.0.1:{runner.addresses[0][1]} with no authentication", flush=True)
+            stopped = asyncio.Event()
             for stop in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(stop, following.cancel)
-            with contextlib.suppress(asyncio.CancelledError):
-                await following
+                asyncio.get_running_loop().add_signal_handler(stop, stopped.set)
+            await stopped.wait()
         finally:
-            following.cancel()
             await runner.cleanup()
 
 

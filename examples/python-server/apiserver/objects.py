@@ -1,4 +1,4 @@
-"""The URLs of objects. Each HTTP verb is one call to stowage."""
+"""The URLs. Each request is one call to stowage."""
 
 import asyncio
 import contextlib
@@ -9,8 +9,6 @@ from typing import Any, TypedDict, get_args
 from aiohttp import web
 
 from apiserver import wire
-from apiserver.discovery import open_api
-from apiserver.strategic import StrategicPatch
 from stowage import (
     AsyncClient,
     Document,
@@ -43,7 +41,6 @@ class Selectors(TypedDict):
 class Target:
     """What a URL names. An empty part is not in it."""
 
-    group: str
     resource: str
     name: str
     subresource: str
@@ -59,7 +56,7 @@ class Target:
             raise web.HTTPNotFound
         plural, name, subresource = [*parts, "", ""][:3]
         place = Place(version=request.match_info["version"], namespace=namespace)
-        return Target(group, f"{plural}.{group}" if group else plural, name, subresource, place)
+        return Target(f"{plural}.{group}" if group else plural, name, subresource, place)
 
 
 def selectors(request: web.Request) -> Selectors:
@@ -67,10 +64,8 @@ def selectors(request: web.Request) -> Selectors:
     return Selectors(label_selector=query.get("labelSelector", ""), field_selector=query.get("fieldSelector", ""))
 
 
-def is_dry_run(request: web.Request, in_body: object = None) -> bool:
-    """Whether any part of the request asks for one. No other part can cancel that."""
-    given = [*request.query.getall("dryRun", []), *(in_body if isinstance(in_body, list) else [in_body or ""])]
-    choices = [wire.choice("dryRun", value, DRY_RUN) for value in given]
+def is_dry_run(request: web.Request) -> bool:
+    choices = [wire.choice("dryRun", value, DRY_RUN) for value in request.query.getall("dryRun", [])]
     return any(choices)
 
 
@@ -90,7 +85,14 @@ class Objects:
         self.client = client
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.route("*", f"{root}/{{version}}/{{rest:.+}}", self.handle) for root in ("/api", "/apis/{group}")]
+        objects = [web.route("*", f"{root}/{{version}}/{{rest:.+}}", self.handle) for root in ("/api", "/apis/{group}")]
+        return [*objects, web.get("/{path:.*}", self.discover)]
+
+    async def discover(self, request: web.Request) -> web.Response:
+        accept, known = request.headers.get("Accept", ""), request.query.get("hash", "")
+        found = await self.client.get_discovery(request.path, accept=accept, hash=known)
+        headers = {"Content-Type": found.content_type, "Cache-Control": found.cache_control}
+        return web.Response(body=found.body, headers=headers)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         target = Target.of(request)
@@ -184,33 +186,16 @@ class Objects:
                     resource, Document(yaml=body), name=name, force=force, subresource=subresource, **options
                 )
             case "application/strategic-merge-patch+json":
-                published = await open_api(self.client, target.group, target.place["version"])
-                patch = StrategicPatch(await wire.parsed(request), json.loads(published.json))
-
-                def change(current: Object) -> Object:
-                    if (schema := patch.schema_of(current.get("kind", ""))) is None:
-                        raise unsupported_patch(request)
-                    try:
-                        return patch.apply(current, schema)
-                    except (AttributeError, KeyError, TypeError, RecursionError) as error:
-                        raise wire.bad_request(f"the patch does not fit the object: {error!r}") from None
-
-                return await self.client.guaranteed_update(resource, name, change, subresource=subresource, **options)
-        raise unsupported_patch(request)
+                return await self.client.strategic_merge_patch(resource, name, body, subresource=subresource, **options)
+        raise wire.refusal(415, "UnsupportedMediaType", f"{request.content_type} is not a type of patch")
 
     async def delete(self, request: web.Request, target: Target) -> web.Response:
-        # A member that is null or empty was left out, and overrides nothing in the query.
-        body = {name: value for name, value in (await wire.parsed(request)).items() if value not in (None, "")}
-        given: Object = {**request.query, **body}
-        preconditions = given.get("preconditions") or {}
-        if not (isinstance(preconditions, dict) and all(isinstance(it, str | None) for it in preconditions.values())):
-            raise wire.bad_request("preconditions must be an object of strings")
-        policy = given.get("propagationPolicy") or ("Orphan" if given.get("orphanDependents") in (True, "true") else "")
+        query = request.query
+        policy = query.get("propagationPolicy") or ("Orphan" if wire.flag(request, "orphanDependents") else "")
         options: dict[str, Any] = {
-            "uid": preconditions.get("uid") or "",
-            "resource_version": preconditions.get("resourceVersion") or "",
             "propagation": wire.choice("propagationPolicy", policy, PROPAGATIONS),
-            "dry_run": is_dry_run(request, body.get("dryRun")),
+            "dry_run": is_dry_run(request),
+            "options": await wire.document(request) if await request.read() else None,
             **target.place,
         }
         if not target.name:
@@ -219,8 +204,3 @@ class Objects:
         last = await self.client.delete(target.resource, target.name, **options)
         gone = wire.status("Success", details={"name": target.name, "uid": last.get("metadata", {}).get("uid", "")})
         return wire.answer(gone if last.deleted else last, last.warnings)
-
-
-def unsupported_patch(request: web.Request) -> StowageError:
-    message = f"{request.content_type} is not served here; send a merge patch, a JSON patch or an apply"
-    return wire.refusal(415, "UnsupportedMediaType", message)

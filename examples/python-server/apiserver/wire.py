@@ -34,7 +34,8 @@ def bad_request(message: str) -> ApiError:
 
 def passed_on(error: StowageError) -> Object:
     """stowage's Status, unless it denies this server: a client would take a 401 or a 403 for its own."""
-    if not isinstance(error, Forbidden | Unauthorized):
+    # A refusal with a cause is about the object, such as one in a namespace that is being deleted.
+    if not isinstance(error, Forbidden | Unauthorized) or error.status.get("details", {}).get("causes"):
         return error.status
     logging.getLogger(__name__).error("stowage denies this server access: %s", error)
     return refusal(500, "InternalError", "stowage denies this server access to its storage; see its log").status
@@ -99,18 +100,6 @@ async def text(request: web.Request) -> str:
         return (await request.read()).decode()
     except UnicodeDecodeError:
         raise bad_request("the body is not UTF-8") from None
-
-
-async def parsed(request: web.Request) -> Object:
-    try:
-        body = json.loads(await text(request) or "{}")
-        # Python also reads NaN, infinity and half a surrogate pair, none of which can be sent on.
-        json.dumps(body, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, RecursionError) as error:
-        raise bad_request(f"the body is not JSON: {error}") from None
-    if not isinstance(body, dict):
-        raise bad_request("the body must be a JSON object")
-    return body
 
 
 async def document(request: web.Request) -> Document:

@@ -12,9 +12,11 @@ use super::{discovery, mappings, moves};
 use crate::budget::Pool;
 use crate::catalog::Scope;
 use crate::config::Snapshot;
+use crate::config::server::ListenerApi;
 use crate::control::Control;
 use crate::object::name::api_version;
 use crate::object::{GroupResource, Status};
+use crate::server::Listener;
 use crate::server::deadline::Deadline;
 use crate::server::limits;
 use crate::store::{KeyScope, Keys, ObjectName, Segment};
@@ -23,12 +25,22 @@ pub struct CatalogService {
     control: Arc<Control>,
     stopping: CancellationToken,
     watchers: Arc<Pool>,
+    listeners: Vec<proto::Listener>,
 }
 
 impl CatalogService {
-    pub fn new(control: Arc<Control>, stopping: CancellationToken) -> Self {
-        let size = control.limits().catalog_watchers;
-        Self { control, stopping, watchers: Pool::new("the catalog has too many watchers", "catalogWatchers", size) }
+    pub fn new(control: Arc<Control>, listeners: &[Listener], stopping: CancellationToken) -> Self {
+        let watchers =
+            Pool::new("the catalog has too many watchers", "catalogWatchers", control.limits().catalog_watchers);
+        let describe = |listener: &Listener| {
+            let api = match listener.settings.api {
+                ListenerApi::Objects => proto::listener::Api::Grpc,
+                ListenerApi::Etcd => proto::listener::Api::Etcd,
+                ListenerApi::Http => proto::listener::Api::Http,
+            };
+            proto::Listener { api: api.into(), address: listener.address.to_string(), tls: listener.has_tls() }
+        };
+        Self { control, stopping, watchers, listeners: listeners.iter().map(describe).collect() }
     }
 }
 
@@ -47,7 +59,7 @@ impl Catalog for CatalogService {
         let (name, is_writable) = (request.into_inner().name, self.control.check_writable().is_ok());
         let list = move || {
             let catalog = &snapshot.catalog;
-            let found = if name.is_empty() { catalog.iter().collect() } else { catalog.find(&name) };
+            let found = if name.is_empty() { discovery::listed(catalog).collect() } else { catalog.find(&name) };
             if found.is_empty() && !name.is_empty() {
                 let hint = catalog
                     .nearest(&name)
@@ -62,6 +74,17 @@ impl Catalog for CatalogService {
             })
         };
         Ok(discovery::off_thread(list).await??.into())
+    }
+
+    async fn get_discovery(&self, request: Request<proto::GetDiscoveryRequest>) -> Reply<proto::GetDiscoveryResponse> {
+        Ok(Deadline::of(&request)
+            .read(super::discovery_documents::get(&self.control, request.into_inner()))
+            .await?
+            .into())
+    }
+
+    async fn list_listeners(&self, _: Request<proto::ListListenersRequest>) -> Reply<proto::ListListenersResponse> {
+        Ok(proto::ListListenersResponse { listeners: self.listeners.clone() }.into())
     }
 
     async fn register_resource(

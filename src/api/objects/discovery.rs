@@ -32,9 +32,6 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'st
 pub fn describe(resource: &Resource, is_writable: bool) -> proto::Resource {
     let texts = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect();
     let versions = resource.served_versions().map(|version| {
-        let has_finalize = matches!(resource.lifecycle, Lifecycle::Terminating { .. });
-        let declared = [("finalize", has_finalize), ("scale", version.scale.is_some()), ("status", version.has_status)];
-        let declared = declared.into_iter().filter(|(_, present)| *present).map(|(name, _)| name.to_owned());
         let served =
             verbs::subresources(resource, version, is_writable).into_iter().map(|it| proto::resource::Subresource {
                 name: it.name.into(),
@@ -45,7 +42,7 @@ pub fn describe(resource: &Resource, is_writable: bool) -> proto::Resource {
             });
         proto::resource::Version {
             name: version.name.clone(),
-            subresources: declared.collect(),
+            subresources: texts(&verbs::declared_subresources(resource, version)),
             served_subresources: served.collect(),
             deprecation_warning: version.deprecation.clone().unwrap_or_default(),
         }
@@ -60,14 +57,21 @@ pub fn describe(resource: &Resource, is_writable: bool) -> proto::Resource {
         short_names: resource.short_names.clone(),
         categories: resource.categories.clone(),
         versions: versions.collect(),
-        verbs: texts(verbs::of_resource(is_writable)),
+        verbs: texts(verbs::of_resource(resource, is_writable)),
         list_kind: resource.list_kind.clone(),
         passthrough: resource.lifecycle == Lifecycle::Passthrough,
+        allows_unconditional_update: resource.allows_unconditional_update(),
+        allows_create_on_update: resource.allows_create_on_update(),
     }
 }
 
+/// A built-in resource that is turned off is found only by its name, for those who move or rewrite it.
+pub fn listed(catalog: &Catalog) -> impl Iterator<Item = &Arc<Resource>> {
+    catalog.iter().filter(|resource| !resource.is_built_in() || resource.served_versions().next().is_some())
+}
+
 /// By group, and in each the preferred version first.
-fn index(catalog: &Catalog, is_writable: bool) -> Vec<proto::GroupVersion> {
+pub fn index(catalog: &Catalog, is_writable: bool) -> Vec<proto::GroupVersion> {
     let all = openapi::group_versions(catalog.iter(), is_writable).into_iter();
     let all = all.map(|((group, version), members)| proto::GroupVersion {
         group: group.into(),
@@ -101,7 +105,7 @@ fn state(control: &Control) -> WatchResourcesResponse {
     let incomplete = !control.has_all_crds();
     let (snapshot, is_writable) = (control.snapshot(), control.check_writable().is_ok());
     WatchResourcesResponse {
-        resources: snapshot.catalog.iter().map(|resource| describe(resource, is_writable)).collect(),
+        resources: listed(&snapshot.catalog).map(|resource| describe(resource, is_writable)).collect(),
         group_versions: index(&snapshot.catalog, is_writable),
         incomplete,
     }

@@ -116,7 +116,10 @@ pub fn weigh(document: Option<&Document>) -> Weight {
         Some(Body::Yaml(text)) => yaml::weigh(text),
         Some(Body::EncodedValue(bytes)) => inline::weigh(bytes),
         Some(Body::Cbor(bytes)) => cbor::weigh(bytes),
-        Some(Body::Protobuf(bytes)) => protobuf::weigh(bytes),
+        Some(Body::Protobuf(bytes)) => match protobuf::crd_to_json(bytes) {
+            Some(text) => json::weigh(&text.unwrap_or_default()),
+            None => protobuf::weigh(bytes),
+        },
         None | Some(Body::Value(_) | Body::Encoded(_)) => Weight::default(),
     }
 }
@@ -148,6 +151,9 @@ pub fn read(document: Option<Document>, field: &str) -> Result<Input, Status> {
         Some(Body::Protobuf(_)) if field.ends_with("patch") => Err(Status::bad_request(format_args!(
             "`{field}` cannot be protobuf, which does not tell an empty field from an absent one"
         ))),
+        Some(Body::Protobuf(bytes)) if let Some(text) = protobuf::crd_to_json(&bytes) => {
+            read(Some(Document::json(text.map_err(|why| malformed("Kubernetes protobuf", &why))?)), field)
+        }
         Some(Body::Protobuf(bytes)) => {
             let unpacked = protobuf::decode(&bytes).map_err(|why| malformed("Kubernetes protobuf", &why))?;
             Ok(Input { unknown: unpacked.unknown, ..Value::from(unpacked.tree).into() })

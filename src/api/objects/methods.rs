@@ -42,6 +42,8 @@ const OURS: &[(&str, Verb, Effect)] = &[
     ("Catalog/ListResources", Verb::Discover, Quiet),
     ("Catalog/WatchResources", Verb::Discover, Quiet),
     ("Catalog/GetOpenApi", Verb::Discover, Quiet),
+    ("Catalog/GetDiscovery", Verb::Discover, Quiet),
+    ("Catalog/ListListeners", Verb::Discover, Quiet),
     ("Catalog/ListServiceMappings", Verb::Discover, Quiet),
     ("Catalog/ResolveResourceConfig", Verb::Discover, Quiet),
     ("Catalog/RegisterResource", Verb::Register, Audited),

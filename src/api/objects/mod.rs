@@ -3,7 +3,9 @@
 mod admin;
 mod backup;
 mod catalog;
+mod delete_options;
 mod discovery;
+mod discovery_documents;
 mod documents;
 mod encoded;
 mod inline;
@@ -22,5 +24,6 @@ mod watches;
 pub mod wire;
 
 pub use catalog::explain;
+pub use discovery_documents::version;
 pub use methods::API;
-pub use services::stack;
+pub use services::services;

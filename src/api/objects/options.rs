@@ -5,9 +5,7 @@ use std::time::Duration;
 use super::proto;
 use crate::object::Status;
 use crate::registry::view::{Heading, RowObject, View};
-use crate::registry::{
-    DeleteOptions, FieldValidation, ListOptions, Preconditions, Propagation, UpdateOptions, VersionMatch, WriteOptions,
-};
+use crate::registry::{FieldValidation, ListOptions, Preconditions, UpdateOptions, VersionMatch, WriteOptions};
 use crate::server::target::{MAX_TTL, ttl};
 use crate::store::Footprint;
 
@@ -51,17 +49,6 @@ pub fn update(request: &mut proto::GuaranteedUpdateRequest, footprint: Footprint
     })
 }
 
-pub fn delete(options: Option<proto::DeleteOptions>) -> Result<DeleteOptions, Status> {
-    let options = options.unwrap_or_default();
-    let propagation = match known(options.propagation, "propagation")? {
-        proto::Propagation::Unspecified => None,
-        proto::Propagation::Background => Some(Propagation::Background),
-        proto::Propagation::Foreground => Some(Propagation::Foreground),
-        proto::Propagation::Orphan => Some(Propagation::Orphan),
-    };
-    Ok(DeleteOptions { preconditions: preconditions(options.preconditions), propagation, dry_run: options.dry_run })
-}
-
 pub fn list(request: &proto::ListRequest) -> Result<ListOptions<'_>, Status> {
     let limit = usize::try_from(request.limit).map_err(|_| Status::bad_request("`limit` must not be negative"))?;
     Ok(ListOptions {
@@ -90,6 +77,6 @@ pub fn view(view: i32) -> Result<View, Status> {
     })
 }
 
-fn preconditions(given: Option<proto::Preconditions>) -> Preconditions {
+pub fn preconditions(given: Option<proto::Preconditions>) -> Preconditions {
     given.map(|given| Preconditions { uid: given.uid, version: given.resource_version }).unwrap_or_default()
 }

@@ -11,13 +11,13 @@ use super::documents::{self, Encoding};
 use super::encoded::Encoded;
 use super::proto::storage_server::Storage;
 use super::proto::{self, StatsRequest, StatsResponse};
-use super::{lists, options, updates, watches};
+use super::{delete_options, lists, options, updates, watches};
 use crate::budget::{Pool, Share};
 use crate::catalog::Scope;
 use crate::control::Control;
 use crate::object::Status;
 use crate::offload;
-use crate::registry::{Address, Deleted, ListOptions};
+use crate::registry::{Address, DeleteOptions, Deleted, ListOptions};
 use crate::server::access::CallContext;
 use crate::server::deadline::Deadline;
 use crate::server::frames;
@@ -78,7 +78,8 @@ impl Storage for StorageService {
         request: Request<proto::GuaranteedUpdateRequest>,
     ) -> Reply<proto::GuaranteedUpdateResponse> {
         self.control.check_writable()?;
-        Ok(Deadline::of(&request).write(updates::update(&self.control, request.into_inner(), None)).await?.into())
+        let (deadline, context) = (Deadline::of(&request), CallContext::of(&request));
+        Ok(deadline.write(updates::update(&self.control, request.into_inner(), context, None)).await?.into())
     }
 
     async fn guaranteed_update_stream(
@@ -91,7 +92,8 @@ impl Storage for StorageService {
 
     async fn delete(&self, request: Request<proto::DeleteRequest>) -> Reply<proto::DeleteResponse> {
         self.control.check_writable()?;
-        Ok(Deadline::of(&request).write(delete(&self.control, request.into_inner())).await?.into())
+        let (deadline, context) = (Deadline::of(&request), CallContext::of(&request));
+        Ok(deadline.write(delete(&self.control, request.into_inner(), context)).await?.into())
     }
 
     async fn delete_collection(
@@ -145,11 +147,25 @@ async fn get(control: &Control, request: proto::GetRequest) -> Result<proto::Get
     Ok(proto::GetResponse { object: Some(encoding.render_view(&text, &object)?), warnings: endpoint.read_warnings() })
 }
 
-async fn delete(control: &Control, request: proto::DeleteRequest) -> Result<proto::DeleteResponse, Status> {
+/// The layers skip documents, so they have not seen a dry run that is asked for in one.
+fn read_delete_options(
+    given: Option<proto::DeleteOptions>,
+    context: Option<&CallContext>,
+) -> Result<DeleteOptions, Status> {
+    let options = delete_options::read(given)?;
+    context.filter(|_| options.dry_run).inspect(|context| context.note_dry_run());
+    Ok(options)
+}
+
+async fn delete(
+    control: &Control,
+    request: proto::DeleteRequest,
+    context: Option<Arc<CallContext>>,
+) -> Result<proto::DeleteResponse, Status> {
+    let options = read_delete_options(request.options, context.as_deref())?;
     let (registry, _in_flight) = admit(control, &request.resource).await?;
     let endpoint = registry.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
-    let options = options::delete(request.options)?;
     if request.remove_unreadable {
         let warning = endpoint.remove_unreadable(&request.namespace, &request.name, &options).await?;
         return Ok(proto::DeleteResponse { object: None, deleted: true, warnings: vec![warning] });
@@ -167,6 +183,7 @@ async fn delete_collection(
     request: proto::DeleteCollectionRequest,
     context: Option<Arc<CallContext>>,
 ) -> Result<(proto::DeleteCollectionResponse, Share), Status> {
+    let options = read_delete_options(request.options, context.as_deref())?;
     let (registry, _in_flight) = admit(control, &request.resource).await?;
     let endpoint = registry.endpoint(&request.version, None)?;
     let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
@@ -196,7 +213,7 @@ async fn delete_collection(
             response.items.push(item);
         }
     };
-    endpoint.delete_collection(&selection, &options::delete(request.options.clone())?, report).await?;
+    endpoint.delete_collection(&selection, &options, report).await?;
     Ok((proto::DeleteCollectionResponse { warnings: endpoint.first_warnings().into_vec(), ..response }, share))
 }
 

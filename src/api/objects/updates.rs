@@ -34,6 +34,7 @@ const SMALL_TREE_BYTES: usize = 32 << 10;
 pub async fn update(
     control: &Control,
     mut request: GuaranteedUpdateRequest,
+    context: Option<Arc<CallContext>>,
     mut conversation: Option<&mut Conversation>,
 ) -> Result<GuaranteedUpdateResponse, Status> {
     let (registry, in_flight) = limits::admit(control, &request.resource).await?;
@@ -42,6 +43,9 @@ pub async fn update(
         None => Some(in_flight),
     };
     let footprint = Footprint::new(control.memory());
+    if registry.resource.allows_create_on_update() && matches!(request.change, Some(WireChange::Replace(_))) {
+        request.allow_create |= context.is_none_or(|context| context.may_create());
+    }
     let options = options::update(&mut request, footprint.clone())?;
     if request.review && conversation.is_none() {
         return Err(Status::bad_request("`review` needs GuaranteedUpdateStream; nothing was written"));
@@ -51,6 +55,9 @@ pub async fn update(
         Some(WireChange::Replace(document)) => (Some(document), "replace", Change::Replace),
         Some(WireChange::MergePatch(document)) => (Some(document), "merge_patch", Change::MergePatch),
         Some(WireChange::JsonPatch(document)) => (Some(document), "json_patch", Change::JsonPatch),
+        Some(WireChange::StrategicMergePatch(document)) => {
+            (Some(document), "strategic_merge_patch", Change::StrategicMergePatch)
+        }
         Some(WireChange::Apply(document)) => (Some(document), "apply", Change::Apply),
     };
     let encoding = Encoding::of(request.format, sent.as_ref(), &registry.resource)?;
@@ -80,7 +87,9 @@ pub async fn update(
     let whole = match &change {
         Some(Change::Replace(input) | Change::Apply(input)) => Some(input),
         None if conversation.is_none() => {
-            return Err(Status::bad_request("give one of `replace`, `merge_patch`, `json_patch` and `apply`"));
+            return Err(Status::bad_request(
+                "give one of `replace`, `merge_patch`, `json_patch`, `strategic_merge_patch` and `apply`",
+            ));
         }
         _ => None,
     };
@@ -162,7 +171,9 @@ pub fn converse(
 impl Conversation {
     async fn run(&mut self, control: &Control) -> Result<GuaranteedUpdateResponse, Status> {
         match self.exchange(None, 0).await? {
-            Said::Start(start) if start.change.is_none() || start.review => update(control, start, Some(self)).await,
+            Said::Start(start) if start.change.is_none() || start.review => {
+                update(control, start, self.context.clone(), Some(self)).await
+            }
             Said::Start(_) => Err(Status::bad_request(
                 "`start` takes a change only with `review`: otherwise each proposal brings one",
             )),

@@ -3,4 +3,4 @@
 pub mod messages;
 mod resources;
 
-pub use resources::{cohabitation, is_own_group, may_be_own_group, resources};
+pub use resources::{cohabitation, is_own_group, may_be_own_group, resources, serve_only};

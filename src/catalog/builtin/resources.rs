@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::messages;
 use crate::catalog::resource::{LazySchema, SharedSchema};
-use crate::catalog::{BuiltIn, Lifecycle, Resource, ScalePaths, Scope, SelectorForm, Version};
+use crate::catalog::{BuiltIn, Catalog, Lifecycle, Resource, ScalePaths, Scope, SelectorForm, Version};
 use crate::object::selector::Derived;
 use crate::object::{GroupResource, name};
 use crate::schema::Schema;
@@ -34,6 +34,19 @@ struct Row {
 
 pub fn resources() -> impl Iterator<Item = Resource> {
     TABLE.iter().map(Row::resource)
+}
+
+/// Leaves the versions that are not `is_served` in the catalog, since objects may be stored in them.
+pub fn serve_only(catalog: &mut Catalog, is_served: impl Fn(&GroupResource, &str) -> bool) {
+    for row in TABLE {
+        let name = GroupResource::new(row.group, row.plural);
+        if row.versions.iter().any(|it| !is_served(&name, it)) && catalog.get(&name).is_some_and(|it| it.is_built_in())
+        {
+            let mut resource = row.resource();
+            resource.versions.iter_mut().for_each(|version| version.served &= is_served(&name, &version.name));
+            catalog.insert(resource.into());
+        }
+    }
 }
 
 /// The resources that kube-apiserver keeps in one place. Each list is in order of priority.
@@ -72,6 +85,7 @@ impl Row {
                 ("", "namespaces") => Lifecycle::Terminating { finalizer: None },
                 _ => Lifecycle::Standard,
             },
+            own_subresources: Vec::new(),
             webhook: None,
             versions,
             storage_version: self.storage_version.to_owned(),

@@ -37,6 +37,7 @@ pub fn schemaless(
         categories: Vec::new(),
         scope: Scope::Namespaced,
         lifecycle: Lifecycle::Standard,
+        own_subresources: Vec::new(),
         webhook: None,
         storage_version: (*versions.first().ok_or_else(no_version)?).to_owned(),
         versions: versions.iter().map(|name| Version::bare(group, name)).collect(),

@@ -34,6 +34,9 @@ impl Components {
         let mut schema = match (text, message) {
             (Some(text), _) => declared::publish(text, &common),
             (None, Some(message)) => self.object(message),
+            (None, None) if resource.name.is_crds() => {
+                declared::publish(&json::parse(include_bytes!("crd.json")).expect("the schema is built in"), &common)
+            }
             (None, None) => {
                 json!({"type": "object", "properties": common, "x-kubernetes-preserve-unknown-fields": true})
             }
@@ -134,6 +137,8 @@ impl Components {
                     schema["x-kubernetes-map-type"] = marker.into()
                 }
                 ("set", _) => schema["x-kubernetes-list-type"] = "set".into(),
+                ("patch", strategy) => schema["x-kubernetes-patch-strategy"] = strategy.into(),
+                ("patchKey", key) => schema["x-kubernetes-patch-merge-key"] = key.into(),
                 ("keys", keys) => {
                     schema["x-kubernetes-list-type"] = "map".into();
                     schema["x-kubernetes-list-map-keys"] = keys.split(',').collect();

@@ -20,7 +20,7 @@ use crate::object::json::{Map, Value};
 use components::Components;
 
 /// Part of every hash. Raise it when the same catalog comes to give another document.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// Schemas as they were declared, by their hash.
 #[derive(Default)]

@@ -33,9 +33,13 @@ const LIST: &[Parameter] = &[
 ];
 
 const DOCUMENTS: &[&str] = &["application/json", "application/yaml"];
-/// Apply is first, since a Passthrough resource lacks it.
-const PATCHES: &[&str] =
-    &["application/apply-patch+yaml", "application/json-patch+json", "application/merge-patch+json"];
+/// A Passthrough resource lacks the first, and only a kind with a message has the last.
+const PATCHES: &[&str] = &[
+    "application/apply-patch+yaml",
+    "application/json-patch+json",
+    "application/merge-patch+json",
+    "application/strategic-merge-patch+json",
+];
 
 /// One URL.
 struct Target<'a> {
@@ -60,7 +64,7 @@ pub fn of(
     let (group, plural) = (&resource.name.group, &resource.name.plural);
     let root = path(group, &version.name);
     let served = |wanted: &[&'static str]| -> Vec<&str> {
-        wanted.iter().copied().filter(|verb| verbs::of_resource(is_writable).contains(verb)).collect()
+        wanted.iter().copied().filter(|verb| verbs::of_resource(resource, is_writable).contains(verb)).collect()
     };
     let prefix = camel_case(&format!(
         "{}.{}",
@@ -106,7 +110,8 @@ pub fn of(
         targets.push(target(format!("{path}/{{name}}"), noun.clone(), served(&["get", "update", "patch", "delete"])));
         targets.push(target(path, noun, served(&["list", "create", "deletecollection"])));
     }
-    let patches = &PATCHES[usize::from(resource.lifecycle == Lifecycle::Passthrough)..];
+    let patches =
+        &PATCHES[usize::from(resource.lifecycle == Lifecycle::Passthrough)..3 + usize::from(resource.has_protobuf())];
     targets.iter().map(|target| (target.path.clone(), target.describe(list, patches, components))).collect()
 }
 

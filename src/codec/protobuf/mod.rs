@@ -1,5 +1,6 @@
 //! Kubernetes' protobuf form of the built-in kinds, to and from the JSON that kube-apiserver gives them.
 
+mod crd;
 mod decode;
 mod encode;
 mod fault;
@@ -11,6 +12,9 @@ mod time;
 mod weigh;
 mod wire;
 
+pub use crd::to_json as crd_to_json;
+pub use wire::MAGIC;
+
 use fault::Fault;
 use wire::Fields;
 
@@ -18,8 +22,6 @@ use crate::catalog::builtin::messages::{Message, message_of};
 use crate::object::json::{self, Map, Weight};
 use crate::object::meta;
 use crate::object::status::excerpt;
-
-pub const MAGIC: &[u8] = b"k8s\0";
 
 const MEDIA_TYPE: &[u8] = b"application/vnd.kubernetes.protobuf";
 /// The field numbers that lead to the resource version: in the envelope, in every kind, and in ObjectMeta.
@@ -64,6 +66,14 @@ pub fn weigh(stored: &[u8]) -> Weight {
 }
 
 pub fn decode(stored: &[u8]) -> Result<Unpacked, String> {
+    decode_as(stored, message)
+}
+
+/// `message` is given the `apiVersion` and the `kind` in the envelope.
+pub fn decode_as(
+    stored: &[u8],
+    message: impl FnOnce(&str, &str) -> Result<&'static Message, String>,
+) -> Result<Unpacked, String> {
     let mut decoder = decode::Decoder::default();
     let [names, object, encoding, media_type] = decoder.parts(without_magic(stored)?)?;
     let [api_version, kind] = decoder.parts(names.bytes()?)?;

@@ -4,14 +4,15 @@ use prost::encoding::{decode_varint, encode_varint};
 
 use super::fault::Fault;
 
+pub const MAGIC: &[u8] = b"k8s\0";
+
 #[derive(Clone, Copy)]
 pub enum Payload<'a> {
     /// Reads as the zero of any type.
     Absent,
     Varint(u64),
     Bytes(&'a [u8]),
-    /// No built-in kind has a field of a fixed width.
-    Fixed,
+    Fixed(&'a [u8]),
 }
 
 impl<'a> Payload<'a> {
@@ -28,6 +29,13 @@ impl<'a> Payload<'a> {
             Self::Absent => Ok(0),
             Self::Varint(bits) => Ok(bits as i64),
             _ => Err(Fault::new("protobuf has something else where a varint belongs")),
+        }
+    }
+
+    pub fn double(self) -> Result<f64, Fault> {
+        match self {
+            Self::Fixed(bytes) if let Ok(bytes) = bytes.try_into() => Ok(f64::from_le_bytes(bytes)),
+            _ => Err(Fault::new("protobuf has something else where a double belongs")),
         }
     }
 
@@ -62,9 +70,9 @@ impl<'a> Fields<'a> {
         let number = number.ok_or_else(|| Fault::new("a protobuf field's number is out of range"))?;
         let payload = match tag & 7 {
             0 => Payload::Varint(self.varint()?),
-            1 => self.take_bytes(8).map(|_| Payload::Fixed)?,
+            1 => self.take_bytes(8).map(Payload::Fixed)?,
             2 => Payload::Bytes(self.varint().and_then(|length| self.take_bytes(length))?),
-            5 => self.take_bytes(4).map(|_| Payload::Fixed)?,
+            5 => self.take_bytes(4).map(Payload::Fixed)?,
             other => return Err(Fault::new(format!("protobuf field {number} has the unsupported wire type {other}"))),
         };
         Ok((number, payload))

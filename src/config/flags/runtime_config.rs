@@ -1,10 +1,11 @@
-//! `--runtime-config`, as a list of disabled storage. The most specific key decides, whatever the order.
+//! `--runtime-config`: which built-in resources are served, and which storage is disabled. The most specific key decides, whatever the order.
 
 use std::collections::BTreeMap;
 
 use crate::catalog::Catalog;
 use crate::config::diagnostic::{Located, Report, SourceLocation};
 use crate::config::storage::values;
+use crate::object::GroupResource;
 use crate::routing::{DisabledStorage, Target};
 
 const ALL: &str = "all";
@@ -46,6 +47,10 @@ impl RuntimeConfig {
             Target::Resource(name) => Target::all_covering(name).into_iter().find_map(named),
         };
         by_name.or_else(|| stage(version).into_iter().chain([ALL]).find_map(|stage| self.stages.get(stage).copied()))
+    }
+
+    pub fn serves(&self, name: &GroupResource, version: &str) -> bool {
+        self.verdict(&Target::Resource(name.clone()), version) != Some(false)
     }
 
     pub fn enables(&self, rule: &DisabledStorage) -> bool {

@@ -17,6 +17,7 @@ const MEMBERS: &[&str] = &[
     "metadata",
     "listeners",
     "etcdListeners",
+    "httpListeners",
     "admin",
     "audit",
     "logging",
@@ -28,7 +29,7 @@ const MEMBERS: &[&str] = &[
 /// Read at the start of a server. Only `audits_writes` follows a reload.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerConfiguration {
-    /// Of both APIs. At least one is of stowage's own.
+    /// Of every API. At least one is of stowage's own.
     pub listeners: Vec<ListenerSettings>,
     pub admin_address: Option<ListenAddress>,
     /// `None` leaves it to whether there is a policy.

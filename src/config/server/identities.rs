@@ -19,6 +19,11 @@ impl Identity {
         Self(names.filter(|name| !name.is_empty()).map(|name| format!("name:{name}")).collect())
     }
 
+    /// As a front proxy names them.
+    pub fn of_user<'g>(name: &str, groups: impl Iterator<Item = &'g str>) -> Self {
+        Self([format!("user:{name}")].into_iter().chain(groups.map(|group| format!("group:{group}"))).collect())
+    }
+
     pub fn of_uid(uid: u32) -> Self {
         Self(vec![format!("uid:{uid}")])
     }
@@ -61,7 +66,7 @@ impl IdentityPattern {
         match text.split_once(':') {
             None if text == ANONYMOUS => Ok(Self::Anonymous),
             None if text == "*" => Ok(Self::Authenticated),
-            Some(("name" | "linkerd", name)) if is_name(name) => Ok(Self::Exact(text.to_owned())),
+            Some(("name" | "linkerd" | "user" | "group", name)) if is_name(name) => Ok(Self::Exact(text.to_owned())),
             Some(("uid", uid)) if uid.parse::<u32>().is_ok_and(|it| it.to_string() == uid) => {
                 Ok(Self::Exact(text.to_owned()))
             }
@@ -69,7 +74,7 @@ impl IdentityPattern {
             _ if text.strip_suffix("/*").is_some_and(is_spiffe_id) => Ok(Self::Below(text.replace('*', ""))),
             _ => Err(format!(
                 "{text:?} is not an identity; write spiffe://DOMAIN/PATH, which may end in /*, name:NAME, uid:NUMBER, \
-                 linkerd:NAME, \"*\" or anonymous"
+                 linkerd:NAME, user:NAME, group:NAME, \"*\" or anonymous"
             )),
         }
     }

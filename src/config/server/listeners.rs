@@ -51,16 +51,19 @@ impl fmt::Display for ListenAddress {
 pub enum ListenerApi {
     Objects,
     Etcd,
+    /// Kubernetes' own.
+    Http,
 }
 
 impl ListenerApi {
-    pub const ALL: [Self; 2] = [Self::Objects, Self::Etcd];
+    pub const ALL: [Self; 3] = [Self::Objects, Self::Etcd, Self::Http];
 
     /// The member of a ServerConfiguration that has its listeners.
     pub(super) fn member(self) -> &'static str {
         match self {
             Self::Objects => "listeners",
             Self::Etcd => "etcdListeners",
+            Self::Http => "httpListeners",
         }
     }
 }
@@ -88,15 +91,17 @@ pub struct TlsFiles {
 /// Whose identity header is believed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Proxy {
-    pub mesh: Mesh,
+    pub kind: ProxyKind,
     /// Each with its spelling.
     peers: Vec<(ProxyPeer, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mesh {
+pub enum ProxyKind {
     Istio,
     Linkerd,
+    /// A frontend that names its users in Kubernetes' request headers.
+    Front,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -143,7 +148,7 @@ impl ListenerSettings {
         (!has_policy && !self.allows_unauthenticated).then_some(Exposure {
             cause: "without an AuthorizationPolicy everyone whom its client CA or its mesh knows could do everything",
             remedy: match self.api {
-                ListenerApi::Objects => {
+                ListenerApi::Objects | ListenerApi::Http => {
                     "give a policy. To allow just that, write the rule \
                      {identities: ['*'], verbs: ['*'], resources: ['*'], namespaces: ['*']}"
                 }
@@ -164,7 +169,7 @@ impl ListenerSettings {
             (_, None) if self.proxy.is_some() => "plain text",
             (_, None) => "plain text, no authentication",
         };
-        let header = self.proxy.as_ref().map(|proxy| format!(", {} header", proxy.mesh.as_str()));
+        let header = self.proxy.as_ref().map(|proxy| format!(", {} header", proxy.kind.as_str()));
         format!("{transport}{}", header.unwrap_or_default())
     }
 
@@ -176,8 +181,8 @@ impl ListenerSettings {
     }
 
     fn read(api: ListenerApi, field: &Field, resolve: Resolve) -> Option<Self> {
-        field.expect_members(&["address", "tls", "mode", "allowUnauthenticated", "proxy"]);
-        refuse_empty(field, &["tls", "proxy"]);
+        field.expect_members(&["address", "tls", "mode", "allowUnauthenticated", "proxy", "frontProxy"]);
+        refuse_empty(field, &["tls", "proxy", "frontProxy"]);
         let (address, tls, mode) = (address(field.get("address").required()), field.get("tls"), field.get("mode"));
         match address {
             Some(ListenAddress::Tcp(_)) if mode.is_given() => mode.fault("is only for a Unix socket"),
@@ -187,7 +192,7 @@ impl ListenerSettings {
         let tls = tls.is_given().then(|| TlsFiles::read(&tls, resolve)).flatten();
         let mode = mode.parsed(permissions).unwrap_or(OWNER_ONLY);
         let allows_unauthenticated = field.get("allowUnauthenticated").flag();
-        let proxy = Some(field.get("proxy")).filter(Field::is_given).and_then(|proxy| Proxy::read(&proxy));
+        let proxy = Proxy::read(&field.get("proxy"), &field.get("frontProxy"));
         Some(Self { api, address: address?, tls, mode, allows_unauthenticated, proxy })
     }
 
@@ -207,9 +212,12 @@ impl ListenerSettings {
                 listener["tls"]["clientCAFile"] = file.to_string_lossy().into();
             }
         }
-        if let Some(Proxy { mesh, peers }) = &self.proxy {
+        if let Some(Proxy { kind, peers }) = &self.proxy {
             let peers: Vec<_> = peers.iter().map(|(_, spelling)| spelling).collect();
-            listener["proxy"] = json!({"mesh": mesh.as_str(), "peers": peers});
+            match kind {
+                ProxyKind::Front => listener["frontProxy"] = json!({"peers": peers}),
+                mesh => listener["proxy"] = json!({"mesh": mesh.as_str(), "peers": peers}),
+            }
         }
         listener
     }
@@ -220,7 +228,7 @@ pub fn read(api: ListenerApi, root: &Field, resolve: Resolve) -> Vec<ListenerSet
     match (field.is_given(), api) {
         (true, _) => field.required_items().iter().filter_map(|it| ListenerSettings::read(api, it, resolve)).collect(),
         (false, ListenerApi::Objects) => vec![ListenerSettings::at(api, ListenAddress::Tcp(DEFAULT_ADDRESS.into()))],
-        (false, ListenerApi::Etcd) => Vec::new(),
+        (false, ListenerApi::Etcd | ListenerApi::Http) => Vec::new(),
     }
 }
 
@@ -251,28 +259,37 @@ impl TlsFiles {
     }
 }
 
-impl Mesh {
-    const ALL: [Self; 2] = [Self::Istio, Self::Linkerd];
+impl ProxyKind {
+    const MESHES: [Self; 2] = [Self::Istio, Self::Linkerd];
 
     fn as_str(self) -> &'static str {
         match self {
             Self::Istio => "istio",
             Self::Linkerd => "linkerd",
+            Self::Front => "front proxy",
         }
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|mesh| mesh.as_str() == text);
-        found.ok_or_else(|| format!("{text:?} is not a mesh; {}", suggest(text, &Self::ALL.map(Self::as_str))))
+        let found = Self::MESHES.into_iter().find(|mesh| mesh.as_str() == text);
+        found.ok_or_else(|| format!("{text:?} is not a mesh; {}", suggest(text, &Self::MESHES.map(Self::as_str))))
     }
 }
 
 impl Proxy {
-    fn read(field: &Field) -> Option<Self> {
-        field.expect_members(&["mesh", "peers"]);
+    fn read(mesh: &Field, front: &Field) -> Option<Self> {
+        mesh.expect_members(&["mesh", "peers"]);
+        front.expect_members(&["peers"]);
+        if mesh.is_given() && front.is_given() {
+            front.fault_with("cannot go with `proxy`", "give each a listener of its own");
+        }
+        let (field, kind) = match mesh.is_given() {
+            true => (mesh, mesh.get("mesh").required().parsed(ProxyKind::parse)),
+            false => (Some(front).filter(|front| front.is_given())?, Some(ProxyKind::Front)),
+        };
         let peer = |item: &Field| item.required().parsed(|text| Ok((ProxyPeer::parse(text)?, text.to_owned())));
         let peers = field.get("peers").required_items().iter().filter_map(peer).collect();
-        Some(Self { mesh: field.get("mesh").required().parsed(Mesh::parse)?, peers })
+        Some(Self { kind: kind?, peers })
     }
 
     /// Whether the other end of a connection is the proxy.

@@ -15,7 +15,7 @@ pub use configuration::ServerConfiguration;
 pub(super) use documents::{DeclaredServer, HANDLER, read};
 pub use identities::Identity;
 pub(super) use limits::FOLLOWING_THE_BUDGET;
-pub use listeners::{DEFAULT_ADDRESS, Exposure, ListenAddress, ListenerApi, ListenerSettings, Mesh, TlsFiles};
+pub use listeners::{DEFAULT_ADDRESS, Exposure, ListenAddress, ListenerApi, ListenerSettings, ProxyKind, TlsFiles};
 pub use operations::{LogFormat, Shutdown, Tracing};
 pub use policy::{Permission, Policy};
 pub use verbs::{Reach, Verb};

@@ -34,7 +34,9 @@ pub fn check(rule: &Rule, place: &SourceLocation, catalog: &Catalog, report: &mu
 fn in_resource(pattern: &ResourcePattern, rule: &Rule, catalog: &Catalog) -> Option<Mistake> {
     let ResourcePattern { plural, group, subresource } = pattern;
     let has_subresource = !["", ANY].contains(&subresource.as_str());
-    if has_subresource && !SUBRESOURCES.contains(&subresource.as_str()) {
+    // A CRD may declare any other, so only a slip for one of these is certain.
+    let is_declared = catalog.iter().flat_map(|it| &it.own_subresources).any(|own| own.name == *subresource);
+    if !is_declared && !SUBRESOURCES.contains(&subresource.as_str()) && near_miss(subresource, SUBRESOURCES).is_some() {
         return Some((format!("{subresource:?} is no subresource"), Some(suggest(subresource, &SUBRESOURCES))));
     }
     if plural == ANY {

@@ -25,8 +25,16 @@ pub struct MoverLease {
 
 impl MoverLease {
     pub async fn take(resolver: &Resolver, spec: &KeyspaceSpec, keyspace_id: &str) -> Result<Self, Error> {
+        let (cluster, free) = (resolver.default_cluster()?, Self::check_free(resolver, spec, keyspace_id).await?);
+        let guard = cluster.put(&free, &Beat::new()).await?.ok_or_else(|| busy(spec))?;
+        let end = CancellationToken::new();
+        tokio::spawn(beat(cluster, guard, end.clone()));
+        Ok(Self { _end: end.drop_guard() })
+    }
+
+    /// Gives the guard of a lease that no living mover holds.
+    pub async fn check_free(resolver: &Resolver, spec: &KeyspaceSpec, keyspace_id: &str) -> Result<Guard, Error> {
         let (cluster, key) = (&resolver.default_cluster()?, format!("{}moves/{keyspace_id}", resolver.table.root));
-        let busy = || Error::Conflict(format!("{} is being moved already", spec.name()));
         let mut seen = cluster.get::<Beat>(&key).await?;
         for _ in 0..MISSED_BEATS {
             if seen.content.is_none() {
@@ -35,15 +43,16 @@ impl MoverLease {
             sleep(BEAT).await;
             let later = cluster.get::<Beat>(&key).await?;
             if later.content.is_some() && later.guard != seen.guard {
-                return Err(busy());
+                return Err(busy(spec));
             }
             seen = later;
         }
-        let guard = cluster.put(&seen.guard, &Beat::new()).await?.ok_or_else(busy)?;
-        let end = CancellationToken::new();
-        tokio::spawn(beat(cluster.clone(), guard, end.clone()));
-        Ok(Self { _end: end.drop_guard() })
+        Ok(seen.guard)
     }
+}
+
+fn busy(spec: &KeyspaceSpec) -> Error {
+    Error::Conflict(format!("{} is being moved already", spec.name()))
 }
 
 async fn beat(cluster: OpenCluster, mut guard: Guard, end: CancellationToken) {

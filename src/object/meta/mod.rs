@@ -7,7 +7,7 @@ mod validate;
 use std::sync::LazyLock;
 
 pub use coerce::{Dropped, coerce};
-pub use validate::{validate, validate_change, validate_manager};
+pub use validate::{NameRule, validate, validate_change, validate_manager};
 
 use super::json::{Map, Value};
 

@@ -8,7 +8,7 @@ use super::writer::Writer;
 use super::{cap, scale};
 use crate::object::json::{self, Map, Value};
 use crate::object::{Status, meta};
-use crate::registry::subresource::Subresource;
+use crate::registry::subresource::{Subresource, reserved_paths};
 use crate::schema::fields::{Difference, Duplicates, FieldSet, same_members};
 
 /// What nobody owns. `metadata` itself is among them, but not all that is in it.
@@ -30,7 +30,7 @@ impl Writer<'_> {
         if before.is_some() && entries.is_empty() {
             return Ok(());
         }
-        let empty = Map::new();
+        let empty = if before.is_none() { self.endpoint.zero_value() } else { Map::new() };
         let before = before.unwrap_or(&empty);
         let recorded = match self.subresource {
             Subresource::Scale(_) => {
@@ -40,6 +40,10 @@ impl Writer<'_> {
         };
         match recorded {
             Ok(()) => entries.store(changed),
+            // Or a wrong type in a field that is ignored would take a subresource's paths from their managers.
+            Err(Fault::Misshapen(_)) if !self.endpoint.resource().own_subresources.is_empty() => {
+                json::copy_member(meta::of_mut(changed), meta::of(before), MANAGED_FIELDS);
+            }
             // As in Kubernetes, the write goes on to validation, and the object is no longer tracked.
             Err(Fault::Misshapen(why)) => tracing::debug!("managed fields are dropped: {why}"),
             Err(Fault::Failed(status)) => return Err(status),
@@ -126,7 +130,19 @@ impl Writer<'_> {
 
     /// What the subresource cannot change is neither gained nor taken through it.
     pub(super) fn leave_out_foreign_fields(&self, fields: &mut FieldSet) {
+        let below = |fields: &FieldSet, path: &[String]| {
+            let mut part = fields.clone();
+            part.keep_tree(&Vec::from_iter(path.iter().map(String::as_str)));
+            part
+        };
+        if matches!(self.subresource, Subresource::Main | Subresource::Status) {
+            reserved_paths(self.endpoint.resource()).for_each(|path| fields.subtract(&below(fields, path)));
+        }
         match self.subresource {
+            Subresource::Own(own) => {
+                let all = std::mem::take(fields);
+                own.paths.iter().for_each(|path| fields.add(below(&all, path)));
+            }
             Subresource::Main if self.endpoint.form().version().has_status => fields.remove_tree("status"),
             Subresource::Main | Subresource::Scale(_) => {}
             Subresource::Status => fields.remove_tree("spec"),

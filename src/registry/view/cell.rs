@@ -86,14 +86,31 @@ fn since(text: &str, now: Timestamp) -> String {
     if matches!(text, "" | "null" | time::ZERO) {
         return "<unknown>".into();
     }
-    // A moment just ahead is put down to clocks that differ.
-    match time::parse(text).map(|then| now.duration_since(then).as_secs()) {
-        Some(seconds @ -1..) => age(seconds.clamp(0, OLDEST)),
-        _ => "<invalid>".into(),
-    }
+    time::parse(text).map_or("<invalid>".into(), |then| age(now.duration_since(then).as_secs()))
 }
 
-fn age(seconds: i64) -> String {
+pub fn ago(then: &Value, now: Timestamp) -> String {
+    since(text(then), now)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(list: &Value) -> impl DoubleEndedIterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub fn or(text: &str, if_empty: &str) -> Value {
+    if text.is_empty() { if_empty } else { text }.into()
+}
+
+pub fn age(seconds: i64) -> String {
+    // A moment just ahead is put down to clocks that differ.
+    if seconds < -1 {
+        return "<invalid>".into();
+    }
+    let seconds = seconds.clamp(0, OLDEST);
     let ((length, letter), finer) =
         AGES.iter().find(|(below, ..)| seconds < *below).map_or((YEAR, None), |&(_, unit, finer)| (unit, finer));
     let whole = seconds / length;

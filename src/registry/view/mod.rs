@@ -1,8 +1,10 @@
 //! How much of an object a read returns. A view's text depends only on the object, its columns and the time.
 
+mod built_in;
 mod cell;
 mod column;
 mod metadata;
+mod pods;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -72,16 +74,23 @@ impl ResourceHandler {
     pub fn columns(&self, view: View, subresource: &str) -> Vec<Column> {
         let age =
             || Column::plain("Age", "date", "How long ago the object was created.", ".metadata.creationTimestamp");
-        match &self.form.version().columns[..] {
-            _ if !matches!(view, View::Table(..)) => Vec::new(),
+        let resource = self.resource();
+        let after_name = match &self.form.version().columns[..] {
+            _ if !matches!(view, View::Table(..)) => return Vec::new(),
             _ if subresource == "scale" => vec![
                 Column::plain("Desired", "integer", "How many replicas are wanted.", ".spec.replicas"),
                 Column::plain("Available", "integer", "How many replicas there are.", ".status.replicas"),
                 age(),
             ],
+            _ if resource.is_built_in()
+                && let Some(own) = built_in::columns(&resource.kind) =>
+            {
+                return own;
+            }
             [] => vec![age()],
             // The catalog has checked each type and path.
             declared => declared.iter().map_while(Column::new).collect(),
-        }
+        };
+        [Column::name(0)].into_iter().chain(after_name).collect()
     }
 }

@@ -1,7 +1,10 @@
 //! The text of a `meta.k8s.io/v1` Table.
 
+use std::cell::LazyCell;
+
 use jiff::Timestamp;
 
+use super::column::Source;
 use super::metadata::partial_metadata;
 use super::{Column, cell};
 use crate::object::json::{self, Map};
@@ -32,7 +35,6 @@ pub struct Position<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
-    /// The columns after Name.
     pub columns: &'a [Column],
     pub row_object: RowObject,
     pub heading: Heading,
@@ -48,11 +50,17 @@ impl Table<'_> {
         let size: usize = pieces.iter().map(|piece| piece.len()).sum();
         let mut out = String::with_capacity(size + 64 + 24 * self.columns.len());
         out.push_str(r#"{"cells":["#);
-        json::write_string(&mut out, object.name());
-        for column in self.columns {
-            out.push(',');
-            let found = column.path.first(object.json());
-            json::write_value(&mut out, &found.and_then(|found| cell::of(column.kind, found, now)).unwrap_or_default());
+        let tree = LazyCell::new(|| json::parse(object.json().as_bytes()).unwrap_or_default());
+        for (index, column) in self.columns.iter().enumerate() {
+            out.push_str(if index > 0 { "," } else { "" });
+            match &column.source {
+                Source::Name => json::write_string(&mut out, object.name()),
+                Source::Path(kind, path) => {
+                    let cell = path.first(object.json()).and_then(|found| cell::of(*kind, found, now));
+                    json::write_value(&mut out, &cell.unwrap_or_default());
+                }
+                Source::Computed(compute) => json::write_value(&mut out, &compute(&tree, now)),
+            }
         }
         out.push_str(r#"],"object":"#);
         out.extend(pieces);
@@ -78,10 +86,8 @@ impl Table<'_> {
     }
 
     fn write_definitions(&self, out: &mut String) {
-        out.push_str(r#"[{"name":"Name","type":"string","format":"name","#);
-        out.push_str(r#""description":"The name of the object.","priority":0}"#);
-        out.extend(self.columns.iter().flat_map(|column| [",", &column.definition]));
-        out.push(']');
+        let definitions: Vec<_> = self.columns.iter().map(|column| column.definition.as_str()).collect();
+        out.extend(["[", &definitions.join(","), "]"]);
     }
 }
 

@@ -60,7 +60,7 @@ fn an_age_has_two_or_three_figures() {
 
 #[test]
 fn views_read_text_that_is_neither_sorted_nor_compact() {
-    let columns = [Column::plain("Size", "integer", "", ".spec.size")];
+    let columns = [Column::name(0), Column::plain("Size", "integer", "", ".spec.size")];
     for (content, metadata, cells) in [
         (
             r#" { "spec" : { "metadata": 1, "size" : 3 }, "metadata" : { "x": [], "name" : "a" } } "#,

@@ -1,6 +1,7 @@
 //! The audit log. A line has names and an outcome, and neither an object nor an error's message, which may quote one.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use http::HeaderMap;
 
@@ -91,7 +92,7 @@ impl Drop for Entry {
             key = field(&target.key).as_deref(),
             operation = field(target.operation).as_deref(),
             ttl = self.context.lifetime().map(|it| format!("{}s", it.as_secs_f64())).as_deref(),
-            dry_run = target.dry_run.then_some(true),
+            dry_run = (target.dry_run || self.context.is_dry_run.load(Relaxed)).then_some(true),
             remove_unreadable = target.remove_unreadable.then_some(true),
             deleted = deletions.map(|it| it.deleted),
             terminating = deletions.map(|it| it.terminating),

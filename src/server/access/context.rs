@@ -1,5 +1,6 @@
 //! One call by one caller, and whether it is allowed.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -53,6 +54,7 @@ pub struct CallContext {
     pub(super) denial: OnceLock<Status>,
     proposed_lifetime: Mutex<Option<Duration>>,
     pub(super) deletions: Mutex<Deletions>,
+    pub(super) is_dry_run: AtomicBool,
 }
 
 impl CallContext {
@@ -65,6 +67,7 @@ impl CallContext {
             denial: OnceLock::new(),
             proposed_lifetime: Mutex::default(),
             deletions: Mutex::default(),
+            is_dry_run: false.into(),
         }
     }
 
@@ -77,6 +80,19 @@ impl CallContext {
     pub fn allow_lifetime(&self, lifetime: Duration) -> Result<(), Status> {
         *self.proposed_lifetime.lock() = Some(lifetime);
         self.authorize().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Whether this update may create its object, although it has not asked to.
+    pub fn may_create(&self) -> bool {
+        let snapshot = self.control.snapshot();
+        let Some(policy) = &snapshot.policy else { return true };
+        let authorizer =
+            decision::Authorizer { snapshot: &snapshot, policy, identity: &self.identity, sets_ttl: false };
+        self.call.target().is_some_and(|target| authorizer.check(Verb::Create, target).is_ok())
+    }
+
+    pub fn note_dry_run(&self) {
+        self.is_dry_run.store(true, Relaxed);
     }
 
     pub fn count_deletion(&self, is_gone: bool) {

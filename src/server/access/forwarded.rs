@@ -1,17 +1,23 @@
-//! The identity headers of service meshes.
+//! The identity headers of service meshes and of front proxies.
 
 use http::HeaderMap;
 
-use crate::config::server::{Identity, Mesh};
+use crate::config::server::{Identity, ProxyKind};
 
 /// `None` if the header is missing or malformed.
-pub fn identity(mesh: Mesh, headers: &HeaderMap) -> Option<Identity> {
-    match mesh {
-        Mesh::Istio => {
+pub fn identity(kind: ProxyKind, headers: &HeaderMap) -> Option<Identity> {
+    match kind {
+        ProxyKind::Front => {
+            let lines = |name| headers.get_all(name).iter().map(|line| str::from_utf8(line.as_bytes()).ok());
+            // A second one would be the caller's own, which the proxy has failed to drop.
+            let [Some(user)] = Vec::from_iter(lines("x-remote-user"))[..] else { return None };
+            (!user.is_empty()).then(|| Identity::of_user(user, lines("x-remote-group").flatten()))
+        }
+        ProxyKind::Istio => {
             let line = headers.get_all("x-forwarded-client-cert").iter().next_back()?;
             Identity::of_uris(uris_of_last_hop(str::from_utf8(line.as_bytes()).ok()?)?.into_iter())
         }
-        Mesh::Linkerd => {
+        ProxyKind::Linkerd => {
             let mut lines = headers.get_all("l5d-client-id").iter();
             let name = lines.next().filter(|_| lines.next().is_none())?.to_str().ok()?;
             let is_name = !name.is_empty() && name.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it));

@@ -23,10 +23,26 @@ use tonic::body::Body;
 
 use super::call::Call;
 use super::methods::{self, Api};
+use super::target::Target;
+use crate::config::Snapshot;
+use crate::config::server::Verb;
 use crate::control::Control;
-use crate::object::Status;
+use crate::object::{GroupResource, Status};
 use audit::Entry;
 use context::check_without_policy;
+
+/// For a translation that has to choose what to ask for. The call itself is checked all the same.
+pub fn may_list(
+    snapshot: &Snapshot,
+    request: &http::request::Parts,
+    resource: &GroupResource,
+    namespace: &str,
+) -> bool {
+    let (Some(policy), Some(peer)) = (&snapshot.policy, request.extensions.get::<Arc<Peer>>()) else { return true };
+    let target = Target { resource: resource.to_string(), namespace: namespace.to_owned(), ..Default::default() };
+    let identity = &peer.caller(&request.headers);
+    decision::Authorizer { snapshot, policy, identity, sets_ttl: false }.check(Verb::List, &target).is_ok()
+}
 
 #[derive(Clone)]
 pub struct AccessLayer {

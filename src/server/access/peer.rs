@@ -10,7 +10,7 @@ use tokio::net::unix::UCred;
 use x509_parser::extensions::GeneralName;
 
 use super::forwarded;
-use crate::config::server::{Identity, ListenerSettings, Mesh};
+use crate::config::server::{Identity, ListenerSettings, ProxyKind};
 use crate::object::{Reason, Status};
 use crate::server::public_calls::OwnCalls;
 
@@ -22,11 +22,13 @@ pub struct Peer {
     /// Whether its listener turns anonymous callers away, whatever the policy.
     pub(super) needs_identity: bool,
     pub(super) is_tcp: bool,
+    /// Whether a browser on this host could be at the other end, under any name. A mesh passes on its caller's name.
+    pub is_plain_loopback: bool,
     /// Set if it is served only under a policy, since it may be another user of this host.
     pub(super) other_user: Option<OtherUser>,
     identity: Arc<Identity>,
     /// Set if it is the declared proxy.
-    mesh: Option<Mesh>,
+    proxy: Option<ProxyKind>,
     pub public_calls: OwnCalls,
 }
 
@@ -81,12 +83,15 @@ impl Peer {
 
     fn new(listener: &ListenerSettings, address: String, from: Option<SocketAddr>, identity: Identity) -> Self {
         let proxy = listener.proxy.as_ref();
+        let header = proxy.filter(|proxy| proxy.is(from.map(|from| from.ip()), &identity)).map(|proxy| proxy.kind);
+        let is_loopback = from.is_some_and(|from| from.ip().to_canonical().is_loopback());
         Self {
             address,
             needs_identity: proxy.is_some() && !listener.allows_unauthenticated,
             is_tcp: from.is_some(),
             other_user: None,
-            mesh: proxy.filter(|proxy| proxy.is(from.map(|from| from.ip()), &identity)).map(|proxy| proxy.mesh),
+            is_plain_loopback: is_loopback && listener.tls.is_none() && header.is_none_or(|it| it == ProxyKind::Front),
+            proxy: header,
             identity: identity.into(),
             public_calls: OwnCalls::default(),
         }
@@ -94,9 +99,9 @@ impl Peer {
 
     /// A proxy never calls as itself: what it passes on without a sound header is anonymous.
     pub(super) fn caller(&self, headers: &HeaderMap) -> Arc<Identity> {
-        match self.mesh {
+        match self.proxy {
             None => self.identity.clone(),
-            Some(mesh) => forwarded::identity(mesh, headers).unwrap_or_default().into(),
+            Some(kind) => forwarded::identity(kind, headers).unwrap_or_default().into(),
         }
     }
 }

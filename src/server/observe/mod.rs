@@ -5,7 +5,7 @@ mod endpoints;
 mod health;
 mod layer;
 mod metrics;
-mod probes;
+pub mod probes;
 mod process;
 mod requests;
 mod traces;

@@ -16,7 +16,7 @@ fn checks(probe: &str, health: &Health) -> Option<Vec<Check>> {
     let mut checks = vec![deciding("ping", Verdict::Up)];
     match probe {
         "livez" => {}
-        "readyz" => {
+        "readyz" | "healthz" => {
             checks.extend([deciding("definitions", health.definitions()), deciding("shutdown", health.shutdown())]);
             checks.extend(Some(deciding("policy", health.policy())).filter(|check| check.verdict != Verdict::Up));
             let cluster =

@@ -15,6 +15,14 @@ def list_resources(name: str = "", *, timeout: float | None = None) -> Call[pb.L
     return Call("catalog.ListResources", pb.ListResourcesRequest(name=name), lambda answer: answer, timeout)
 
 
+def get_discovery(
+    path: str, *, accept: str = "", hash: str = "", timeout: float | None = None
+) -> Call[pb.GetDiscoveryResponse]:
+    """Gives what Kubernetes' HTTP API answers at /version, /api, /apis or /openapi, and below them."""
+    request = pb.GetDiscoveryRequest(path=path, accept=accept, hash=hash)
+    return Call("catalog.GetDiscovery", request, lambda answer: answer, timeout)
+
+
 def register_resource(
     resource: str,
     kind: str,

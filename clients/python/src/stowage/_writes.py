@@ -155,6 +155,12 @@ def json_patch(resource: str, name: str, patch: Body, **options: Unpack[UpdateOp
     return _update(pb.GuaranteedUpdateRequest(resource=resource, name=name, json_patch=encode(patch)), options)
 
 
+def strategic_merge_patch(resource: str, name: str, patch: Body, **options: Unpack[UpdateOptions]) -> Call[Result]:
+    """Applies Kubernetes' strategic merge patch to the latest object of a built-in kind."""
+    request = pb.GuaranteedUpdateRequest(resource=resource, name=name, strategic_merge_patch=encode(patch))
+    return _update(request, options)
+
+
 def guaranteed_update(
     resource: str, name: str, change: Change, *, default: Object | None = None, **options: Unpack[UpdateOptions]
 ) -> Call[Result]:
@@ -177,16 +183,20 @@ def delete(
     resource_version: str = "",
     propagation: Propagation = "",
     dry_run: bool = False,
+    options: Body | None = None,
     remove_unreadable: bool = False,
     timeout: float | None = None,
 ) -> Call[Result]:
-    """Removes an object or starts its termination, as `deleted` of the result says, and returns its last state."""
+    """Removes an object or starts its termination, as `deleted` of the result says, and returns its last state.
+
+    `options` are Kubernetes' DeleteOptions, as an HTTP client has sent them.
+    """
     request = pb.DeleteRequest(
         resource=resource,
         version=version,
         namespace=namespace,
         name=name,
-        options=_delete_options(uid, resource_version, propagation, dry_run),
+        options=_delete_options(uid, resource_version, propagation, dry_run, options),
         remove_unreadable=remove_unreadable,
     )
     return Call("storage.Delete", request, _deleted, timeout, writes=not dry_run)
@@ -208,6 +218,7 @@ def delete_collection(
     resource_version: str = "",
     propagation: Propagation = "",
     dry_run: bool = False,
+    options: Body | None = None,
     return_items: bool = False,
     timeout: float | None = None,
 ) -> Call[DeletedCollection]:
@@ -219,7 +230,7 @@ def delete_collection(
         all_namespaces=all_namespaces,
         label_selector=label_selector,
         field_selector=field_selector,
-        options=_delete_options(uid, resource_version, propagation, dry_run),
+        options=_delete_options(uid, resource_version, propagation, dry_run, options),
         return_items=return_items,
     )
     return Call("storage.DeleteCollection", request, _deleted_collection, timeout, writes=not dry_run)
@@ -230,9 +241,12 @@ def _deleted_collection(answer: pb.DeleteCollectionResponse) -> DeletedCollectio
     return DeletedCollection(answer.deleted, answer.terminating, items, list(answer.warnings))
 
 
-def _delete_options(uid: str, resource_version: str, propagation: Propagation, dry_run: bool) -> pb.DeleteOptions:
+def _delete_options(
+    uid: str, resource_version: str, propagation: Propagation, dry_run: bool, document: Body | None
+) -> pb.DeleteOptions:
     return pb.DeleteOptions(
         preconditions=_preconditions(uid, resource_version),
         propagation=choose("propagation", propagation, _PROPAGATIONS),
         dry_run=dry_run,
+        document=None if document is None else encode(document),
     )

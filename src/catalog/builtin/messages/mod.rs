@@ -28,7 +28,7 @@ pub struct Field {
     pub element: Element,
     /// JSON leaves the member out when it is empty, or for `Shape::Optional`, when it is absent.
     pub omits_empty: bool,
-    /// The words that only server-side apply needs.
+    /// The words that apply, strategic merge and defaulting need.
     pub markers: &'static str,
 }
 
@@ -76,6 +76,11 @@ impl Message {
 }
 
 impl Field {
+    /// The value of the marker `<name>=<value>`.
+    pub fn marker(&self, name: &str) -> Option<&'static str> {
+        self.markers.split(' ').find_map(|marker| marker.strip_prefix(name)?.strip_prefix('='))
+    }
+
     pub fn inlined(&self) -> Option<&'static Message> {
         match (self.shape, self.element) {
             (Shape::Inline, Element::Message(id)) => Some(id.message()),

@@ -156,6 +156,8 @@ class Resource(google.protobuf.message.Message):
     VERBS_FIELD_NUMBER: builtins.int
     LIST_KIND_FIELD_NUMBER: builtins.int
     PASSTHROUGH_FIELD_NUMBER: builtins.int
+    ALLOWS_UNCONDITIONAL_UPDATE_FIELD_NUMBER: builtins.int
+    ALLOWS_CREATE_ON_UPDATE_FIELD_NUMBER: builtins.int
     resource: builtins.str
     """"<plural>.<group>": what Storage requests take."""
     group: builtins.str
@@ -166,6 +168,10 @@ class Resource(google.protobuf.message.Message):
     list_kind: builtins.str
     passthrough: builtins.bool
     """Its objects are stored as given, so it has no server-side apply."""
+    allows_unconditional_update: builtins.bool
+    """A `replace` needs no resource version."""
+    allows_create_on_update: builtins.bool
+    """A `replace` creates an object that is missing."""
     @property
     def short_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -193,8 +199,10 @@ class Resource(google.protobuf.message.Message):
         verbs: collections.abc.Iterable[builtins.str] | None = ...,
         list_kind: builtins.str = ...,
         passthrough: builtins.bool = ...,
+        allows_unconditional_update: builtins.bool = ...,
+        allows_create_on_update: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["categories", b"categories", "group", b"group", "kind", b"kind", "list_kind", b"list_kind", "namespaced", b"namespaced", "passthrough", b"passthrough", "plural", b"plural", "resource", b"resource", "short_names", b"short_names", "singular", b"singular", "verbs", b"verbs", "versions", b"versions"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["allows_create_on_update", b"allows_create_on_update", "allows_unconditional_update", b"allows_unconditional_update", "categories", b"categories", "group", b"group", "kind", b"kind", "list_kind", b"list_kind", "namespaced", b"namespaced", "passthrough", b"passthrough", "plural", b"plural", "resource", b"resource", "short_names", b"short_names", "singular", b"singular", "verbs", b"verbs", "versions", b"versions"]) -> None: ...
 
 global___Resource = Resource
 
@@ -313,6 +321,53 @@ class GetOpenApiResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["group_versions", b"group_versions", "hash", b"hash", "incomplete", b"incomplete", "json", b"json"]) -> None: ...
 
 global___GetOpenApiResponse = GetOpenApiResponse
+
+@typing.final
+class GetDiscoveryRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: builtins.int
+    ACCEPT_FIELD_NUMBER: builtins.int
+    HASH_FIELD_NUMBER: builtins.int
+    path: builtins.str
+    """The path of the URL, such as "/apis/apps/v1"."""
+    accept: builtins.str
+    """The Accept header, which may ask for aggregated discovery."""
+    hash: builtins.str
+    """The URL's parameter of this name, by which an OpenAPI document is cached."""
+    def __init__(
+        self,
+        *,
+        path: builtins.str = ...,
+        accept: builtins.str = ...,
+        hash: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["accept", b"accept", "hash", b"hash", "path", b"path"]) -> None: ...
+
+global___GetDiscoveryRequest = GetDiscoveryRequest
+
+@typing.final
+class GetDiscoveryResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BODY_FIELD_NUMBER: builtins.int
+    CONTENT_TYPE_FIELD_NUMBER: builtins.int
+    CACHE_CONTROL_FIELD_NUMBER: builtins.int
+    body: builtins.bytes
+    """That of a large group can exceed 4 MiB."""
+    content_type: builtins.str
+    """The values of the headers of these names."""
+    cache_control: builtins.str
+    def __init__(
+        self,
+        *,
+        body: builtins.bytes = ...,
+        content_type: builtins.str = ...,
+        cache_control: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["body", b"body", "cache_control", b"cache_control", "content_type", b"content_type"]) -> None: ...
+
+global___GetDiscoveryResponse = GetDiscoveryResponse
 
 @typing.final
 class RegisterResourceRequest(google.protobuf.message.Message):
@@ -561,6 +616,75 @@ class Backend(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["clusters", b"clusters", "endpoint", b"endpoint", "error", b"error", "healthy", b"healthy", "server_version", b"server_version"]) -> None: ...
 
 global___Backend = Backend
+
+@typing.final
+class ListListenersRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___ListListenersRequest = ListListenersRequest
+
+@typing.final
+class ListListenersResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LISTENERS_FIELD_NUMBER: builtins.int
+    @property
+    def listeners(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Listener]: ...
+    def __init__(
+        self,
+        *,
+        listeners: collections.abc.Iterable[global___Listener] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["listeners", b"listeners"]) -> None: ...
+
+global___ListListenersResponse = ListListenersResponse
+
+@typing.final
+class Listener(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    class _Api:
+        ValueType = typing.NewType("ValueType", builtins.int)
+        V: typing_extensions.TypeAlias = ValueType
+
+    class _ApiEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[Listener._Api.ValueType], builtins.type):
+        DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+        API_UNSPECIFIED: Listener._Api.ValueType  # 0
+        API_GRPC: Listener._Api.ValueType  # 1
+        """These services."""
+        API_ETCD: Listener._Api.ValueType  # 2
+        API_HTTP: Listener._Api.ValueType  # 3
+        """Kubernetes' HTTP API."""
+
+    class Api(_Api, metaclass=_ApiEnumTypeWrapper): ...
+    API_UNSPECIFIED: Listener.Api.ValueType  # 0
+    API_GRPC: Listener.Api.ValueType  # 1
+    """These services."""
+    API_ETCD: Listener.Api.ValueType  # 2
+    API_HTTP: Listener.Api.ValueType  # 3
+    """Kubernetes' HTTP API."""
+
+    API_FIELD_NUMBER: builtins.int
+    ADDRESS_FIELD_NUMBER: builtins.int
+    TLS_FIELD_NUMBER: builtins.int
+    api: global___Listener.Api.ValueType
+    address: builtins.str
+    """"host:port", with the port that was chosen for port 0, or "unix:PATH"."""
+    tls: builtins.bool
+    def __init__(
+        self,
+        *,
+        api: global___Listener.Api.ValueType = ...,
+        address: builtins.str = ...,
+        tls: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["address", b"address", "api", b"api", "tls", b"tls"]) -> None: ...
+
+global___Listener = Listener
 
 @typing.final
 class ListServiceMappingsRequest(google.protobuf.message.Message):

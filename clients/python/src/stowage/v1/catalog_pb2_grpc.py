@@ -50,6 +50,11 @@ class CatalogStub(object):
                 request_serializer=stowage_dot_v1_dot_catalog__pb2.GetOpenApiRequest.SerializeToString,
                 response_deserializer=stowage_dot_v1_dot_catalog__pb2.GetOpenApiResponse.FromString,
                 _registered_method=True)
+        self.GetDiscovery = channel.unary_unary(
+                '/stowage.v1.Catalog/GetDiscovery',
+                request_serializer=stowage_dot_v1_dot_catalog__pb2.GetDiscoveryRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_catalog__pb2.GetDiscoveryResponse.FromString,
+                _registered_method=True)
         self.RegisterResource = channel.unary_unary(
                 '/stowage.v1.Catalog/RegisterResource',
                 request_serializer=stowage_dot_v1_dot_catalog__pb2.RegisterResourceRequest.SerializeToString,
@@ -69,6 +74,11 @@ class CatalogStub(object):
                 '/stowage.v1.Catalog/ListBackends',
                 request_serializer=stowage_dot_v1_dot_catalog__pb2.ListBackendsRequest.SerializeToString,
                 response_deserializer=stowage_dot_v1_dot_catalog__pb2.ListBackendsResponse.FromString,
+                _registered_method=True)
+        self.ListListeners = channel.unary_unary(
+                '/stowage.v1.Catalog/ListListeners',
+                request_serializer=stowage_dot_v1_dot_catalog__pb2.ListListenersRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_catalog__pb2.ListListenersResponse.FromString,
                 _registered_method=True)
         self.ListServiceMappings = channel.unary_unary(
                 '/stowage.v1.Catalog/ListServiceMappings',
@@ -109,6 +119,14 @@ class CatalogServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetDiscovery(self, request, context):
+        """Gives what Kubernetes' HTTP API answers at /version, /api, /apis and
+        /openapi, ready to be passed on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RegisterResource(self, request, context):
         """Declares a Passthrough resource for every replica, and keeps it across
         restarts. Safe to repeat. Refused if it would take the resource away from
@@ -134,6 +152,13 @@ class CatalogServicer(object):
 
     def ListBackends(self, request, context):
         """Lists every storage endpoint once, sorted, with its health.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListListeners(self, request, context):
+        """Lists where this replica listens.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -171,6 +196,11 @@ def add_CatalogServicer_to_server(servicer, server):
                     request_deserializer=stowage_dot_v1_dot_catalog__pb2.GetOpenApiRequest.FromString,
                     response_serializer=stowage_dot_v1_dot_catalog__pb2.GetOpenApiResponse.SerializeToString,
             ),
+            'GetDiscovery': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetDiscovery,
+                    request_deserializer=stowage_dot_v1_dot_catalog__pb2.GetDiscoveryRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_catalog__pb2.GetDiscoveryResponse.SerializeToString,
+            ),
             'RegisterResource': grpc.unary_unary_rpc_method_handler(
                     servicer.RegisterResource,
                     request_deserializer=stowage_dot_v1_dot_catalog__pb2.RegisterResourceRequest.FromString,
@@ -190,6 +220,11 @@ def add_CatalogServicer_to_server(servicer, server):
                     servicer.ListBackends,
                     request_deserializer=stowage_dot_v1_dot_catalog__pb2.ListBackendsRequest.FromString,
                     response_serializer=stowage_dot_v1_dot_catalog__pb2.ListBackendsResponse.SerializeToString,
+            ),
+            'ListListeners': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListListeners,
+                    request_deserializer=stowage_dot_v1_dot_catalog__pb2.ListListenersRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_catalog__pb2.ListListenersResponse.SerializeToString,
             ),
             'ListServiceMappings': grpc.unary_unary_rpc_method_handler(
                     servicer.ListServiceMappings,
@@ -284,6 +319,33 @@ class Catalog(object):
             '/stowage.v1.Catalog/GetOpenApi',
             stowage_dot_v1_dot_catalog__pb2.GetOpenApiRequest.SerializeToString,
             stowage_dot_v1_dot_catalog__pb2.GetOpenApiResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetDiscovery(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stowage.v1.Catalog/GetDiscovery',
+            stowage_dot_v1_dot_catalog__pb2.GetDiscoveryRequest.SerializeToString,
+            stowage_dot_v1_dot_catalog__pb2.GetDiscoveryResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -392,6 +454,33 @@ class Catalog(object):
             '/stowage.v1.Catalog/ListBackends',
             stowage_dot_v1_dot_catalog__pb2.ListBackendsRequest.SerializeToString,
             stowage_dot_v1_dot_catalog__pb2.ListBackendsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListListeners(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stowage.v1.Catalog/ListListeners',
+            stowage_dot_v1_dot_catalog__pb2.ListListenersRequest.SerializeToString,
+            stowage_dot_v1_dot_catalog__pb2.ListListenersResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -42,6 +42,14 @@ class CatalogStub:
     ]
     """Gives the OpenAPI v3 document of one group and version, or the index of all."""
 
+    GetDiscovery: grpc.UnaryUnaryMultiCallable[
+        stowage.v1.catalog_pb2.GetDiscoveryRequest,
+        stowage.v1.catalog_pb2.GetDiscoveryResponse,
+    ]
+    """Gives what Kubernetes' HTTP API answers at /version, /api, /apis and
+    /openapi, ready to be passed on.
+    """
+
     RegisterResource: grpc.UnaryUnaryMultiCallable[
         stowage.v1.catalog_pb2.RegisterResourceRequest,
         stowage.v1.catalog_pb2.RegisterResourceResponse,
@@ -68,6 +76,12 @@ class CatalogStub:
         stowage.v1.catalog_pb2.ListBackendsResponse,
     ]
     """Lists every storage endpoint once, sorted, with its health."""
+
+    ListListeners: grpc.UnaryUnaryMultiCallable[
+        stowage.v1.catalog_pb2.ListListenersRequest,
+        stowage.v1.catalog_pb2.ListListenersResponse,
+    ]
+    """Lists where this replica listens."""
 
     ListServiceMappings: grpc.UnaryUnaryMultiCallable[
         stowage.v1.catalog_pb2.ListServiceMappingsRequest,
@@ -105,6 +119,14 @@ class CatalogAsyncStub:
     ]
     """Gives the OpenAPI v3 document of one group and version, or the index of all."""
 
+    GetDiscovery: grpc.aio.UnaryUnaryMultiCallable[
+        stowage.v1.catalog_pb2.GetDiscoveryRequest,
+        stowage.v1.catalog_pb2.GetDiscoveryResponse,
+    ]
+    """Gives what Kubernetes' HTTP API answers at /version, /api, /apis and
+    /openapi, ready to be passed on.
+    """
+
     RegisterResource: grpc.aio.UnaryUnaryMultiCallable[
         stowage.v1.catalog_pb2.RegisterResourceRequest,
         stowage.v1.catalog_pb2.RegisterResourceResponse,
@@ -131,6 +153,12 @@ class CatalogAsyncStub:
         stowage.v1.catalog_pb2.ListBackendsResponse,
     ]
     """Lists every storage endpoint once, sorted, with its health."""
+
+    ListListeners: grpc.aio.UnaryUnaryMultiCallable[
+        stowage.v1.catalog_pb2.ListListenersRequest,
+        stowage.v1.catalog_pb2.ListListenersResponse,
+    ]
+    """Lists where this replica listens."""
 
     ListServiceMappings: grpc.aio.UnaryUnaryMultiCallable[
         stowage.v1.catalog_pb2.ListServiceMappingsRequest,
@@ -175,6 +203,16 @@ class CatalogServicer(metaclass=abc.ABCMeta):
         """Gives the OpenAPI v3 document of one group and version, or the index of all."""
 
     @abc.abstractmethod
+    def GetDiscovery(
+        self,
+        request: stowage.v1.catalog_pb2.GetDiscoveryRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[stowage.v1.catalog_pb2.GetDiscoveryResponse, collections.abc.Awaitable[stowage.v1.catalog_pb2.GetDiscoveryResponse]]:
+        """Gives what Kubernetes' HTTP API answers at /version, /api, /apis and
+        /openapi, ready to be passed on.
+        """
+
+    @abc.abstractmethod
     def RegisterResource(
         self,
         request: stowage.v1.catalog_pb2.RegisterResourceRequest,
@@ -208,6 +246,14 @@ class CatalogServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[stowage.v1.catalog_pb2.ListBackendsResponse, collections.abc.Awaitable[stowage.v1.catalog_pb2.ListBackendsResponse]]:
         """Lists every storage endpoint once, sorted, with its health."""
+
+    @abc.abstractmethod
+    def ListListeners(
+        self,
+        request: stowage.v1.catalog_pb2.ListListenersRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[stowage.v1.catalog_pb2.ListListenersResponse, collections.abc.Awaitable[stowage.v1.catalog_pb2.ListListenersResponse]]:
+        """Lists where this replica listens."""
 
     @abc.abstractmethod
     def ListServiceMappings(

@@ -75,8 +75,8 @@ class _PropagationEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     PROPAGATION_ORPHAN: _Propagation.ValueType  # 3
 
 class Propagation(_Propagation, metaclass=_PropagationEnumTypeWrapper):
-    """What is to become of an object's dependents. Storage only sets the
-    finalizer; collecting them is a controller's job.
+    """What is to become of an object's dependents. A delete only sets the
+    finalizer; a controller collects them, or a server with --standalone.
     """
 
 PROPAGATION_UNSPECIFIED: Propagation.ValueType  # 0
@@ -194,7 +194,7 @@ class GetRequest(google.protobuf.message.Message):
     namespace: builtins.str
     name: builtins.str
     subresource: builtins.str
-    """"status", "scale" or "finalize", where the resource has it."""
+    """"status", "scale", "finalize" or one that its CRD declares."""
     resource_version: builtins.str
     """Empty: the latest. "0": any. Otherwise: not older than this."""
     view: stowage.v1.types_pb2.View.ValueType
@@ -593,6 +593,7 @@ class GuaranteedUpdateRequest(google.protobuf.message.Message):
     MERGE_PATCH_FIELD_NUMBER: builtins.int
     JSON_PATCH_FIELD_NUMBER: builtins.int
     APPLY_FIELD_NUMBER: builtins.int
+    STRATEGIC_MERGE_PATCH_FIELD_NUMBER: builtins.int
     PRECONDITIONS_FIELD_NUMBER: builtins.int
     ALLOW_CREATE_FIELD_NUMBER: builtins.int
     UNCONDITIONAL_FIELD_NUMBER: builtins.int
@@ -607,9 +608,13 @@ class GuaranteedUpdateRequest(google.protobuf.message.Message):
     subresource: builtins.str
     """A subresource is never created by an update."""
     allow_create: builtins.bool
-    """Let `replace` create the object if it is missing."""
+    """Let `replace` create the object if it is missing. Some built-in kinds allow
+    that anyway, as the catalog tells.
+    """
     unconditional: builtins.bool
-    """Let `replace` go ahead without a resource version."""
+    """Let `replace` go ahead without a resource version. Most built-in kinds
+    allow that anyway, as the catalog tells.
+    """
     force: builtins.bool
     """Let `apply` take fields that other managers own."""
     format: stowage.v1.types_pb2.Format.ValueType
@@ -632,6 +637,10 @@ class GuaranteedUpdateRequest(google.protobuf.message.Message):
         """Server-side apply. Creates the object if it is missing."""
 
     @property
+    def strategic_merge_patch(self) -> stowage.v1.types_pb2.Document:
+        """Kubernetes' strategic merge patch. Built-in kinds only."""
+
+    @property
     def preconditions(self) -> stowage.v1.types_pb2.Preconditions: ...
     @property
     def options(self) -> global___WriteOptions: ...
@@ -647,6 +656,7 @@ class GuaranteedUpdateRequest(google.protobuf.message.Message):
         merge_patch: stowage.v1.types_pb2.Document | None = ...,
         json_patch: stowage.v1.types_pb2.Document | None = ...,
         apply: stowage.v1.types_pb2.Document | None = ...,
+        strategic_merge_patch: stowage.v1.types_pb2.Document | None = ...,
         preconditions: stowage.v1.types_pb2.Preconditions | None = ...,
         allow_create: builtins.bool = ...,
         unconditional: builtins.bool = ...,
@@ -655,9 +665,9 @@ class GuaranteedUpdateRequest(google.protobuf.message.Message):
         format: stowage.v1.types_pb2.Format.ValueType = ...,
         review: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["apply", b"apply", "change", b"change", "json_patch", b"json_patch", "merge_patch", b"merge_patch", "options", b"options", "preconditions", b"preconditions", "replace", b"replace"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["allow_create", b"allow_create", "apply", b"apply", "change", b"change", "force", b"force", "format", b"format", "json_patch", b"json_patch", "merge_patch", b"merge_patch", "name", b"name", "namespace", b"namespace", "options", b"options", "preconditions", b"preconditions", "replace", b"replace", "resource", b"resource", "review", b"review", "subresource", b"subresource", "unconditional", b"unconditional", "version", b"version"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["change", b"change"]) -> typing.Literal["replace", "merge_patch", "json_patch", "apply"] | None: ...
+    def HasField(self, field_name: typing.Literal["apply", b"apply", "change", b"change", "json_patch", b"json_patch", "merge_patch", b"merge_patch", "options", b"options", "preconditions", b"preconditions", "replace", b"replace", "strategic_merge_patch", b"strategic_merge_patch"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["allow_create", b"allow_create", "apply", b"apply", "change", b"change", "force", b"force", "format", b"format", "json_patch", b"json_patch", "merge_patch", b"merge_patch", "name", b"name", "namespace", b"namespace", "options", b"options", "preconditions", b"preconditions", "replace", b"replace", "resource", b"resource", "review", b"review", "strategic_merge_patch", b"strategic_merge_patch", "subresource", b"subresource", "unconditional", b"unconditional", "version", b"version"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["change", b"change"]) -> typing.Literal["replace", "merge_patch", "json_patch", "apply", "strategic_merge_patch"] | None: ...
 
 global___GuaranteedUpdateRequest = GuaranteedUpdateRequest
 
@@ -849,19 +859,27 @@ class DeleteOptions(google.protobuf.message.Message):
     PRECONDITIONS_FIELD_NUMBER: builtins.int
     PROPAGATION_FIELD_NUMBER: builtins.int
     DRY_RUN_FIELD_NUMBER: builtins.int
+    DOCUMENT_FIELD_NUMBER: builtins.int
     propagation: global___Propagation.ValueType
     dry_run: builtins.bool
     @property
     def preconditions(self) -> stowage.v1.types_pb2.Preconditions: ...
+    @property
+    def document(self) -> stowage.v1.types_pb2.Document:
+        """Kubernetes' DeleteOptions, as an HTTP client sends them, also as protobuf.
+        What it sets beats the fields above, but it cannot undo `dry_run`.
+        """
+
     def __init__(
         self,
         *,
         preconditions: stowage.v1.types_pb2.Preconditions | None = ...,
         propagation: global___Propagation.ValueType = ...,
         dry_run: builtins.bool = ...,
+        document: stowage.v1.types_pb2.Document | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["preconditions", b"preconditions"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["dry_run", b"dry_run", "preconditions", b"preconditions", "propagation", b"propagation"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["document", b"document", "preconditions", b"preconditions"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["document", b"document", "dry_run", b"dry_run", "preconditions", b"preconditions", "propagation", b"propagation"]) -> None: ...
 
 global___DeleteOptions = DeleteOptions
 

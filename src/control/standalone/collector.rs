@@ -1,0 +1,118 @@
+//! Takes each object that needs a look from the queue, and does what is due for it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::task::JoinSet;
+
+use super::admission::{Admission, USUAL_NAMESPACES, serves_namespaces};
+use super::feeds::Feeds;
+use super::node::{NAMESPACES, Uid};
+use super::objects::{Live, MANAGER};
+use super::{contents, owners};
+use crate::control::definitions::Definitions;
+use crate::control::stored_crds::CRDS;
+use crate::object::meta::{FOREGROUND, ORPHAN};
+use crate::object::{Reason, Status};
+use crate::offload;
+use crate::registry::{CRD_CLEANUP, WriteOptions};
+
+const WORKERS: usize = 16;
+const REMEMBERED_FAILURES: usize = 100;
+const NAMESPACE_RETRY: Duration = Duration::from_secs(1);
+const NAMESPACE_CHECK: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Collector(Feeds);
+
+impl Collector {
+    pub fn new(definitions: Arc<Definitions>, admission: &Admission) -> Self {
+        Self(Feeds { definitions, graph: admission.graph.clone(), queue: Arc::default() })
+    }
+
+    pub async fn create_usual_namespaces(&self) -> Result<(), Status> {
+        let definitions = &self.0.definitions;
+        let create = async |name| {
+            if Live::read(definitions, &NAMESPACES.into(), "", name).await?.is_some() {
+                return Ok(());
+            }
+            let namespaces = definitions.registry(NAMESPACES).await?.stored_endpoint()?;
+            let options = WriteOptions { manager: MANAGER.to_owned(), ..Default::default() };
+            match namespaces.create("", name, json!({}).into(), &options).await {
+                Err(error) if error.reason != Reason::AlreadyExists => Err(error),
+                _ => Ok(()),
+            }
+        };
+        if serves_namespaces(&definitions.stores.snapshot()) {
+            futures::future::try_join_all(USUAL_NAMESPACES.map(create)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn run(self) {
+        let keep_namespaces = async {
+            loop {
+                let is_done = self.create_usual_namespaces().await.is_ok();
+                tokio::time::sleep(if is_done { NAMESPACE_CHECK } else { NAMESPACE_RETRY }).await;
+            }
+        };
+        tokio::join!(self.0.clone().follow_catalog(), self.work(), keep_namespaces);
+    }
+
+    async fn work(&self) {
+        let (mut workers, mut logged) = (JoinSet::new(), HashSet::new());
+        loop {
+            tokio::select! {
+                uid = self.0.queue.take(), if workers.len() < WORKERS => {
+                    workers.spawn(offload::movable(self.clone().turn(uid)));
+                }
+                Some(done) = workers.join_next() => {
+                    if logged.len() >= REMEMBERED_FAILURES {
+                        logged.clear();
+                    }
+                    // An outage fails many objects in the same words, and each of them again and again.
+                    if let Ok(Some((what, why))) = done
+                        && logged.insert(why.to_string())
+                    {
+                        tracing::warn!("cannot clean up after {what} yet: {why}");
+                    }
+                }
+            }
+        }
+    }
+
+    /// Gives a failure that is worth a word, with the object's name.
+    async fn turn(self, uid: Uid) -> Option<(String, Status)> {
+        let Feeds { definitions, graph, queue } = &self.0;
+        let node = {
+            let graph = graph.lock();
+            graph.get(&uid).filter(|node| node.is_terminating || !graph.is_held(node)).cloned()
+        };
+        let Some(node) = node else {
+            queue.give_back(uid, true);
+            return None;
+        };
+        let outcome = match Live::read(definitions, &node.resource, &node.namespace, &node.name).await {
+            Ok(Some(live)) if *live.object.uid() == *uid => Box::pin(self.clean_up(&live)).await,
+            outcome => outcome.map(|_| true),
+        };
+        queue.give_back(uid, outcome == Ok(true));
+        let why = outcome.err().filter(|error| !matches!(error.reason, Reason::Conflict | Reason::NotFound))?;
+        Some((node.to_string(), why))
+    }
+
+    /// One step. False if it has to be looked at again although nothing changes.
+    async fn clean_up(&self, live: &Live) -> Result<bool, Status> {
+        let (Feeds { definitions, graph, .. }, node) = (&self.0, &live.node);
+        match &*node.resource {
+            _ if !node.is_terminating => owners::collect(definitions, graph, live).await.map(|()| true),
+            _ if node.has_finalizer(ORPHAN) => owners::orphan_dependents(definitions, live).await.map(|()| true),
+            _ if node.has_finalizer(FOREGROUND) => owners::await_dependents(definitions, graph, live).await,
+            NAMESPACES => contents::empty_namespace(definitions, live).await,
+            CRDS if node.has_finalizer(CRD_CLEANUP) => contents::empty_crd(definitions, graph, live).await,
+            _ => Ok(true),
+        }
+    }
+}
