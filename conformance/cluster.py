@@ -29,6 +29,17 @@ class Cluster:
         return http.client.HTTPSConnection(HOST, self.port, timeout=timeout, context=context)
 
 
+@dataclass(frozen=True)
+class PlainServer:
+    """An API server without TLS."""
+
+    address: str
+    token: str = "ignored"
+
+    def connect(self, timeout: float) -> http.client.HTTPConnection:
+        return http.client.HTTPConnection(self.address, timeout=timeout)
+
+
 @contextmanager
 def etcd() -> Iterator[str]:
     """Runs an empty etcd and yields its client URL."""

@@ -1,0 +1,360 @@
+"""Namespaces, CRDs and garbage under --standalone, and under kube-controller-manager without it."""
+
+import contextlib
+import itertools
+import random
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import pytest
+from processes import program, running, server
+from slow_link import SlowLink
+
+import cluster
+from servers import CRDS, MERGE, NAMESPACES, Stowage, crd, custom, eventually, owned_by
+
+HOLD, RELEASE = {"finalizers": ["example.com/hold"]}, {"metadata": {"finalizers": None}}
+VERSION = "storage.stowage.dev/v1"
+
+
+class Family:
+    """ConfigMaps, Secrets and Robots in one namespace."""
+
+    def __init__(self, api, namespace):
+        self.api, self.namespace = api, namespace
+
+    def path(self, it):
+        root = "/apis/example.com/v1" if it["kind"] == "Robot" else "/api/v1"
+        return f"{root}/namespaces/{self.namespace}/{it['kind'].lower()}s/{it['metadata']['name']}"
+
+    def add(self, kind, name, *owners, blocks=True, **metadata):
+        new = {"apiVersion": "example.com/v1" if kind == "Robot" else "v1", "kind": kind}
+        new["metadata"] = {"name": name, **owned_by(*owners, blocks=blocks), **metadata}
+        return self.api.ok("POST", self.path(new).rpartition("/")[0], new)
+
+    def delete(self, it, policy=None):
+        self.api.ok("DELETE", self.path(it), {"propagationPolicy": policy})
+
+    def metadata(self, it):
+        return self.api.ok("GET", self.path(it))["metadata"]
+
+    def await_gone(self, *objects):
+        eventually(lambda: not any(self.api.has(self.path(it)) for it in objects))
+
+    def settle(self):
+        """Returns once the collector has had a turn."""
+        owner = self.add("ConfigMap", "passing")
+        dependent = self.add("ConfigMap", "passing-too", owner)
+        self.delete(owner)
+        self.await_gone(dependent)
+
+
+@pytest.fixture(scope="module", params=["standalone", "kube-controller-manager"])
+def collected(request, backend, tmp_path_factory):
+    home, is_standalone = tmp_path_factory.mktemp("collected"), request.param == "standalone"
+    with contextlib.ExitStack() as stack:
+        stowage = stack.enter_context(Stowage(home, *backend(), *["--standalone"] * is_standalone))
+        stowage.ok("POST", CRDS, crd("robots"))
+        if not is_standalone:
+            manager = program("kube-controller-manager", "STOWAGE_TEST_KUBE_CONTROLLER_MANAGER")
+            flags = ["--controllers=garbagecollector,namespace", "--secure-port=0", "--kube-api-qps=500"]
+            stack.enter_context(
+                running([manager, "--kubeconfig", stowage.kubeconfig, *flags], home, "Proceeding to collect")
+            )
+        yield stowage
+
+
+NUMBERS = itertools.count()
+
+
+@pytest.fixture
+def family(collected):
+    name = f"family-{next(NUMBERS)}"
+    collected.namespace(name)
+    return Family(collected, name)
+
+
+def test_background_takes_all_that_only_the_owner_kept(family):
+    owner, other = family.add("Robot", "owner"), family.add("Secret", "other")
+    child = family.add("ConfigMap", "child", owner)
+    grandchild, shared = family.add("Robot", "grandchild", child), family.add("ConfigMap", "shared", owner, other)
+    family.delete(owner)
+    family.await_gone(child, grandchild)
+    eventually(lambda: [it["name"] for it in family.metadata(shared)["ownerReferences"]] == ["other"])
+
+
+def test_an_owner_of_the_same_name_is_another_owner(family):
+    first = family.add("Secret", "owner")
+    family.delete(first)
+    second = family.add("Secret", "owner")
+    kept, stale = family.add("ConfigMap", "kept", second), family.add("ConfigMap", "stale", first)
+    family.await_gone(stale)
+    assert family.metadata(kept) == kept["metadata"]
+
+
+def test_foreground_waits_for_the_dependents_that_block(family):
+    owner = family.add("Robot", "owner")
+    child = family.add("ConfigMap", "child", owner)
+    grandchild, loose = (
+        family.add("ConfigMap", "grandchild", child, **HOLD),
+        family.add("Secret", "loose", owner, blocks=False, **HOLD),
+    )
+    family.settle()
+    family.delete(owner, "Foreground")
+    eventually(lambda: all("deletionTimestamp" in family.metadata(it) for it in (grandchild, loose)))
+    family.settle()
+    assert [family.metadata(it)["finalizers"] for it in (owner, child)] == [["foregroundDeletion"]] * 2
+    family.api.ok("PATCH", family.path(grandchild), RELEASE, MERGE)
+    family.await_gone(owner, child, grandchild)
+
+
+def test_foreground_gets_through_a_circle(family):
+    first = family.add("ConfigMap", "first")
+    second = family.add("ConfigMap", "second", first)
+    family.api.ok("PATCH", family.path(first), {"metadata": owned_by(second)}, MERGE)
+    family.settle()
+    family.delete(first, "Foreground")
+    family.await_gone(first, second)
+
+
+def test_orphan_leaves_the_dependents(family):
+    owner = family.add("Robot", "owner")
+    child = family.add("ConfigMap", "child", owner)
+    family.settle()
+    family.delete(owner, "Orphan")
+    family.await_gone(owner)
+    family.settle()
+    assert "ownerReferences" not in family.metadata(child)
+
+
+def test_an_owner_that_cannot_be_looked_up_keeps_its_dependent(family):
+    stranger = {"apiVersion": "unknown.example/v1", "kind": "Stranger", "metadata": {"name": "a", "uid": "1"}}
+    dependent = family.add("ConfigMap", "dependent", stranger)
+    role = {"metadata": {"name": family.namespace, **owned_by(dependent | {"metadata": {"name": "no", "uid": "2"}})}}
+    role = family.api.ok("POST", roles := "/apis/rbac.authorization.k8s.io/v1/clusterroles", role)
+    family.settle()
+    assert family.metadata(dependent) == dependent["metadata"]
+    assert family.api.ok("GET", f"{roles}/{family.namespace}") == role
+
+
+def test_a_deleted_namespace_goes_after_its_objects(family):
+    held, plain = family.add("Robot", "held", **HOLD), family.add("Secret", "plain")
+    family.api.ok("DELETE", path := f"{NAMESPACES}/{family.namespace}")
+    family.await_gone(plain)
+    eventually(lambda: "robots.example.com" in str(family.api.ok("GET", path)["status"].get("conditions")))
+    family.api.ok("PATCH", family.path(held), RELEASE, MERGE)
+    eventually(lambda: not family.api.has(path))
+
+
+def test_the_usual_namespaces_are_there_from_the_start_and_stay(start):
+    stowage = start("--standalone")
+    names = [it["metadata"]["name"] for it in stowage.ok("GET", NAMESPACES)["items"]]
+    assert names == ["default", "kube-node-lease", "kube-public", "kube-system"]
+    assert "may not be deleted" in stowage.refused(403, "DELETE", f"{NAMESPACES}/default")
+
+
+def test_nothing_is_created_in_a_namespace_that_is_missing_or_terminating(standalone, namespace):
+    held = Family(standalone, namespace).add("ConfigMap", "held", **HOLD)
+    standalone.ok("DELETE", f"{NAMESPACES}/{namespace}")
+    new = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a"}}
+    for where, code in ((namespace, 403), ("missing", 404)):
+        services = f"{NAMESPACES}/{where}/services"
+        for query in ("", "&dryRun=All"):
+            assert where in standalone.refused(code, "POST", f"{services}?{query}", new)
+            assert where in standalone.refused(code, "PUT", f"{services}/a?{query}", new)
+            apply = f"{services}/a?fieldManager=m{query}", new, "application/apply-patch+yaml"
+            assert where in standalone.refused(code, "PATCH", *apply)
+    causes = standalone.send("POST", f"{NAMESPACES}/{namespace}/services", new).json["details"]["causes"]
+    assert [cause["reason"] for cause in causes] == ["NamespaceTerminating"]
+    standalone.ok("PATCH", Family(standalone, namespace).path(held), RELEASE, MERGE)
+
+
+def test_what_was_stored_without_a_namespace_is_left_alone(start):
+    stowage = start()
+    early = Family(stowage, "never-created").add("ConfigMap", "early")
+    stowage.kill()
+    stowage.flags.append("--standalone")
+    stowage.start()
+    Family(stowage, "default").settle()
+    assert Family(stowage, "never-created").metadata(early) == early["metadata"]
+
+
+def test_a_job_leaves_its_pods_unless_the_delete_says_otherwise(standalone, namespace):
+    family, jobs = Family(standalone, namespace), f"/apis/batch/v1/namespaces/{namespace}/jobs"
+    pods = [family.add("Pod", name, standalone.ok("POST", jobs, {"metadata": {"name": name}})) for name in "ab"]
+    standalone.ok("DELETE", f"{jobs}/a")
+    standalone.ok("DELETE", f"{jobs}/b?propagationPolicy=Background")
+    family.await_gone(pods[1])
+    eventually(lambda: not standalone.has(f"{jobs}/a"))
+    assert "ownerReferences" not in family.metadata(pods[0])
+
+
+def test_a_deleted_crd_takes_its_objects_and_their_dependents(start):
+    stowage = start("--standalone")
+    stowage.ok("POST", CRDS, crd("robots"))
+    family, path = Family(stowage, "default"), f"{CRDS}/robots.example.com"
+    held = family.add("Robot", "held", **HOLD)
+    dependent = family.add("ConfigMap", "dependent", held)
+    stowage.ok("DELETE", f"{path}?dryRun=All")
+    assert "deletionTimestamp" not in stowage.ok("GET", path)["metadata"]
+    stowage.ok("DELETE", path)
+    eventually(lambda: "deletionTimestamp" in family.metadata(held))
+    assert "terminating" in stowage.refused(403, "POST", family.path(held).rpartition("/")[0], custom("Robot", "late"))
+    stowage.ok("PATCH", family.path(held), RELEASE, MERGE)
+    eventually(lambda: not stowage.has(path))
+    family.await_gone(dependent)
+
+
+@pytest.mark.parametrize("policy", ["Foreground", "Orphan"])
+def test_a_crd_stays_usable_when_the_collector_changes_it(start, policy):
+    stowage, roles = start("--standalone"), "/apis/rbac.authorization.k8s.io/v1/clusterroles"
+    owned, path = crd("robots"), f"{CRDS}/robots.example.com"
+    owned["metadata"] |= owned_by(stowage.ok("POST", roles, {"metadata": {"name": "owner"}}))
+    spec = stowage.ok("POST", CRDS, owned)["spec"]
+    stowage.ok("DELETE", f"{roles}/owner?propagationPolicy=Orphan")
+    eventually(lambda: not stowage.has(f"{roles}/owner"))
+    assert stowage.ok("GET", path)["spec"] == spec
+    Family(stowage, "default").add("Robot", "a")
+    stowage.ok("DELETE", f"{path}?propagationPolicy={policy}")
+    eventually(lambda: not stowage.has(path))
+    assert "cannot follow" not in stowage.log.read_text()
+
+
+def test_a_dependent_outside_its_owners_namespace_blocks_nothing(standalone, namespace):
+    family = Family(standalone, namespace)
+    owner = family.add("ConfigMap", "owner")
+    role = {"metadata": {"name": namespace, **owned_by(owner, blocks=True)}}
+    standalone.ok("POST", "/apis/rbac.authorization.k8s.io/v1/clusterroles", role)
+    family.settle()
+    family.delete(owner, "Foreground")
+    family.await_gone(owner)
+
+
+def test_no_one_request_deletes_the_objects_of_every_namespace(standalone, namespace):
+    family = Family(standalone, namespace)
+    kept = family.add("ConfigMap", "kept")
+    assert "one at a time" in standalone.refused(405, "DELETE", NAMESPACES)
+    standalone.refused(405, "DELETE", "/api/v1/configmaps")
+    assert "deletionTimestamp" not in standalone.ok("GET", f"{NAMESPACES}/{namespace}")["metadata"] | family.metadata(
+        kept
+    )
+    (namespaces,) = (it for it in standalone.ok("GET", "/api/v1")["resources"] if it["name"] == "namespaces")
+    assert "deletecollection" not in namespaces["verbs"]
+
+
+def test_a_crd_does_not_take_objects_that_a_file_still_serves(start):
+    stowage = start("--standalone", config=[crd("robots")])
+    stowage.ok("POST", CRDS, crd("robots"))
+    robot = Family(stowage, "default").add("Robot", "a")
+    stowage.refused(409, "DELETE", f"{CRDS}/robots.example.com")
+    assert Family(stowage, "default").metadata(robot) == robot["metadata"]
+
+
+def test_a_kill_at_any_point_leaves_nothing_undone(start):
+    stowage, rng = start("--standalone"), random.Random(1)
+    stowage.ok("POST", CRDS, crd("robots"))
+    stowage.namespace("doomed")
+    doomed, family = Family(stowage, "doomed"), Family(stowage, "default")
+    owners = {policy: family.add("ConfigMap", policy.lower()) for policy in ("Background", "Foreground", "Orphan")}
+    dependents = {
+        policy: [family.add("Secret", f"{policy.lower()}-{n}", it) for n in range(30)] for policy, it in owners.items()
+    }
+    contents = [doomed.add("Secret", f"s-{n}") for n in range(30)]
+    for number in range(30):
+        family.add("Robot", f"r-{number}")
+    for policy, owner in owners.items():
+        family.delete(owner, policy)
+    for path in (ends := [f"{NAMESPACES}/doomed", f"{CRDS}/robots.example.com"]):
+        stowage.ok("DELETE", path)
+    for _ in range(8):
+        stowage.kill()
+        stowage.start()
+        time.sleep(rng.uniform(0, 0.15))
+    eventually(lambda: not any(map(stowage.has, ends)))
+    doomed.await_gone(*contents)
+    family.await_gone(*owners.values(), *dependents["Background"], *dependents["Foreground"])
+    family.settle()
+    assert not any("ownerReferences" in family.metadata(it) for it in dependents["Orphan"])
+
+
+def two_clusters(prefix, main, other):
+    """Secrets are in the other."""
+    clusters = [{"name": name, "etcd": {"servers": [url]}} for name, url in (("main", main), ("other", other))]
+    rules = {
+        "default": {"cluster": "main", "prefix": f"/{prefix}"},
+        "overrides": [{"resource": "secrets", "cluster": "other"}],
+    }
+    return [{"apiVersion": VERSION, "kind": "StorageConfiguration", "clusters": clusters} | rules]
+
+
+@pytest.fixture(scope="module")
+def other_etcd():
+    with cluster.etcd() as url:
+        yield url
+
+
+def test_a_create_that_is_on_its_way_cannot_land_in_a_namespace_that_has_gone(etcd_url, other_etcd, tmp_path):
+    with (
+        SlowLink(urlsplit(other_etcd).port) as link,
+        Stowage(tmp_path / "slow", "--standalone", config=two_clusters("race", etcd_url, link.url)) as slow,
+        Stowage(tmp_path / "quick", "--standalone", config=two_clusters("race", etcd_url, other_etcd)) as quick,
+        ThreadPoolExecutor() as pool,
+    ):
+        path = slow.namespace("doomed")
+        Family(slow, "doomed").add("Secret", "first")
+        link.hold_from(b"late-secret")
+        late = pool.submit(slow.send, "POST", f"{path}/secrets", {"metadata": {"name": "late-secret"}})
+        assert link.is_holding.wait(60)
+        # Frozen, it cannot give up on the write, which has found the namespace active.
+        slow.process.send_signal(signal.SIGSTOP)
+        quick.ok("DELETE", path)
+        eventually(lambda: not quick.has(path))
+        link.release()
+        slow.process.send_signal(signal.SIGCONT)
+        assert late.result().code >= 400
+        assert quick.ok("GET", f"{path}/secrets")["items"] == []
+
+
+def test_a_cluster_that_is_down_makes_no_owner_gone_and_no_namespace_empty(etcd_url, other_etcd, tmp_path):
+    with (
+        SlowLink(urlsplit(other_etcd).port) as link,
+        Stowage(tmp_path, "--standalone", config=two_clusters("outage", etcd_url, link.url)) as stowage,
+    ):
+        family, doomed = Family(stowage, "default"), stowage.namespace("doomed")
+        owner, orphaning = family.add("Secret", "owner"), family.add("ConfigMap", "orphaning")
+        dependent, orphan = family.add("ConfigMap", "dependent", owner), family.add("Secret", "orphan", orphaning)
+        Family(stowage, "doomed").add("Secret", "inside")
+        stowage.kill()
+        link.is_down = True
+        stowage.start()
+        family.delete(orphaning, "Orphan")
+        stowage.ok("DELETE", doomed)
+        eventually(lambda: "secrets: " in str(stowage.ok("GET", doomed)["status"].get("conditions")))
+        family.settle()
+        assert family.metadata(dependent) == dependent["metadata"]
+        assert family.metadata(orphaning)["finalizers"] == ["orphan"]
+
+        link.is_down = False
+        eventually(lambda: not stowage.has(doomed))
+        family.await_gone(orphaning)
+        assert "ownerReferences" not in family.metadata(orphan)
+        family.delete(owner)
+        family.await_gone(dependent)
+
+
+def refusal(tmp_path, *flags):
+    command = [server(), "serve", "--standalone", "--listen=127.0.0.1:0", "--data-dir", tmp_path, *flags]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode != 0
+    return done.stderr
+
+
+def test_it_is_refused_beside_a_kube_apiserver(tmp_path):
+    program("kube-apiserver", "STOWAGE_TEST_KUBE_APISERVER")
+    assert "without a kube-apiserver" in refusal(tmp_path, "--etcd-listen=127.0.0.1:0")
+    assert "cannot be used with" in refusal(tmp_path, "--share-with-kube-apiserver")
+    with cluster.cluster() as kube:
+        assert "one uses the default cluster" in refusal(tmp_path, "--etcd-servers", kube.etcd_url)
