@@ -42,6 +42,15 @@ COSTS = [
     ("Idle memory", "idle memory, MB", "MiB", 10),
     ("Start to ready", "start to ready, ms", "ms", 20),
 ]
+# The same, of http.json.
+OVER_HTTP = [
+    ("CPU, create", "create, CPU us", "µs", 10),
+    ("CPU, update", "update, CPU us", "µs", 10),
+    ("CPU, apply", "apply, CPU us", "µs", 10),
+    ("CPU, list of 10,000, for each object", "list, CPU us per object", "µs", 40),
+    ("CPU, list with a label selector", "selected list, CPU us", "µs", 40),
+    ("Start, with its storage", "start with storage, ms", "ms", 50),
+]
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,12 @@ def targets(compared: list[Comparison]) -> str:
         return [each.label, *figures, fraction(each.factor), f"≤ 1/{each.target}", verdict(each.is_met)]
 
     return table(["Work", PEER, OURS, "Ratio", "Target", ""], map(row, compared))
+
+
+def over_http(run: Json) -> str:
+    return targets(
+        [Comparison(name, unit, run[PEER][key], run[OURS][key], most) for name, key, unit, most in OVER_HTTP]
+    )
 
 
 def floors(cost: Json) -> str:
@@ -315,6 +330,7 @@ def main() -> None:
     compared = comparisons(cost, load)
     parts = {
         "hardware": hardware(load),
+        "over HTTP": over_http(json.loads((RESULTS / "http.json").read_text())),
         "targets": targets(compared),
         "floors": floors(cost),
         "against etcd": against_etcd(load),
