@@ -81,7 +81,7 @@ def test_discovery_and_explain_show_a_new_crd(kubectl: Kubectl) -> None:
     listed = kubectl("api-resources -o wide").splitlines()
     verbs = "create,delete,deletecollection,get,list,patch,update,watch"
     assert f"robots rb example.com/v1 true Robot {verbs} machines" in listed
-    assert f"namespaces ns v1 false Namespace {verbs}" in listed
+    assert f"namespaces ns v1 false Namespace {verbs.replace('deletecollection,', '')}" in listed
     assert kubectl("wait --for=condition=Established crd/robots.example.com").endswith("condition met")
     assert "A robot does one chore." in kubectl("explain robots")
     assert "colour <string>\nThe colour of its paint." in kubectl("explain robots.spec")
@@ -198,7 +198,7 @@ def test_built_in_kinds_take_protobuf_and_strategic_patches(kubectl: Kubectl) ->
     assert kubectl("scale deployment web --replicas=2") == "deployment.apps/web scaled"
     spec = kubectl.get("deploy web")["spec"]
     containers = [(it["name"], it["image"], it.get("args")) for it in spec["template"]["spec"]["containers"]]
-    assert (spec["replicas"], containers) == (2, [("c", "old", None), ("a", "new", ["y"]), ("d", "old", None)])
+    assert (spec["replicas"], containers) == (2, [("d", "old", None), ("c", "old", None), ("a", "new", ["y"])])
 
 
 def test_advice_to_retry_is_a_header(cluster: Kubectl) -> None:

@@ -297,6 +297,20 @@ object:
     resources: {requests: {storage: 1Gi}}
     dataSource: {kind: PersistentVolumeClaim, name: a}
 ---
+table: false
+object:
+  apiVersion: v1
+  kind: PodTemplate
+  metadata: {name: reordered}
+  template: {spec: {containers: [{name: a, image: a}, {name: b, image: a}]}}
+then:
+  - strategic: {template: {spec: {containers: [{name: d, image: a}]}}}
+  - strategic:
+      template:
+        spec:
+          $setElementOrder/containers: [{name: c}, {name: a}]
+          containers: [{name: c, image: a}, {name: a, image: b}, {name: b, $patch: delete}]
+---
 object: {apiVersion: v1, kind: Service, metadata: {name: alias}, spec: {type: ExternalName, externalName: a.example}}
 ---
 table: false
