@@ -3,6 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::credentials::Tls;
+use super::postgres_url::PostgresUrl;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Cluster {
     pub name: String,
@@ -14,13 +17,16 @@ pub struct Cluster {
 pub enum ClusterKind {
     Etcd { servers: Vec<String>, tls: Tls, login: Option<Login>, compaction_interval: Option<Duration> },
     Embedded { path: PathBuf, compaction_interval: Option<Duration> },
+    Postgres(PostgresSettings),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Tls {
-    pub ca_file: Option<PathBuf>,
-    pub cert_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PostgresSettings {
+    pub url: PostgresUrl,
+    pub password_file: Option<PathBuf>,
+    pub tls: Tls,
+    pub compaction_interval: Option<Duration>,
+    pub skip_durability_checks: bool,
 }
 
 /// The files that hold an etcd user's name and password: `etcd.auth` of a StorageConfiguration.
@@ -34,6 +40,7 @@ impl Cluster {
     pub fn login_files(&self) -> Vec<PathBuf> {
         match &self.kind {
             ClusterKind::Etcd { login: Some(it), .. } => vec![it.username_file.clone(), it.password_file.clone()],
+            ClusterKind::Postgres(it) => Vec::from_iter(it.password_file.clone()),
             ClusterKind::Etcd { login: None, .. } | ClusterKind::Embedded { .. } => Vec::new(),
         }
     }
@@ -59,6 +66,7 @@ impl Cluster {
         match &self.kind {
             ClusterKind::Etcd { servers, .. } => servers.clone(),
             ClusterKind::Embedded { path, .. } => vec![format!("file://{}", path.display())],
+            ClusterKind::Postgres(it) => vec![it.url.endpoint()],
         }
     }
 }

@@ -31,6 +31,14 @@ macro_rules! contract {
                 super::$case(&super::connect(server.urls())).await;
             }
         )*}
+        mod on_postgres {$(
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL"]
+            async fn $case() {
+                let server = crate::backend::test_postgres::Postgres::start();
+                super::$case(&super::Postgres::new(super::postgres_at(&server.url()), true).unwrap()).await;
+            }
+        )*}
     };
 }
 
@@ -54,7 +62,13 @@ contract! {
 }
 
 pub fn connect(endpoints: Vec<String>) -> Etcd {
-    Etcd::new(EtcdOptions { endpoints, tls: EtcdTls::default(), login: None }).unwrap()
+    Etcd::new(EtcdOptions { endpoints, tls: Tls::default(), login: None }).unwrap()
+}
+
+pub fn postgres_at(url: &str) -> PostgresSettings {
+    let (url, (password_file, tls, compaction_interval, skip_durability_checks)) =
+        (PostgresUrl::parse(url).unwrap(), Default::default());
+    PostgresSettings { url, password_file, tls, compaction_interval, skip_durability_checks }
 }
 
 pub fn write(key: &str, expect: Expect, value: &str, ttl: Option<Duration>) -> Write {
@@ -269,7 +283,7 @@ async fn a_deletion_at_the_compacted_revision_is_never_silent(backend: &dyn Back
     assert_eq!(next(&mut *backend.watch(all().range, created).await.unwrap()).await, Err(Error::Compacted));
 }
 
-/// More bytes than either backend holds in memory for a watch, and than gRPC allows in a message by default.
+/// More bytes than any backend holds in memory for a watch, and than gRPC allows in a message by default.
 async fn a_slow_watch_misses_nothing(backend: &dyn Backend) {
     let mut watch = backend.watch(all().range, Revision(1)).await.unwrap();
     let value = "x".repeat(1 << 20);

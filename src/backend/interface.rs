@@ -59,7 +59,7 @@ pub enum Expect {
 }
 
 impl Expect {
-    /// The revision of the key's last write, which both backends give as 0 for an absent key.
+    /// The revision of the key's last write, which every backend gives as 0 for an absent key.
     pub fn modified(self) -> i64 {
         match self {
             Self::Absent => 0,

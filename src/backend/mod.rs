@@ -5,28 +5,41 @@
 mod cluster;
 #[cfg(test)]
 mod contract;
+mod credentials;
 mod embedded;
 mod etcd;
 mod gated;
 mod interface;
 mod observed;
+mod postgres;
+mod postgres_url;
 mod shared_watch;
+mod tail;
+mod tail_watch;
 #[cfg(test)]
 #[path = "../../tests/support/etcd.rs"]
 pub(crate) mod test_etcd;
 #[cfg(test)]
+#[path = "../../tests/support/postgres.rs"]
+mod test_postgres;
+#[cfg(test)]
 #[path = "../../tests/support/proxy.rs"]
 mod test_proxy;
 
-pub use self::cluster::{Cluster, ClusterKind, Login, Tls};
+pub use self::cluster::{Cluster, ClusterKind, Login, PostgresSettings};
+pub use self::credentials::Tls;
 pub use self::embedded::{
     AtomicFile, Backup, BackupHeader, Embedded, EmbeddedOptions, NotRestored, PAGE_CACHE_BYTES, Restore,
     check_succession, looks_like_backup, salvage, verify_backup,
 };
-pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdTls, EtcdVersion, Space};
+pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdVersion, HistorySample, Space};
 pub use self::gated::{Gate, Gated, ReadOnly};
 pub use self::interface::{
     Backend, BatchWrite, Change, DAMAGED_VALUE, EndpointHealth, Entry, Error, Expect, Guard, KeyRange, Mutation, Page,
     Read, Revision, Swap, Update, ValueWithTtl, Watch, Write,
 };
 pub use self::observed::{Latencies, Meters, latencies};
+pub use self::postgres::Postgres;
+pub use self::postgres_url::PostgresUrl;
+#[cfg(test)]
+use self::test_etcd::Port;

@@ -64,6 +64,7 @@ pub fn restore(args: RestoreArgs) -> Result<(), Error> {
 fn state_of(cluster: &Cluster) -> String {
     match &cluster.kind {
         ClusterKind::Etcd { .. } => "it is etcd, which `etcdutl snapshot restore` restores".to_owned(),
+        ClusterKind::Postgres(_) => "it is PostgreSQL, which `pg_restore` restores".to_owned(),
         ClusterKind::Embedded { path, .. } if path.exists() => format!("{} is as it was", path.display()),
         ClusterKind::Embedded { path, .. } => {
             format!("{} does not exist, so restore its own backup before the server starts", path.display())

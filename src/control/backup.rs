@@ -14,7 +14,7 @@ pub async fn backup(stores: &Stores, cluster: &str) -> Result<Backup, Status> {
     let open = stores.keyspaces.pool().open(&cluster)?;
     Ok(open
         .embedded()
-        .ok_or_else(|| is_etcd(&cluster))?
+        .ok_or_else(|| is_no_file(&cluster))?
         .backup(&cluster.name)
         .await
         .map_err(|error| open.error(error))?)
@@ -29,7 +29,8 @@ pub fn embedded_cluster(rules: &Rules, name: &str) -> Result<(Arc<Cluster>, Path
         ("", _) => {
             return Err(Status::bad_request(format_args!(
                 "a backup holds one cluster, and there are several: {names}. Save each embedded one to a file of its \
-                 own with `stowage backup FILE --cluster NAME`, and each etcd with `etcdctl snapshot save`"
+                 own with `stowage backup FILE --cluster NAME`, each etcd with `etcdctl snapshot save`, and each \
+                 PostgreSQL with `pg_dump`"
             )));
         }
         _ => clusters.iter().find(|cluster| cluster.name == name).ok_or_else(|| {
@@ -39,11 +40,14 @@ pub fn embedded_cluster(rules: &Rules, name: &str) -> Result<(Arc<Cluster>, Path
     };
     match &cluster.kind {
         ClusterKind::Embedded { path, .. } => Ok((cluster.clone(), path.clone())),
-        ClusterKind::Etcd { .. } => Err(is_etcd(cluster)),
+        ClusterKind::Etcd { .. } | ClusterKind::Postgres(_) => Err(is_no_file(cluster)),
     }
 }
 
-fn is_etcd(cluster: &Cluster) -> Status {
-    const ADVICE: &str = "back it up with `etcdctl snapshot save`, and restore it with `etcdutl snapshot restore`";
-    Status::new(Reason::MethodNotAllowed, format_args!("cluster {} is etcd: {ADVICE}", cluster.name))
+fn is_no_file(cluster: &Cluster) -> Status {
+    let advice = match cluster.kind {
+        ClusterKind::Postgres(_) => "PostgreSQL: back it up with `pg_dump`, and restore it with `pg_restore`",
+        _ => "etcd: back it up with `etcdctl snapshot save`, and restore it with `etcdutl snapshot restore`",
+    };
+    Status::new(Reason::MethodNotAllowed, format_args!("cluster {} is {advice}", cluster.name))
 }

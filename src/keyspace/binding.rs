@@ -184,7 +184,7 @@ impl Binding {
             return Ok(());
         }
         let is_serving = |record: &Record| record.decode::<Fence>(FORMAT).is_ok_and(|it| it.is_serving());
-        if at.cluster.etcd().is_some()
+        if at.cluster.embedded().is_none()
             && !at.has_keys().await?
             && !at.cluster.list(&root).await?.1.values().any(is_serving)
         {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::error::Error;
 use super::records::{FORMAT, format_of, offset_by_clock};
 use crate::backend::{
-    self, Backend, Cluster, Embedded, Etcd, Expect, Guard, KeyRange, Mutation, Page, Read, Revision, Swap, Write,
+    self, Backend, Cluster, Embedded, Etcd, Expect, Guard, HistorySample, KeyRange, Mutation, Page, Postgres, Read,
+    Revision, Swap, Write,
 };
 
 const PAGE: usize = 1000;
@@ -70,7 +71,7 @@ pub struct Observed<T> {
     pub latest: Revision,
 }
 
-/// The evidence by which a restore of an etcd is noticed, also one that no replica was there to see.
+/// The evidence by which a restore of a cluster is noticed, also one that no replica was there to see.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct History {
@@ -105,6 +106,7 @@ pub struct Verified {
 pub enum Engine {
     Etcd(Arc<Etcd>),
     Embedded(Arc<Embedded>),
+    Postgres(Arc<Postgres>),
 }
 
 #[derive(Clone)]
@@ -124,6 +126,10 @@ impl OpenCluster {
         if let Engine::Embedded(embedded) = &self.engine { Some(embedded) } else { None }
     }
 
+    pub fn postgres(&self) -> Option<&Postgres> {
+        if let Engine::Postgres(postgres) = &self.engine { Some(postgres) } else { None }
+    }
+
     pub(super) fn etcd(&self) -> Option<&Etcd> {
         if let Engine::Etcd(etcd) = &self.engine { Some(etcd) } else { None }
     }
@@ -137,6 +143,7 @@ impl OpenCluster {
         let found = match &self.engine {
             Engine::Etcd(etcd) => etcd.key_version(key).await,
             Engine::Embedded(embedded) => embedded.key_version(key.clone()).await,
+            Engine::Postgres(postgres) => postgres.key_version(key).await,
         };
         let found = found.map_err(|error| self.error(error))?;
         Ok(found.map_or((0, Expect::Absent), |(version, modified)| (version, Expect::Modified(modified))))
@@ -204,10 +211,24 @@ impl OpenCluster {
 
     /// It changes when the cluster may have become another.
     pub(super) fn connections(&self) -> u64 {
-        self.etcd().map_or(0, Etcd::connections)
+        match &self.engine {
+            Engine::Etcd(etcd) => etcd.connections(),
+            Engine::Embedded(_) => 0,
+            Engine::Postgres(postgres) => postgres.restores(),
+        }
     }
 
-    /// Whether the etcd has come back blank under this process.
+    /// `None` for a file, whose restore gives it higher revisions itself.
+    async fn sample_history(&self, key: &str) -> Result<Option<HistorySample>, Error> {
+        let sample = match &self.engine {
+            Engine::Etcd(etcd) => etcd.sample_history(key.as_bytes()).await,
+            Engine::Embedded(_) => return Ok(None),
+            Engine::Postgres(postgres) => postgres.sample_history().await,
+        };
+        sample.map(Some).map_err(|error| self.error(error))
+    }
+
+    /// Whether the cluster has come back blank under this process.
     pub(super) async fn has_lost_history(&self, root: &str) -> Result<bool, Error> {
         let verified = self.verified.lock().await;
         if verified.had_record.as_deref() != Some(root) {
@@ -224,16 +245,18 @@ impl OpenCluster {
 
     /// The cluster's last restore. With `keeps_keys`, it leaves the evidence by which the next one is noticed.
     pub(super) async fn last_restore(&self, root: &str, keeps_keys: bool) -> Result<Option<Restore>, Error> {
-        let Some(etcd) = self.etcd() else { return Ok(None) };
+        if self.embedded().is_some() {
+            return Ok(None);
+        }
         let (key, mut verified) = (format!("{root}history"), self.verified.lock().await);
         loop {
-            let when = Some((root.to_owned(), etcd.connections()));
+            let when = Some((root.to_owned(), self.connections()));
             if verified.when == when && (verified.is_recorded || !keeps_keys) {
                 return Ok(verified.restored);
             }
             // In this order, since the record may be of any moment before it was read.
             let seen = self.get::<History>(&key).await?;
-            let sample = etcd.sample_history(key.as_bytes()).await.map_err(|error| self.error(error))?;
+            let Some(sample) = self.sample_history(&key).await? else { return Ok(None) };
             let is_restored = seen.content.as_ref().is_some_and(|known| {
                 known.cluster_id.parse().is_ok_and(|cluster_id| sample.contradicts(cluster_id, known.least_lead))
             });

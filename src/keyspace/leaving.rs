@@ -33,9 +33,9 @@ pub struct StayingCluster {
 
 pub async fn plan_leaving(pool: &Pool, table: &PrefixTable) -> Result<Leaving, Error> {
     let (mut leaving, default) = (Leaving::default(), &table.default);
-    if is_file(default) {
+    if !is_etcd(default) {
         leaving.obstacles.insert(format!(
-            "the default cluster, {}, is an embedded file: make an etcd the default, and run `stowage move --all`",
+            "the default cluster, {}, is not an etcd: make an etcd the default, and run `stowage move --all`",
             default.name
         ));
         return Ok(leaving);
@@ -89,7 +89,7 @@ impl Leaving {
         let Some(cluster) = table.cluster_of(at) else {
             return Ok(Some(format!("{name} is at {at}, and the configuration lacks that cluster")));
         };
-        if is_file(cluster) || (*cluster != table.default && !can_be_overridden(table, &spec)) {
+        if !is_etcd(cluster) || (*cluster != table.default && !can_be_overridden(table, &spec)) {
             return Ok(Some(format!(
                 "{name} is in cluster {}, where kube-apiserver cannot be sent for it: route it to cluster {}, and run \
                  `stowage move {name}`",
@@ -115,8 +115,8 @@ impl Leaving {
     }
 }
 
-fn is_file(cluster: &Cluster) -> bool {
-    matches!(cluster.kind, ClusterKind::Embedded { .. })
+fn is_etcd(cluster: &Cluster) -> bool {
+    matches!(cluster.kind, ClusterKind::Etcd { .. })
 }
 
 /// `None` unless these are the keys under which kube-apiserver would look for the resource.

@@ -32,9 +32,9 @@ impl OpenLocation {
         self.location.directory.path().into()
     }
 
-    /// The revision of the fence that was written with a marker. A file gives each key of a transaction its own.
+    /// The revision of the fence that was written with a marker. Only etcd gives the keys of a transaction the same.
     pub fn cut_of(&self, marker: Revision) -> Revision {
-        Revision(marker.0.saturating_add(self.cluster.embedded().is_some().into()))
+        Revision(marker.0.saturating_add(self.cluster.etcd().is_none().into()))
     }
 
     pub async fn count_at(&self, revision: Revision) -> Result<u64, Error> {

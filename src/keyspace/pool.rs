@@ -10,12 +10,12 @@ use super::error::Error;
 use super::kube_apiserver::KubeApiservers;
 use super::table::PrefixTable;
 use crate::backend::{
-    Backend, Cluster, ClusterKind, Embedded, EmbeddedOptions, Etcd, EtcdLogin, EtcdOptions, EtcdTls, Gate, Gated,
-    Meters, ReadOnly,
+    Backend, Cluster, ClusterKind, Embedded, EmbeddedOptions, Etcd, EtcdLogin, EtcdOptions, Gate, Gated, Meters,
+    Postgres, ReadOnly,
 };
 use crate::budget::Memory;
 
-/// For the calls that are under way on an etcd that is no longer declared.
+/// For the calls that are under way on a cluster that is no longer declared.
 const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +78,6 @@ impl Pool {
         let is_read_only = self.access == Access::ReadOnly;
         let (inner, engine): (Arc<dyn Backend>, _) = match cluster.kind.clone() {
             ClusterKind::Etcd { servers, tls, login, compaction_interval } => {
-                let tls = EtcdTls { ca_file: tls.ca_file, cert_file: tls.cert_file, key_file: tls.key_file };
                 let login =
                     login.map(|it| EtcdLogin { username_file: it.username_file, password_file: it.password_file });
                 let etcd = Arc::new(Etcd::new(EtcdOptions { endpoints: servers, tls, login })?);
@@ -96,8 +95,14 @@ impl Pool {
                     false => Embedded::open(EmbeddedOptions { path, compaction_interval })?,
                 });
                 embedded.count_watches_in(&self.memory.watches);
-                self.kube_apiservers.add_file(cluster, embedded.clone());
+                self.kube_apiservers.add_own(cluster, embedded.clone());
                 (embedded.clone(), Engine::Embedded(embedded))
+            }
+            ClusterKind::Postgres(settings) => {
+                let postgres = Arc::new(Postgres::new(settings, !is_read_only)?);
+                postgres.count_watches_in(&self.memory.watches);
+                self.kube_apiservers.add_own(cluster, postgres.clone());
+                (postgres.clone(), Engine::Postgres(postgres))
             }
         };
         let backend = if is_read_only { Arc::new(Gated { inner, gate: Arc::new(ReadOnly) }) } else { inner };
@@ -123,14 +128,14 @@ impl Pool {
         self.open.lock().iter().find(|open| open.settings.has_backend_of(cluster)).cloned()
     }
 
-    /// Lets go of the others. A file is released at once; calls to an etcd get some time to finish.
+    /// Lets go of the others. A file is released at once; calls over the network get some time to finish.
     pub async fn retain(&self, declared: &[Arc<Cluster>]) {
         let is_unused = |open: &mut OpenCluster| declared.iter().all(|it| !it.has_backend_of(&open.settings));
         let unused: Vec<_> = self.open.lock().extract_if(.., is_unused).collect();
         for open in unused {
             match open.engine {
                 Engine::Embedded(_) => open.backend.close().await,
-                Engine::Etcd(_) => drop(tokio::spawn(async move {
+                Engine::Etcd(_) | Engine::Postgres(_) => drop(tokio::spawn(async move {
                     tokio::time::sleep(GRACE).await;
                     open.backend.close().await;
                 })),

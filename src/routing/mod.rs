@@ -7,7 +7,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-pub use crate::backend::{Cluster, ClusterKind, Login, Tls};
+pub use crate::backend::{Cluster, ClusterKind, Login, PostgresSettings, PostgresUrl, Tls};
 pub use encryption::Encryption;
 pub use route::{Route, Setting, UnknownResource};
 pub use rules::{Defaults, DisabledStorage, Override, Rules};

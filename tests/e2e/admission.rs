@@ -5,7 +5,7 @@ use api::guaranteed_update_stream_request::Verdict;
 
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     a_refused_patch_writes_nothing,
     an_apply_that_creates_is_reviewed_in_its_final_state,
     scale_that_loses_to_a_spec_update_is_reviewed_again_and_keeps_both,

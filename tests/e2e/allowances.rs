@@ -18,7 +18,7 @@ use tonic_types::StatusExt;
 
 use crate::support::*;
 
-on_both_backends!(a_lowered_limit_leaves_objects_readable_and_deletable, a_watcher_that_leaves_makes_room_for_another);
+on_every_backend!(a_lowered_limit_leaves_objects_readable_and_deletable, a_watcher_that_leaves_makes_room_for_another);
 
 pub fn configuration(limits: &str) -> String {
     format!("apiVersion: server.stowage.dev/v1\nkind: ServerConfiguration\nlimits: {{{limits}}}\n")

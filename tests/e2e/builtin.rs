@@ -162,7 +162,7 @@ async fn the_scale_of_an_object_without_replicas_is_one() {
     }
 }
 
-on_both_backends!(string_data_is_merged_into_data_by_every_write, what_is_immutable_cannot_be_changed);
+on_every_backend!(string_data_is_merged_into_data_by_every_write, what_is_immutable_cannot_be_changed);
 
 fn holding(kind: Kind, name: &str, mut members: Value) -> Value {
     (members["apiVersion"], members["kind"], members["metadata"]) =

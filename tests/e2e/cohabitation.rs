@@ -6,7 +6,7 @@ use crate::support::*;
 
 const PAIR: &str = "cohabitation: [[widgets.example.com, widgets.legacy.example.com]]";
 
-on_both_backends!(
+on_every_backend!(
     an_object_of_one_group_is_seen_through_the_other,
     storage_falls_to_the_first_resource_that_is_enabled,
     resources_that_do_not_cohabit_stay_apart,

@@ -4,7 +4,7 @@ use api::admin_client::AdminClient;
 
 use crate::support::*;
 
-on_both_backends!(history_before_the_compacted_version_is_expired);
+on_every_backend!(history_before_the_compacted_version_is_expired);
 
 async fn history_before_the_compacted_version_is_expired(backend: &Backend) {
     let server = backend.serve();

@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::support::programs::{self, project};
 use crate::support::*;
 
-on_both_backends!(ignore = "needs Python with grpcio"; stowage_gives_the_recorded_answers);
+on_every_backend!(ignore = "needs Python with grpcio"; stowage_gives_the_recorded_answers);
 
 async fn stowage_gives_the_recorded_answers(backend: &Backend) {
     for cache in ["--watch-cache=true", "--watch-cache=false"] {
@@ -13,6 +13,16 @@ async fn stowage_gives_the_recorded_answers(backend: &Backend) {
         let server = backend.setup(&prefix).arg(cache).arg("-c").arg(project("conformance/crds")).start();
         Finished::run(replay().args(["--server", server.address()])).success();
     }
+}
+
+/// tests/http has the other backends.
+#[tokio::test]
+#[ignore = "needs PostgreSQL and Python with grpcio"]
+async fn postgres_gives_them_over_http_too() {
+    let (backend, port) = (Backend::Postgres(Postgres::start()), etcd::Port::claim());
+    let address = format!("127.0.0.1:{}", port.number);
+    let _server = backend.setup("").serve_arg(format!("--http-listen={address}")).start();
+    Finished::run(replay().args(["--http", &address])).success();
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::support::*;
 const WORD: &str = "swordfish-in-the-clear";
 const IDENTITY: &str = "{identity: {}}";
 
-on_both_backends!(
+on_every_backend!(
     stored_bytes_hold_no_plaintext,
     a_key_is_rotated_by_writing_again,
     a_reload_stops_encrypting_only_for_identity,
@@ -66,7 +66,7 @@ impl<'b> Site<'b> {
     fn setup(&self, rules: &str) -> Setup {
         let cluster = match self.backend {
             Backend::Embedded => format!("{{name: main, embedded: {{path: {:?}}}}}", self.directory.path().join("db")),
-            Backend::Etcd(etcd) => etcd_cluster("main", etcd),
+            backend => backend.cluster("main"),
         };
         let rules = format!("cohabitation: [[widgets.example.com, widgets.legacy.example.com]]\n{rules}");
         Setup::default().config(&storage_configuration(&[cluster], &rules)).test_kinds()
@@ -105,6 +105,7 @@ impl<'b> Site<'b> {
     async fn holds(&self, text: &str) -> bool {
         let bytes = match self.backend {
             Backend::Embedded => fs::read(self.directory.path().join("db")).unwrap(),
+            Backend::Postgres(postgres) => postgres.sql("SELECT encode(value, 'escape') FROM stowage.log").into(),
             Backend::Etcd(etcd) => {
                 let all = direct(etcd).await.get("/", Some(GetOptions::new().with_prefix())).await.unwrap();
                 all.kvs().iter().flat_map(|pair| pair.value().to_vec()).collect()

@@ -6,7 +6,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     a_name_or_namespace_cannot_reach_another_key,
     a_namespace_does_not_include_one_that_starts_like_it,
     a_continue_token_cannot_leave_its_list,

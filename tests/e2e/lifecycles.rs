@@ -6,7 +6,7 @@ use api::guaranteed_update_request::Change::{Apply, MergePatch, Replace};
 
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     termination_takes_two_phases,
     the_first_delete_settles_the_collectors_finalizers,
     an_object_without_finalizers_goes_at_the_second_delete_or_any_update,

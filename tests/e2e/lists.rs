@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     a_stream_carries_a_list_of_any_size,
     a_page_ends_before_it_outgrows_a_message,
     an_empty_stream_still_has_a_resource_version,

@@ -42,6 +42,7 @@ mod openapi;
 mod operations;
 mod outages;
 mod placement;
+mod postgres;
 mod process;
 mod python_server;
 mod read_only;

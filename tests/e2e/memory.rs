@@ -15,7 +15,7 @@ use crate::etcd_api::{Kv, assert_refused};
 use crate::operations::{http, sample};
 use crate::support::*;
 
-on_both_backends!(ordinary_load_and_the_largest_object_pass_under_a_small_budget);
+on_every_backend!(ordinary_load_and_the_largest_object_pass_under_a_small_budget);
 
 const BUSY: &str = "TooManyRequests";
 const LARGE: &str = "RequestEntityTooLarge";

@@ -9,7 +9,7 @@ use crate::stored_crds::CRDS;
 use crate::support::kube::Kube;
 use crate::support::*;
 
-on_both_backends!(a_stored_crd_is_published_and_announced_with_every_change);
+on_every_backend!(a_stored_crd_is_published_and_announced_with_every_change);
 
 const WIDGET: &str = "com.example.v1.Widget";
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::support::programs::{self, project};
 use crate::support::*;
 
-on_both_backends!(ignore = "needs kubectl, and Python with aiohttp and grpcio"; kubectl_works);
+on_every_backend!(ignore = "needs kubectl, and Python with aiohttp and grpcio"; kubectl_works);
 
 async fn kubectl_works(backend: &Backend) {
     let Some(kubectl) = programs::kubectl() else { return };

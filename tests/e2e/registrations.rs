@@ -8,7 +8,7 @@ use tonic::Status;
 use crate::stored_crds::CRDS;
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     a_resource_is_served_when_the_call_returns_and_after_a_restart,
     a_resource_leaves_its_keys_only_without_objects,
     a_registration_takes_no_name_and_no_key_of_another_resource,
@@ -192,10 +192,7 @@ async fn a_mixed_resource_has_keys_with_and_without_a_namespace(backend: &Backen
 
 async fn a_reload_cannot_leave_the_records_behind(backend: &Backend) {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let cluster = match backend {
-        Backend::Embedded => "{name: main, embedded: {}}".to_owned(),
-        Backend::Etcd(etcd) => etcd_cluster("main", etcd),
-    };
+    let cluster = backend.cluster("main");
     let configure =
         |rules| std::fs::write(&file, storage_configuration(std::slice::from_ref(&cluster), rules)).unwrap();
     configure("");

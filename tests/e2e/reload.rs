@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::stored_crds::CRDS;
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     a_bad_file_keeps_the_last_good_configuration_and_says_so,
     a_reload_cannot_take_a_resource_from_its_objects,
     a_hundred_reloads_fail_no_request_and_drop_no_event,
@@ -29,10 +29,7 @@ struct Mount {
 
 impl Mount {
     fn new(backend: &Backend) -> Self {
-        let cluster = match backend {
-            Backend::Embedded => "{name: main, embedded: {}}".to_owned(),
-            Backend::Etcd(etcd) => etcd_cluster("main", etcd),
-        };
+        let cluster = backend.cluster("main");
         let mount = Self { folder: TempDir::new().unwrap(), cluster };
         symlink("..data/config.yaml", mount.path("config.yaml")).unwrap();
         mount.set("", &[WIDGETS.crd(), GADGETS.crd()]);

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_both_backends!(a_write_is_pruned_defaulted_and_validated);
+on_every_backend!(a_write_is_pruned_defaulted_and_validated);
 
 fn widgets_with(spec: Value) -> String {
     let mut crd = WIDGETS.crd();

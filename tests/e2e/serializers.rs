@@ -48,7 +48,7 @@ async fn a_change_of_media_type_strands_nothing_and_takes_effect_at_the_next_wri
     }
 }
 
-on_both_backends!(cbor_and_protobuf_work_on_the_wire);
+on_every_backend!(cbor_and_protobuf_work_on_the_wire);
 
 async fn cbor_and_protobuf_work_on_the_wire(backend: &Backend) {
     for rules in ["", "default: {mediaType: application/cbor, prefix: /cbor}"] {

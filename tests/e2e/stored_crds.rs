@@ -6,7 +6,7 @@ use api::guaranteed_update_request::Change::{Apply, MergePatch, Replace};
 
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     a_crd_is_usable_as_soon_as_its_create_returns_and_after_a_restart,
     a_crd_is_validated_before_it_is_stored,
     a_crd_goes_only_without_objects_and_ends_its_watches,

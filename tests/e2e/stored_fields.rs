@@ -9,7 +9,7 @@ const V2: Kind = Kind { versions: &["v2"], ..V1 };
 const REWRITE: &str = "rewrite memos.example.com";
 const REFUSED: &str = "the reload is refused";
 
-on_both_backends!(
+on_every_backend!(
     a_lost_conversion_costs_no_field,
     an_older_crd_file_costs_no_field,
     a_version_is_retired_with_its_fields_where_the_configuration_says_so,
@@ -19,6 +19,7 @@ fn scene(backend: &Backend) -> Scene {
     match backend {
         Backend::Embedded => Scene::embedded(),
         Backend::Etcd(etcd) => Scene::embedded().with("a", &etcd.urls()[0]),
+        Backend::Postgres(postgres) => Scene::embedded().in_postgres("a", postgres),
     }
 }
 

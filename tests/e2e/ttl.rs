@@ -5,7 +5,7 @@ use api::guaranteed_update_request::Change::MergePatch;
 
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     an_object_goes_when_its_time_is_up,
     a_route_gives_the_ttl_unless_the_write_does,
     a_negative_ttl_is_refused,

@@ -4,7 +4,7 @@ use futures::future::join_all;
 
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     a_lost_race_brings_the_winners_object,
     a_stream_creates_only_where_that_is_allowed,
     a_proposal_that_changes_nothing_writes_nothing,
@@ -125,7 +125,7 @@ fn incremented(mut object: Value) -> Value {
     object
 }
 
-on_both_backends!(
+on_every_backend!(
     a_stream_scales_an_object_without_replicas,
     a_status_of_another_kind_is_refused,
     version_zero_is_none

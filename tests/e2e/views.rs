@@ -8,7 +8,7 @@ use crate::support::*;
 
 const TICKETS: Kind = Kind { plural: "tickets", kind: "Ticket", versions: &["v2", "v1"], ..WIDGETS };
 
-on_both_backends!(selectable_fields_choose_in_every_verb, a_table_watch_has_its_columns_once);
+on_every_backend!(selectable_fields_choose_in_every_verb, a_table_watch_has_its_columns_once);
 
 /// Only v2 has columns and selectable fields, and v1 is deprecated.
 fn serve(backend: &Backend) -> Server {

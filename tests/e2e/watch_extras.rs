@@ -6,7 +6,7 @@ use api::EventType::{Added, Bookmark, Deleted, Modified};
 
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     only_a_watcher_that_asks_gets_the_previous_state,
     a_requested_bookmark_follows_every_earlier_change,
     bookmarks_come_at_the_interval_and_keep_up_with_the_cluster,

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use crate::etcd_api::Kv;
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     watchers_that_resume_after_a_restart_share_their_catch_up,
     watchers_through_etcds_api_share_their_catch_up,
     many_watchers_get_a_burst_whole_and_in_order,

@@ -5,7 +5,7 @@ use futures::future::join_all;
 
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     concurrent_changes_arrive_once_and_in_order,
     a_backlog_arrives_in_messages_that_fit,
     every_watcher_gets_a_change_in_the_form_that_it_asked_for,

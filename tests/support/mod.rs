@@ -6,6 +6,7 @@ pub mod etcd;
 pub mod etcd_messages;
 mod kinds;
 pub mod kube;
+mod postgres;
 pub mod programs;
 pub mod proxy;
 mod refusal;
@@ -15,10 +16,12 @@ mod watch;
 
 use std::time::{Duration, Instant};
 
-pub use backend::{Backend, etcd_cluster, storage_configuration};
+pub use backend::{Backend, etcd_cluster, postgres_cluster, storage_configuration};
 pub use client::{Objects, Page, document, name_of, names, parse, version_of};
 pub use etcd::Etcd;
+use etcd::Port;
 pub use kinds::{GADGETS, Kind, LEGACY_WIDGETS, WIDGETS, ZONES};
+pub use postgres::Postgres;
 pub use refusal::{Refusal, Refused};
 pub use serde_json::{Value, json};
 pub use server::{Finished, Server, Setup};
@@ -27,7 +30,7 @@ pub use stowage::api;
 pub use tonic::Code;
 pub use watch::{Change, Watcher};
 
-pub use crate::on_both_backends;
+pub use crate::on_every_backend;
 
 /// How long anything may take before a test gives up on it. Generous, since tests share the machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);

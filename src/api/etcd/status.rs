@@ -16,8 +16,8 @@ use super::wire::{StatusResponse, header};
 use crate::backend::{Cluster, ClusterKind, KeyRange, Revision};
 use crate::control::{Health, Verdict};
 
-/// The release of etcd whose watches the embedded file's behave like.
-const EMBEDDED: Version = [3, 6, 0];
+/// The release of etcd whose watches those of the embedded file and of PostgreSQL behave like.
+const OWN: Version = [3, 6, 0];
 /// For an etcd that does not tell its version, and so is trusted with nothing.
 const UNKNOWN: Version = [0; 3];
 /// Less than kube-apiserver waits, so that a second cluster that is silent does not fail the call.
@@ -112,9 +112,12 @@ impl Reporter {
     async fn ask(&self, cluster: &Arc<Cluster>) -> Option<(Version, u64)> {
         // Not by opening it, which would create a file that nothing uses yet.
         if let ClusterKind::Embedded { path, .. } = &cluster.kind {
-            return Some((EMBEDDED, tokio::fs::metadata(path).await.map_or(0, |file| file.len())));
+            return Some((OWN, tokio::fs::metadata(path).await.map_or(0, |file| file.len())));
         }
         let open = self.router.control.keyspaces().pool().open(cluster).ok()?;
+        if let Some(postgres) = open.postgres() {
+            return Some((OWN, timeout(PATIENCE, postgres.status()).await.ok()?.ok()?.1));
+        }
         let members = open.members(PATIENCE).await;
         let version = members.iter().map(|(version, _)| parse(version).unwrap_or(UNKNOWN)).min()?;
         Some((version, members.iter().map(|(_, size)| *size).max()?))

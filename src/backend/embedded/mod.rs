@@ -18,11 +18,9 @@ mod rows;
 mod salvage;
 mod shrink;
 mod succession;
-mod tail;
 #[cfg(test)]
 mod tests;
 mod timeline;
-mod watch;
 mod write;
 mod writer;
 
@@ -43,10 +41,11 @@ use self::reader::Reader;
 pub use self::restore::{NotRestored, Restore};
 pub use self::salvage::salvage;
 pub use self::succession::check_succession;
-use self::tail::Tail;
 use self::write::size;
 use self::writer::{Command, Reply, Writer};
 use super::shared_watch::SharedWatches;
+use super::tail::Tail;
+use super::tail_watch::{Log, LogRead, TailSource};
 use super::{Backend, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
 use crate::budget::Pool;
 
@@ -133,6 +132,17 @@ impl Drop for Embedded {
     }
 }
 
+impl Log for Reader {
+    fn changes(&self, range: KeyRange, after: Revision) -> LogRead {
+        let reader = self.clone();
+        Box::pin(async move { reader.view(move |transaction| read::changes(transaction, &range, after)).await })
+    }
+
+    fn why_ended(&self) -> Error {
+        self.file.closed()
+    }
+}
+
 #[async_trait]
 impl Backend for Embedded {
     async fn read(&self, read: Read) -> Result<Page, Error> {
@@ -151,7 +161,10 @@ impl Backend for Embedded {
     }
 
     async fn watch(&self, range: KeyRange, after: Revision) -> Result<Box<dyn Watch>, Error> {
-        watch::start(&self.watches, self.reader.clone(), self.tail.clone(), range, after).await
+        let span = self.reader.view(Span::read).await?;
+        let (latest, compacted) = (Revision(span.latest), Revision(span.compacted));
+        let source = TailSource { log: self.reader.clone(), tail: self.tail.clone(), latest, compacted, history: 0 };
+        source.watch(&self.watches, range, after).await
     }
 
     async fn compact(&self, revision: Revision) -> Result<(), Error> {

@@ -10,9 +10,9 @@ use super::file::DataFile;
 use super::format::{Span, now};
 use super::group_commit::GroupCommit;
 use super::shrink::Shrinker;
-use super::tail::Tail;
 use super::timeline::{IN_MEMORY, RunId};
 use super::write::{Batch, size};
+use crate::backend::tail::Tail;
 use crate::backend::{BatchWrite, Error, Revision, Swap, Write};
 
 const BATCH_BYTES: usize = 4 << 20;

@@ -12,12 +12,13 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::{sleep, timeout};
 
+use super::EtcdOptions;
 use super::connect::Connector;
 use super::failure::Failure;
 use super::member::{Health, Member};
 use super::restore_detector::RestoreDetector;
-use super::{EtcdOptions, EtcdTls};
 use crate::backend::Error;
+use crate::backend::Tls;
 
 /// How long a call runs before its member is probed, and that probe before a read is also sent to another member.
 const PATIENCE: Duration = Duration::from_millis(300);
@@ -43,7 +44,7 @@ impl Cluster {
         if urls.is_empty() {
             return Err("an etcd cluster needs at least one endpoint".to_owned());
         }
-        if *tls != EtcdTls::default() {
+        if *tls != Tls::default() {
             tls.load()?;
         }
         if let Some(login) = login {

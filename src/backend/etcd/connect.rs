@@ -1,23 +1,20 @@
 //! Opens connections to one endpoint. TLS files are read for each connection, so that they can be rotated.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::Uri;
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::ServerName;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 use tonic::transport::{Channel, Endpoint};
 
-use super::EtcdTls;
+use crate::backend::Tls;
 use crate::net::coalesce::Coalesced;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -36,13 +33,13 @@ pub struct Connector {
     endpoint: Endpoint,
     host: String,
     port: u16,
-    tls: Option<(ServerName<'static>, EtcdTls)>,
+    tls: Option<(ServerName<'static>, Tls)>,
     /// How many connections it has made for calls.
     pub connections: AtomicU64,
 }
 
 impl Connector {
-    pub fn new(url: &str, tls: &EtcdTls) -> Result<Self, String> {
+    pub fn new(url: &str, tls: &Tls) -> Result<Self, String> {
         let invalid = || format!("the etcd endpoint {url:?} is not of the form http://HOST:PORT or https://HOST:PORT");
         let uri: Uri = url.parse().map_err(|_| invalid())?;
         let authority = uri.authority().ok_or_else(invalid)?;
@@ -107,49 +104,5 @@ impl Connector {
         let mut config = tokio::task::spawn_blocking(move || files.load()).await?.map_err(io::Error::other)?;
         config.alpn_protocols = vec![protocol.to_vec()];
         Ok(Either::Right(TlsConnector::from(Arc::new(config)).connect(name, stream).await?))
-    }
-}
-
-impl EtcdTls {
-    pub(super) fn load(&self) -> Result<ClientConfig, String> {
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
-        let provider = rustls::crypto::ring::default_provider();
-        let builder = ClientConfig::builder_with_provider(Arc::new(provider))
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
-            .with_root_certificates(self.roots()?);
-        let config = match (&self.cert_file, &self.key_file) {
-            (None, None) => builder.with_no_client_auth(),
-            (Some(cert_file), Some(key_file)) => {
-                let key = PrivateKeyDer::from_pem_file(key_file)
-                    .map_err(|error| format!("cannot read a private key from {}: {error}", key_file.display()))?;
-                builder.with_client_auth_cert(certificates(cert_file)?, key).map_err(|error| {
-                    format!("cannot use {} with the key {}: {error}", cert_file.display(), key_file.display())
-                })?
-            }
-            (Some(file), None) => return Err(format!("the client certificate {} needs a key file", file.display())),
-            (None, Some(file)) => return Err(format!("the client key {} needs a certificate file", file.display())),
-        };
-        Ok(config)
-    }
-
-    fn roots(&self) -> Result<RootCertStore, String> {
-        let mut roots = RootCertStore::empty();
-        let Some(ca_file) = &self.ca_file else {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            return Ok(roots);
-        };
-        for certificate in certificates(ca_file)? {
-            roots.add(certificate).map_err(|error| format!("cannot use {} as a CA: {error}", ca_file.display()))?;
-        }
-        Ok(roots)
-    }
-}
-
-fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(certificates) if certificates.is_empty() => Err(format!("{} holds no PEM certificate", file.display())),
-        Ok(certificates) => Ok(certificates),
-        Err(error) => Err(format!("cannot read certificates from {}: {error}", file.display())),
     }
 }

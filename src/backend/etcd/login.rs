@@ -1,6 +1,6 @@
 //! Logs in with a user and a password. The files are read for each login, so that they can be rotated.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
@@ -10,6 +10,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt};
 
 use super::failure::cause;
+use crate::backend::credentials::read_secret;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EtcdLogin {
@@ -19,17 +20,7 @@ pub struct EtcdLogin {
 
 impl EtcdLogin {
     pub(super) fn load(&self) -> Result<(String, String), String> {
-        Ok((read("user name", &self.username_file)?, read("password", &self.password_file)?))
-    }
-}
-
-/// Without the byte order mark and the last line end that an editor adds.
-fn read(what: &str, file: &Path) -> Result<String, String> {
-    let text = std::fs::read_to_string(file)
-        .map_err(|error| format!("cannot read the etcd {what} from {}: {error}", file.display()))?;
-    match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
-        "" => Err(format!("{} holds no etcd {what}", file.display())),
-        text => Ok(text.to_owned()),
+        Ok((read_secret("etcd user name", &self.username_file)?, read_secret("etcd password", &self.password_file)?))
     }
 }
 

@@ -35,7 +35,7 @@ use self::cluster::Cluster;
 use self::failure::{Failure, is_denial};
 use self::lease::Leases;
 pub use self::login::EtcdLogin;
-pub use self::options::{EtcdOptions, EtcdTls};
+pub use self::options::EtcdOptions;
 use self::read_batcher::{ReadBatcher, is_batchable};
 pub use self::status::{HistorySample, Space};
 pub use self::version::Version as EtcdVersion;

@@ -8,6 +8,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use super::compaction::{Compactor, KEY};
 use super::*;
 use crate::backend::Expect;
+use crate::backend::Tls;
 use crate::backend::contract::{all, changes, commit, connect, create, eventually, get, next, write};
 use crate::backend::test_etcd::{Etcd as Server, Port};
 use crate::backend::test_proxy::Proxy;
@@ -197,7 +198,7 @@ async fn a_user_who_may_not_compact_takes_no_turn() {
         let file = directory.path().join(user);
         std::fs::write(&file, user).unwrap();
         let login = Some(EtcdLogin { username_file: file.clone(), password_file: file });
-        Etcd::new(EtcdOptions { endpoints: server.urls(), tls: EtcdTls::default(), login }).unwrap()
+        Etcd::new(EtcdOptions { endpoints: server.urls(), tls: Tls::default(), login }).unwrap()
     });
     let first = commit(&root, create("/a/x")).await;
     commit(&root, create("/a/y")).await;
@@ -312,7 +313,7 @@ async fn a_rotated_client_certificate_is_used_without_a_restart() {
     issue("client", &authority("unknown"));
     let server = Server::builder().tls(&file("server.crt"), &file("server.key"), &file("ca.crt")).start();
     let open = |ca_file| {
-        let tls = EtcdTls { ca_file, cert_file: Some(file("client.crt")), key_file: Some(file("client.key")) };
+        let tls = Tls { ca_file, cert_file: Some(file("client.crt")), key_file: Some(file("client.key")) };
         Etcd::new(EtcdOptions { endpoints: server.urls(), tls, login: None }).unwrap()
     };
 
@@ -328,10 +329,10 @@ async fn a_rotated_client_certificate_is_used_without_a_restart() {
 async fn unusable_options_are_refused_with_the_cause() {
     let missing = || Some(PathBuf::from("missing.pem"));
     for (endpoints, tls, cause) in [
-        (&[][..], EtcdTls::default(), "at least one endpoint"),
-        (&["ftp://127.0.0.1:1"], EtcdTls::default(), "ftp://127.0.0.1:1"),
-        (&["https://127.0.0.1:1"], EtcdTls { ca_file: missing(), ..EtcdTls::default() }, "missing.pem"),
-        (&["https://127.0.0.1:1"], EtcdTls { cert_file: missing(), ..EtcdTls::default() }, "needs a key"),
+        (&[][..], Tls::default(), "at least one endpoint"),
+        (&["ftp://127.0.0.1:1"], Tls::default(), "ftp://127.0.0.1:1"),
+        (&["https://127.0.0.1:1"], Tls { ca_file: missing(), ..Tls::default() }, "missing.pem"),
+        (&["https://127.0.0.1:1"], Tls { cert_file: missing(), ..Tls::default() }, "needs a key"),
     ] {
         let endpoints = endpoints.iter().map(ToString::to_string).collect();
         let error = Etcd::new(EtcdOptions { endpoints, tls, login: None }).err().unwrap();

@@ -2,6 +2,7 @@ use etcd_client::Client;
 use tokio::time::timeout;
 
 use super::*;
+use crate::backend::Tls;
 use crate::backend::contract::{all, changes, commit, connect, create, eventually, next};
 use crate::backend::test_etcd::Etcd as Server;
 use crate::backend::{Expect, Guard, Update, ValueWithTtl};
@@ -82,7 +83,7 @@ async fn watches_start_and_go_on_after_the_token_of_their_streams_has_died() {
     let file = directory.path().join("root");
     std::fs::write(&file, "root").unwrap();
     let login = Some(EtcdLogin { username_file: file.clone(), password_file: file });
-    let etcd = Etcd::new(EtcdOptions { endpoints: server.urls(), tls: EtcdTls::default(), login }).unwrap();
+    let etcd = Etcd::new(EtcdOptions { endpoints: server.urls(), tls: Tls::default(), login }).unwrap();
 
     let mut watches = watch_each(&etcd, 0..10, Revision(1)).await;
     etcd.cluster.members()[0].client().user_change_password("root", "root").await.unwrap();

@@ -13,7 +13,7 @@ use crate::config::diagnostic::{Located, Report, SourceLocation};
 use crate::config::flags::{Given, Settings};
 use crate::config::{Inputs, files};
 use crate::object::GroupResource;
-use crate::routing::{Cluster, ClusterKind, Login, Setting, Tls};
+use crate::routing::{Cluster, ClusterKind, Login, PostgresSettings, Setting, Tls};
 
 pub const DEFAULT_COMPACTION_INTERVAL: Duration = Duration::from_secs(5 * 60);
 const IMPLICIT_CLUSTER: &str = "default";
@@ -30,6 +30,7 @@ pub struct DeclaredCluster {
 pub enum DeclaredKind {
     Etcd { servers: Vec<Endpoint>, tls: Option<Tls>, login: Option<Login>, compaction_interval: Option<Duration> },
     Embedded { path: Option<PathBuf>, compaction_interval: Option<Duration> },
+    Postgres(PostgresSettings),
 }
 
 pub struct Clusters {
@@ -183,7 +184,8 @@ impl DeclaredCluster {
             DeclaredKind::Etcd { tls, login, compaction_interval, .. } => {
                 DeclaredKind::Etcd { servers, tls, login, compaction_interval }
             }
-            DeclaredKind::Embedded { compaction_interval, .. } => {
+            DeclaredKind::Embedded { compaction_interval, .. }
+            | DeclaredKind::Postgres(PostgresSettings { compaction_interval, .. }) => {
                 DeclaredKind::Etcd { servers, tls: None, login: None, compaction_interval }
             }
         });
@@ -198,10 +200,13 @@ impl DeclaredCluster {
                 (*tls, *login) = (Some(credentials.tls.clone()), credentials.login.clone());
                 (credentials, compaction_interval)
             }
-            Some(DeclaredKind::Embedded { compaction_interval, .. }) => {
+            Some(
+                DeclaredKind::Embedded { compaction_interval, .. }
+                | DeclaredKind::Postgres(PostgresSettings { compaction_interval, .. }),
+            ) => {
                 let credentials = Credentials::default().with_flags(flags, report);
                 if credentials != Credentials::default() {
-                    let message = "the default cluster is embedded, so it does not use the flags' etcd credentials";
+                    let message = "the default cluster is not an etcd, so it does not use the flags' etcd credentials";
                     report.warn(self.place.says(message).suggesting("is --etcd-servers missing?".to_owned()));
                 }
                 (credentials, compaction_interval)
@@ -237,6 +242,7 @@ impl DeclaredCluster {
                 let failed = |error| report.error(self.place.says(format!("its path cannot be resolved: {error}")));
                 ClusterKind::Embedded { path: std::path::absolute(path).map_err(failed).ok()?, compaction_interval }
             }
+            DeclaredKind::Postgres(settings) => ClusterKind::Postgres(settings),
         };
         Some(Arc::new(Cluster { name: self.name.clone(), kind }))
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::config::handler::{Handler, View};
 use crate::object::json::Value;
 use crate::object::name;
-use crate::routing::{Cluster, ClusterKind, DisabledStorage, Override, Target};
+use crate::routing::{Cluster, ClusterKind, DisabledStorage, Override, Target, Tls};
 
 pub fn documents(view: &View, handler: &Handler) -> Vec<Value> {
     let rules = &view.snapshot.rules;
@@ -48,19 +48,29 @@ fn without_nulls(value: Value) -> Value {
 
 fn cluster(Cluster { name, kind }: &Cluster) -> Value {
     let path = |path: &std::path::PathBuf| path.display().to_string();
+    let files = |tls: &Tls| {
+        let [ca, cert, key] = [&tls.ca_file, &tls.cert_file, &tls.key_file].map(|file| file.as_ref().map(path));
+        json!({"caFile": ca, "certFile": cert, "keyFile": key})
+    };
     match kind {
+        ClusterKind::Postgres(it) => json!({"name": name, "postgres": {
+            "url": it.url.to_string(),
+            "passwordFile": it.password_file.as_ref().map(path),
+            "tls": it.url.has_tls.then(|| files(&it.tls)),
+            "compactionInterval": duration(it.compaction_interval),
+            "skipDurabilityChecks": it.skip_durability_checks,
+        }}),
         ClusterKind::Embedded { path: file, compaction_interval } => {
             json!({"name": name, "embedded": {"path": path(file), "compactionInterval": duration(*compaction_interval)}})
         }
         ClusterKind::Etcd { servers, tls, login, compaction_interval } => {
             // `tls` is written even if empty, or the cluster would take the default one's `caFile`.
-            let [ca, cert, key] = [&tls.ca_file, &tls.cert_file, &tls.key_file].map(|file| file.as_ref().map(path));
             let auth = login
                 .as_ref()
                 .map(|it| json!({"usernameFile": path(&it.username_file), "passwordFile": path(&it.password_file)}));
             json!({"name": name, "etcd": {
                 "servers": servers,
-                "tls": {"caFile": ca, "certFile": cert, "keyFile": key},
+                "tls": files(tls),
                 "auth": auth,
                 "compactionInterval": duration(*compaction_interval),
             }})

@@ -12,7 +12,7 @@ use crate::catalog::config_reader::Field;
 use crate::config::diagnostic::{Located, SourceLocation};
 use crate::config::document::Document;
 use crate::object::{GroupResource, name};
-use crate::routing::{Login, Override, Setting, Target, Tls};
+use crate::routing::{Login, Override, PostgresSettings, PostgresUrl, Setting, Target, Tls};
 
 pub fn configuration(document: &Document, root: &Field) -> DeclaredStorage {
     root.expect_members(&[
@@ -75,7 +75,7 @@ fn duration(field: &Field, parse: fn(&str) -> Result<Option<Duration>, String>) 
 fn clusters(document: &Document, list: &Field) -> Vec<DeclaredCluster> {
     let mut clusters: Vec<DeclaredCluster> = Vec::new();
     for item in list.items() {
-        item.expect_members(&["name", "etcd", "embedded"]);
+        item.expect_members(&["name", "etcd", "embedded", "postgres"]);
         let kind = cluster_kind(document, &item);
         let field = item.get("name");
         // The name may become that of a file.
@@ -89,16 +89,19 @@ fn clusters(document: &Document, list: &Field) -> Vec<DeclaredCluster> {
 }
 
 fn cluster_kind(document: &Document, item: &Field) -> Option<DeclaredKind> {
-    let (etcd, embedded) = (item.get("etcd"), item.get("embedded"));
+    let (etcd, embedded, postgres) = (item.get("etcd"), item.get("embedded"), item.get("postgres"));
+    postgres.expect_members(&["url", "passwordFile", "tls", "compactionInterval", "skipDurabilityChecks"]);
     etcd.expect_members(&["servers", "tls", "auth", "compactionInterval"]);
-    etcd.get("tls").expect_members(&["caFile", "certFile", "keyFile"]);
+    for kind in [&etcd, &postgres] {
+        kind.get("tls").expect_members(&["caFile", "certFile", "keyFile"]);
+    }
     etcd.get("auth").expect_members(&["usernameFile", "passwordFile"]);
     embedded.expect_members(&["path", "compactionInterval"]);
     let interval = |kind: &Field| {
         duration(&kind.get("compactionInterval"), values::duration).unwrap_or(Some(DEFAULT_COMPACTION_INTERVAL))
     };
-    match (etcd.is_given(), embedded.is_given()) {
-        (true, false) => {
+    match (etcd.is_given(), embedded.is_given(), postgres.is_given()) {
+        (true, false, false) => {
             let servers = etcd.get("servers").required_items();
             Some(DeclaredKind::Etcd {
                 servers: servers.iter().filter_map(|server| server.required().parsed(Endpoint::parse)).collect(),
@@ -107,15 +110,29 @@ fn cluster_kind(document: &Document, item: &Field) -> Option<DeclaredKind> {
                 compaction_interval: interval(&etcd),
             })
         }
-        (false, true) => Some(DeclaredKind::Embedded {
+        (false, false, true) => {
+            let (url, tls) =
+                (postgres.get("url").required().parsed(PostgresUrl::parse), tls(document, &postgres.get("tls")));
+            if url.as_ref().is_some_and(|url| !url.has_tls) && tls.as_ref().is_some_and(|tls| *tls != Tls::default()) {
+                postgres.get("tls").fault_with("would not be used", "end the url in ?sslmode=verify-full");
+            }
+            Some(DeclaredKind::Postgres(PostgresSettings {
+                password_file: postgres.get("passwordFile").parsed(|path| document.resolve(path)),
+                tls: tls.unwrap_or_default(),
+                compaction_interval: interval(&postgres),
+                skip_durability_checks: postgres.get("skipDurabilityChecks").flag(),
+                url: url?,
+            }))
+        }
+        (false, true, false) => Some(DeclaredKind::Embedded {
             path: embedded.get("path").parsed(|path| document.resolve(path)),
             compaction_interval: interval(&embedded),
         }),
         _ if item.is_given() && !item.value().is_object() => None,
         _ => {
             item.fault_with(
-                "needs exactly one of etcd and embedded",
-                "write `etcd: {servers: [...]}` or `embedded: {}`",
+                "needs exactly one of etcd, embedded and postgres",
+                "write `etcd: {servers: [...]}`, `embedded: {}` or `postgres: {url: ...}`",
             );
             None
         }

@@ -79,9 +79,9 @@ impl KubeApiservers {
         self.is_admitting.load(Relaxed)
     }
 
-    /// For a file that has just been opened.
-    pub fn add_file(&self, cluster: &Arc<Cluster>, file: Arc<dyn Backend>) {
-        self.add(Known { cluster: cluster.clone(), backend: Arc::downgrade(&file), direct: Weak::new() });
+    /// For a cluster that has just been opened, and that no kube-apiserver can reach by itself.
+    pub fn add_own(&self, cluster: &Arc<Cluster>, backend: Arc<dyn Backend>) {
+        self.add(Known { cluster: cluster.clone(), backend: Arc::downgrade(&backend), direct: Weak::new() });
     }
 
     /// Gives the gate for an etcd that has just been opened. Its detector lives as long as the gate.

@@ -6,7 +6,7 @@ use tonic_health::pb::health_client::HealthClient;
 
 use super::*;
 
-on_both_backends!(a_start_without_the_policy_serves_only_unix_sockets_until_it_is_forgotten);
+on_every_backend!(a_start_without_the_policy_serves_only_unix_sockets_until_it_is_forgotten);
 
 /// What outlives its servers.
 struct Installation {
@@ -18,8 +18,8 @@ impl Installation {
     fn on(backends: &[&Backend]) -> Self {
         let directory = TempDir::new().unwrap();
         let cluster = |(name, backend): (&str, &&Backend)| match backend {
-            Backend::Etcd(etcd) => etcd_cluster(name, etcd),
             Backend::Embedded => format!("{{name: {name}, embedded: {{path: {:?}}}}}", directory.path().join(name)),
+            backend => backend.cluster(name),
         };
         Self { clusters: ["a", "b"].into_iter().zip(backends).map(cluster).collect(), directory }
     }

@@ -11,7 +11,7 @@ use futures::future::join_all;
 
 use crate::support::*;
 
-on_both_backends!(
+on_every_backend!(
     a_selected_watch_sees_objects_enter_and_leave,
     a_watcher_that_does_not_read_is_ended_and_slows_nobody,
     a_resource_that_outgrows_the_budget_loses_no_event,

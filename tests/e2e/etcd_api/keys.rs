@@ -4,7 +4,7 @@ use etcd_client::{DeleteOptions, LeaseGrantOptions, SortOrder, SortTarget};
 
 use super::*;
 
-on_both_backends!(
+on_every_backend!(
     a_write_wins_only_at_the_revision_that_it_names,
     a_plain_write_replaces_whatever_is_there,
     pages_are_of_one_revision_and_count_the_whole_range,

@@ -1,6 +1,7 @@
 //! A stock kube-apiserver, with stowage as its etcd.
 
 use super::*;
+use crate::placement::scene::Scene;
 use crate::support::kube::Kube;
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -40,6 +41,29 @@ async fn it_runs_on_the_embedded_file_with_no_configuration() {
     let before = under().with_revision(stored.mod_revision());
     eventually("it compacts", async || kv.get_with("/registry/secrets/", before.clone()).await.err()).await;
     assert_refused(kv.get_with("/registry/secrets/", before).await, Code::OutOfRange, COMPACTED);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, PostgreSQL and kube-apiserver"]
+async fn it_runs_on_postgres_and_notices_no_move_from_it_or_to_it() {
+    const SECRETS: &str = "/api/v1/namespaces/test/secrets";
+    let (postgres, etcd) = (Postgres::start(), Etcd::start());
+    let scene = Scene::embedded().in_postgres("a", &postgres).with("c", &etcd.urls()[0]);
+    let replica = scene.serve_with("", &["--etcd-listen=127.0.0.1:0"]);
+    let Some(kube) = Kube::stock(&[replica.etcd_url()], &["--watch-cache-sizes=secrets#0".to_owned()]).await else {
+        return;
+    };
+    exercise(&kube, SECRETS, |name| json!({"metadata": {"name": name}}));
+    let watched = format!("{SECRETS}?watch=1&resourceVersion={}", version_of(&kube.get(SECRETS)));
+    let mut watch = kube.spawn_kubectl(&["get", "--raw", &watched]);
+    for (number, cluster) in ["b", "a", "c", "a"].into_iter().enumerate() {
+        let before = kube.get(SECRETS)["items"].take();
+        replica.reload(&format!("overrides: [{{resource: secrets, cluster: {cluster}}}]")).await;
+        assert!(replica.run("move secrets").success().contains(&format!("in cluster {cluster}, and held")));
+        assert_eq!(kube.get(SECRETS)["items"], before);
+        let created = kube.send("POST", SECRETS, &json!({"metadata": {"name": format!("moved-{number}")}}));
+        assert_eq!(serde_json::from_str::<Value>(&watch.line()).unwrap(), json!({"type": "ADDED", "object": created}));
+    }
 }
 
 #[tokio::test]

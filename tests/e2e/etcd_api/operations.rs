@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use super::*;
 use crate::operations::await_line;
 
-on_both_backends!(it_tells_its_version_and_health, a_drain_fails_no_write_and_lets_watches_resume);
+on_every_backend!(it_tells_its_version_and_health, a_drain_fails_no_write_and_lets_watches_resume);
 
 fn limited(limits: &str) -> Setup {
     let text = format!("apiVersion: server.stowage.dev/v1\nkind: ServerConfiguration\nlimits: {{{limits}}}");
@@ -25,7 +25,7 @@ async fn it_tells_its_version_and_health(backend: &Backend) {
     let server = backend.setup("").etcd_api().arg("--shutdown-delay=1h").start();
     let kv = Kv::of(&server).await;
     let expected = match backend {
-        Backend::Embedded => "3.6.0".to_owned(),
+        Backend::Embedded | Backend::Postgres(_) => "3.6.0".to_owned(),
         Backend::Etcd(etcd) => Kv::at(&etcd.urls()[0]).await.0.status().await.unwrap().version().to_owned(),
     };
     let written = kv.create(&pod("a"), "1").await;

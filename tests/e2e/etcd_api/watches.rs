@@ -4,7 +4,7 @@ use etcd_client::{EventType, WatchFilterType};
 
 use super::*;
 
-on_both_backends!(
+on_every_backend!(
     an_event_tells_a_creation_and_has_what_it_replaced,
     each_watch_of_a_stream_has_its_own_events_and_progress,
     a_watch_from_the_future_tells_nothing_before_its_start,

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::*;
 
-on_both_backends!(calls_that_time_out_in_a_pause_do_not_end_the_connections_watches);
+on_every_backend!(calls_that_time_out_in_a_pause_do_not_end_the_connections_watches);
 
 async fn calls_that_time_out_in_a_pause_do_not_end_the_connections_watches(backend: &Backend) {
     let server = backend.serve();

@@ -54,6 +54,11 @@ impl Scene {
         self
     }
 
+    pub fn in_postgres(mut self, name: &'static str, postgres: &Postgres) -> Self {
+        self.clusters.insert(name, postgres_cluster(name, postgres));
+        self
+    }
+
     pub fn without(&self, name: &str) -> Self {
         let mut scene = self.clone();
         scene.clusters.remove(name);

@@ -20,7 +20,7 @@ fn assert_obstacles(plan: &Value, expected: &[&str]) {
 
 #[test]
 fn an_embedded_file_has_to_be_left_first() {
-    assert_obstacles(&plan(&Scene::embedded(), ""), &["the default cluster, a, is an embedded file"]);
+    assert_obstacles(&plan(&Scene::embedded(), ""), &["the default cluster, a, is not an etcd"]);
 }
 
 #[tokio::test]

@@ -6,49 +6,59 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use tokio::sync::{oneshot, watch};
 
-use super::format::Span;
-use super::read;
-use super::reader::Reader;
+use super::interface::{Change, Error, KeyRange, Revision, Update, Watch};
+use super::shared_watch::{CompactedWatch, Open, SharedWatches, Start};
 use super::tail::Tail;
-use crate::backend::shared_watch::{CompactedWatch, Open, SharedWatches, Start};
-use crate::backend::{Change, Error, KeyRange, Revision, Update, Watch};
 
-pub async fn start(
-    shared: &SharedWatches,
-    reader: Reader,
-    tail: watch::Receiver<Tail>,
-    range: KeyRange,
-    after: Revision,
-) -> Result<Box<dyn Watch>, Error> {
-    let span = reader.view(Span::read).await?;
-    if after.0 > span.latest {
-        return Err(Error::FutureRevision);
-    }
-    // Revision 1 is the empty file, and no change.
-    if after.0.max(1) < span.compacted {
-        return Ok(Box::new(CompactedWatch));
-    }
-    let watched = range.clone();
-    let open: Open = Box::new(move |after, _| {
-        let (reader, tail, range) = (reader.clone(), tail.clone(), watched.clone());
-        let watch = EmbeddedWatch {
-            reader,
-            tail,
-            range,
-            position: Ok(after),
-            progress_wanted: false.into(),
-            sleep: None,
-            reading: None,
-        };
-        Box::pin(std::future::ready(Ok(Box::new(watch) as Box<dyn Watch>)))
-    });
-    shared.watch(range, Start { after, latest: Revision(span.latest), history: 0, reports_progress: true }, open).await
+/// Some of the changes after a revision, and the revision through which they are all.
+pub type LogRead = BoxFuture<'static, Result<(Vec<Change>, Revision), Error>>;
+
+/// Where a backend keeps its changes, one for each revision.
+pub trait Log: Clone + Send + Sync + 'static {
+    fn changes(&self, range: KeyRange, after: Revision) -> LogRead;
+
+    /// Why the tail is no longer kept.
+    fn why_ended(&self) -> Error;
 }
 
-type LogRead = BoxFuture<'static, Result<(Vec<Change>, Revision), Error>>;
+/// A backend, as it has just been seen.
+pub struct TailSource<L> {
+    pub log: L,
+    pub tail: watch::Receiver<Tail>,
+    pub latest: Revision,
+    pub compacted: Revision,
+    /// As in [`Start`].
+    pub history: u64,
+}
 
-struct EmbeddedWatch {
-    reader: Reader,
+impl<L: Log> TailSource<L> {
+    pub async fn watch(
+        self,
+        shared: &SharedWatches,
+        range: KeyRange,
+        after: Revision,
+    ) -> Result<Box<dyn Watch>, Error> {
+        let Self { log, tail, latest, compacted, history } = self;
+        if after > latest {
+            return Err(Error::FutureRevision);
+        }
+        // Revision 1 is the empty backend, and no change.
+        if after.max(Revision(1)) < compacted {
+            return Ok(Box::new(CompactedWatch));
+        }
+        let watched = range.clone();
+        let open: Open = Box::new(move |after, _| {
+            let (log, tail, range) = (log.clone(), tail.clone(), watched.clone());
+            let (position, progress_wanted) = (Ok(after), false.into());
+            let watch = TailWatch { log, tail, range, position, progress_wanted, sleep: None, reading: None };
+            Box::pin(std::future::ready(Ok(Box::new(watch) as Box<dyn Watch>)))
+        });
+        shared.watch(range, Start { after, latest, history, reports_progress: true }, open).await
+    }
+}
+
+struct TailWatch<L> {
+    log: L,
     tail: watch::Receiver<Tail>,
     range: KeyRange,
     /// The revision up to which all is delivered, or what ended the watch.
@@ -60,7 +70,7 @@ struct EmbeddedWatch {
     reading: Option<LogRead>,
 }
 
-impl EmbeddedWatch {
+impl<L: Log> TailWatch<L> {
     async fn advance(&mut self) -> Result<Update, Error> {
         loop {
             let mut after = self.position.clone()?;
@@ -80,12 +90,7 @@ impl EmbeddedWatch {
             };
             let (changes, through) = match recent {
                 Some(recent) => recent,
-                None => {
-                    let (reader, range) = (self.reader.clone(), self.range.clone());
-                    let read =
-                        async move { reader.view(move |transaction| read::changes(transaction, &range, after)).await };
-                    self.reading.get_or_insert_with(|| Box::pin(read)).await?
-                }
+                None => self.reading.get_or_insert_with(|| self.log.changes(self.range.clone(), after)).await?,
             };
             self.reading = None;
             self.position = Ok(through);
@@ -93,13 +98,14 @@ impl EmbeddedWatch {
                 return Ok(Update::Changes(changes));
             }
             if let Some(sleep) = &mut self.sleep {
-                if self.progress_wanted.swap(false, Relaxed) {
+                // A tail that is no longer kept says nothing of the present.
+                if self.tail.has_changed().is_ok() && self.progress_wanted.swap(false, Relaxed) {
                     return Ok(Update::Progress(through));
                 }
                 tokio::select! {
                     biased;
                     woken = sleep => (self.sleep, self.position) = (None, Ok(woken.unwrap_or(through).max(through))),
-                    changed = self.tail.changed() => changed.map_err(|_| self.reader.file.closed())?,
+                    changed = self.tail.changed() => changed.map_err(|_| self.log.why_ended())?,
                 }
             }
         }
@@ -107,7 +113,7 @@ impl EmbeddedWatch {
 }
 
 #[async_trait]
-impl Watch for EmbeddedWatch {
+impl<L: Log> Watch for TailWatch<L> {
     async fn next(&mut self) -> Result<Update, Error> {
         self.advance().await.inspect_err(|error| self.position = Err(error.clone()))
     }

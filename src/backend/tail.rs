@@ -6,7 +6,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::backend::{Change, KeyRange, Revision};
+use super::interface::{Change, KeyRange, Revision};
 
 const TAIL_BYTES: usize = 1 << 20;
 
@@ -96,11 +96,11 @@ impl Tail {
         }
     }
 
-    /// As `read::changes`, or `None` if `after` is too far back.
+    /// With the revision through which they are all. `None` if `after` is too far back.
     pub fn changes(&self, range: &KeyRange, after: Revision) -> Option<(Vec<Change>, Revision)> {
         let seen = usize::try_from(after.0 - self.base.0).ok()?;
         let changes = self.changes.iter().skip(seen).filter(|change| range.contains(&change.key));
-        // A reader of the file can be a moment ahead of the tail.
+        // A reader of the log can be a moment ahead of the tail.
         Some((changes.cloned().collect(), self.latest().max(after)))
     }
 }
