@@ -7,6 +7,7 @@ pub mod support;
 
 mod isolation;
 mod overload;
+mod postgres;
 mod soak;
 
 /// The value below which this share of the samples lie.

@@ -34,7 +34,7 @@ pub enum Member {
 #[derive(Clone, Copy, Debug)]
 pub enum Path {
     ClientsToReplica,
-    ReplicaToEtcd,
+    ReplicaToCluster,
 }
 
 const SLOW: Condition = Condition::Slow(Duration::from_millis(120));
@@ -51,16 +51,21 @@ pub const ALL: &[Fault] = &[
     Fault::KillCluster,
     Fault::Disturb(Path::ClientsToReplica, Condition::Cut),
     Fault::Disturb(Path::ClientsToReplica, SLOW),
-    Fault::Disturb(Path::ReplicaToEtcd, Condition::Cut),
-    Fault::Disturb(Path::ReplicaToEtcd, SLOW),
-    Fault::Disturb(Path::ReplicaToEtcd, Condition::Stalled),
+    Fault::Disturb(Path::ReplicaToCluster, Condition::Cut),
+    Fault::Disturb(Path::ReplicaToCluster, SLOW),
+    Fault::Disturb(Path::ReplicaToCluster, Condition::Stalled),
     Fault::LoseAnswers(Path::ClientsToReplica),
-    Fault::LoseAnswers(Path::ReplicaToEtcd),
+    Fault::LoseAnswers(Path::ReplicaToCluster),
     Fault::Compact,
     Fault::FillQuota,
 ];
 
 impl Fault {
+    /// One server has no follower, and no quota.
+    pub fn befalls_postgres(&self) -> bool {
+        !matches!(self, Self::Kill(_) | Self::Freeze(Member::Follower) | Self::Strand(_) | Self::FillQuota)
+    }
+
     pub async fn inflict(self, world: &mut World, random: &mut StdRng) {
         let hold = hold(random);
         let (replica_index, cluster_index) =
@@ -73,7 +78,7 @@ impl Fault {
         };
         let links = |path| match path {
             Path::ClientsToReplica => std::slice::from_ref(&replica.link),
-            Path::ReplicaToEtcd => &cluster.links[replica_index][..],
+            Path::ReplicaToCluster => &cluster.links[replica_index][..],
         };
         match self {
             Self::KillReplica => {
@@ -94,16 +99,16 @@ impl Fault {
             }
             Self::Freeze(member) => {
                 let member = choose(member, cluster.leader().await);
-                cluster.etcd.freeze(member);
+                cluster.freeze(member);
                 sleep(hold).await;
-                cluster.etcd.thaw(member);
+                cluster.thaw(member);
             }
             Self::Strand(member) => {
                 let member = choose(member, cluster.leader().await);
                 let others = || (0..members).filter(|&other| other != member);
-                others().for_each(|other| cluster.etcd.freeze(other));
+                others().for_each(|other| cluster.freeze(other));
                 sleep(hold).await;
-                others().for_each(|other| cluster.etcd.thaw(other));
+                others().for_each(|other| cluster.thaw(other));
             }
             Self::KillCluster => {
                 (0..members).for_each(|member| cluster.kill(member));
@@ -123,7 +128,7 @@ impl Fault {
                     sleep(hold).await;
                     cluster.compact().await;
                 };
-                during(links(Path::ReplicaToEtcd), Condition::Cut, compact).await;
+                during(links(Path::ReplicaToCluster), Condition::Cut, compact).await;
             }
             Self::FillQuota => {
                 cluster.fill_quota().await;

@@ -1,4 +1,4 @@
-//! What is under test: etcd clusters, replicas of stowage, and a link on every path to and between them.
+//! What is under test: clusters, replicas of stowage, and a link on every path to and between them.
 
 use std::time::Duration;
 
@@ -26,6 +26,8 @@ const ENCRYPTION: &str = "apiVersion: apiserver.config.k8s.io/v1\nkind: Encrypti
 pub struct Plan {
     /// The first is the default cluster at the start.
     pub clusters: &'static [&'static str],
+    /// Whether they are PostgreSQL, with one member each, or else etcd.
+    pub is_postgres: bool,
     pub members: usize,
     /// Whether each replica has its watch cache.
     pub caches: [bool; REPLICAS],
@@ -43,6 +45,7 @@ pub struct Plan {
 impl Plan {
     pub const ONE_CLUSTER: Self = Self {
         clusters: &["main"],
+        is_postgres: false,
         members: 1,
         caches: [true; REPLICAS],
         homes: [0; REPLICAS],
@@ -198,13 +201,18 @@ impl Replica {
 
 pub struct Cluster {
     pub name: &'static str,
-    pub etcd: Etcd,
+    backend: Backend,
     /// From each replica to each member.
     pub links: Vec<Vec<Link>>,
 }
 
 impl Cluster {
     fn start(name: &'static str, plan: &Plan) -> Self {
+        let links = |urls: Vec<String>| (0..REPLICAS).map(|_| urls.iter().map(|url| Link::to(url)).collect()).collect();
+        if plan.is_postgres {
+            let postgres = Postgres::start();
+            return Self { name, links: links(vec![postgres.address()]), backend: Backend::Postgres(postgres) };
+        }
         let etcd = Etcd::builder()
             .members(plan.members)
             .flag("--heartbeat-interval=50")
@@ -212,13 +220,40 @@ impl Cluster {
             .flag("--snapshot-count=1000")
             .flag(format!("--quota-backend-bytes={}", plan.quota_bytes))
             .start();
-        let links = (0..REPLICAS).map(|_| etcd.urls().iter().map(|url| Link::to(url)).collect()).collect();
-        Self { name, etcd, links }
+        Self { name, links: links(etcd.urls()), backend: Backend::Etcd(etcd) }
     }
 
     fn entry(&self, replica: usize, retention: Duration) -> String {
         let urls: Vec<_> = self.links[replica].iter().map(Link::url).collect();
-        format!("{{name: {}, etcd: {{servers: {urls:?}, compactionInterval: {}s}}}}", self.name, retention.as_secs())
+        let place = match self.backend {
+            Backend::Postgres(_) => format!("postgres: {{url: {:?}", Postgres::url_at(&urls[0])),
+            _ => format!("etcd: {{servers: {urls:?}"),
+        };
+        format!("{{name: {}, {place}, compactionInterval: {}s}}}}", self.name, retention.as_secs())
+    }
+
+    pub fn etcd(&self) -> &Etcd {
+        let Backend::Etcd(etcd) = &self.backend else { panic!("cluster {} is no etcd", self.name) };
+        etcd
+    }
+
+    fn etcd_mut(&mut self) -> &mut Etcd {
+        let Backend::Etcd(etcd) = &mut self.backend else { panic!("cluster {} is no etcd", self.name) };
+        etcd
+    }
+
+    pub fn freeze(&self, member: usize) {
+        match &self.backend {
+            Backend::Postgres(postgres) => postgres.freeze(),
+            _ => self.etcd().freeze(member),
+        }
+    }
+
+    pub fn thaw(&self, member: usize) {
+        match &self.backend {
+            Backend::Postgres(postgres) => postgres.thaw(),
+            _ => self.etcd().thaw(member),
+        }
     }
 
     pub fn members(&self) -> usize {
@@ -227,16 +262,25 @@ impl Cluster {
 
     /// Its links refuse connections too, as its own port does.
     pub fn kill(&mut self, member: usize) {
-        self.etcd.kill(member);
+        match &mut self.backend {
+            Backend::Postgres(postgres) => postgres.kill(),
+            _ => self.etcd_mut().kill(member),
+        }
         self.links.iter().for_each(|links| links[member].set(Condition::Cut));
     }
 
     pub fn restart(&mut self, member: usize) {
         self.links.iter().for_each(|links| links[member].set(Condition::Sound));
-        self.etcd.restart(member);
+        match &mut self.backend {
+            Backend::Postgres(postgres) => postgres.restart(),
+            _ => self.etcd_mut().restart(member),
+        }
     }
 
     pub async fn leader(&self) -> usize {
+        if let Backend::Postgres(_) = self.backend {
+            return 0;
+        }
         self.insist("etcd has a leader", async |members| {
             for (index, member) in members.iter_mut().enumerate() {
                 let status = member.status().await?;
@@ -252,12 +296,15 @@ impl Cluster {
     /// Of a cluster with one member.
     pub fn restore(&mut self, snapshot: &EtcdSnapshot) {
         self.kill(0);
-        snapshot.restore(&mut self.etcd);
+        snapshot.restore(self.etcd_mut());
         self.links.iter().for_each(|links| links[0].set(Condition::Sound));
     }
 
     /// Drops all history, behind the replicas' backs.
     pub async fn compact(&self) {
+        if let Backend::Postgres(postgres) = &self.backend {
+            return drop(postgres.sql("UPDATE stowage.state SET compacted = (SELECT max(revision) FROM stowage.log)"));
+        }
         self.insist("etcd is compacted", async |members| compact(&mut members[0]).await.map(Some)).await;
     }
 
@@ -298,7 +345,7 @@ impl Cluster {
     async fn insist<T>(&self, what: &str, procedure: impl AsyncFn(&mut [Client]) -> Result<Option<T>, Error>) -> T {
         eventually(what, async || {
             let mut members = Vec::new();
-            for url in self.etcd.urls() {
+            for url in self.etcd().urls() {
                 members.push(Client::connect([url], None).await.ok()?);
             }
             let outcome = timeout(Duration::from_secs(20), procedure(&mut members)).await.ok()?;

@@ -50,7 +50,7 @@ async fn a_move_that_loses_objects_is_caught(world: &mut World, ballast: &mut Ba
         let trap = Step::Left.lay_trap(world, &before, &marker);
         let mut call = Call::start(world, WIDGETS, target, false);
         assert!(call.is_caught(&trap).await, "the move was not decided: {:?}", call.end().await);
-        let mut etcd = Client::connect(world.clusters[target].etcd.urls(), None).await.unwrap();
+        let mut etcd = Client::connect(world.clusters[target].etcd().urls(), None).await.unwrap();
         etcd.delete(records::directory(WIDGETS) + "/round-", Some(DeleteOptions::new().with_prefix())).await.unwrap();
         (0..REPLICAS).for_each(|replica| release(world, replica));
         round.recover("the loss").await;
@@ -61,5 +61,5 @@ async fn a_move_that_loses_objects_is_caught(world: &mut World, ballast: &mut Ba
 }
 
 async fn home_of(world: &World, kind: Kind) -> Client {
-    Client::connect(world.clusters[Records::read(world, kind).await.home].etcd.urls(), None).await.unwrap()
+    Client::connect(world.clusters[Records::read(world, kind).await.home].etcd().urls(), None).await.unwrap()
 }

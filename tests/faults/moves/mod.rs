@@ -224,10 +224,10 @@ async fn strike(world: &mut World, round: &Round, kind: Kind, case: Case, call: 
         }
         Victim::FrozenSource | Victim::FrozenTarget => {
             let cluster = if case.victim == Victim::FrozenSource { case.source } else { case.target() };
-            world.clusters[cluster].etcd.freeze(0);
+            world.clusters[cluster].freeze(0);
             (0..REPLICAS).for_each(|replica| release(world, replica));
             sleep(hold(random)).await;
-            world.clusters[cluster].etcd.thaw(0);
+            world.clusters[cluster].thaw(0);
         }
         Victim::Source | Victim::Target => {
             let cluster = if case.victim == Victim::Source { case.source } else { case.target() };

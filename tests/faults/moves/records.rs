@@ -40,7 +40,7 @@ impl Records {
         let (mut placement, mut fences, mut counts) = (Value::Null, Vec::new(), Vec::new());
         let (directory, keys) = (directory(kind), directory(kind) + "/");
         for (index, cluster) in world.clusters.iter().enumerate() {
-            let mut client = Client::connect(cluster.etcd.urls(), None).await?;
+            let mut client = Client::connect(cluster.etcd().urls(), None).await?;
             if index == world.default {
                 placement =
                     get(&mut client, &format!("/registry/_stowage/placements/{}", kind.resource())).await?.content;

@@ -65,7 +65,7 @@ async fn save_amid_move(world: &World, case: Case, cluster: usize, marker: &str)
     let trap = case.step.lay_trap(world, &before, marker);
     let mut call = Call::start(world, WIDGETS, case.target(), cleanup);
     assert!(call.is_caught(&trap).await, "{case:?} was not reached: {:?}", call.end().await);
-    let snapshot = EtcdSnapshot::take(&world.clusters[cluster].etcd).await;
+    let snapshot = EtcdSnapshot::take(world.clusters[cluster].etcd()).await;
     (0..REPLICAS).for_each(|replica| release(world, replica));
     // It may have waited for too long, and is then repeated.
     let _ = call.end().await;
