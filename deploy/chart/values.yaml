@@ -17,6 +17,11 @@ replicas: 2
 #       caSecret: etcd-ca        # ca.crt, alone or in place of tlsSecret's
 #       authSecret: etcd-user    # username and password
 #       compactionInterval: 5m
+#   - name: sql
+#     postgres:
+#       url: postgres://stowage@db.example.com:5432/stowage
+#       passwordSecret: postgres-user  # password
+#       caSecret: postgres-ca          # as for etcd, and so is tlsSecret
 #   - name: local
 #     embedded: {}               # needs replicas: 1, and persistence
 clusters: []

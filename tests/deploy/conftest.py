@@ -56,8 +56,9 @@ def provided(pki: Path) -> dict[str, Files]:
     pair = {f"tls.{part}": (pki / f"server.{part}").read_text() for part in ["crt", "key"]}
     return {
         **dict.fromkeys(["stowage-tls", "etcd-client", "stowage-etcd"], ca | pair),
-        **dict.fromkeys(["etcd-ca", "clients-ca"], ca),
+        **dict.fromkeys(["etcd-ca", "clients-ca", "postgres-ca"], ca),
         "etcd-user": {"username": "root", "password": "for-the-test"},
+        "postgres-user": {"password": "for-the-test"},
         "encryption": {"encryption.yaml": ENCRYPTION},
         "crds": {"notes.yaml": (ROOT / "examples/quickstart/notes.yaml").read_text()},
     }

@@ -51,8 +51,8 @@ def static_pod() -> Manifest:
     return pod
 
 
-def compose_services() -> dict[str, Manifest]:
-    command = [program("docker-compose", "STOWAGE_TEST_COMPOSE"), "config", "--format=json"]
+def compose_services(file: str = "compose.yaml") -> dict[str, Manifest]:
+    command = [program("docker-compose", "STOWAGE_TEST_COMPOSE"), f"--file={file}", "config", "--format=json"]
     services: dict[str, Manifest] = json.loads(run(command, DEPLOY / "compose"))["services"]
     return services
 

@@ -108,6 +108,7 @@ def test_that_check_can_fail(apiserver: Cluster, change: Manifest, status: int, 
     [
         (None, {}, "clusters: give at least one"),
         (None, {"clusters": [ETCD]}, "mutual TLS needs a Secret"),
+        ("postgres", {"clusters": [{"name": "a", "postgres": {"url": "postgres://a:b@c/d"}}]}, "use passwordSecret"),
         ("embedded", {"replicas": 2}, "an embedded cluster serves one process"),
         ("embedded", {"persistence": {"size": ""}}, "an embedded cluster needs a volume"),
         ("embedded", {"clusters": [{"name": "main", "embedded": {"path": "/tmp/db"}}]}, "path"),

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from etcds import Flags, call, encoded, etcd_program, start_etcd
 from kubelet import Files, Pod
-from processes import lacks, program, server
+from processes import lacks, program, run, server
 from rendering import Manifest, backup_job, chart, chart_with, compose_services, image_instruction, kustomize, only
 from sandbox import ISTIO_ADDRESS, POD_ADDRESS, Container, Mount, Sandbox, has_namespaces
 
@@ -76,6 +76,15 @@ def test_the_chart_keeps_embedded_objects_on_the_volume(
         running.process.kill()
         running.process.wait()
     assert (pod.volumes["data"] / "main.redb").exists()
+
+
+def test_the_chart_gives_postgres_its_password_and_its_authority(sandbox: Sandbox, provided: dict[str, Files]) -> None:
+    pod = Pod(sandbox, chart("postgres"), provided)
+    shown = pod.run(pod.spec["containers"][0], ["config", "view", "--config=/etc/stowage/config"]).finish()
+    assert "/secrets/postgres-user/password" in shown and "/secrets/postgres-ca/ca.crt" in shown
+    assert {"postgres-user", "postgres-ca"} <= {
+        it["secret"]["secretName"] for it in pod.spec["volumes"] if "secret" in it
+    }
 
 
 def test_without_authorization_the_chart_serves_every_certificate(
@@ -201,6 +210,15 @@ def compose_container(sandbox: Sandbox, service: Manifest) -> Container:
         return Container(etcd_program(), [*service["entrypoint"], *service["command"]], mounts, user=0)
     command = [*json.loads(image_instruction("ENTRYPOINT")), *service["command"]]
     return Container(server(), command, mounts, user=int(image_instruction("USER").split(":")[0]))
+
+
+def test_compose_leads_stowage_to_its_postgres() -> None:
+    services = compose_services("postgres.yaml")
+    assert services.keys() == {"stowage", "postgres"} and services["stowage"]["depends_on"].keys() == {"postgres"}
+    assert services["postgres"]["networks"].keys() <= services["stowage"]["networks"].keys()
+    (storage,) = (it["source"] for it in services["stowage"]["volumes"] if it["target"].endswith("/storage.yaml"))
+    user = services["postgres"]["environment"]["POSTGRES_USER"]
+    assert f"postgres://{user}@postgres:5432/{user}?" in run([server(), "config", "view", "-c", storage], Path())
 
 
 def test_compose_stores_in_both_clusters(sandbox: Sandbox) -> None:

@@ -37,6 +37,19 @@ shutdown:
 {{- end }}
 {{- end }}
 
+{{- define "stowage.clusterTls" }}
+      {{- if or .tlsSecret .caSecret }}
+      tls:
+        caFile: /etc/stowage/secrets/{{ .caSecret | default .tlsSecret }}/ca.crt
+        {{- with .tlsSecret }}
+        certFile: /etc/stowage/secrets/{{ . }}/tls.crt
+        keyFile: /etc/stowage/secrets/{{ . }}/tls.key
+        {{- end }}
+      {{- else }}
+      tls: {} {{- /* Or an etcd would be given the default cluster's CA. */}}
+      {{- end }}
+{{- end }}
+
 {{- define "stowage.storageConfiguration" -}}
 apiVersion: storage.stowage.dev/v1
 kind: StorageConfiguration
@@ -46,16 +59,7 @@ clusters:
     {{- with .etcd }}
     etcd:
       servers: {{ toJson .servers }}
-      {{- if or .tlsSecret .caSecret }}
-      tls:
-        caFile: /etc/stowage/secrets/{{ .caSecret | default .tlsSecret }}/ca.crt
-        {{- with .tlsSecret }}
-        certFile: /etc/stowage/secrets/{{ . }}/tls.crt
-        keyFile: /etc/stowage/secrets/{{ . }}/tls.key
-        {{- end }}
-      {{- else }}
-      tls: {} {{- /* Or it would be given the default cluster's CA. */}}
-      {{- end }}
+      {{- include "stowage.clusterTls" . }}
       {{- with .authSecret }}
       auth:
         usernameFile: /etc/stowage/secrets/{{ . }}/username
@@ -64,7 +68,16 @@ clusters:
       {{- with .compactionInterval }}
       compactionInterval: {{ quote . }}
       {{- end }}
-    {{- else }}
+    {{- end }}
+    {{- with .postgres }}
+    postgres:
+      {{- pick . "url" "compactionInterval" "skipDurabilityChecks" | toYaml | nindent 6 }}
+      {{- include "stowage.clusterTls" . }}
+      {{- with .passwordSecret }}
+      passwordFile: /etc/stowage/secrets/{{ . }}/password
+      {{- end }}
+    {{- end }}
+    {{- if hasKey . "embedded" }}
     embedded: {{ toJson .embedded }}
     {{- end }}
   {{- end }}

@@ -44,8 +44,8 @@ labels:
 {{- define "stowage.secrets" -}}
 {{- $names := concat .Values.secrets (list .Values.authentication.tlsSecret .Values.authentication.clientCASecret) -}}
 {{- if include "stowage.servesEtcd" . }}{{ $names = append $names .Values.etcdListener.clientCASecret }}{{ end -}}
-{{- range .Values.clusters }}{{ with .etcd }}
-{{- $names = concat $names (list .tlsSecret .caSecret .authSecret) -}}
+{{- range .Values.clusters }}{{ with or .etcd .postgres }}
+{{- $names = concat $names (list .tlsSecret .caSecret .authSecret .passwordSecret) -}}
 {{- end }}{{ end -}}
 {{- $names | compact | uniq | toJson -}}
 {{- end }}

@@ -1,12 +1,15 @@
 {{- /* Refuses values that would lose data, let anyone in, or fail only once deployed. */ -}}
 {{- $v := .Values -}}
 {{- if not $v.clusters }}
-  {{- fail "clusters: give at least one, with etcd or embedded" }}
+  {{- fail "clusters: give at least one, with etcd, postgres or embedded" }}
 {{- end }}
 {{- $names := list }}
 {{- range $v.clusters }}
   {{- if has .name $names }}{{ fail (printf "clusters: %s is given twice" .name) }}{{ end }}
   {{- $names = append $names .name }}
+  {{- if regexMatch "://[^@]*:.*@|password=" (dig "postgres" "url" "" .) }}
+    {{- fail (printf "clusters: the url of %s would put a password into a ConfigMap; use passwordSecret" .name) }}
+  {{- end }}
 {{- end }}
 {{- $default := dig "default" "cluster" "" $v.storage }}
 {{- if and (gt (len $names) 1) (not $default) }}
@@ -18,7 +21,7 @@
 
 {{- if include "stowage.embedded" . }}
   {{- if gt (int $v.replicas) 1 }}
-    {{- fail "replicas: an embedded cluster serves one process; set replicas to 1, or use etcd" }}
+    {{- fail "replicas: an embedded cluster serves one process; set replicas to 1, or use etcd or PostgreSQL" }}
   {{- end }}
   {{- if not (or $v.persistence.existingClaim $v.persistence.size) }}
     {{- fail "persistence: an embedded cluster needs a volume; set persistence.size or persistence.existingClaim" }}
