@@ -24,7 +24,7 @@ impl PostgresUrl {
         let rest = ["postgres://", "postgresql://"].iter().find_map(|scheme| text.strip_prefix(scheme)).ok_or(FORM)?;
         // By the last `@`, since a password that is not escaped may have any character.
         let (user, rest) = rest.rsplit_once('@').ok_or(if rest.contains("password") { NO_PASSWORD } else { FORM })?;
-        if user.contains(':') || text.contains("password=") {
+        if percent_decode_str(user).any(|byte| byte == b':') || text.contains("password=") {
             return Err(NO_PASSWORD.into());
         }
         let uri: http::Uri = format!("postgres://{rest}").parse().map_err(|_| FORM)?;
@@ -97,6 +97,7 @@ mod tests {
         for (given, why) in [
             ("postgres://a:secret@db/b", NO_PASSWORD),
             ("postgres://a:se/cr?et@x@db/b", NO_PASSWORD),
+            ("postgres://a%3Asecret@db/b", NO_PASSWORD),
             ("postgres://a@db/b?password=secret", NO_PASSWORD),
             ("postgres://a@db/b?password=secret@db/b", NO_PASSWORD),
             ("postgres://db/b?user=a&password=secret", NO_PASSWORD),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
@@ -11,9 +11,10 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row};
 
 use super::connection::{Connection, Connector, within};
+use super::contact::Contact;
 use super::fault::Fault;
 use super::history::{History, Identity};
-use super::schema;
+use super::schema::{self, Needs};
 use crate::backend::{Error, Revision};
 
 /// Beside the writer's one.
@@ -21,6 +22,8 @@ const READ_CONNECTIONS: usize = 4;
 /// Only for a connection that has died unseen. A server that hangs is noticed sooner, by the writer.
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
 const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(5);
+/// So that not every call that waits logs in, only to hear the same.
+const REFUSAL_LASTS: Duration = Duration::from_millis(500);
 /// Ours, then those of a missing schema, function or table, then those of a standby.
 const SIGNS_OF_ANOTHER_INSTANCE: [&str; 6] = ["ST001", "3F000", "42883", "42P01", "0A000", "25006"];
 
@@ -35,9 +38,8 @@ struct Session {
 
 pub struct Database {
     pub endpoint: String,
-    pub checks_durability: bool,
     connector: Connector,
-    may_write: bool,
+    needs: Needs,
     session: ArcSwapOption<Session>,
     identifying: tokio::sync::Mutex<()>,
     idle: Mutex<Vec<Connection>>,
@@ -45,6 +47,9 @@ pub struct Database {
     /// Fails the reads that are waiting.
     pub is_silent: Notify,
     pub news: Arc<News>,
+    pub contact: Mutex<Contact>,
+    /// Why the last login, or the last look at the database, was refused, and when.
+    refusal: Mutex<Option<(String, Instant)>>,
 }
 
 /// A revision that the log is said to have. It only wakes the writer, which then asks.
@@ -80,10 +85,16 @@ impl Drop for Lent<'_> {
 }
 
 impl Database {
-    pub fn new(connector: Connector, may_write: bool, checks_durability: bool) -> Self {
-        let (session, identifying, idle, is_silent, news) = Default::default();
+    pub fn new(connector: Connector, needs: Needs) -> Self {
+        let (session, identifying, idle, is_silent, news, contact, refusal) = Default::default();
         let (endpoint, room) = (connector.url.endpoint(), Semaphore::new(READ_CONNECTIONS));
-        Self { endpoint, checks_durability, connector, may_write, session, identifying, idle, room, is_silent, news }
+        Self { endpoint, connector, needs, session, identifying, idle, room, is_silent, news, contact, refusal }
+    }
+
+    fn note_refusal(&self, fault: Fault) -> Fault {
+        let Fault::Rejected(why) = fault else { return fault.unsent() };
+        *self.refusal.lock() = Some((why.clone(), Instant::now()));
+        Fault::Unsent(why)
     }
 
     /// `None` until the database has answered.
@@ -141,9 +152,12 @@ impl Database {
         if slot.is_some() {
             return Ok(false);
         }
+        if let Some((why, _)) = self.refusal.lock().as_ref().filter(|(_, when)| when.elapsed() < REFUSAL_LASTS) {
+            return Err(Fault::Unsent(why.clone()));
+        }
         let news = self.news.clone();
         let tell = move |payload: &str| news.tell(Revision(payload.parse().unwrap_or(i64::MAX)));
-        *slot = Some(self.connector.connect(tell).await?);
+        *slot = Some(self.connector.connect(tell).await.map_err(|fault| self.note_refusal(fault))?);
         Ok(true)
     }
 
@@ -213,29 +227,28 @@ impl Database {
             }
             Ok::<_, Fault>(session)
         };
-        within(IDENTIFY_TIMEOUT, identify).await.map_err(Fault::unsent)
+        within(IDENTIFY_TIMEOUT, identify).await.map_err(|fault| self.note_refusal(fault))
     }
 
     async fn open_session(&self, client: &Client, known: Option<Arc<History>>) -> Result<Session, Fault> {
-        let absent = match known {
-            Some(_) => Some("the schema stowage has gone; restore it, or restart stowage to begin with an empty one"),
-            None => (!self.may_write).then_some("it has no schema stowage, and it is open only for reading"),
-        };
-        schema::prepare(client, absent, self.checks_durability && self.may_write).await?;
+        schema::prepare(client, self.needs, known.is_some()).await?;
+        let was_in_contact = self.contact.lock().is_unbroken(SystemTime::now());
         let (before, reached) = (known.as_ref().map(|it| &it.identity), known.as_ref().map_or(0, |it| it.reached().0));
         let arguments: Arguments = &[
             (&before.map(|it| &it.lineage), Type::TEXT),
-            (&before.and_then(|it| it.incarnation.as_ref()), Type::TEXT),
+            (&before.map(|it| &it.incarnation), Type::TEXT),
             (&reached, Type::INT8),
-            (&self.may_write, Type::BOOL),
+            (&was_in_contact, Type::BOOL),
+            (&self.needs.writes, Type::BOOL),
         ];
-        let row = client.query_typed_one("SELECT * FROM stowage.identify($1, $2, $3, $4)", arguments).await?;
+        let row = client.query_typed_one("SELECT * FROM stowage.identify($1, $2, $3, $4, $5)", arguments).await?;
         let identity = Identity { lineage: row.try_get(0)?, incarnation: row.try_get(1)?, cluster_id: row.try_get(2)? };
         let latest = Revision(row.try_get(4)?);
         let history = match &known {
             Some(known) if known.identity.cluster_id == identity.cluster_id && latest.0 >= reached => known.clone(),
             _ => Arc::new(History::new(known.as_deref(), identity, latest)),
         };
+        self.contact.lock().answered(SystemTime::now());
         Ok(Session { instance: row.try_get(3)?, history })
     }
 }

@@ -14,7 +14,7 @@ const KEPT_COUNTS: usize = 256;
 /// What `stowage.identify` says.
 pub struct Identity {
     pub lineage: String,
-    pub incarnation: Option<String>,
+    pub incarnation: String,
     pub cluster_id: i64,
 }
 

@@ -1,6 +1,7 @@
 //! The PostgreSQL backend: one schema in one database, for any number of processes. See docs/internals/postgres.md.
 
 mod connection;
+mod contact;
 mod database;
 mod fault;
 mod history;
@@ -30,6 +31,7 @@ use self::connection::Connector;
 use self::database::{Arguments, Database};
 use self::fault::Fault;
 use self::read::Changes;
+use self::schema::Needs;
 use self::upkeep::Upkeep;
 use self::write::{Operation, Outcome, Request};
 use self::writer::Writer;
@@ -59,7 +61,8 @@ impl Postgres {
         let PostgresSettings { url, password_file, tls, compaction_interval, skip_durability_checks } = settings;
         let connector = Connector { url, password_file, tls };
         connector.load()?;
-        let database = Arc::new(Database::new(connector, may_write, !skip_durability_checks));
+        let needs = Needs { writes: may_write, durability: may_write && !skip_durability_checks };
+        let database = Arc::new(Database::new(connector, needs));
         let ((writes, inbox), closed, failures) = (mpsc::channel(MAX_QUEUED), CancellationToken::new(), Arc::default());
         tokio::spawn(closed.clone().run_until_cancelled_owned(Writer::run(database.clone(), inbox)));
         if may_write {

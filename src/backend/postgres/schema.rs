@@ -11,7 +11,8 @@ const LOGGED_RELATIONS: i64 = 7;
 
 const SURVEY: &str = "
     SELECT current_setting('server_version_num')::integer, pg_is_in_recovery(),
-        current_setting('transaction_isolation'), count(*), count(*) FILTER (WHERE relpersistence = 'p')
+        current_setting('transaction_isolation'), count(*), count(*) FILTER (WHERE relpersistence = 'p'),
+        current_setting('transaction_read_only') = 'on', 'off' IN (current_setting('fsync'), current_setting('full_page_writes'))
     FROM pg_class WHERE relnamespace = to_regnamespace('stowage')
         AND relname IN ('state', 'log', 'keys', 'log_pkey', 'keys_pkey', 'log_by_key', 'keys_by_expiry')";
 
@@ -25,8 +26,14 @@ const CREATE: &str = concat!(
     "END $create$"
 );
 
-/// `absent` is why the schema must not be created, if it must not.
-pub async fn prepare(client: &Client, absent: Option<&str>, checks_durability: bool) -> Result<(), Fault> {
+#[derive(Clone, Copy)]
+pub struct Needs {
+    pub writes: bool,
+    pub durability: bool,
+}
+
+/// The schema is created only if it has never been seen. Otherwise it may be amid a restore.
+pub async fn prepare(client: &Client, needs: Needs, was_seen: bool) -> Result<(), Fault> {
     let refuse = |why: &str| Err(Fault::Rejected(why.to_owned()));
     let survey = client.query_typed_one(SURVEY, &[]).await?;
     if survey.try_get::<_, i32>(0)? < OLDEST_SERVER {
@@ -41,9 +48,23 @@ pub async fn prepare(client: &Client, absent: Option<&str>, checks_durability: b
              = 'read committed' as stowage's user",
         );
     }
+    if needs.writes && survey.try_get(5)? {
+        return refuse("its transactions are read-only; turn default_transaction_read_only off");
+    }
+    if needs.durability && survey.try_get(6)? {
+        return refuse(
+            "fsync or full_page_writes is off, so a power loss could undo acknowledged writes. Turn both on, or set \
+             skipDurabilityChecks if its storage makes up for them",
+        );
+    }
     let (relations, logged): (i64, i64) = (survey.try_get(3)?, survey.try_get(4)?);
     if relations == 0 {
-        absent.map_or(Ok(()), refuse)?;
+        if was_seen {
+            return refuse("the schema stowage has gone; restore it, or restart stowage to begin with an empty one");
+        }
+        if !needs.writes {
+            return refuse("it has no schema stowage, and it is open only for reading");
+        }
         client.batch_execute(CREATE).await.map_err(|error| match Fault::from(error) {
             Fault::Rejected(why) => Fault::Rejected(format!(
                 "cannot create the schema stowage: {why}; the user must own the database, or a schema of that name"
@@ -60,7 +81,6 @@ pub async fn prepare(client: &Client, absent: Option<&str>, checks_durability: b
         }
         _ if logged < relations => refuse("a table in the schema stowage is unlogged, so a crash would empty it"),
         _ if (1..LOGGED_RELATIONS).contains(&relations) => refuse(incomplete),
-        _ if checks_durability => Ok(client.batch_execute("SELECT stowage.check_durability()").await?),
         _ => Ok(()),
     }
 }

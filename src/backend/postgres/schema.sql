@@ -32,10 +32,19 @@ CREATE INDEX keys_by_expiry ON stowage.keys (expires) WHERE expires IS NOT NULL;
 -- Unlogged, so that it is empty after a crash, a promotion and the restore of a base backup or a disk's snapshot.
 CREATE UNLOGGED TABLE stowage.incarnation (id text NOT NULL);
 
+-- A copy of a database has the same OIDs, but for its own.
+CREATE FUNCTION stowage.place() RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN concat_ws('/', (SELECT oid FROM pg_database WHERE datname = current_database()), 'stowage.log'::regclass::oid);
+END $$;
+
+-- It changes with all that a caller has checked before its first call. A table that is made unlogged gets a new file.
 CREATE FUNCTION stowage.instance() RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN concat_ws('/', (SELECT id FROM stowage.incarnation), 'stowage.log'::regclass::oid,
-        extract(epoch FROM pg_postmaster_start_time()));
+    RETURN concat_ws('/', (SELECT id FROM stowage.incarnation), stowage.place(), extract(epoch FROM pg_postmaster_start_time()),
+        pg_relation_filenode('stowage.log'), pg_relation_filenode('stowage.keys'), pg_relation_filenode('stowage.state'),
+        current_setting('fsync'), current_setting('full_page_writes'),
+        current_setting('transaction_isolation'), current_setting('transaction_read_only'));
 END $$;
 
 -- Each call says whom it means to ask, since a pooler can change the server under an open connection.
@@ -44,22 +53,14 @@ DECLARE
     latest bigint := coalesce((SELECT revision FROM stowage.log ORDER BY revision DESC LIMIT 1), 1);
 BEGIN
     IF latest < reached OR instance <> stowage.instance() THEN
-        RAISE 'it has been restarted, restored or replaced' USING ERRCODE = 'ST001';
+        RAISE 'it has been restarted, restored or reconfigured' USING ERRCODE = 'ST001';
     END IF;
     RETURN latest;
 END $$;
 
-CREATE FUNCTION stowage.check_durability() RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF current_setting('fsync') = 'off' OR current_setting('full_page_writes') = 'off' THEN
-        RAISE 'fsync or full_page_writes is off, so a power loss could undo acknowledged writes. Turn both on, or set '
-            'skipDurabilityChecks if its storage makes up for them';
-    END IF;
-END $$;
-
--- Only a caller that knew the database before an unclean stop, and finds all that it had seen, can tell it for a crash.
+-- Only a caller that was in contact until an unclean stop, and finds all that it had seen, can tell it for a crash.
 CREATE FUNCTION stowage.identify(
-    known_lineage text, known_incarnation text, reached bigint, may_write boolean,
+    known_lineage text, known_incarnation text, reached bigint, was_in_contact boolean, may_write boolean,
     OUT lineage text, OUT incarnation text, OUT cluster_id bigint, OUT instance text, OUT latest bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -69,14 +70,17 @@ BEGIN
         LOCK stowage.incarnation IN SHARE ROW EXCLUSIVE MODE;
     END IF;
     lineage := concat_ws('/', (pg_control_system()).system_identifier,
-        left(pg_walfile_name(pg_current_wal_insert_lsn()), 8), 'stowage.log'::regclass::oid);
+        left(pg_walfile_name(pg_current_wal_insert_lsn()), 8), stowage.place());
     incarnation := (SELECT id FROM stowage.incarnation);
     latest := stowage.latest(NULL, 0);
-    is_known := lineage = known_lineage AND latest >= reached;
+    is_known := was_in_contact AND lineage = known_lineage AND latest >= reached;
     IF may_write AND (incarnation IS NULL OR incarnation = known_incarnation AND latest < reached) THEN
         incarnation := coalesce(CASE WHEN is_known THEN known_incarnation END, gen_random_uuid()::text);
         DELETE FROM stowage.incarnation;
         INSERT INTO stowage.incarnation VALUES (incarnation);
+    END IF;
+    IF incarnation IS NULL THEN
+        RAISE 'it has crashed or been restored, and only a server that may write can settle which; start one';
     END IF;
     cluster_id := hashtextextended(concat_ws('/', lineage, incarnation), 0);
     instance := stowage.instance();
@@ -187,7 +191,7 @@ END $$;
 -- Gives a row for each write. The lock lasts until the commit shows, so revisions are in the order of commits and have
 -- no gap. A write that `continues` has the guard of the one before it. A negative TTL keeps the key's expiry.
 CREATE FUNCTION stowage.write(
-    instance text, reached bigint, checks_durability boolean, keys bytea[], "values" bytea[], expected bigint[],
+    instance text, reached bigint, keys bytea[], "values" bytea[], expected bigint[],
     ttl_millis bigint[], guard_keys bytea[], guard_revisions bigint[], continues boolean[]
 ) RETURNS TABLE (outcome text, latest bigint, previous bigint, previous_value bytea) LANGUAGE plpgsql AS $$
 DECLARE
@@ -199,9 +203,6 @@ DECLARE
     -- The answer leaves before the commit. If it fits the socket, a caller that hangs cannot keep the lock.
     room bigint := 96 * 1024;
 BEGIN
-    IF checks_durability THEN
-        PERFORM stowage.check_durability();
-    END IF;
     IF current_setting('synchronous_commit') IN ('off', 'local') THEN
         PERFORM set_config('synchronous_commit', 'on', true);
     END IF;

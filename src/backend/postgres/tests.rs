@@ -21,7 +21,16 @@ async fn refusal(backend: &Postgres) -> String {
     }
 }
 
+async fn await_unhealthy(backend: &Postgres, why: &str) {
+    eventually(why, async || backend.health().await[0].state.as_ref().is_err_and(|it| it.contains(why))).await;
+}
+
+async fn await_healthy(backend: &Postgres) {
+    eventually("it answers", async || backend.health().await[0].state.is_ok()).await;
+}
+
 async fn cluster_id(backend: &Postgres) -> u64 {
+    await_healthy(backend).await;
     backend.sample_history().await.unwrap().cluster_id
 }
 
@@ -72,7 +81,8 @@ async fn a_write_whose_answer_is_lost_has_an_unknown_outcome() {
     assert_eq!(get(&backend, "/a/lost").await.unwrap().modified, Revision(2));
 }
 
-#[tokio::test]
+/// With a thread for the replica, which must keep trying while this one waits for the restart.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs PostgreSQL"]
 async fn a_crash_loses_nothing_and_ends_no_watch_even_where_commits_are_asynchronous() {
     let mut server = Server::start();
@@ -96,7 +106,18 @@ async fn a_crash_loses_nothing_and_ends_no_watch_even_where_commits_are_asynchro
 type Step = fn(&mut Server);
 
 /// Each takes a backup, and later goes back to it.
-const RESTORES: [(Step, Step); 4] = [
+const RESTORES: [(Step, Step); 5] = [
+    (
+        |server| {
+            let disconnect = "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE usename = 'stowage'";
+            server.sql(disconnect);
+            server.run("createdb", &["--owner=stowage", "--template=stowage", "copy"]);
+        },
+        |server| {
+            server.run("dropdb", &["--force", "stowage"]);
+            server.run("psql", &["--command=ALTER DATABASE copy RENAME TO stowage"]);
+        },
+    ),
     (
         |server| drop(server.run("pg_dump", &["--format=custom", "--file=dump", "stowage"])),
         |server| drop(server.run("pg_restore", &["--clean", "--single-transaction", "--dbname=stowage", "dump"])),
@@ -124,12 +145,15 @@ async fn a_restore_or_a_failover_under_a_replica_ends_its_history() {
         let backend = open(&server);
         let kept = commit(&backend, create("/a/kept")).await;
         back_up(&mut server);
+        // Lets the writer see that its connection has ended.
+        tokio::time::sleep(Duration::from_millis(50)).await;
         let id = cluster_id(&backend).await;
         let mut watch = backend.watch(all().range, commit(&backend, create("/a/lost")).await).await.unwrap();
         restore(&mut server);
         let decided_before = backend.swap(write("/a/kept", Expect::Modified(kept), "new", None)).await;
         assert!(decided_before.is_err(), "{number}: {decided_before:?}");
         assert!(matches!(next(&mut *watch).await, Err(Error::Restored(_) | Error::Unavailable(_))), "{number}");
+        await_healthy(&backend).await;
         assert_eq!((backend.read(all()).await.unwrap().count, backend.restores()), (1, 1), "{number}");
         assert_ne!(cluster_id(&backend).await, id, "{number}");
         assert_eq!(cluster_id(&open(&server)).await, cluster_id(&backend).await, "{number}");
@@ -140,13 +164,52 @@ async fn a_restore_or_a_failover_under_a_replica_ends_its_history() {
 #[ignore = "needs PostgreSQL"]
 async fn a_restore_or_a_failover_that_no_replica_saw_gives_another_cluster_id() {
     // Nothing tells a copy of a server that was stopped cleanly from that server.
-    for (number, (back_up, restore)) in RESTORES[..3].iter().enumerate() {
+    for (number, (back_up, restore)) in RESTORES[..4].iter().enumerate() {
         let mut server = Server::start();
         let id = cluster_id(&open(&server)).await;
         back_up(&mut server);
         restore(&mut server);
         assert_ne!(cluster_id(&open(&server)).await, id, "{number}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn neither_a_reader_nor_a_replica_that_was_paused_takes_an_unclean_stop_for_a_crash() {
+    let mut server = Server::start();
+    let paused = open(&server);
+    let id = cluster_id(&paused).await;
+    // Its tasks run on this thread.
+    std::thread::sleep(Duration::from_secs(3));
+    server.restart();
+    assert_ne!(cluster_id(&paused).await, id);
+    drop(paused);
+    server.restart();
+    let reader = Postgres::new(postgres_at(&server.url()), false).unwrap();
+    await_unhealthy(&reader, "only a server that may write").await;
+    assert_eq!(cluster_id(&open(&server)).await, cluster_id(&reader).await);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_running_replica_notices_that_its_database_is_no_longer_fit() {
+    let server = Server::start();
+    let backend = open(&server);
+    await_healthy(&backend).await;
+    for (harm, cure, why) in [
+        ("ALTER TABLE stowage.keys SET UNLOGGED", "ALTER TABLE stowage.keys SET LOGGED", "unlogged"),
+        ("ALTER SYSTEM SET fsync = off", "ALTER SYSTEM RESET ALL", "fsync"),
+        ("ALTER SYSTEM SET default_transaction_read_only = on", "ALTER SYSTEM RESET ALL", "read-only"),
+        ("ALTER SYSTEM SET default_transaction_isolation = serializable", "ALTER SYSTEM RESET ALL", "read committed"),
+    ] {
+        let apply = |statement| [statement, "SELECT pg_reload_conf()"].map(|it| server.sql(it));
+        apply(harm);
+        await_unhealthy(&backend, why).await;
+        assert!(refusal(&backend).await.contains(why), "{harm}");
+        apply(cure);
+        await_healthy(&backend).await;
+    }
+    assert_eq!((backend.read(all()).await.unwrap().count, backend.restores()), (0, 0));
 }
 
 #[tokio::test]
@@ -183,11 +246,11 @@ async fn a_database_that_is_not_fit_is_refused_with_the_cause() {
     server.stop();
     server.restart();
     server.sql("DROP SCHEMA stowage CASCADE");
-    assert!(running.read(all()).await.unwrap_err().to_string().contains("has gone"));
+    await_unhealthy(&running, "has gone").await;
     server.stop();
     server.write_file("standby.signal", "");
     server.restart();
-    assert!(running.read(all()).await.unwrap_err().to_string().contains("standby"));
+    await_unhealthy(&running, "standby").await;
     assert!(refusal(&open(&server)).await.contains("standby"));
 }
 
@@ -201,7 +264,7 @@ async fn a_server_that_hangs_fails_calls_and_ends_watches() {
     assert!(matches!(backend.read(all()).await, Err(Error::Unavailable(_))));
     assert!(matches!(next(&mut *watch).await, Err(Error::Unavailable(_))));
     server.thaw();
-    eventually("it answers", async || backend.health().await[0].state.is_ok()).await;
+    await_healthy(&backend).await;
     let mut watch = backend.watch(all().range, Revision(1)).await.unwrap();
     commit(&backend, create("/a/x")).await;
     assert_eq!(changes(&mut *watch, 1).await[0].key, "/a/x");

@@ -31,9 +31,7 @@ impl Upkeep {
         loop {
             let (swept, expired) = (self.sweep().await, self.expire().await);
             // An outage shows in every call, but this would show in none.
-            if let Err(Fault::Rejected(why) | Fault::Full(why)) = &swept
-                && self.database.history().is_some()
-            {
+            if let Err(Fault::Rejected(why) | Fault::Full(why)) = &swept {
                 self.failures.fetch_add(1, Relaxed);
                 if logged.replace(why.clone()).as_ref() != Some(why) {
                     tracing::warn!("cannot compact {}: {why}", self.database.endpoint);

@@ -12,7 +12,7 @@ use super::fault::Fault;
 use super::read::bytes;
 use crate::backend::{Change, Entry, Error, Expect, Guard, Mutation, Revision};
 
-const WRITE: &str = "SELECT * FROM stowage.write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+const WRITE: &str = "SELECT * FROM stowage.write($1, $2, $3, $4, $5, $6, $7, $8, $9)";
 const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 /// An entry of an index has at most 2,704 bytes.
 const MAX_KEY_BYTES: usize = 2048;
@@ -94,7 +94,6 @@ async fn send(database: &Database, connection: &mut Option<Connection>, requests
         request.operations.iter().enumerate().map(|(index, it)| (it, request.guard.as_ref(), index > 0))
     }));
     let arguments: Arguments = &[
-        (&database.checks_durability, Type::BOOL),
         (&Vec::from_iter(all.iter().map(|(it, ..)| &it.key[..])), Type::BYTEA_ARRAY),
         (&Vec::from_iter(all.iter().map(|(it, ..)| it.value().map(|value| &value[..]))), Type::BYTEA_ARRAY),
         (&Vec::from_iter(all.iter().map(|(it, ..)| it.expect.map(Expect::modified))), Type::INT8_ARRAY),

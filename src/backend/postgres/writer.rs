@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -50,6 +50,7 @@ impl Writer {
                 outcome = writer.follow(followed).await;
                 next_poll = Instant::now() + POLL_INTERVAL;
             }
+            database.contact.lock().tried(SystemTime::now());
             if let Err(fault) = outcome {
                 let queued = std::iter::from_fn(|| inbox.try_recv().ok());
                 write::refuse(&database, waiting.drain(..).chain(queued), &fault.unsent());
@@ -105,6 +106,7 @@ impl Writer {
             outcome => outcome?,
         };
         self.answered = Instant::now();
+        database.contact.lock().answered(SystemTime::now());
         match after.is_some_and(|after| after < compacted) {
             true => history.change_tail(|tail| tail.restart(latest.max(tail.latest()))),
             false => history.append(changes),
