@@ -48,6 +48,9 @@ def comparable(answer):
     else:
         uid = body["metadata"].pop("uid", "no uid")
         body["metadata"].pop("resourceVersion", None)
+        # They come in the order of their times, which depends on when a second ends.
+        entries = body["metadata"].get("managedFields", [])
+        entries.sort(key=lambda it: (it["operation"], it["manager"], it.get("subresource", "")))
         body["spec"] = {name: value for name, value in body.get("spec", {}).items() if name not in ALLOCATED}
         if body["kind"] == "CustomResourceDefinition":
             # kube-apiserver's controllers fill these in a moment later.

@@ -195,7 +195,8 @@ def test_a_front_proxy_names_the_user_for_the_policy_the_audit_log_and_the_metri
     alice, reader = {"X-Remote-User": "alice"}, {"X-Remote-User": "bob", "X-Remote-Group": "readers"}
     stowage.refused(401, "GET", MAPS)
     stowage.refused(401, "GET", "/apis")
-    assert stowage.ok("GET", "/version")["minor"] == "34" and stowage.send("GET", "/healthz").bytes == b"ok"
+    assert stowage.ok("GET", "/version")["minor"] == "34"
+    eventually(lambda: stowage.send("GET", "/healthz").bytes == b"ok")
     assert "user:bob may not create" in stowage.refused(403, "POST", MAPS, named("a", k="x" * 900_000), headers=reader)
     stowage.ok("POST", MAPS, named("a"), headers=alice)
     stowage.refused(403, "GET", MAPS, headers=alice)

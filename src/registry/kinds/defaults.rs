@@ -167,9 +167,7 @@ fn of_service(spec: &mut Map) {
     if is_reached_from_outside(spec) {
         fill(spec, "externalTrafficPolicy", "Cluster");
     }
-    if kind == "ExternalName" {
-        spec.remove("internalTrafficPolicy");
-    } else {
+    if kind != "ExternalName" {
         fill(spec, "internalTrafficPolicy", "Cluster");
     }
     if kind == "LoadBalancer" {

@@ -10,6 +10,9 @@ use crate::object::json::{self, Map, Value};
 pub fn prepare(service: &mut Map, old: Option<&Map>) {
     let (spec, old) = (object_at(service, "spec"), old.and_then(|old| at(old, "spec").as_object()));
     keep_allocated(spec, old);
+    if !has_cluster_ip(spec) {
+        spec.remove("internalTrafficPolicy");
+    }
     let Some(old) = old else { return };
     drop_those_of_the_old_type(spec, old);
     if !is_balanced(spec) {
