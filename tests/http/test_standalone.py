@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import random
+import os
 import signal
 import subprocess
 import time
@@ -310,6 +311,7 @@ def test_a_create_that_is_on_its_way_cannot_land_in_a_namespace_that_has_gone(et
         assert link.is_holding.wait(60)
         # Frozen, it cannot give up on the write, which has found the namespace active.
         slow.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, slow.process.pid, os.WSTOPPED | os.WNOWAIT)
         quick.ok("DELETE", path)
         eventually(lambda: not quick.has(path))
         link.release()

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tempfile::TempDir;
 
 const START_DEADLINE: Duration = Duration::from_secs(60);
@@ -42,6 +43,12 @@ impl Port {
     pub fn url(&self, scheme: &str) -> String {
         format!("{scheme}://127.0.0.1:{}", self.number)
     }
+}
+
+/// On a busy machine, the threads of a process go on for a while after SIGSTOP is sent.
+pub fn wait_until_stopped(process: &Child) {
+    let states = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    waitid(WaitId::Pid(Pid::from_child(process)), states).expect("it is our child");
 }
 
 struct Member {
@@ -155,6 +162,7 @@ impl Etcd {
     /// Hangs a member: its sockets stay open and nothing answers.
     pub fn freeze(&self, index: usize) {
         self.signal(index, "STOP");
+        wait_until_stopped(self.members[index].process.as_ref().expect("the member runs"));
     }
 
     pub fn thaw(&self, index: usize) {

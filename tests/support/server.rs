@@ -12,6 +12,7 @@ use stowage::api::storage_client::StorageClient;
 use tempfile::{NamedTempFile, TempDir};
 use tonic::transport::{Channel, Endpoint};
 
+use super::etcd::wait_until_stopped;
 use super::{Kind, Objects, PATIENCE, kinds};
 
 /// Configuration files and a data directory, from which to start a server or run a command.
@@ -171,6 +172,11 @@ impl Server {
     }
 
     /// What it has logged so far.
+    /// Kills it, and keeps its files.
+    pub fn into_setup(self) -> Setup {
+        self.setup
+    }
+
     pub fn log(&self) -> String {
         read(self.process.stderr.path())
     }
@@ -178,6 +184,9 @@ impl Server {
     pub fn signal(&self, signal: &str) {
         let kill = format!("kill -{signal} {}", self.process.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        if signal == "STOP" {
+            wait_until_stopped(&self.process.child);
+        }
     }
 
     /// Sends a signal such as `TERM`, and waits for the end.
