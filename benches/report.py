@@ -284,6 +284,26 @@ def etcd_api_stores(run: Json) -> str:
     return table(["", "etcd", "kine", "stowage, embedded", "stowage, in front of etcd"], rows)
 
 
+def on_postgres(run: Json) -> str:
+    ours, kine = run["stores"]["stowage"], run["stores"]["kine"]
+
+    def row(label: str, figure: Callable[[Json], float], most: float = 0, least: float = 0) -> list[str]:
+        ratio = figure(ours) / figure(kine)
+        target = [f"≤ {most:g}", verdict(ratio <= most)] if most else [f"≥ {least:g}", verdict(ratio >= least)]
+        return [label, number(figure(ours)), number(figure(kine)), f"{ratio:.2f}", *(target if most or least else ["", ""])]
+
+    rows = [
+        row("Under kube-apiserver: CPU for a write, µs", lambda store: store["write"]["CPU us"], most=0.5),
+        row("Under kube-apiserver: the database's part of it, µs", lambda store: store["write"]["database CPU us"]),
+        row("Under kube-apiserver: from a write to its event, ms", itemgetter("event, ms"), most=1),
+        row("64 direct clients: creates a second", lambda store: store["direct create"]["per second"], least=2),
+        row("64 direct clients: gets a second", lambda store: store["direct get"]["per second"]),
+        row(f"A page of 500 of {run['objects']:,} objects, ms", itemgetter("page, ms")),
+        row(f"A page of 500 of {10 * run['objects']:,} objects, ms", itemgetter("page of ten times as many, ms")),
+    ]
+    return table([f"On PostgreSQL {run['machine']['PostgreSQL']}", OURS, "kine", "Ratio", "Target", ""], rows)
+
+
 def chart(compared: list[Comparison]) -> str:
     left, span, top, step = 310, 420, 62, 26
     bottom = top + step * len(compared)
@@ -343,6 +363,8 @@ def main() -> None:
     if (path := RESULTS / "etcd-api.json").exists():
         run = json.loads(path.read_text())
         parts |= {"etcd's API: targets": etcd_api_targets(run), "etcd's API: stores": etcd_api_stores(run)}
+    if (path := RESULTS / "postgres.json").exists():
+        parts["on PostgreSQL"] = on_postgres(json.loads(path.read_text()))
     if (path := RESULTS / "growth.json").exists():
         parts["embedded growth"] = embedded_growth(json.loads(path.read_text()))
     page = PAGE.read_text(encoding="utf-8")

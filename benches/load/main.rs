@@ -15,6 +15,13 @@ mod relay;
 mod scale;
 mod timing;
 mod workload;
+#[path = "../../tests/support"]
+#[expect(dead_code, reason = "most of it is for tests")]
+mod support {
+    mod etcd;
+    pub mod postgres;
+    use self::etcd::Port;
+}
 
 use std::fs;
 use std::path::PathBuf;
@@ -38,6 +45,9 @@ struct Args {
     /// Measures stowage as kube-apiserver's etcd instead, beside etcd and this kine
     #[arg(long, value_name = "BINARY")]
     kine: Option<PathBuf>,
+    /// Puts stowage and kine on one PostgreSQL, whose programs are in the folder that STOWAGE_TEST_POSTGRES names
+    #[arg(long, requires = "kine")]
+    postgres: bool,
     /// Measures instead what must not grow faster than its job, on the embedded backend
     #[arg(long, conflicts_with = "kine")]
     growth: bool,
@@ -73,6 +83,7 @@ async fn main() -> ExitCode {
 
 async fn run(args: &Args) -> Result<()> {
     let figures = match &args.kine {
+        Some(kine) if args.postgres => etcd_api::measure_on_postgres(args, kine).await?,
         Some(kine) => etcd_api::measure(args, kine).await?,
         None if args.growth => growth::measure(args).await?,
         None => against_kube_apiserver(args).await?,

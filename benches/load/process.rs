@@ -70,11 +70,7 @@ impl Process {
 
     /// Its user and system time so far.
     pub fn cpu(&self) -> Result<Duration> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.borrow().id()))?;
-        let after_name = stat.rsplit_once(") ").ok_or("a process has no name")?.1;
-        let ticks =
-            after_name.split(' ').skip(11).take(2).map(str::parse::<u32>).sum::<std::result::Result<u32, _>>()?;
-        Ok(TICK * ticks)
+        cpu_of(self.child.borrow().id())
     }
 
     /// The most that has been resident since it started.
@@ -89,6 +85,21 @@ impl Drop for Process {
         let _ = self.child.get_mut().kill();
         let _ = self.child.get_mut().wait();
     }
+}
+
+/// The user and system time of a process, and of its children that have ended.
+fn cpu_of(id: u32) -> Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{id}/stat"))?;
+    let after_name = stat.rsplit_once(") ").ok_or("a process has no name")?.1;
+    let ticks = after_name.split(' ').skip(11).take(4).map(str::parse::<u32>).sum::<std::result::Result<u32, _>>()?;
+    Ok(TICK * ticks)
+}
+
+/// The same, with its children that still run.
+pub fn cpu_with_children(id: u32) -> Result<Duration> {
+    let children = String::from_utf8(Command::new("pgrep").args(["-P", &id.to_string()]).output()?.stdout)?;
+    let running = children.split_whitespace().filter_map(|child| cpu_of(child.parse().ok()?).ok());
+    Ok(running.sum::<Duration>() + cpu_of(id)?)
 }
 
 pub fn free_port() -> Result<u16> {

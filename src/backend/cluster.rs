@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::credentials::Tls;
+use super::credentials::{Login, Tls};
 use super::postgres_url::PostgresUrl;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,13 +27,6 @@ pub struct PostgresSettings {
     pub tls: Tls,
     pub compaction_interval: Option<Duration>,
     pub skip_durability_checks: bool,
-}
-
-/// The files that hold an etcd user's name and password: `etcd.auth` of a StorageConfiguration.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Login {
-    pub username_file: PathBuf,
-    pub password_file: PathBuf,
 }
 
 impl Cluster {

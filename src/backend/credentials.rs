@@ -60,6 +60,19 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     }
 }
 
+/// The files that hold an etcd user's name and password: `etcd.auth` of a StorageConfiguration.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Login {
+    pub username_file: PathBuf,
+    pub password_file: PathBuf,
+}
+
+impl Login {
+    pub(super) fn load(&self) -> Result<(String, String), String> {
+        Ok((read_secret("etcd user name", &self.username_file)?, read_secret("etcd password", &self.password_file)?))
+    }
+}
+
 /// Without the byte order mark and the last line end that an editor adds.
 pub(super) fn read_secret(what: &str, file: &Path) -> Result<String, String> {
     let text = std::fs::read_to_string(file)

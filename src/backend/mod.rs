@@ -26,13 +26,13 @@ mod test_postgres;
 #[path = "../../tests/support/proxy.rs"]
 mod test_proxy;
 
-pub use self::cluster::{Cluster, ClusterKind, Login, PostgresSettings};
-pub use self::credentials::Tls;
+pub use self::cluster::{Cluster, ClusterKind, PostgresSettings};
+pub use self::credentials::{Login, Tls};
 pub use self::embedded::{
     AtomicFile, Backup, BackupHeader, Embedded, EmbeddedOptions, NotRestored, PAGE_CACHE_BYTES, Restore,
     check_succession, looks_like_backup, salvage, verify_backup,
 };
-pub use self::etcd::{Etcd, EtcdLogin, EtcdOptions, EtcdVersion, HistorySample, Space};
+pub use self::etcd::{Etcd, EtcdOptions, EtcdSource, EtcdVersion, HistorySample, Scan, Space};
 pub use self::gated::{Gate, Gated, ReadOnly};
 pub use self::interface::{
     Backend, BatchWrite, Change, DAMAGED_VALUE, EndpointHealth, Entry, Error, Expect, Guard, KeyRange, Mutation, Page,

@@ -11,6 +11,7 @@ mod error;
 mod explain;
 mod forget_policy;
 mod get;
+mod import;
 mod items;
 mod json_text;
 mod kubeconfig;
@@ -81,6 +82,8 @@ enum Command {
     Backup(backup::BackupArgs),
     /// Make an embedded cluster's data file from a backup, without a server
     Restore(restore::RestoreArgs),
+    /// Copy a stopped cluster from etcd or kine into an empty cluster, without a server
+    Import(import::ImportArgs),
     /// Let an installation that has had an AuthorizationPolicy run without one, given its configuration
     ForgetPolicy(forget_policy::ForgetPolicyArgs),
     /// Print objects
@@ -125,6 +128,7 @@ pub fn main() -> ExitCode {
         Command::Leave(args) => block_on(async || leave::leave(args).await),
         Command::Backup(args) => block_on(async || backup::backup(args).await),
         Command::Restore(args) => restore::restore(args),
+        Command::Import(args) => block_on(async || import::import(args).await),
         Command::ForgetPolicy(args) => block_on(async || forget_policy::forget_policy(args).await),
         Command::Get(args) => block_on(async || get::get(args).await),
         Command::Watch(args) => block_on(async || watch::watch(args).await),

@@ -35,4 +35,5 @@ pub use flags::{Flag, Flags};
 pub use inputs::{DEFAULT_DATA_DIR, Inputs, MemoryFlags, files_of};
 pub use load::{load, load_with};
 pub use snapshot::Snapshot;
+pub use storage::values::{Endpoint, Scheme};
 pub use view::{ViewOptions, defaults, view};

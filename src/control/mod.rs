@@ -34,7 +34,7 @@ mod unserved;
 pub use backup::embedded_cluster;
 pub use config_maps::ConfigMapMode;
 pub use health::{Health, Verdict};
-pub use offline::{forget_policy, forget_records, plan_leaving};
+pub use offline::{forget_policy, forget_records, import, plan_leaving};
 pub use policy_record::{POLICY_IS_MISSING, PolicyRecord};
 #[cfg(test)]
 pub use prefix_table::Layout;

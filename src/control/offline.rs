@@ -6,13 +6,31 @@ use std::sync::Arc;
 use super::policy_file::PolicyFile;
 use super::policy_record;
 use super::prefix_table::Layout;
+use crate::backend::Cluster;
 use crate::config::Snapshot;
-use crate::keyspace::{self, Access, Forgotten, Leaving, Pool, PrefixTable};
+use crate::keyspace::{self, Access, Forgotten, Import, Imported, Leaving, Pool, PrefixTable};
 use crate::object::{Reason, Status};
 
 fn open(snapshot: &Snapshot, access: Access) -> (Pool, Arc<PrefixTable>) {
     let table = Layout { snapshot: snapshot.clone().into(), also_stored: Arc::default() }.table(&[]);
     (Pool::new(access, table.clone(), Arc::default()), table)
+}
+
+fn named<'a>(name: &str, clusters: impl Iterator<Item = &'a Arc<Cluster>> + Clone) -> Result<&'a Arc<Cluster>, Status> {
+    clusters.clone().find(|it| it.name == name).ok_or_else(|| {
+        let names = Vec::from_iter(clusters.map(|it| it.name.as_str())).join(", ");
+        Status::new(Reason::NotFound, format_args!("there is no cluster {name:?}; there are: {names}"))
+    })
+}
+
+/// Without a name, into the default cluster.
+pub async fn import(snapshot: &Snapshot, cluster: Option<&str>, import: Import<'_>) -> Result<Imported, Status> {
+    // The leases that it copies would pass for those of a live kube-apiserver.
+    let (pool, table) = open(snapshot, Access::SharedWithKubeApiserver);
+    let cluster = cluster.map_or(Ok(&table.default), |name| named(name, table.clusters.iter()))?;
+    let outcome = import.run(&pool, &table, cluster).await;
+    pool.close().await;
+    Ok(outcome?)
 }
 
 /// False if neither a cluster nor the data directory had the record.
@@ -31,11 +49,7 @@ pub async fn forget_records(
     force: bool,
 ) -> Result<Forgotten, Status> {
     let (pool, table) = open(snapshot, if dry_run { Access::ReadOnly } else { access });
-    let Some(cluster) = table.clusters.iter().find(|it| it.name == cluster && it.exists()) else {
-        let names =
-            Vec::from_iter(table.clusters.iter().filter(|it| it.exists()).map(|it| it.name.as_str())).join(", ");
-        return Err(Status::new(Reason::NotFound, format_args!("there is no cluster {cluster:?}; there are: {names}")));
-    };
+    let cluster = named(cluster, table.clusters.iter().filter(|it| it.exists()))?;
     let outcome = keyspace::forget(&pool, &table, cluster, dry_run, force).await;
     pool.close().await;
     Ok(outcome?)

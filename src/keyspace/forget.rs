@@ -39,6 +39,7 @@ pub async fn forget(
             },
             "resources" => Some(format!("the registration of {name}")),
             "encryption" => Some(format!("whether {name} is encrypted")),
+            "import" => Some("the versions of the imported objects, and whether all have arrived".to_owned()),
             "access" => Some("that there has been an AuthorizationPolicy".to_owned()),
             _ => None,
         });

@@ -1,6 +1,7 @@
 //! A keyspace is the keys under one prefix, kept in one cluster and moved as a whole. It knows names and bytes, and no
 //! objects. The configuration only says where it should be; its records say where it is.
 
+mod batches;
 mod binding;
 mod cluster;
 mod data_dir;
@@ -10,6 +11,7 @@ mod fenced_watch;
 mod follower;
 mod forget;
 mod handle;
+mod import;
 mod keyspaces;
 mod kube_apiserver;
 mod leaving;
@@ -31,6 +33,7 @@ pub use error::Error;
 pub use fenced_watch::watch;
 pub use forget::{Forgotten, forget};
 pub use handle::{Caller, Keyspace, WriteCheck};
+pub use import::{Import, Imported};
 pub use keyspaces::{FreezeGuard, Keyspaces};
 pub use leaving::{Leaving, StayingCluster, plan_leaving};
 pub use moves::{Carried, Consent, MoveRequest, MoveStep, Report, Reports, Transcoder, Transcoders};

@@ -10,8 +10,8 @@ use super::error::Error;
 use super::kube_apiserver::KubeApiservers;
 use super::table::PrefixTable;
 use crate::backend::{
-    Backend, Cluster, ClusterKind, Embedded, EmbeddedOptions, Etcd, EtcdLogin, EtcdOptions, Gate, Gated, Meters,
-    Postgres, ReadOnly,
+    Backend, Cluster, ClusterKind, Embedded, EmbeddedOptions, Etcd, EtcdOptions, Gate, Gated, Meters, Postgres,
+    ReadOnly,
 };
 use crate::budget::Memory;
 
@@ -78,8 +78,6 @@ impl Pool {
         let is_read_only = self.access == Access::ReadOnly;
         let (inner, engine): (Arc<dyn Backend>, _) = match cluster.kind.clone() {
             ClusterKind::Etcd { servers, tls, login, compaction_interval } => {
-                let login =
-                    login.map(|it| EtcdLogin { username_file: it.username_file, password_file: it.password_file });
                 let etcd = Arc::new(Etcd::new(EtcdOptions { endpoints: servers, tls, login })?);
                 etcd.count_watches_in(&self.memory.watches);
                 let is_shared = self.access == Access::SharedWithKubeApiserver;

@@ -170,7 +170,7 @@ impl Assignment {
     }
 
     pub fn offset_beyond(&self, last: Revision) -> i64 {
-        (self.offset.saturating_add(last.0) / OFFSET_STEP + 2).saturating_mul(OFFSET_STEP)
+        offset_above(self.offset.saturating_add(last.0))
     }
 
     /// For when nobody knows how far this epoch got.
@@ -185,6 +185,19 @@ impl Assignment {
     pub fn stored_as(&self) -> &str {
         &self.location.directory.stored_as
     }
+}
+
+pub fn offset_above(version: i64) -> i64 {
+    (version / OFFSET_STEP + 2).saturating_mul(OFFSET_STEP)
+}
+
+/// That a cluster's keys have come from another store, or are coming.
+#[derive(Serialize, Deserialize)]
+pub struct ImportRecord {
+    /// What each of those keys starts with.
+    pub prefix: String,
+    /// Above every version that the other store has shown. `None` until all keys are there.
+    pub offset: Option<i64>,
 }
 
 /// An offset above those of every history that a restore has undone, of which no record is left. Only the clock still

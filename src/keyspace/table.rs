@@ -256,6 +256,10 @@ impl PrefixTable {
         self.fences() + path.trim_matches('/')
     }
 
+    pub fn import_key(&self) -> String {
+        format!("{}import", self.root)
+    }
+
     pub fn placements(&self) -> String {
         format!("{}placements/", self.root)
     }

@@ -29,6 +29,7 @@ mod etcd_api;
 mod fairness;
 mod flags;
 mod full_etcd;
+mod import;
 mod interop;
 mod keys;
 mod kube_apiserver;

@@ -18,6 +18,7 @@ use super::Port;
 const START_DEADLINE: Duration = Duration::from_secs(60);
 /// PostgreSQL does not run as root.
 const NOBODY: u32 = 65534;
+const SMALL: [&str; 2] = ["shared_buffers=32MB", "max_wal_size=256MB"];
 
 static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
     std::env::var_os("STOWAGE_TEST_POSTGRES").expect("STOWAGE_TEST_POSTGRES is set, as scripts/test does").into()
@@ -29,12 +30,7 @@ static TEMPLATE: LazyLock<PathBuf> = LazyLock::new(|| {
     (run(&mut program("postgres", &["--version"])), rustix::process::geteuid().as_raw()).hash(&mut hasher);
     let template = std::env::temp_dir().join(format!("stowage-test-postgres-{:x}", hasher.finish()));
     if !template.exists() {
-        let mut server = Postgres::empty();
-        let flags = ["--username=postgres", "--auth=trust", "--no-sync", "--no-locale", "--wal-segsize=1"];
-        run(program("initdb", &flags).arg(server.data_dir()));
-        server.restart();
-        run(&mut server.client("createuser", &["stowage"]));
-        run(&mut server.client("createdb", &["--owner=stowage", "stowage"]));
+        let mut server = Postgres::create(&SMALL, &["--wal-segsize=1"]);
         server.stop();
         // Another process may have been quicker.
         let _ = fs::rename(server.data_dir(), &template);
@@ -76,17 +72,34 @@ pub struct Postgres {
     port: Port,
     directory: TempDir,
     process: Option<Child>,
+    settings: &'static [&'static str],
 }
 
 impl Postgres {
-    fn empty() -> Self {
+    fn empty(settings: &'static [&'static str]) -> Self {
         let directory = TempDir::new().expect("a temporary directory");
         hand_over(directory.path());
-        Self { port: Port::claim(), directory, process: None }
+        Self { port: Port::claim(), directory, process: None, settings }
+    }
+
+    /// Slower than [`Self::start`]. Without settings and flags, it has PostgreSQL's own defaults.
+    pub fn create(settings: &'static [&'static str], initdb_flags: &[&str]) -> Self {
+        let mut server = Self::empty(settings);
+        let flags = ["--username=postgres", "--auth=trust", "--no-sync", "--no-locale"];
+        run(program("initdb", &flags).args(initdb_flags).arg(server.data_dir()));
+        server.restart();
+        run(&mut server.client("createuser", &["stowage"]));
+        run(&mut server.client("createdb", &["--owner=stowage", "stowage"]));
+        server
+    }
+
+    /// Of the postmaster, whose children do the work.
+    pub fn process_id(&self) -> Option<u32> {
+        self.process.as_ref().map(Child::id)
     }
 
     pub fn start() -> Self {
-        let mut server = Self::empty();
+        let mut server = Self::empty(&SMALL);
         copy(&TEMPLATE, &server.data_dir());
         server.restart();
         server
@@ -174,7 +187,7 @@ impl Postgres {
     }
 
     fn signal_all(&self, signal: &str) {
-        if let Some(id) = self.process.as_ref().map(Child::id) {
+        if let Some(id) = self.process_id() {
             send(signal, &format!("{id}; kill -{signal} $(pgrep -P {id})"));
         }
     }
@@ -183,8 +196,7 @@ impl Postgres {
     pub fn restart(&mut self) {
         self.kill();
         let log = self.directory.path().join("log");
-        let settings =
-            ["listen_addresses=127.0.0.1", "unix_socket_directories=", "shared_buffers=32MB", "max_wal_size=256MB"];
+        let settings = [&["listen_addresses=127.0.0.1", "unix_socket_directories="], self.settings].concat();
         let mut command = program("postgres", &["-p", &self.port.number.to_string(), "-D"]);
         command.arg(self.data_dir()).args(settings.iter().flat_map(|setting| ["-c", setting]));
         let process = command.stderr(File::create(&log).expect("a log file")).spawn().expect("PostgreSQL can be run");

@@ -42,6 +42,10 @@ impl Proxy {
         *self.state.trigger.lock().unwrap() = Some(request_bytes.to_vec());
     }
 
+    pub fn has_met_trigger(&self) -> bool {
+        self.state.trigger.lock().unwrap().is_none()
+    }
+
     /// Closes the open connections. New ones work.
     pub fn cut(&self) {
         for connection in self.state.connections.lock().unwrap().drain(..) {

@@ -18,6 +18,7 @@ use self::store::{Direct, Store};
 use crate::client::{CLIENTS, Frontend};
 use crate::kube::Kube;
 use crate::process::Process;
+use crate::support::postgres::Postgres;
 use crate::timing::{Latencies, together};
 use crate::{Args, Result, machine};
 
@@ -33,17 +34,16 @@ struct Peer {
     figures: Value,
 }
 
-pub async fn measure(args: &Args, kine: &Path) -> Result<Value> {
-    let mut machine = machine::describe(args)?;
-    let stores = Store::start_all(args, kine).await?;
-    let mut peers = Vec::from_iter(stores.into_iter().map(|store| Peer { store, figures: json!({}) }));
+impl Peer {
+    fn new(store: Store) -> Self {
+        Self { store, figures: json!({}) }
+    }
+}
 
-    let servers = start_servers(args, &peers, &[]).await?;
-    let written = writes(&mut peers, &servers, args.objects / 20).await?;
-    let watched = written..written + EVENTS.min(args.objects / 2);
-    events(&mut peers, &servers, watched.clone()).await?;
-    let stored = Stored::new(peers[0].store.connect().await?.get(&key(0)).await?)?;
-    fill_all(&peers, &stored, watched.end..args.objects).await?;
+pub async fn measure(args: &Args, kine: &Path) -> Result<Value> {
+    let machine = machine::describe(args)?;
+    let mut peers = Vec::from_iter(Store::start_all(args, kine).await?.into_iter().map(Peer::new));
+    let (servers, stored) = through_kube_apiserver(args, &mut peers).await?;
     lists(&mut peers, &servers, args.objects, "list from the cache, ms").await?;
     drop(servers);
     let servers = start_servers(args, &peers, &["--watch-cache-sizes=configmaps#0"]).await?;
@@ -54,11 +54,37 @@ pub async fn measure(args: &Args, kine: &Path) -> Result<Value> {
     fill_all(&peers, &stored, written..10 * args.objects).await?;
     starts(args, &mut peers).await?;
 
+    Ok(report(args, machine, &stored, peers))
+}
+
+/// Both keep their tables in one database, all of whose CPU time counts for the one whose turn it is.
+pub async fn measure_on_postgres(args: &Args, kine: &Path) -> Result<Value> {
+    let (mut machine, postgres) = (machine::describe(args)?, Postgres::create(&[], &[]));
+    machine["PostgreSQL"] = postgres.sql("SHOW server_version").split(' ').next().into();
+    let mut peers = Vec::from_iter(Store::start_on(&postgres, args, kine).await?.into_iter().map(Peer::new));
+    let stored = through_kube_apiserver(args, &mut peers).await?.1;
+    pages(&mut peers, args.objects, "page, ms").await?;
+    let written = direct(&mut peers, &stored, args.objects).await?;
+    fill_all(&peers, &stored, written..10 * args.objects).await?;
+    pages(&mut peers, 10 * args.objects, "page of ten times as many, ms").await?;
+    Ok(report(args, machine, &stored, peers))
+}
+
+/// Measures writes and events, and then fills the collection. Gives the servers.
+async fn through_kube_apiserver(args: &Args, peers: &mut [Peer]) -> Result<(Vec<Process>, Stored)> {
+    let servers = start_servers(args, peers, &[]).await?;
+    let written = writes(peers, &servers, args.objects / 20).await?;
+    let watched = written..written + EVENTS.min(args.objects / 2);
+    events(peers, &servers, watched.clone()).await?;
+    let stored = Stored::new(peers[0].store.connect().await?.get(&key(0)).await?)?;
+    fill_all(peers, &stored, watched.end..args.objects).await?;
+    Ok((servers, stored))
+}
+
+fn report(args: &Args, mut machine: Value, stored: &Stored, peers: Vec<Peer>) -> Value {
     machine["object bytes"] = stored.bytes.len().into();
     let stores: Value = peers.into_iter().map(|peer| (peer.store.name, peer.figures)).collect();
-    Ok(
-        json!({"machine": machine, "objects": args.objects, "writes": 2 * TURNS * (args.objects / 20), "stores": stores}),
-    )
+    json!({"machine": machine, "objects": args.objects, "writes": 2 * TURNS * (args.objects / 20), "stores": stores})
 }
 
 /// Returns once the cache of ConfigMaps, if there is one, is full.
@@ -87,22 +113,28 @@ struct Total {
     calls: usize,
     time: Duration,
     cpu: Duration,
+    /// A part of `cpu`.
+    database_cpu: Duration,
 }
 
 impl Total {
     async fn add(&mut self, store: &Store, calls: usize, work: impl Future<Output = Result<()>>) -> Result<()> {
-        let (start, cpu) = (Instant::now(), store.process.cpu()?);
+        let (before, start) = (store.cpu()?, Instant::now());
         work.await?;
         self.time += start.elapsed();
         sleep(SETTLE).await;
-        self.cpu += store.process.cpu()? - cpu;
+        let after = store.cpu()?;
+        let [own, database] = [0, 1].map(|part| after[part].saturating_sub(before[part]));
+        self.cpu += own + database;
+        self.database_cpu += database;
         self.calls += calls;
         Ok(())
     }
 
     fn figures(&self) -> Value {
         let per_second = (self.calls as f64 / self.time.as_secs_f64()).round();
-        json!({"per second": per_second, "CPU us": (self.cpu.as_secs_f64() * 1e6 / self.calls as f64).round()})
+        let each = |cpu: Duration| (cpu.as_secs_f64() * 1e6 / self.calls as f64).round();
+        json!({"per second": per_second, "CPU us": each(self.cpu), "database CPU us": each(self.database_cpu)})
     }
 }
 
@@ -163,6 +195,20 @@ async fn lists(peers: &mut [Peer], servers: &[Process], objects: usize, figure: 
 async fn ranges(peers: &mut [Peer], objects: usize) -> Result<()> {
     let mut clients = try_join_all(peers.iter().map(|peer| peer.store.connect())).await?;
     medians(peers, &mut clients, "range, ms", async |direct| direct.list(objects).await).await
+}
+
+async fn pages(peers: &mut [Peer], objects: usize, figure: &str) -> Result<()> {
+    eprintln!("load: {figure}");
+    let mut latencies = Vec::from_iter(peers.iter().map(|_| Latencies::default()));
+    for _ in 0..3 {
+        for (peer, latencies) in peers.iter().zip(&mut latencies) {
+            peer.store.connect().await?.pages(objects, latencies).await?;
+        }
+    }
+    for (peer, latencies) in peers.iter_mut().zip(&mut latencies) {
+        peer.figures[figure] = latencies.median_ms().into();
+    }
+    Ok(())
 }
 
 async fn medians<C>(

@@ -1,14 +1,18 @@
 //! The stores that kube-apiserver is run on, and a client that makes its calls to them directly.
 
 use std::path::Path;
+use std::time::Duration;
 
 use etcd_client::{Client, Compare, CompareOp, GetOptions, KvClient, Txn, TxnOp};
 
 use crate::etcd::Etcd;
-use crate::process::{HOST, Process, free_port};
+use crate::process::{HOST, Process, cpu_with_children, free_port};
+use crate::support::postgres::Postgres;
+use crate::timing::Latencies;
 use crate::{Args, Result};
 
 pub const PREFIX: &str = "/registry/configmaps/";
+const PAGE: usize = 500;
 /// kine's own parameters, but for `FULL` in place of `NORMAL`, with which it answers before the disk has the write.
 const SQLITE: &str = "sqlite://state.db?_journal_mode=WAL&_busy_timeout=30000&_synchronous=FULL&_txlock=immediate\
                       &_stmt_cache_size=20&cache=shared";
@@ -18,39 +22,65 @@ pub struct Store {
     /// What kube-apiserver calls, and whose CPU time and memory are measured.
     pub process: Process,
     _behind: Option<Process>,
+    /// The ID of the process of its database, whose CPU time counts too.
+    database: Option<u32>,
 }
 
 impl Store {
+    fn new(name: &'static str, process: Process) -> Self {
+        Self { name, process, _behind: None, database: None }
+    }
+
     pub async fn start_all(args: &Args, kine: &Path) -> Result<Vec<Self>> {
-        let port = free_port()?;
-        let listen = format!("--listen-address={HOST}:{port}");
-        let kine = Process::spawn(kine, port, &[&listen, "--metrics-bind-address=0", "--endpoint", SQLITE], &[])?;
         let behind = Etcd::start(args).await?;
-        let routes = format!(
-            "apiVersion: storage.stowage.dev/v1\nkind: StorageConfiguration\n\
-             clusters: [{{name: main, etcd: {{servers: ['{}']}}}}]\ndefault: {{cluster: main}}",
-            behind.url("http")
-        );
-        let stores = vec![
-            Self { name: "etcd", process: Etcd::start(args).await?, _behind: None },
-            Self { name: "kine", process: kine, _behind: None },
-            Self { name: "embedded", process: stowage(args, &[], &[])?, _behind: None },
-            Self {
-                name: "in front of etcd",
-                process: stowage(args, &["-c", "routes.yaml"], &[("routes.yaml", &routes)])?,
-                _behind: Some(behind),
-            },
-        ];
-        for store in &stores {
-            store.process.wait_until(async || store.connect().await?.list(0).await).await?;
-        }
-        Ok(stores)
+        let in_front = stowage_on(args, &format!("etcd: {{servers: ['{}']}}", behind.url("http")))?;
+        ready(vec![
+            Self::new("etcd", Etcd::start(args).await?),
+            Self::new("kine", kine_on(kine, SQLITE)?),
+            Self::new("embedded", stowage(args, &[], &[])?),
+            Self { _behind: Some(behind), ..Self::new("in front of etcd", in_front) },
+        ])
+        .await
+    }
+
+    pub async fn start_on(postgres: &Postgres, args: &Args, kine: &Path) -> Result<Vec<Self>> {
+        let (url, database) = (format!("{}?sslmode=disable", postgres.url()), postgres.process_id());
+        ready(vec![
+            Self { database, ..Self::new("kine", kine_on(kine, &url)?) },
+            Self { database, ..Self::new("stowage", stowage_on(args, &format!("postgres: {{url: '{url}'}}"))?) },
+        ])
+        .await
+    }
+
+    /// So far: its own, and its database's.
+    pub fn cpu(&self) -> Result<[Duration; 2]> {
+        Ok([self.process.cpu()?, self.database.map_or(Ok(Duration::ZERO), cpu_with_children)?])
     }
 
     pub async fn connect(&self) -> Result<Direct> {
         let client = Client::connect([self.process.url("http")], None).await?;
         Ok(Direct(client.kv_client().max_decoding_message_size(usize::MAX)))
     }
+}
+
+async fn ready(stores: Vec<Store>) -> Result<Vec<Store>> {
+    for store in &stores {
+        store.process.wait_until(async || store.connect().await?.list(0).await).await?;
+    }
+    Ok(stores)
+}
+
+fn kine_on(kine: &Path, endpoint: &str) -> Result<Process> {
+    let port = free_port()?;
+    let listen = format!("--listen-address={HOST}:{port}");
+    Process::spawn(kine, port, &[&listen, "--metrics-bind-address=0", "--endpoint", endpoint], &[])
+}
+
+fn stowage_on(args: &Args, cluster: &str) -> Result<Process> {
+    let routes = format!(
+        "apiVersion: storage.stowage.dev/v1\nkind: StorageConfiguration\nclusters: [{{name: main, {cluster}}}]"
+    );
+    stowage(args, &["-c", "routes.yaml"], &[("routes.yaml", &routes)])
 }
 
 fn stowage(args: &Args, more: &[&str], files: &[(&str, &str)]) -> Result<Process> {
@@ -72,6 +102,20 @@ impl Direct {
     pub async fn get(&mut self, key: &str) -> Result<Vec<u8>> {
         let reply = self.0.get(key, None).await?;
         Ok(reply.kvs().first().ok_or_else(|| format!("{key} is missing"))?.value().to_vec())
+    }
+
+    /// Times the first 20 pages of a list, as kube-apiserver asks for them.
+    pub async fn pages(&mut self, objects: usize, latencies: &mut Latencies) -> Result<()> {
+        let (mut start, mut revision) = (PREFIX.as_bytes().to_vec(), 0);
+        for done in (0..objects).step_by(PAGE).take(20) {
+            let end = format!("{}0", PREFIX.trim_end_matches('/'));
+            let options = GetOptions::new().with_range(end).with_limit(PAGE as i64).with_revision(revision);
+            let reply = latencies.time(async { Ok(self.0.get(start, Some(options)).await?) }).await?;
+            let last = reply.kvs().last().filter(|_| reply.count() as usize >= objects - done);
+            start = [last.ok_or("a page counts too few keys")?.key(), b"\0"].concat();
+            revision = if done == 0 { reply.header().map_or(0, |it| it.revision()) } else { revision };
+        }
+        Ok(())
     }
 
     /// Of the benchmark's namespace, in one answer.

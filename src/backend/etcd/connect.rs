@@ -1,6 +1,7 @@
 //! Opens connections to one endpoint. TLS files are read for each connection, so that they can be rotated.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use http::Uri;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 use tonic::transport::{Channel, Endpoint};
@@ -27,12 +28,17 @@ const WATCH_WINDOW: u32 = 1 << 20;
 const WATCH_CONNECTION_WINDOW: u32 = 64 * WATCH_WINDOW;
 const MAX_METRICS_BYTES: u64 = 16 << 20;
 
-type Stream = Either<TcpStream, tokio_rustls::client::TlsStream<TcpStream>>;
+type Socket = Either<TcpStream, UnixStream>;
+type Stream = Either<Socket, tokio_rustls::client::TlsStream<Socket>>;
+
+enum Address {
+    Tcp(String, u16),
+    Unix(PathBuf),
+}
 
 pub struct Connector {
     endpoint: Endpoint,
-    host: String,
-    port: u16,
+    address: Address,
     tls: Option<(ServerName<'static>, Tls)>,
     /// How many connections it has made for calls.
     pub connections: AtomicU64,
@@ -40,15 +46,26 @@ pub struct Connector {
 
 impl Connector {
     pub fn new(url: &str, tls: &Tls) -> Result<Self, String> {
-        let invalid = || format!("the etcd endpoint {url:?} is not of the form http://HOST:PORT or https://HOST:PORT");
-        let uri: Uri = url.parse().map_err(|_| invalid())?;
-        let authority = uri.authority().ok_or_else(invalid)?;
-        let host = authority.host().trim_matches(['[', ']']).to_owned();
-        let (default_port, tls) = match uri.scheme_str() {
-            Some("http") => (80, None),
-            Some("https") => (443, Some((ServerName::try_from(host.clone()).map_err(|_| invalid())?, tls.clone()))),
+        let invalid = || format!("the etcd endpoint {url:?} is not of the form http[s]://HOST:PORT or unix[s]://PATH");
+        let (scheme, rest) = url.split_once("://").ok_or_else(invalid)?;
+        let has_tls = scheme.ends_with('s');
+        let (address, authority, name) = match scheme {
+            "http" | "https" => {
+                let uri: Uri = url.parse().map_err(|_| invalid())?;
+                let authority = uri.authority().ok_or_else(invalid)?;
+                let host = authority.host().trim_matches(['[', ']']);
+                let port = authority.port_u16().unwrap_or(if has_tls { 443 } else { 80 });
+                (Address::Tcp(host.to_owned(), port), authority.to_string(), host.to_owned())
+            }
+            "unix" | "unixs" => {
+                // As for etcd's client, the certificate must have the socket's file name, without a port.
+                let file = rest.rsplit('/').next().unwrap_or(rest);
+                let name = file.rsplit_once(':').map_or(file, |(host, _)| host);
+                (Address::Unix(rest.into()), "localhost".to_owned(), name.to_owned())
+            }
             _ => return Err(invalid()),
         };
+        let name = has_tls.then(|| ServerName::try_from(name)).transpose().map_err(|_| invalid())?;
         // tonic refuses an `https` URI unless it does the handshake itself.
         let endpoint = Endpoint::from_shared(format!("http://{authority}"))
             .map_err(|_| invalid())?
@@ -59,7 +76,7 @@ impl Connector {
             .initial_connection_window_size(WATCH_CONNECTION_WINDOW)
             // Late events of a closed stream count as errors, and 1,024 would end the connection.
             .http2_max_local_error_reset_streams(None);
-        Ok(Self { endpoint, host, port: authority.port_u16().unwrap_or(default_port), tls, connections: 0.into() })
+        Ok(Self { endpoint, address, tls: name.map(|name| (name, tls.clone())), connections: 0.into() })
     }
 
     /// Where a call with this path goes.
@@ -98,8 +115,14 @@ impl Connector {
     }
 
     async fn connect(&self, protocol: &[u8]) -> io::Result<Stream> {
-        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
-        stream.set_nodelay(true)?;
+        let stream = match &self.address {
+            Address::Tcp(host, port) => {
+                let stream = TcpStream::connect((host.as_str(), *port)).await?;
+                stream.set_nodelay(true)?;
+                Either::Left(stream)
+            }
+            Address::Unix(path) => Either::Right(UnixStream::connect(path).await?),
+        };
         let Some((name, files)) = self.tls.clone() else { return Ok(Either::Left(stream)) };
         let mut config = tokio::task::spawn_blocking(move || files.load()).await?.map_err(io::Error::other)?;
         config.alpn_protocols = vec![protocol.to_vec()];

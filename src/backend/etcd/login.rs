@@ -1,6 +1,5 @@
 //! Logs in with a user and a password. The files are read for each login, so that they can be rotated.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
@@ -10,29 +9,17 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt};
 
 use super::failure::cause;
-use crate::backend::credentials::read_secret;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct EtcdLogin {
-    pub username_file: PathBuf,
-    pub password_file: PathBuf,
-}
-
-impl EtcdLogin {
-    pub(super) fn load(&self) -> Result<(String, String), String> {
-        Ok((read_secret("etcd user name", &self.username_file)?, read_secret("etcd password", &self.password_file)?))
-    }
-}
+use crate::backend::Login;
 
 /// The token of one member. Clones share it.
 #[derive(Clone)]
 pub struct Token {
-    login: EtcdLogin,
+    login: Login,
     header: Arc<ArcSwapOption<HeaderValue>>,
 }
 
 impl Token {
-    pub fn new(login: EtcdLogin) -> Self {
+    pub fn new(login: Login) -> Self {
         Self { login, header: Arc::default() }
     }
 

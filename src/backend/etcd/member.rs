@@ -16,9 +16,9 @@ use tonic::Code;
 use super::calls::Calls;
 use super::connect::Connector;
 use super::failure::{Failure, cause, is_denial, wants_login};
-use super::login::{EtcdLogin, Token};
+use super::login::Token;
 use super::watch_stream::{Placement, Subscription, WatchStreams};
-use crate::backend::{EndpointHealth, Revision};
+use crate::backend::{EndpointHealth, Login, Revision};
 
 /// The key that etcd's own health check reads.
 const PROBE_KEY: &str = "health";
@@ -44,7 +44,7 @@ struct Connection {
 }
 
 impl Connection {
-    fn new(connector: &Arc<Connector>, login: Option<&EtcdLogin>) -> Self {
+    fn new(connector: &Arc<Connector>, login: Option<&Login>) -> Self {
         let token = login.cloned().map(Token::new);
         let calls = Calls::new(connector.clone(), token.clone());
         let for_watches = match &token {
@@ -92,7 +92,7 @@ struct Probing {
 pub struct Member {
     pub url: String,
     pub connector: Arc<Connector>,
-    login: Option<EtcdLogin>,
+    login: Option<Login>,
     connection: ArcSwap<Connection>,
     health: watch::Sender<Health>,
     /// The last probe passed, and no call has failed since.
@@ -104,7 +104,7 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(url: String, connector: Connector, login: Option<EtcdLogin>) -> Self {
+    pub fn new(url: String, connector: Connector, login: Option<Login>) -> Self {
         let connector = Arc::new(connector);
         Self {
             url,

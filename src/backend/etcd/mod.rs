@@ -12,6 +12,7 @@ mod member;
 mod options;
 mod read_batcher;
 mod restore_detector;
+mod source;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -34,9 +35,9 @@ use tokio_util::sync::CancellationToken;
 use self::cluster::Cluster;
 use self::failure::{Failure, is_denial};
 use self::lease::Leases;
-pub use self::login::EtcdLogin;
 pub use self::options::EtcdOptions;
 use self::read_batcher::{ReadBatcher, is_batchable};
+pub use self::source::{EtcdSource, Scan};
 pub use self::status::{HistorySample, Space};
 pub use self::version::Version as EtcdVersion;
 use super::shared_watch::SharedWatches;

@@ -1,12 +1,11 @@
 //! How to reach an etcd cluster.
 
-use super::login::EtcdLogin;
-use crate::backend::Tls;
+use crate::backend::{Login, Tls};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EtcdOptions {
-    /// `http://` or `https://` URLs of one cluster's members.
+    /// `http://`, `https://`, `unix://` or `unixs://` URLs of one cluster's members.
     pub endpoints: Vec<String>,
     pub tls: Tls,
-    pub login: Option<EtcdLogin>,
+    pub login: Option<Login>,
 }

@@ -62,6 +62,7 @@ async fn a_cluster_that_is_down_or_hung_is_unavailable_until_it_is_back() {
     assert!(unavailable(etcd.swap(create("/a/x")).await));
     assert!(unavailable(etcd.swap(write("/a/x", Expect::Absent, "", HOUR)).await));
     server.restart(0);
+    eventually("the start", async || etcd.read(all()).await.is_ok()).await;
     let created = commit(&etcd, write("/a/x", Expect::Absent, "", HOUR)).await;
 
     let mut watch = etcd.watch(all().range, created).await.unwrap();
@@ -113,7 +114,7 @@ async fn a_write_whose_answer_is_lost_has_an_unknown_outcome_and_is_not_repeated
         eventually("the write", async || get(&direct, "/a/x").await.is_some()).await;
         proxy.cut();
     });
-    assert!(matches!(outcome, Err(Error::OutcomeUnknown(_))), "{outcome:?}");
+    assert!(proxy.has_met_trigger() && matches!(outcome, Err(Error::OutcomeUnknown(_))), "{outcome:?}");
     assert_eq!(etcd.read(all()).await.unwrap().latest, Revision(2));
 }
 
@@ -197,7 +198,7 @@ async fn a_user_who_may_not_compact_takes_no_turn() {
     let [confined, root] = ["confined", "root"].map(|user| {
         let file = directory.path().join(user);
         std::fs::write(&file, user).unwrap();
-        let login = Some(EtcdLogin { username_file: file.clone(), password_file: file });
+        let login = Some(crate::backend::Login { username_file: file.clone(), password_file: file });
         Etcd::new(EtcdOptions { endpoints: server.urls(), tls: Tls::default(), login }).unwrap()
     });
     let first = commit(&root, create("/a/x")).await;

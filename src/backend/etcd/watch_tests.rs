@@ -82,7 +82,7 @@ async fn watches_start_and_go_on_after_the_token_of_their_streams_has_died() {
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().join("root");
     std::fs::write(&file, "root").unwrap();
-    let login = Some(EtcdLogin { username_file: file.clone(), password_file: file });
+    let login = Some(crate::backend::Login { username_file: file.clone(), password_file: file });
     let etcd = Etcd::new(EtcdOptions { endpoints: server.urls(), tls: Tls::default(), login }).unwrap();
 
     let mut watches = watch_each(&etcd, 0..10, Revision(1)).await;

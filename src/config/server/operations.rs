@@ -104,6 +104,7 @@ fn ratio(field: &Field) -> Option<f64> {
 fn endpoint(text: &str) -> Result<String, String> {
     let endpoint = values::Endpoint::parse(text)?;
     match endpoint.scheme {
+        _ if endpoint.is_socket() => Err(format!("{text:?} must start with http:// or https://")),
         None if !text.contains(':') => Err(format!("{text:?} needs a port, such as 4317")),
         scheme => Ok(endpoint.url(scheme.unwrap_or(values::Scheme::Http))),
     }

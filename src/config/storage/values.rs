@@ -1,6 +1,7 @@
 //! The small languages of a StorageConfiguration. Each parser gives a normal form, or says what to write.
 
 use std::net::Ipv6Addr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::catalog::MediaType;
@@ -21,7 +22,13 @@ pub enum Scheme {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
     pub scheme: Option<Scheme>,
-    authority: String,
+    address: Address,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Address {
+    Tcp(String),
+    Unix(PathBuf),
 }
 
 impl Endpoint {
@@ -30,12 +37,18 @@ impl Endpoint {
         if text.contains('@') {
             return Err("an endpoint cannot hold a user or a password".to_owned());
         }
+        if let Some((scheme @ ("unix" | "unixs"), path)) = text.trim().split_once(':') {
+            let path = std::path::absolute(path.strip_prefix("//").unwrap_or(path));
+            let path = path.map_err(|_| format!("{text:?} names no socket; write unix:///run/etcd.sock"))?;
+            // As for etcd's client, `unix` has TLS if there are files for it.
+            return Ok(Self { scheme: (scheme == "unixs").then_some(Scheme::Https), address: Address::Unix(path) });
+        }
         let lower = text.trim().to_ascii_lowercase();
         let (scheme, rest) = match lower.split_once("://") {
             None => (None, lower.as_str()),
             Some(("http", rest)) => (Some(Scheme::Http), rest),
             Some(("https", rest)) => (Some(Scheme::Https), rest),
-            Some(_) => return Err(format!("{text:?} must start with http:// or https://")),
+            Some(_) => return Err(format!("{text:?} must start with http://, https://, unix:// or unixs://")),
         };
         let rest = rest.trim_end_matches('/');
         let (host, port) = match rest.rsplit_once(':').filter(|_| !rest.ends_with(']')) {
@@ -47,15 +60,20 @@ impl Endpoint {
             },
         };
         match port {
-            Some(port) if is_host(host) => Ok(Self { scheme, authority: format!("{host}:{port}") }),
+            Some(port) if is_host(host) => Ok(Self { scheme, address: Address::Tcp(format!("{host}:{port}")) }),
             _ => Err(format!("{text:?} is not one endpoint; write [http[s]://]host:port")),
         }
     }
 
+    pub fn is_socket(&self) -> bool {
+        matches!(self.address, Address::Unix(_))
+    }
+
     pub fn url(&self, scheme: Scheme) -> String {
-        match scheme {
-            Scheme::Http => format!("http://{}", self.authority),
-            Scheme::Https => format!("https://{}", self.authority),
+        let s = if scheme == Scheme::Https { "s" } else { "" };
+        match &self.address {
+            Address::Tcp(authority) => format!("http{s}://{authority}"),
+            Address::Unix(path) => format!("unix{s}://{}", path.display()),
         }
     }
 }

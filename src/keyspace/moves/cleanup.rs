@@ -5,10 +5,10 @@
 use tokio::time::sleep;
 
 use super::checks::{Work, check_kube_apiserver, check_untouched};
-use super::copy::delete_all;
 use super::lease::MoverLease;
 use super::mover::{MoveStep, Mover, Report};
 use crate::backend;
+use crate::keyspace::batches::delete_all;
 use crate::keyspace::error::Error;
 use crate::keyspace::fenced_watch::QUARANTINE;
 use crate::keyspace::location::{ActiveLocation, OpenLocation};
@@ -94,6 +94,6 @@ async fn wipe(
     if keys > 0 {
         sleep(QUARANTINE).await;
     }
-    delete_all(old, old.range(), &guard).await?;
-    delete_all(old, chunk_range(old), &guard).await.map(|()| keys)
+    delete_all(&old.cluster, old.range(), &guard).await?;
+    delete_all(&old.cluster, chunk_range(old), &guard).await.map(|()| keys)
 }

@@ -15,7 +15,8 @@ use parking_lot::Mutex;
 use super::dirty_keys::DirtyKeys;
 use super::room::Room;
 use super::transcoder::{Transcoder, carry};
-use crate::backend::{self, BatchWrite, Entry, Guard, KeyRange, Read, Revision, ValueWithTtl};
+use crate::backend::{Entry, Guard, KeyRange, Read, Revision, ValueWithTtl};
+use crate::keyspace::batches::{CONCURRENT_LOADS, Change, batches, size_of_change, write};
 use crate::keyspace::epoch::Epoch;
 use crate::keyspace::error::Error;
 use crate::keyspace::location::OpenLocation;
@@ -26,18 +27,12 @@ const FIRST_PAGE: usize = 16;
 const MAX_PAGE: usize = 4000;
 /// Pages aim at half of this, and one that would be larger is cut short.
 const MAX_PAGE_BYTES: usize = 8 << 20;
-/// Well under what etcd takes in a request. A larger value goes alone.
-const LOAD_BYTES: usize = 512 << 10;
-const CONCURRENT_LOADS: usize = 4;
 const CONCURRENT_KEYS: usize = 32;
 const CHANGED_AT_ONCE: usize = 256;
-const DELETED_AT_ONCE: usize = 5000;
 /// Decoding so many takes about as long as a call, which should not wait longer for the thread.
 const YIELD_EVERY: usize = 16;
 /// A copy must not expire before its original has, or while the switch is under way.
 const TTL_SLACK: Duration = Duration::from_secs(2);
-
-type Change = (Bytes, Option<ValueWithTtl>);
 
 /// A key with its value and the time that it has left.
 struct Held {
@@ -170,7 +165,7 @@ impl Copier<'_> {
                 for batch in batches(&self.guard, differing).chunks(CONCURRENT_LOADS) {
                     let values = Vec::from_iter(batch.iter().flat_map(|it| &it.changes).map(size_of_change));
                     self.room.take(self.name, self.target, values.len(), values.iter().sum()).await?;
-                    write(self.target, batch.to_vec()).await?;
+                    write(&self.target.cluster, batch.to_vec()).await?;
                 }
                 Ok(())
             }
@@ -187,7 +182,7 @@ impl Copier<'_> {
         for keys in keys.chunks(CHANGED_AT_ONCE) {
             let fetches = stream::iter(Vec::from_iter(keys.iter().map(|key| self.fetch(key, cut))));
             let changes: Vec<_> = fetches.buffer_unordered(CONCURRENT_KEYS).try_collect().await?;
-            write(self.target, batches(&self.guard, changes.clone())).await?;
+            write(&self.target.cluster, batches(&self.guard, changes.clone())).await?;
             let checks = stream::iter(Vec::from_iter(changes.iter().map(|change| self.read_back(change))));
             checks.buffer_unordered(CONCURRENT_KEYS).try_collect::<()>().await?;
         }
@@ -199,7 +194,7 @@ impl Copier<'_> {
         let Some((_, origins)) = &self.origins else { return Ok(None) };
         let chunks = origins.lock().take_chunks(self.target).into_iter();
         let changes = chunks.map(|(key, value)| (key, Some(ValueWithTtl { value, ttl: None })));
-        write(self.target, batches(&self.guard, changes.collect())).await?;
+        write(&self.target.cluster, batches(&self.guard, changes.collect())).await?;
         Ok(Some(origins.lock().chunks))
     }
 
@@ -260,51 +255,4 @@ async fn read(
 fn rebase(key: &[u8], from: &OpenLocation, to: &OpenLocation) -> Bytes {
     let (from, to) = (&from.location.directory, to.location.directory.path());
     [to.as_bytes(), key.get(from.prefix.len() + from.resource_prefix.len() + 2..).unwrap_or_default()].concat().into()
-}
-
-fn size_of_change((key, value): &Change) -> usize {
-    key.len() + value.as_ref().map_or(0, |it| it.value.len())
-}
-
-fn batches(guard: &Guard, changes: Vec<Change>) -> Vec<BatchWrite> {
-    let (mut batches, mut bytes) = (Vec::<BatchWrite>::new(), 0);
-    for change in changes {
-        bytes += size_of_change(&change);
-        match batches.last_mut().filter(|it| it.changes.len() < BatchWrite::MAX_CHANGES && bytes <= LOAD_BYTES) {
-            Some(batch) => batch.changes.push(change),
-            None => {
-                bytes = size_of_change(&change);
-                batches.push(BatchWrite { changes: vec![change], guard: guard.clone() });
-            }
-        }
-    }
-    batches
-}
-
-pub async fn delete_all(at: &OpenLocation, range: KeyRange, guard: &Guard) -> Result<(), Error> {
-    loop {
-        let page =
-            at.cluster.read(Read { keys_only: true, limit: Some(DELETED_AT_ONCE), ..Read::of(range.clone()) }).await?;
-        if page.entries.is_empty() {
-            return Ok(());
-        }
-        write(at, batches(guard, page.entries.into_iter().map(|entry| (entry.key, None)).collect())).await?;
-    }
-}
-
-/// After an error nothing more may be written under the same guard, since a batch in doubt could still land on top.
-async fn write(at: &OpenLocation, batches: Vec<BatchWrite>) -> Result<(), Error> {
-    let write = async |batch: BatchWrite| {
-        let largest = batch.changes.iter().max_by_key(|it| size_of_change(it)).map(|(key, _)| key.clone());
-        at.cluster.backend.load(batch).await.map(drop).map_err(|error| match error {
-            backend::Error::Fenced => Error::fence_changed(),
-            backend::Error::TooLarge => {
-                let key = String::from_utf8_lossy(&largest.unwrap_or_default()).into_owned();
-                Error::TooLarge(format!("cannot write {key}: {}", at.cluster.error(error)))
-            }
-            error => at.cluster.error(error),
-        })
-    };
-    let calls = stream::iter(Vec::from_iter(batches.into_iter().map(|batch| write(batch).boxed())));
-    calls.buffer_unordered(CONCURRENT_LOADS).try_collect().await
 }

@@ -9,11 +9,12 @@ use futures::future::try_join;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::checks::{Work, check_kube_apiserver, check_target, keeps_versions, refusal};
-use super::copy::{Copier, Pass, delete_all};
+use super::copy::{Copier, Pass};
 use super::dirty_keys::DirtyKeys;
 use super::mover::{MoveStep, Mover};
 use super::transcoder::Verbatim;
 use crate::backend::{self, Guard, KeyRange, Revision};
+use crate::keyspace::batches::delete_all;
 use crate::keyspace::epoch::Epoch;
 use crate::keyspace::error::Error;
 use crate::keyspace::fenced_watch::QUARANTINE;
@@ -142,7 +143,7 @@ async fn take_both(
     if seen.content.is_some() {
         sleep(QUARANTINE).await;
     }
-    delete_all(target, chunk_range(target), &guard).await?;
+    delete_all(&target.cluster, chunk_range(target), &guard).await?;
     let start = source.at.fence().await?.latest;
     Ok((source, guard, start))
 }
