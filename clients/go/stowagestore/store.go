@@ -169,8 +169,11 @@ func (s *Store) Stats(ctx context.Context) (storage.Stats, error) {
 	return storage.Stats{ObjectCount: stats.ObjectCount, EstimatedAverageObjectSizeBytes: stats.EstimatedAverageBytes}, nil
 }
 
-// SetKeysFunc implements storage.Interface. stowage needs no help to count its keys.
+// SetKeysFunc implements storage.Interface of v0.34. stowage needs no help to count its keys.
 func (s *Store) SetKeysFunc(storage.KeysFunc) {}
+
+// EnableResourceSizeEstimation takes its place from v0.35.
+func (s *Store) EnableResourceSizeEstimation(storage.KeysFunc) error { return nil }
 
 // ReadinessCheck implements storage.Interface.
 func (s *Store) ReadinessCheck() error { return s.client.checkHealth(s.open) }
