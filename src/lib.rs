@@ -28,6 +28,7 @@ mod routing;
 mod schema;
 mod server;
 mod store;
+mod text;
 
 #[doc(hidden)]
 #[cfg(not(fuzzing))]

@@ -49,6 +49,10 @@
           <sourceDirectories>
             <sourceDirectory>${project.basedir}/../../proto</sourceDirectory>
           </sourceDirectories>
+          <!-- grpc-protobuf has these already. -->
+          <excludes>
+            <exclude>google/**</exclude>
+          </excludes>
           <binaryMavenPlugins>
             <binaryMavenPlugin>
               <groupId>io.grpc</groupId>

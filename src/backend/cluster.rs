@@ -38,6 +38,18 @@ impl Cluster {
         }
     }
 
+    /// Reads the files.
+    pub fn check_tls(&self) -> Result<(), String> {
+        match &self.kind {
+            ClusterKind::Etcd { tls, .. } | ClusterKind::Postgres(PostgresSettings { tls, .. })
+                if *tls != Tls::default() =>
+            {
+                tls.load().map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn has_any_of(&self, endpoints: &[String]) -> bool {
         self.endpoints().iter().any(|own| endpoints.contains(own))
     }

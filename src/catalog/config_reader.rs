@@ -20,6 +20,7 @@ pub struct Findings {
     pub faults: Vec<Fault>,
     /// Kept apart, because whether they are errors depends on whose format it is.
     pub unknown_fields: Vec<Fault>,
+    pub warnings: Vec<Fault>,
 }
 
 /// Runs `read` on the root of a document.
@@ -147,6 +148,11 @@ impl<'a> Field<'a> {
             self.fault("is required");
         }
         self
+    }
+
+    pub fn warn(&self, message: String) {
+        let warning = Fault { field: self.path.clone(), message, suggestion: None };
+        self.findings.inspect(|findings| findings.borrow_mut().warnings.push(warning));
     }
 
     pub fn fault(&self, message: impl Into<String>) {

@@ -29,7 +29,7 @@ pub use index::Catalog;
 pub use kept_fields::KeptFields;
 pub use media_type::MediaType;
 pub use priority::compare as compare_versions;
-pub use providers::{Algorithm, Key, Provider, Providers};
+pub use providers::{Algorithm, Key, KmsSettings, Provider, Providers};
 pub use resource::{
     BuiltIn, Column, Lifecycle, OwnSubresource, Registration, Resource, ScalePaths, Scope, SelectorForm, Version,
 };

@@ -1,6 +1,7 @@
 //! The ways in which stored values are encrypted. These are data: routing chooses them, and the codec applies them.
 
 use std::fmt;
+use std::time::Duration;
 
 use zeroize::Zeroizing;
 
@@ -45,6 +46,23 @@ impl Providers {
 pub enum Provider {
     Identity,
     Keyed(Key),
+    Kms(KmsSettings),
+}
+
+/// Of a KMS v2 plugin.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KmsSettings {
+    pub name: String,
+    /// `unix:///PATH`, or `unix:///@NAME` for one of Linux's abstract sockets.
+    pub endpoint: String,
+    pub timeout: Duration,
+}
+
+impl KmsSettings {
+    pub fn socket(&self) -> String {
+        let path = self.endpoint.trim_start_matches("unix://");
+        path.strip_prefix("/@").map_or_else(|| path.to_owned(), |name| format!("\0{name}"))
+    }
 }
 
 impl fmt::Display for Provider {
@@ -52,6 +70,7 @@ impl fmt::Display for Provider {
         match self {
             Self::Identity => f.write_str("identity"),
             Self::Keyed(key) => write!(f, "{key}"),
+            Self::Kms(kms) => write!(f, "kms:{}", kms.name),
         }
     }
 }

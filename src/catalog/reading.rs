@@ -23,11 +23,12 @@ fn column(item: &Field) -> Option<Column> {
     let description = item.get("description").text().unwrap_or_default().to_owned();
     let priority = item.get("priority").integer(i32::MIN..=i32::MAX).unwrap_or_default();
     let json_path = item.get("jsonPath").required().parsed(|path| {
-        if !path.starts_with('.') {
-            return Err(format!("{path:?} must start with a dot"));
-        }
-        JsonPath::parse(path).map(|_| path.to_owned()).map_err(|why| format!("{path:?} is not a JSONPath: {why}"))
+        if path.starts_with('.') { Ok(path.to_owned()) } else { Err(format!("{path:?} must start with a dot")) }
     });
+    // kube-apiserver checks no more than the dot, and serves the resource.
+    if let Some((path, why)) = json_path.as_ref().and_then(|path| Some((path, JsonPath::parse(path).err()?))) {
+        item.get("jsonPath").warn(format!("{path:?} is not a JSONPath, so its column stays empty: {why}"));
+    }
     Some(Column { name: name?.to_owned(), kind: kind?, format, description, priority, json_path: json_path? })
 }
 

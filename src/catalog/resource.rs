@@ -55,6 +55,8 @@ pub struct BuiltIn {
     pub allows_create_on_update: bool,
     /// The versions that kube-apiserver serves by conversion code of its own.
     pub unconvertible: &'static [&'static str],
+    /// The versions of those releases of Kubernetes that lack the storage version. Their objects are stored in them.
+    pub stored_apart: &'static [&'static str],
     pub derived_fields: &'static [Derived],
 }
 

@@ -171,7 +171,8 @@ fn what_a_version_offers_to_readers_is_checked() {
         ("selectableFields", json!([{"jsonPath": ".spec.a"}]), Some("not in the version's schema")),
         ("selectableFields", json!([{"jsonPath": ".metadata.name"}]), Some("metadata")),
         ("additionalPrinterColumns", column(".status.phase"), None),
-        ("additionalPrinterColumns", column(".status["), Some("JSONPath")),
+        ("additionalPrinterColumns", column(".status["), None),
+        ("additionalPrinterColumns", column("status"), Some("must start with a dot")),
         ("deprecationWarning", json!("old"), Some("only with")),
     ] {
         let mut crd = with_phase();

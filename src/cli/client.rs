@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status};
 
 use super::{Error, output};
@@ -14,9 +14,10 @@ use crate::api::admin_client::AdminClient;
 use crate::api::catalog_client::CatalogClient;
 use crate::api::storage_client::StorageClient;
 use crate::config::server::DEFAULT_ADDRESS;
+use crate::net::tls::{self, Tls};
 use crate::object::json::{self, Value};
 use crate::schema::formats::go_duration;
-use crate::server::{ListenAddress, tls_faults};
+use crate::server::ListenAddress;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const SERVER_VARIABLE: &str = "STOWAGE_SERVER";
@@ -74,16 +75,11 @@ fn timeout(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl ConnectionArgs {
-    fn tls(&self) -> Result<Option<ClientTlsConfig>, Error> {
-        let read = |file: &Path| {
-            std::fs::read(file).map_err(|error| Error::new(format_args!("cannot read {}: {error}", file.display())))
-        };
-        let Some(ca_file) = &self.certificate_authority else { return Ok(None) };
-        let config = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(ca_file)?));
-        Ok(Some(match (&self.client_certificate, &self.client_key) {
-            (Some(cert_file), Some(key_file)) => config.identity(Identity::from_pem(read(cert_file)?, read(key_file)?)),
-            _ => config,
-        }))
+    fn tls(&self) -> Result<Option<rustls::ClientConfig>, Error> {
+        let (cert_file, key_file) = (self.client_certificate.clone(), self.client_key.clone());
+        let files =
+            self.certificate_authority.clone().map(|ca_file| Tls { ca_file: Some(ca_file), cert_file, key_file });
+        files.map(|it| it.load().map_err(Error::new)).transpose()
     }
 
     /// What to try when a server hangs up before its first answer. TLS 1.3 refuses a client only after the handshake.
@@ -96,22 +92,20 @@ impl ConnectionArgs {
         })
     }
 
-    fn handshake_advice(&self, address: &ListenAddress, error: &tonic::transport::Error) -> Option<&'static str> {
-        match io_cause(error).and_then(|cause| cause.get_ref()?.downcast_ref()) {
-            Some(rustls::Error::InvalidCertificate(_)) => {
+    fn handshake_advice(&self, address: &ListenAddress, why: &str) -> Option<&'static str> {
+        match &self.certificate_authority {
+            None => self.tls_advice(address),
+            Some(_) if why.starts_with("the certificate of") => {
                 Some("Its certificate must be from a CA in --certificate-authority, and for the host in --server")
             }
-            Some(rustls::Error::InvalidMessage(_)) | None if self.certificate_authority.is_some() => {
-                Some("If the server speaks plain text, leave out --certificate-authority")
-            }
-            _ => self.tls_advice(address),
+            Some(_) if why.contains("certificate") => self.tls_advice(address),
+            Some(_) => Some("If the server speaks plain text, leave out --certificate-authority"),
         }
     }
 
     pub async fn connect(&self, address: ListenAddress) -> Result<Client, Error> {
         let (uri, tls) = match (&address, self.tls()?) {
-            (ListenAddress::Tcp(address), None) => (format!("http://{address}"), None),
-            (ListenAddress::Tcp(address), tls) => (format!("https://{address}"), tls),
+            (ListenAddress::Tcp(address), tls) => (format!("http://{address}"), tls),
             (ListenAddress::Unix(_), None) => (address.to_string(), None),
             (ListenAddress::Unix(_), Some(_)) => {
                 return Err(Error::new("a Unix socket has no TLS: leave out --certificate-authority"));
@@ -119,29 +113,29 @@ impl ConnectionArgs {
         };
         let mut endpoint =
             Endpoint::from_shared(uri).map_err(|_| Error::new(format_args!("{address} is not an address")))?;
-        if let Some(tls) = tls {
-            let unfit = |error| {
-                Error::new(format_args!("cannot use the TLS files: {}", tls_faults::describe(&root_cause(&error))))
-            };
-            endpoint = endpoint.tls_config(tls).map_err(unfit)?;
-        }
         let timeout = Some(self.request_timeout).filter(|timeout| !timeout.is_zero());
         if let Some(timeout) = timeout {
             // A stream may rightly be silent for long, so only pings tell that its server is frozen.
             endpoint = endpoint.http2_keep_alive_interval(timeout).keep_alive_timeout(timeout);
         }
         let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT);
-        let why = match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), endpoint.connect()).await {
+        let connect = async {
+            match tls {
+                Some(config) => endpoint.connect_with_connector(tls::grpc_connector(config)).await,
+                None => endpoint.connect().await,
+            }
+        };
+        let why = match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), connect).await {
             Ok(Ok(channel)) => {
                 let advice = Cell::new(self.tls_advice(&address));
                 return Ok(Client { channel, address, timeout, advice, is_lost: Cell::new(false) });
             }
             Ok(Err(error)) if has_connected(&error) => {
-                let why = tls_faults::describe(&root_cause(&error));
-                let advice = self.handshake_advice(&address, &error);
+                let why = tls::describe(&error);
+                let advice = self.handshake_advice(&address, &why);
                 return Err(Error::new(connection_failure(&address, &why, advice)));
             }
-            Ok(Err(error)) => root_cause(&error).to_string(),
+            Ok(Err(error)) => tls::describe(&error),
             Err(_) => "--request-timeout has passed".to_owned(),
         };
         Err(Error::new(format_args!(
@@ -199,8 +193,7 @@ impl Client {
             return status;
         }
         self.is_lost.set(true);
-        let why =
-            std::error::Error::source(&status).map_or(status.message().to_owned(), |it| root_cause(it).to_string());
+        let why = std::error::Error::source(&status).map_or(status.message().to_owned(), tls::describe);
         Status::unavailable(connection_failure(&self.address, &why, self.advice.get()))
     }
 
@@ -222,10 +215,6 @@ fn has_connected(error: &tonic::transport::Error) -> bool {
 
 fn io_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a io::Error> {
     std::iter::successors(Some(error), |&error| error.source()).filter_map(|error| error.downcast_ref()).last()
-}
-
-fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
 }
 
 pub fn refused(status: Status) -> Error {

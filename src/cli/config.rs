@@ -56,7 +56,10 @@ fn check(configuration: &ConfigurationArgs, strict: bool) -> Result<(), Error> {
     warn(&loaded.warnings);
     let listeners = loaded.snapshot.server.listeners.iter();
     let unfit = listeners.filter_map(|it| Some(format!("the listener {}: {}", it.address, Listener::check(it).err()?)));
-    let unfit: Vec<_> = unfit.collect();
+    let clusters = loaded.snapshot.rules.clusters.iter();
+    let unfit: Vec<_> = unfit
+        .chain(clusters.filter_map(|it| Some(format!("cluster {}: {}", it.name, it.check_tls().err()?))))
+        .collect();
     if !unfit.is_empty() {
         return Err(Error::new(unfit.join("\n")));
     }

@@ -52,9 +52,13 @@ pub async fn import(args: ImportArgs) -> Result<(), Error> {
     let login = login.map(|(username_file, password_file)| Login { username_file, password_file });
     let endpoint = Endpoint::parse(&args.from).map_err(|why| Error::new(format_args!("--from: {why}")))?;
     let url = endpoint.url(endpoint.scheme.unwrap_or(if tls == Tls::default() { Scheme::Http } else { Scheme::Https }));
+    if endpoint.scheme == Some(Scheme::Http) && tls != Tls::default() {
+        return Err(Error::usage("--from has no TLS: write https://, or leave out the files"));
+    }
     let source = EtcdSource::new(&url, &tls, login).await.map_err(Error::new)?;
 
-    let (prefix, progress) = (format!("{}/", args.from_prefix.trim_end_matches('/')), Progress::new("keys copied"));
+    let (prefix, progress) =
+        (format!("/{}/", args.from_prefix.trim_matches('/')).replace("//", "/"), Progress::new("keys copied"));
     let report = |done, total| progress.set(done, Some(total));
     let import = Import { source: &source, prefix: &prefix, starts_over: args.start_over, report: &report };
     let imported = control::import(&snapshot, args.cluster.as_deref(), import).await;

@@ -24,16 +24,14 @@ pub fn read(paths: &[PathBuf], recursive: bool, failures: &mut Failures) -> Vec<
     let (mut files, mut sources) = (Vec::new(), Vec::new());
     let unreadable = |name: &str, why| Error::new(output::inline(&format!("cannot read {name}: {why}")));
     for path in paths {
-        if path == Path::new("-") {
-            files.push(File::StandardInput);
-        } else if !path.is_dir() {
-            files.push(File::Path(path.clone()));
+        if path == Path::new("-") || !path.is_dir() {
+            files.push(File::at(path));
         } else if let Err(why) = add_directory(path, recursive, &mut files) {
             failures.report(unreadable(&path.to_string_lossy(), why));
         }
     }
     for file in files {
-        match file.open().and_then(io::read_to_string) {
+        match file.text() {
             Ok(text) => sources.push(Source { name: file.name(), text }),
             Err(why) => failures.report(unreadable(&file.name(), why)),
         }
@@ -57,7 +55,7 @@ fn add_directory(directory: &Path, recursive: bool, files: &mut Vec<File>) -> io
 #[derive(Clone)]
 pub struct ManifestLocation<'a> {
     file: &'a str,
-    /// Those before the YAML document's piece, or before the JSON object.
+    /// Those before the JSON object. A YAML document knows its own.
     lines_before: usize,
     /// The document, and the path in it of an item of a List.
     yaml: Option<(Rc<yaml::Document<'a>>, String)>,
@@ -75,6 +73,15 @@ impl ManifestLocation<'_> {
 
     fn at(&self, line: usize) -> String {
         format!("{}:{}", output::inline(self.file), self.lines_before + line)
+    }
+
+    fn warn_of_duplicate(&self, line: usize, path: &str) {
+        let hint = if path == "kind" { "; is a `---` missing between two documents?" } else { "" };
+        output::warn([format!(
+            "{}: {} is given twice, and the last counts{hint}",
+            self.at(line),
+            output::inline(path)
+        )]);
     }
 
     fn error_at(&self, line: usize, why: impl Display) -> Error {
@@ -115,13 +122,11 @@ impl Manifest<'_> {
 pub fn parse<'a>(sources: &'a [Source], failures: &mut Failures) -> Result<Vec<Manifest<'a>>, Error> {
     let mut parser = Parser { manifests: Vec::new(), failures };
     for source in sources {
-        let mut place = ManifestLocation { file: &source.name, lines_before: 0, yaml: None };
-        for piece in pieces(&source.text) {
-            let text = piece.trim_start_matches('\u{feff}');
-            if !parser.json(text, &place) {
-                parser.yaml(text, &place);
+        for (lines_before, piece) in yaml::pieces(&source.text) {
+            let place = ManifestLocation { file: &source.name, lines_before, yaml: None };
+            if !parser.json(piece, &place) {
+                parser.yaml(piece, &ManifestLocation { lines_before: 0, ..place }, lines_before);
             }
-            place.lines_before += count_lines(piece);
         }
     }
     if parser.manifests.is_empty() {
@@ -133,25 +138,6 @@ pub fn parse<'a>(sources: &'a [Source], failures: &mut Failures) -> Result<Vec<M
 
 fn count_lines(text: &str) -> usize {
     memchr::memchr_iter(b'\n', text.as_bytes()).count()
-}
-
-/// Cuts before each `---`, or before its directives, because a YAML parser cannot go on after an error.
-fn pieces(text: &str) -> Vec<&str> {
-    let (mut pieces, mut start, mut at, mut in_directives) = (Vec::new(), 0, 0, false);
-    for whole_line in text.split_inclusive('\n') {
-        let line = whole_line.trim_start_matches('\u{feff}');
-        let is_marker =
-            line.strip_prefix("---").is_some_and(|rest| rest.bytes().take(1).all(|it| it.is_ascii_whitespace()));
-        let is_directive = line.starts_with("%YAML") || line.starts_with("%TAG");
-        if (is_marker || is_directive) && !in_directives {
-            pieces.push(&text[start..at]);
-            start = at;
-        }
-        in_directives = is_directive || (in_directives && !is_marker);
-        at += whole_line.len();
-    }
-    pieces.push(&text[start..]);
-    pieces
 }
 
 struct Parser<'a, 'f> {
@@ -179,10 +165,10 @@ impl<'a> Parser<'a, '_> {
                 Some(Ok(_)) => &object[..values.byte_offset()],
             };
             match json::parse_noting_duplicates(object.as_bytes()) {
-                Ok((value, duplicates)) => match duplicates.first() {
-                    Some(path) => self.failures.report(place.error_at(1, format_args!("{path} is given twice"))),
-                    None => self.add(value, Some(object), place.clone()),
-                },
+                Ok((value, duplicates)) => {
+                    duplicates.iter().for_each(|path| place.warn_of_duplicate(1, path));
+                    self.add(value, Some(object).filter(|_| duplicates.is_empty()), place.clone());
+                }
                 Err(error) => {
                     let why = error.to_string();
                     self.failures.report(place.error_at(error.line(), why.split(" at line ").next().unwrap_or(&why)));
@@ -193,23 +179,15 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn yaml(&mut self, text: &'a str, place: &ManifestLocation<'a>) {
-        for document in yaml::documents(text) {
+    fn yaml(&mut self, piece: &'a str, place: &ManifestLocation<'a>, lines_before: usize) {
+        for document in yaml::documents_of(piece, lines_before) {
             match document {
                 Err(error) => self.failures.report(place.error_at(error.line, error.message)),
-                Ok(mut document) => match document.duplicates.first() {
-                    Some(key) => {
-                        self.failures.report(place.error_at(key.line, format_args!("{} is given twice", key.path)))
-                    }
-                    None => {
-                        let value = document.value.take();
-                        self.add(
-                            value,
-                            None,
-                            ManifestLocation { yaml: Some((Rc::new(document), String::new())), ..place.clone() },
-                        );
-                    }
-                },
+                Ok(mut document) => {
+                    document.duplicates.iter().for_each(|key| place.warn_of_duplicate(key.line, &key.path));
+                    let (value, yaml) = (document.value.take(), Some((Rc::new(document), String::new())));
+                    self.add(value, None, ManifestLocation { yaml, ..place.clone() });
+                }
             }
         }
     }

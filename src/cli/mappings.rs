@@ -1,7 +1,6 @@
 //! `stowage mappings`: the look-ups of service mappings, from the configuration or from a server.
 
 use std::fmt::Write;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use super::client::{Client, ConnectionArgs, refused};
@@ -15,6 +14,7 @@ use crate::api::resolve_resource_config_request::By;
 use crate::api::{Document, Format, ListServiceMappingsRequest, ResolveResourceConfigRequest};
 use crate::catalog::mappings::Mappings;
 use crate::config;
+use crate::config::files::File;
 use crate::object::json::{self, Value};
 use crate::object::yaml;
 use crate::server::ListenAddress;
@@ -148,9 +148,8 @@ async fn resolve(args: ResolveArgs) -> Result<(), Error> {
 }
 
 fn objects_in(path: &Path) -> Result<Vec<By>, Error> {
-    let text = if path == Path::new("-") { io::read_to_string(io::stdin()) } else { std::fs::read_to_string(path) };
-    let text = text.map_err(Error::new)?;
-    let objects = yaml::documents(text.trim_start_matches('\u{feff}'))
+    let text = File::at(path).text().map_err(Error::new)?;
+    let objects = yaml::documents(&text)
         .map(|document| Ok(By::Object(Body::Yaml(yaml::to_string(&document.map_err(Error::new)?.value)).into())));
     let objects: Vec<By> = objects.collect::<Result<_, Error>>()?;
     if objects.is_empty() { Err(Error::new("holds no object")) } else { Ok(objects) }

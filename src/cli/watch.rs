@@ -199,6 +199,7 @@ impl Follower<'_> {
             if self.pause.take().is_some() {
                 output::note("watching again");
             }
+            output::warn(&response.warnings);
             for event in response.events {
                 self.take_in(event.r#type(), event.resource_version, Items::read(event.object, self.request.view()))?;
             }

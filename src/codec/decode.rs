@@ -1,6 +1,7 @@
 //! A stored value to the object that is served: decrypted, parsed, pruned and defaulted.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use ring::digest::{SHA256, digest};
@@ -17,6 +18,8 @@ use crate::object::{Object, ResourceVersion, content_of, meta};
 pub struct Decoded {
     pub object: Object,
     staleness: Staleness,
+    /// Of the KMS provider that writes, if that encrypted it. It may have gone on to another since.
+    pub key_id: Option<Arc<String>>,
     /// `None` for nearly every object.
     difference: Option<Box<StoredDifference>>,
 }
@@ -59,7 +62,7 @@ enum StoredDifference {
     Differs([u8; 32], Vec<String>),
     /// A built-in kind shows a default that is not stored.
     Defaulted,
-    /// A built-in kind has this field, which a write would lose.
+    /// A built-in kind has this field, which its JSON leaves out.
     UnknownField(String),
 }
 
@@ -107,8 +110,11 @@ impl Codec {
         let opened = self.cipher.open(key, value).map_err(|refusal| unless_garbage(refusal, value))?;
         let plain = compression::decompress(opened.plain)?;
         let Parsed { mut tree, media_type, unknown } = parse(&plain)?;
+        let api_version = json::text(&tree, "apiVersion");
         let staleness = Staleness {
-            version: !self.is_verbatim() && json::text(&tree, "apiVersion") != self.storage.api_version(),
+            version: !self.is_verbatim()
+                && api_version != self.storage.api_version()
+                && self.stays_in(api_version).is_none(),
             media_type: media_type != self.media_type,
             encryption: !opened.is_current,
         };
@@ -140,8 +146,12 @@ impl Codec {
             Cow::Borrowed(plain) => Some(value.slice_ref(plain)),
             Cow::Owned(plain) => Some(Bytes::copy_from_slice(plain)),
         };
-        let object = Object::with_original(&content, Some(version), original);
-        Ok(Decoded { object, staleness, difference: difference.map(Box::new) })
+        let left_out = match &difference {
+            Some(StoredDifference::UnknownField(field)) => Some(field.as_str()),
+            _ => None,
+        };
+        let object = Object::with_original(&content, Some(version), original).without(left_out);
+        Ok(Decoded { object, staleness, key_id: opened.key_id, difference: difference.map(Box::new) })
     }
 
     fn unconvertible(&self, api_version: &str, kind: &str) -> Undecodable {
@@ -158,7 +168,7 @@ impl Codec {
     pub fn decode_own(&self, key: &[u8], value: &Bytes, version: ResourceVersion) -> Option<Decoded> {
         let opened = self.cipher.open(key, value).ok()?;
         let object = Object::new(str::from_utf8(opened.plain.trim_ascii()).ok()?, Some(version));
-        Some(Decoded { object, staleness: Staleness::default(), difference: None })
+        Some(Decoded { object, staleness: Staleness::default(), key_id: opened.key_id, difference: None })
     }
 
     fn custom(&self, mut tree: Map) -> (String, Vec<String>) {

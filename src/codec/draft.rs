@@ -1,5 +1,8 @@
 //! An object that is ready to be stored.
 
+use std::borrow::Cow;
+
+use crate::object::json::scan;
 use crate::object::{Object, ResourceVersion};
 
 /// An object in its storage version, about to be written.
@@ -10,6 +13,8 @@ pub struct Draft {
     /// What a read makes of it, where defaults add something.
     pub(super) defaulted: Option<String>,
     pub(super) is_terminating: bool,
+    /// The first that `serialized` has kept, and `content` lacks.
+    pub(super) unknown_field: Option<String>,
 }
 
 impl Draft {
@@ -31,12 +36,16 @@ impl Draft {
         self.serialized.is_none() && self.defaulted.is_none()
     }
 
+    pub fn api_version(&self) -> Option<Cow<'_, str>> {
+        scan::string(&self.content[scan::member(&self.content, 0, "apiVersion")?.value])
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.is_terminating
     }
 
     /// What a read will give once it is written.
     pub fn as_read(&self, version: Option<ResourceVersion>) -> Object {
-        Object::new(self.content_as_read(), version)
+        Object::new(self.content_as_read(), version).without(self.unknown_field.as_deref())
     }
 }

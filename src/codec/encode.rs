@@ -20,9 +20,21 @@ impl Codec {
     /// `replaced` is what the key holds now.
     pub async fn draft(&self, content: Content, replaced: Option<&Decoded>) -> Result<Draft, Status> {
         let mut tree = match content {
-            Content::Tree(tree) => self.convert(tree, &self.storage).await?,
+            Content::Tree(tree) => {
+                let form = match replaced {
+                    Some(replaced) => self.stays_in(replaced.object.api_version()),
+                    None => self.stored_apart(json::text(&tree, "apiVersion")),
+                };
+                self.convert(tree, form.as_ref().unwrap_or(&self.storage)).await?
+            }
             Content::Verbatim(content) => {
-                return Ok(Draft { content, serialized: None, defaulted: None, is_terminating: false });
+                return Ok(Draft {
+                    content,
+                    serialized: None,
+                    defaulted: None,
+                    is_terminating: false,
+                    unknown_field: None,
+                });
             }
         };
         // What is written must be readable again.
@@ -32,41 +44,52 @@ impl Codec {
                 "the object is nested more than {limit} levels deep (limits.nestingDepth): flatten it"
             )));
         }
-        if let Some(why) = replaced.and_then(|replaced| self.loss_in_writing(replaced)) {
-            return Err(Status::bad_request(format_args!(
-                "the stored object has a field that this release of stowage does not know, and an update would lose \
-                 it; upgrade stowage, or update the object through kube-apiserver: {why}"
-            )));
-        }
+        let with_unknown = replaced.map(|replaced| self.unknown_to_keep(replaced, &tree)).transpose()?.flatten();
         if replaced.is_some_and(Decoded::is_defaulted) {
             protobuf::undo_default_on_read(&mut tree);
         }
-        self.serialize(tree, replaced.map(|replaced| &**replaced.object.json()))
+        self.serialize(tree, replaced.map(|replaced| &**replaced.object.json()), with_unknown)
     }
 
-    fn loss_in_writing(&self, stored: &Decoded) -> Option<String> {
-        let is_checked = !self.storage.resource().has_protobuf() || stored.object.original(protobuf::MAGIC).is_some();
-        match stored.unknown_field() {
-            Some(field) => Some(field.into()),
-            None if is_checked => None,
-            None => protobuf::encode(&tree_of(stored.object.json())).err(),
+    /// The first unknown field of the stored protobuf, and those bytes. Fails if `new` could not keep such a field.
+    fn unknown_to_keep<'d>(&self, stored: &'d Decoded, new: &Map) -> Result<Option<(&'d str, &'d [u8])>, Status> {
+        let is_same_form =
+            self.media_type == MediaType::Protobuf && stored.object.api_version() == json::text(new, "apiVersion");
+        match (stored.unknown_field(), stored.object.original(protobuf::MAGIC)) {
+            (Some(field), Some(bytes)) if is_same_form => Ok(Some((field, bytes))),
+            (Some(field), _) => Err(would_lose(field)),
+            (None, None) if self.storage.resource().has_protobuf() => {
+                protobuf::encode(&tree_of(stored.object.json())).map(|_| None).map_err(would_lose)
+            }
+            (None, _) => Ok(None),
         }
     }
 
     pub fn without_managers(&self, draft: &Draft) -> Result<Draft, Status> {
         let mut tree = tree_of(&draft.content);
         meta::of_mut(&mut tree).remove("managedFields");
-        self.serialize(tree, Some(&draft.content))
+        self.serialize(tree, Some(&draft.content), draft.unknown_field.as_deref().zip(draft.serialized.as_deref()))
     }
 
     /// A built-in kind's JSON keeps the order of `model`, which is that of Go's structs if kube-apiserver wrote it.
-    fn serialize(&self, mut tree: Map, model: Option<&str>) -> Result<Draft, Status> {
+    fn serialize(
+        &self,
+        mut tree: Map,
+        model: Option<&str>,
+        with_unknown: Option<(&str, &[u8])>,
+    ) -> Result<Draft, Status> {
         let resource = self.storage.resource();
         meta::of_mut(&mut tree).remove("resourceVersion");
-        let mut packed = None;
+        let (mut packed, mut unknown_field) = (None, None);
         if resource.has_protobuf() {
             let (bytes, normal) = round_trip(&tree)?;
             (packed, tree) = (Some(bytes), normal);
+        }
+        if let Some((field, stored)) = with_unknown {
+            let bytes =
+                protobuf::keep_unknown(&tree, stored).map_err(|why| would_lose(format_args!("{field}; {why}")))?;
+            let unpacked = protobuf::decode(&bytes).map_err(Status::internal)?;
+            (packed, tree, unknown_field) = (Some(bytes), unpacked.tree, unpacked.unknown);
         }
         let content = match model.filter(|_| resource.is_built_in() && self.media_type == MediaType::Json) {
             Some(model) => splice::in_order_of(model, &tree),
@@ -79,7 +102,7 @@ impl Codec {
             MediaType::Protobuf => packed,
         };
         let has_more = match resource.is_built_in() {
-            true => protobuf::default_on_read(&mut tree),
+            true => unknown_field.is_none() && protobuf::default_on_read(&mut tree),
             false => self
                 .storage
                 .schema()
@@ -87,13 +110,21 @@ impl Codec {
                 .map_err(Status::too_large)?,
         };
         let defaulted = has_more.then(|| content_of(&mut tree));
-        Ok(Draft { content, serialized, defaulted, is_terminating: meta::is_terminating(&tree) })
+        Ok(Draft { content, serialized, defaulted, is_terminating: meta::is_terminating(&tree), unknown_field })
     }
 
-    pub fn encode(&self, key: &[u8], draft: &Draft) -> Bytes {
+    /// Comes after [`Cipher::before_write`](super::encryption::Cipher::before_write).
+    pub fn encode(&self, key: &[u8], draft: &Draft) -> Result<Bytes, Status> {
         let plain = draft.serialized.clone().unwrap_or_else(|| [draft.content.as_bytes(), b"\n"].concat());
-        self.cipher.seal(key, plain).into()
+        self.cipher.seal(key, plain).map(Bytes::from)
     }
+}
+
+fn would_lose(why: impl std::fmt::Display) -> Status {
+    Status::bad_request(format_args!(
+        "the stored object has a field that this release of stowage does not know, and this update would lose it; \
+         upgrade stowage, or update the object through kube-apiserver: {why}"
+    ))
 }
 
 pub(super) fn round_trip(tree: &Map) -> Result<(Vec<u8>, Map), Status> {

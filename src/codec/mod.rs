@@ -13,6 +13,7 @@ mod serializer;
 mod undecodable;
 mod webhook;
 
+pub use convert::AUTOSCALER_STATUS_ANNOTATIONS;
 pub use decode::{Decoded, Staleness};
 pub use draft::Draft;
 pub use encode::Content;
@@ -23,13 +24,15 @@ pub use undecodable::Undecodable;
 use std::sync::Arc;
 
 use crate::catalog::conversions::Conversion;
-use crate::catalog::{Lifecycle, MediaType, Resource};
+use crate::catalog::{Lifecycle, MediaType, Resource, compare_versions};
 use crate::object::{Object, Status};
 use encryption::Cipher;
 
 /// How one resource is stored.
 pub struct Codec {
     storage: Form,
+    /// Whether an override names the storage version, so that no object stays in another.
+    is_version_chosen: bool,
     /// Every resource whose objects may be found here, the stored one included.
     cohabitants: Vec<Arc<Resource>>,
     plans: convert::Plans,
@@ -40,6 +43,7 @@ pub struct Codec {
 impl Codec {
     pub fn new(
         storage: Form,
+        is_version_chosen: bool,
         cohabitants: Vec<Arc<Resource>>,
         conversions: &[Arc<Conversion>],
         media_type: MediaType,
@@ -48,6 +52,7 @@ impl Codec {
         Self {
             plans: convert::Plans::new(&storage, &cohabitants, conversions),
             storage,
+            is_version_chosen,
             cohabitants,
             media_type,
             cipher,
@@ -72,6 +77,28 @@ impl Codec {
         Form::among(self.resources(), api_version)
     }
 
+    fn own_version(&self, api_version: &str) -> Option<Form> {
+        Form::among([self.storage.resource()], api_version)
+            .filter(|it| it.resource().has_protobuf() && !self.is_version_chosen)
+    }
+
+    /// The version, if the releases of Kubernetes that have it may lack the storage version.
+    fn stored_apart(&self, api_version: &str) -> Option<Form> {
+        let apart = self.storage.resource().built_in?.stored_apart;
+        self.own_version(api_version).filter(|it| apart.contains(&it.version().name.as_str()))
+    }
+
+    /// The version of a stored object, if it is not to be brought to the storage version. A later release may drop the earlier one.
+    fn stays_in(&self, api_version: &str) -> Option<Form> {
+        let is_later = |it: &Form| compare_versions(&it.version().name, &self.storage.version().name).is_lt();
+        self.own_version(api_version).filter(is_later).or_else(|| self.stored_apart(api_version))
+    }
+
+    /// Whether there is no version for a new object that every release of Kubernetes can read, and none has been chosen.
+    pub fn version_depends_on_release(&self) -> bool {
+        !self.is_version_chosen && self.storage.resource().built_in.is_some_and(|it| !it.stored_apart.is_empty())
+    }
+
     pub fn cipher(&self) -> &Cipher {
         &self.cipher
     }
@@ -80,7 +107,7 @@ impl Codec {
         self.resources().any(|resource| resource.webhook.is_some())
     }
 
-    /// Whether a draft is in this form already.
+    /// Whether this is the storage version.
     pub fn stores_as(&self, form: &Form) -> bool {
         self.is_verbatim() || self.storage.api_version() == form.api_version()
     }

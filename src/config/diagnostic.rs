@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::routing::Target;
+
 /// A field of a file, a whole file, or a flag.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceLocation {
@@ -18,7 +20,7 @@ impl SourceLocation {
     }
 
     pub fn says(&self, message: impl Into<String>) -> Diagnostic {
-        Diagnostic { place: self.clone(), message: message.into(), suggestion: None }
+        Diagnostic { place: self.clone(), message: message.into(), suggestion: None, unless_stored: None }
     }
 }
 
@@ -42,9 +44,15 @@ pub struct Diagnostic {
     place: SourceLocation,
     message: String,
     suggestion: Option<String>,
+    /// It does not hold if a stored CRD or a registration has such a resource.
+    pub unless_stored: Option<Target>,
 }
 
 impl Diagnostic {
+    pub(super) fn unless_stored(self, target: Target) -> Self {
+        Self { unless_stored: Some(target), ..self }
+    }
+
     pub(super) fn suggesting(self, suggestion: impl Into<Option<String>>) -> Self {
         Self { suggestion: suggestion.into(), ..self }
     }

@@ -2,6 +2,7 @@
 //! diagnostic repeats text from one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD};
@@ -12,8 +13,9 @@ use super::diagnostic::{Located, Report, SourceLocation};
 use super::document::Document;
 use super::encryption_names;
 use super::handler::{Handler, View};
+use super::storage::values;
 use crate::catalog::config_reader::{self, Field, Findings, near_miss};
-use crate::catalog::{Algorithm, Catalog, Key, Provider, Providers};
+use crate::catalog::{Algorithm, Catalog, Key, KmsSettings, Provider, Providers};
 use crate::object::GroupResource;
 use crate::object::json::Value;
 use crate::object::name::{check_dns_label, check_dns_subdomain};
@@ -32,6 +34,7 @@ pub const OLD_KIND: &str = "EncryptionConfig";
 
 /// Stands for a secret in a view. It is not base64, so no release takes it for a key.
 const HIDDEN: &str = "<hidden>";
+const KMS_TIMEOUT: Duration = Duration::from_secs(3);
 const ANY: &str = "*";
 const PROVIDERS: [&str; 5] = ["aescbc", "aesgcm", "secretbox", "identity", "kms"];
 
@@ -83,6 +86,16 @@ fn only_members(field: &Field, known: &[&str]) {
 fn add_entry(document: &Document, entry: &Field, rules: &mut Vec<Rule>) {
     only_members(entry, &["resources", "providers"]);
     let providers: Vec<Provider> = entry.get("providers").required_items().iter().flat_map(provider).collect();
+    let mut earlier = Vec::from_iter(rules.iter().flat_map(|rule| &rule.providers));
+    for provider in &providers {
+        // The name alone finds a value's plugin.
+        if matches!(provider, Provider::Kms(_))
+            && earlier.iter().any(|it| *it != provider && it.to_string() == provider.to_string())
+        {
+            entry.get("providers").fault_with("two kms providers have one name", "give each plugin a name of its own");
+        }
+        earlier.push(provider);
+    }
     let mut listed: Vec<GroupResource> = Vec::new();
     for item in entry.get("resources").required_items() {
         let Some(name) = item.required().parsed(pattern) else { continue };
@@ -140,7 +153,7 @@ fn provider(item: &Field) -> Vec<Provider> {
     only_members(item, &PROVIDERS);
     let given: Vec<&str> = PROVIDERS.into_iter().filter(|name| item.get(name).is_given()).collect();
     let [name] = given[..] else {
-        let message = "needs exactly one of aescbc, aesgcm, secretbox and identity";
+        let message = "needs exactly one of aescbc, aesgcm, secretbox, kms and identity";
         item.fault_with(message, "give each its own entry, and write identity as `identity: {}`");
         return Vec::new();
     };
@@ -150,11 +163,36 @@ fn provider(item: &Field) -> Vec<Provider> {
         return field.get("keys").required_items().iter().filter_map(|item| key(algorithm, item)).collect();
     }
     if name == "kms" {
-        field.fault_with("the kms provider is not supported", "use aescbc, aesgcm or secretbox");
-    } else if field.value().as_object().is_none_or(|members| !members.is_empty()) {
+        return Vec::from_iter(kms(&field).map(Provider::Kms));
+    }
+    if field.value().as_object().is_none_or(|members| !members.is_empty()) {
         field.fault_with("takes no settings", "write `identity: {}`");
     }
     vec![Provider::Identity]
+}
+
+fn kms(field: &Field) -> Option<KmsSettings> {
+    only_members(field, &["apiVersion", "name", "endpoint", "timeout", "cachesize"]);
+    if field.get("apiVersion").text() != Some("v2") {
+        let advice =
+            "write `apiVersion: v2` for a v2 plugin, and have kube-apiserver rewrite what a v1 plugin has encrypted";
+        field.fault_with("KMS v1 is not supported", advice);
+    } else if field.get("cachesize").is_given() {
+        field.get("cachesize").fault_with("is not supported in v2", "remove it");
+    }
+    let name = field.get("name").required().parsed(|name| match name.is_empty() || name.contains(':') {
+        true => Err("must not be empty or hold a colon".to_owned()),
+        false => Ok(name.to_owned()),
+    });
+    let endpoint = field.get("endpoint").required().parsed(|text| {
+        let path =
+            text.strip_prefix("unix:").map(|it| it.strip_prefix("//").unwrap_or(it)).filter(|it| it.starts_with('/'));
+        path.map(|path| format!("unix://{path}")).ok_or("must be a socket, as in unix:///run/kms.sock".to_owned())
+    });
+    let timeout = field.get("timeout").parsed(|text| {
+        values::duration(text).ok().flatten().ok_or("must be a positive duration, such as 3s".to_owned())
+    });
+    Some(KmsSettings { name: name?, endpoint: endpoint?, timeout: timeout.unwrap_or(KMS_TIMEOUT) })
 }
 
 fn key(algorithm: Algorithm, item: &Field) -> Option<Provider> {
@@ -229,7 +267,17 @@ fn check(
         }
         let nearest = catalog.nearest(&pattern.to_string()).filter(|_| pattern.plural != ANY);
         let hint = nearest.map(|resource| format!("the nearest is \"{}\"", resource.name));
-        report.warn(place.says("matches nothing in the catalog, so it has no effect yet").suggesting(hint));
+        let target = if pattern.plural == ANY {
+            Target::Group(pattern.group.clone())
+        } else {
+            Target::Resource(pattern.clone())
+        };
+        report.warn(
+            place
+                .says("matches nothing in the catalog, so it has no effect yet")
+                .suggesting(hint)
+                .unless_stored(target),
+        );
     }
     for name in covered {
         let Ok(route) = rules.route(catalog, name) else { continue };
@@ -249,6 +297,9 @@ fn print(view: &View) -> Vec<Value> {
     let Encryption { targets, others } = &view.snapshot.rules.encryption;
     let provider = |provider: &Provider| match provider {
         Provider::Identity => json!({"identity": {}}),
+        Provider::Kms(KmsSettings { name, endpoint, timeout }) => {
+            json!({"kms": {"apiVersion": "v2", "name": name, "endpoint": endpoint, "timeout": format!("{timeout:?}")}})
+        }
         Provider::Keyed(key) => {
             let secret = if view.shows_secrets { BASE64.encode(key.secret()) } else { HIDDEN.to_owned() };
             json!({key.algorithm().as_str(): {"keys": [{"name": key.name(), "secret": secret}]}})

@@ -1,14 +1,15 @@
-//! Paths to text, in whichever Unicode encoding an editor or a shell saved it.
+//! Paths to the files that they name, and those to text.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read};
 use std::path::{Component, Path, PathBuf};
 
 use parking_lot::Mutex;
 
 use super::FromCluster;
 use super::diagnostic::{Report, SourceLocation};
+use crate::text;
 
 pub enum File {
     StandardInput,
@@ -33,22 +34,29 @@ impl File {
         }
     }
 
-    /// UTF-16 comes out as UTF-8.
+    /// As UTF-8.
     pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
-        let mut reader: Box<dyn BufRead + Send> = match self {
-            Self::StandardInput => Box::new(Cursor::new(read_once(Path::new("-"), || Ok(io::stdin()))?)),
-            Self::Path(path) if path.is_file() => Box::new(BufReader::new(fs::File::open(path)?)),
-            Self::Path(pipe) => Box::new(Cursor::new(read_once(pipe, || fs::File::open(pipe))?)),
-            Self::ConfigMap(source) => Box::new(Cursor::new(source.text.clone())),
-        };
-        let Some(unit) = utf16_unit(reader.fill_buf()?)? else { return Ok(reader) };
-        let mut bytes = Vec::new();
-        reader.read_to_end(&mut bytes)?;
-        let (pairs, rest) = bytes.as_chunks();
-        let text: Option<String> = char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect();
-        let text = text.filter(|_| rest.is_empty());
-        Ok(Box::new(Cursor::new(text.ok_or_else(|| io::Error::other("its UTF-16 is broken; save it as UTF-8"))?)))
+        match self {
+            Self::StandardInput => text::decoded(Cursor::new(read_once(Path::new("-"), || Ok(io::stdin()))?)),
+            Self::Path(path) if path.is_file() => text::decoded(BufReader::new(fs::File::open(path)?)),
+            Self::Path(pipe) => text::decoded(Cursor::new(read_once(pipe, || fs::File::open(pipe))?)),
+            Self::ConfigMap(source) => text::decoded(Cursor::new(source.text.clone())),
+        }
     }
+
+    /// `-` is standard input.
+    pub fn at(path: &Path) -> Self {
+        if path == Path::new("-") { Self::StandardInput } else { Self::Path(path.to_owned()) }
+    }
+
+    pub fn text(&self) -> io::Result<String> {
+        self.open().and_then(io::read_to_string).map(with_last_line_end)
+    }
+}
+
+/// kubectl adds one too, which a `|` block at the end then has.
+pub(super) fn with_last_line_end(text: String) -> String {
+    if text.ends_with('\n') { text } else { text + "\n" }
 }
 
 /// A pipe has nothing left for a reload, so what it gave is kept.
@@ -66,11 +74,8 @@ fn read_once<R: Read>(name: &Path, open: impl FnOnce() -> io::Result<R>) -> io::
 
 /// The files that one `-c` stands for.
 pub fn expand(path: &Path, report: &mut Report) -> Vec<File> {
-    if path == Path::new("-") {
-        return vec![File::StandardInput];
-    }
-    if !path.is_dir() {
-        return vec![File::Path(path.to_owned())];
+    if path == Path::new("-") || !path.is_dir() {
+        return vec![File::at(path)];
     }
     let place = SourceLocation::whole(path.display().to_string());
     let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
@@ -92,20 +97,6 @@ pub fn is_configuration(path: &Path) -> bool {
     ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
         && path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
         && !path.is_dir()
-}
-
-type Unit = fn([u8; 2]) -> u16;
-
-/// Without a byte order mark, UTF-16 shows in the zero half of the first character.
-fn utf16_unit(start: &[u8]) -> io::Result<Option<Unit>> {
-    match start {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] => {
-            Err(io::Error::other("it is not UTF-8 or UTF-16 text; save it as UTF-8"))
-        }
-        [0xff, 0xfe, ..] | [_, 0, ..] => Ok(Some(u16::from_le_bytes)),
-        [0xfe, 0xff, ..] | [0, _, ..] => Ok(Some(u16::from_be_bytes)),
-        _ => Ok(None),
-    }
 }
 
 /// One spelling for every path to a file, through links and `..`, whether or not the file exists yet.

@@ -74,6 +74,7 @@ impl Handler {
         }
         let findings = read(document, draft);
         findings.faults.into_iter().for_each(|fault| report.error(document.diagnose(fault)));
+        findings.warnings.into_iter().for_each(|fault| report.warn(document.diagnose(fault)));
         let note = if is_ours(self.group) { Report::error } else { Report::warn };
         findings.unknown_fields.into_iter().for_each(|fault| note(report, document.diagnose(fault)));
     }

@@ -58,6 +58,7 @@ pub(super) fn load_into(
     let (rules, warnings) = report.finish(rules)?;
     let mut watched: Vec<_> = rules.clusters.iter().flat_map(|cluster| cluster.login_files()).collect();
     watched.extend(flags.encryption_file().cloned());
-    let snapshot = Snapshot { catalog, rules, mappings, server, policy };
+    let deferred_warnings = warnings.iter().filter(|it| it.unless_stored.is_some()).cloned().collect();
+    let snapshot = Snapshot { catalog, rules, mappings, server, policy, deferred_warnings };
     Ok((Loaded { snapshot, warnings, watched }, draft.kept.unwrap_or_default()))
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::diagnostic::Diagnostic;
 use super::server;
 use crate::catalog::Catalog;
 use crate::catalog::mappings::Mappings;
@@ -17,6 +18,8 @@ pub struct Snapshot {
     pub server: Arc<server::ServerConfiguration>,
     /// `None` allows everything.
     pub policy: Option<Arc<server::Policy>>,
+    /// Those that a server gives only once it has the stored definitions, and if they still hold.
+    pub deferred_warnings: Arc<[Diagnostic]>,
 }
 
 impl Snapshot {

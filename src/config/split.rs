@@ -3,10 +3,10 @@
 use std::io::{self, Read};
 use std::{iter, mem, thread};
 
-use memchr::memmem;
 use parking_lot::{Condvar, Mutex};
 
-use super::files::File;
+use super::files::{File, with_last_line_end};
+use crate::object::yaml;
 
 const BLOCK_BYTES: u64 = 128 << 10;
 /// Each holds the trees of one piece.
@@ -34,7 +34,7 @@ pub fn of(file: &File) -> impl Iterator<Item = Piece<'_>> + Send {
             })?;
             lines += count_lines(text.as_bytes());
             source = (!rest.is_empty()).then_some(Ok(reader));
-            Ok(text)
+            Ok(with_last_line_end(text))
         });
         Some(Piece { file, lines_before, is_whole_file: lines_before == 0 && source.is_none(), text })
     })
@@ -51,21 +51,11 @@ fn cut(reader: &mut impl Read, rest: &mut Vec<u8>) -> io::Result<Vec<u8>> {
         if reader.take(BLOCK_BYTES).read_to_end(rest)? < BLOCK_BYTES as usize {
             return Ok(mem::take(rest));
         }
-        // YAML lets nothing else start a line so, not even quoted text or a block scalar.
-        let mut markers = memmem::find_iter(&rest[searched..], b"\n---").map(|at| searched + at + 1);
-        let marker = markers.find(|&at| rest.get(at + 3).is_some_and(u8::is_ascii_whitespace));
-        // A directive belongs to the document after it.
-        if let Some(at) = marker.filter(|&at| !has_directive(&rest[..at])) {
+        if let Some(at) = yaml::next_marker(rest, searched.max(1)) {
             let after = rest.split_off(at);
             return Ok(mem::replace(rest, after));
         }
     }
-}
-
-fn has_directive(text: &[u8]) -> bool {
-    let lines = text.trim_ascii_end().rsplit(|&byte| byte == b'\n');
-    let mut significant = lines.filter(|line| !matches!(line.trim_ascii_start(), [] | [b'#', ..]));
-    significant.next().is_some_and(|line| line.starts_with(b"%"))
 }
 
 /// Runs `work` on every piece at once. Each may then take its turn at `state`, in the order of the pieces.

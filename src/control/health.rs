@@ -13,6 +13,8 @@ use super::policy_record::{POLICY_IS_MISSING, PolicyRecord};
 use super::stored_crds::CrdProgress;
 use super::stores::Stores;
 use crate::backend::{Backend, EndpointHealth};
+use crate::codec::encryption::Kms;
+use crate::keyspace;
 use crate::object::Status;
 use crate::routing::Cluster;
 
@@ -110,6 +112,14 @@ impl Health {
         in_use.iter().map(|cluster| (cluster.name.clone(), verdict(&cluster.name))).collect()
     }
 
+    /// Those that the configuration has now, by name.
+    pub fn kms_providers(&self) -> BTreeMap<String, Verdict> {
+        let verdict = |kms: &Kms| {
+            kms.last_health().map_or(Verdict::Pending, |it| it.map_or_else(Verdict::Down, |()| Verdict::Up))
+        };
+        plugins(&self.definitions.stores).iter().map(|kms| (kms.settings.name.clone(), verdict(kms))).collect()
+    }
+
     /// By the name of each cluster in use.
     pub fn failed_compactions(&self) -> impl Iterator<Item = (String, u64)> {
         let count = |it: Arc<Cluster>| {
@@ -123,7 +133,21 @@ impl Health {
     }
 
     pub async fn follow(self: Arc<Self>) {
-        tokio::join!(self.follow_definitions(), self.follow_policy(), self.follow_clusters());
+        tokio::join!(self.follow_definitions(), self.follow_policy(), self.follow_clusters(), self.follow_plugins());
+    }
+
+    /// Whether or not anybody asks, so that a write finds its key ready, also early in an outage.
+    async fn follow_plugins(&self) {
+        let mut changes = self.definitions.stores.changes.subscribe();
+        let mut held = plugins(&self.definitions.stores);
+        loop {
+            join_all(held.iter().map(|kms| kms.health())).await;
+            match held.is_empty() {
+                true => drop(changes.changed().await),
+                false => sleep(PROBE_INTERVAL).await,
+            }
+            held = plugins(&self.definitions.stores);
+        }
     }
 
     async fn follow_definitions(&self) {
@@ -190,6 +214,10 @@ impl Health {
     }
 }
 
+fn plugins(stores: &Stores) -> Vec<Arc<Kms>> {
+    stores.snapshot().rules.encryption.kms_providers().iter().map(Kms::of).collect()
+}
+
 /// A member that answers is of no use if it denies us our own records, which every write needs in every cluster.
 async fn examine(stores: &Stores, backend: &dyn Backend) -> Vec<EndpointHealth> {
     let directory = stores.snapshot().rules.reserved_directory();
@@ -212,8 +240,15 @@ pub struct BackendReport {
 pub async fn backends(stores: &Stores) -> Result<Vec<BackendReport>, Status> {
     let clusters = stores.clusters_in_use();
     let probes = clusters.iter().map(|cluster| async move {
-        let backend = stores.keyspaces.pool().open(cluster)?.backend;
-        Ok::<_, Status>((cluster, examine(stores, &*backend).await))
+        let (open, table) = (stores.keyspaces.pool().open(cluster)?, stores.keyspaces.table());
+        let mut endpoints = examine(stores, &*open.backend).await;
+        if endpoints.iter().any(|it| it.state.is_ok())
+            && let Ok(Err(keyspace::Error::Unavailable(why))) =
+                timeout(PERMISSION_TIMEOUT, keyspace::imported_offset(&open, &table)).await
+        {
+            endpoints.iter_mut().for_each(|it| it.state = Err(why.clone()));
+        }
+        Ok::<_, Status>((cluster, endpoints))
     });
     let mut reports = BTreeMap::new();
     for (cluster, endpoints) in futures::future::try_join_all(probes).await? {
@@ -223,6 +258,11 @@ pub async fn backends(stores: &Stores) -> Result<Vec<BackendReport>, Status> {
             names.push(cluster.name.clone());
             names.sort();
         }
+    }
+    for kms in plugins(stores) {
+        let (endpoint, state) = (kms.settings.endpoint.clone(), kms.health_now().await);
+        let state = state.map(|()| format!("KMS v2 provider {}", kms.settings.name));
+        reports.insert(endpoint.clone(), BackendReport { endpoint, clusters: Vec::new(), state });
     }
     Ok(reports.into_values().collect())
 }

@@ -17,6 +17,7 @@ use super::{reload_checks, unserved};
 use crate::config::server::Policy;
 use crate::config::{self, FromCluster, Inputs, Snapshot};
 use crate::object::GroupResource;
+use crate::routing::Target;
 
 pub struct Reloader {
     pub definitions: Arc<Definitions>,
@@ -232,6 +233,27 @@ pub enum Check {
     Data,
 }
 
+/// For each configuration, once the stored definitions are there.
+pub async fn give_deferred_warnings(definitions: Arc<Definitions>) {
+    let _ = definitions.crds.subscribe().wait_for(|progress| matches!(progress, CrdProgress::Through(_))).await;
+    let _ = definitions.registrations.subscribe().wait_for(Option::is_some).await;
+    let (mut changes, mut given) = (definitions.stores.changes.subscribe(), None);
+    loop {
+        let snapshot = definitions.stores.snapshot();
+        if given
+            .replace(snapshot.deferred_warnings.clone())
+            .is_none_or(|it| !Arc::ptr_eq(&it, &snapshot.deferred_warnings))
+        {
+            let is_there = |target: &Target| snapshot.catalog.iter().any(|resource| target.covers(&resource.name));
+            let holding =
+                snapshot.deferred_warnings.iter().filter(|it| !it.unless_stored.as_ref().is_some_and(is_there));
+            holding.for_each(|warning| tracing::warn!("{warning}"));
+        }
+        drop(snapshot);
+        let _ = changes.changed().await;
+    }
+}
+
 /// The stamp is taken first, so that a change during the reading is seen afterwards. Blocks.
 pub fn load(
     inputs: &Inputs,
@@ -242,7 +264,11 @@ pub fn load(
     match config_maps.and_then(|texts| config::load_with(inputs, &texts).map_err(|errors| errors.to_string())) {
         Err(why) => (fingerprints, Err(why)),
         Ok(loaded) => {
-            loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            loaded
+                .warnings
+                .iter()
+                .filter(|it| it.unless_stored.is_none())
+                .for_each(|warning| tracing::warn!("{warning}"));
             (fingerprints.referring_to(loaded.watched), Ok(loaded.snapshot))
         }
     }

@@ -99,10 +99,7 @@ pub async fn rewrite(
         crds => Some(crds?.endpoint_in("v1")?),
     };
     let (cluster, media_type) = (&route.cluster.value.name, &route.media_type.value);
-    let seal = match &route.encryption.value.first {
-        Provider::Identity => "identity".to_owned(),
-        Provider::Keyed(key) => format!("{}:{}", key.algorithm().as_str(), key.name()),
-    };
+    let seal = &route.encryption.value.first;
     let goal = format!("{cluster} {} {} {media_type:?} {seal} {dry_run}", route.directory(), storage.api_version());
     let position = match &crds {
         _ if !token.is_empty() => Position::parse(token, &goal)?,

@@ -142,6 +142,7 @@ impl Control {
             .map_err(|it| it.to_string())?;
         spawn(crd_watch::follow(self.definitions.clone()).boxed());
         spawn(self.definitions.clone().follow_registrations().boxed());
+        spawn(super::reload::give_deferred_warnings(self.definitions.clone()).boxed());
         let file = PolicyFile::new(&self.reloader.inputs.data_dir);
         spawn(policy_record::follow(self.stores.clone(), self.policy_record.clone(), file).boxed());
         // So that the first calls are not refused, and a policy is recorded before it has guarded anything.

@@ -123,6 +123,9 @@ enum Standing {
 
 pub fn read(crd: &Value) -> Result<Resource, Vec<Fault>> {
     let (resource, findings) = crd::read(crd, ORIGIN);
+    for Fault { field, message, .. } in findings.warnings {
+        tracing::warn!("the CRD {}: {field}: {message}", crd["metadata"]["name"]);
+    }
     resource.ok_or(findings.faults)
 }
 

@@ -53,5 +53,5 @@ pub fn envelope(data: &[u8]) {
         }
     }
     let cipher = &CIPHERS[data.len() % CIPHERS.len()];
-    assert_eq!(cipher.open(KEY, &cipher.seal(KEY, data.into())).unwrap().plain, data);
+    assert_eq!(cipher.open(KEY, &cipher.seal(KEY, data.into()).unwrap()).unwrap().plain, data);
 }

@@ -43,33 +43,45 @@ impl Import<'_> {
         let before = self.check_source(table).await?;
         let target = pool.open(cluster)?;
         let seen = target.get::<ImportRecord>(&table.import_key()).await?;
-        let unfinished = seen.content.filter(|it| it.offset.is_none()).map(|it| it.prefix);
-        self.check_target(&target, table, unfinished.as_deref()).await?;
-        if table.default.exists() {
-            check_nothing_placed(&pool.open(&table.default)?, table).await?;
+        let known = seen.content.clone().unwrap_or_default();
+        self.check_target(&target, table, known.unfinished.as_deref()).await?;
+        let default = pool.open(&table.default)?;
+        check_nothing_placed(&default, table).await?;
+        if table.default != *cluster {
+            imported_offset(&default, table).await?;
         }
         self.check_stopped(table, before).await?;
 
-        let record = async |seen: &Guard, prefix: &str, offset| {
+        let record = async |seen: &Guard, unfinished: Option<&str>, offset| {
             let overtaken = || Error::Conflict(format!("another import into cluster {} has begun", cluster.name));
-            target.put(seen, &ImportRecord { prefix: prefix.to_owned(), offset }).await?.ok_or_else(overtaken)
+            target
+                .put(seen, &ImportRecord { unfinished: unfinished.map(str::to_owned), offset })
+                .await?
+                .ok_or_else(overtaken)
         };
         let mut guard = seen.guard;
-        if let Some(prefix) = unfinished {
-            guard = record(&guard, &prefix, None).await?;
-            for range in beside_records(&prefix, table) {
+        if let Some(prefix) = &known.unfinished {
+            guard = record(&guard, Some(prefix), known.offset).await?;
+            for range in beside_records(prefix, table) {
                 delete_all(&target, range, &guard).await?;
             }
-            self.check_target(&target, table, None).await?;
         }
-        let guard = record(&guard, self.prefix, None).await?;
+        let guard = record(&guard, Some(self.prefix), known.offset).await?;
+        // Only the record keeps a server from writing. What one has written meanwhile must not pass for a copy.
+        if let Err(error) =
+            try_join(self.check_target(&target, table, None), check_nothing_placed(&default, table)).await
+        {
+            return record(&guard, None, known.offset).await.and(Err(error));
+        }
         let copy = async {
-            let imported = self.copy(&target, &guard).await?;
-            record(&guard, self.prefix, Some(imported.offset)).await.map(|_| imported)
+            let imported = self.copy(&target, &guard, known.offset).await?;
+            while table.default != *cluster && !raise_offset(&default, table, imported.offset).await? {}
+            check_nothing_placed(&default, table).await?;
+            record(&guard, None, imported.offset).await.map(|_| imported)
         };
         copy.await.map_err(|error| {
             Error::Conflict(format!(
-                "{error}. Cluster {} serves nothing until you import with --start-over",
+                "{error}. Cluster {} serves no resource until you import with --start-over",
                 cluster.name
             ))
         })
@@ -89,6 +101,9 @@ impl Import<'_> {
             return Err(Error::Conflict(format!(
                 "{url} has no key under {objects}; if its kube-apiserver has an --etcd-prefix, give the same one"
             )));
+        }
+        if let Err(error) = next(&mut self.source.scan(self.prefix)).await {
+            return Err(Error::Unavailable(format!("{error}; to copy only the objects, give --from-prefix {objects}")));
         }
         if !next(&mut self.source.scan(&table.root)).await?.unwrap_or_default().is_empty() {
             return Err(Error::Conflict(format!(
@@ -167,7 +182,7 @@ impl Import<'_> {
         Error::Conflict(format!("{} is in use: {sign}. Stop every kube-apiserver that writes to it", self.source.url))
     }
 
-    async fn copy(&self, target: &OpenCluster, guard: &Guard) -> Result<Imported, Error> {
+    async fn copy(&self, target: &OpenCluster, guard: &Guard, least_offset: i64) -> Result<Imported, Error> {
         let (mut scan, mut keys, mut expiring) = (self.source.scan(self.prefix), 0, 0);
         let mut page = next(&mut scan).await?;
         while let Some(entries) = page {
@@ -186,8 +201,26 @@ impl Import<'_> {
             return Err(self.in_use(format_args!("a key has just been deleted")));
         }
         let (cluster, revision) = (target.settings.name.clone(), scan.revision);
-        Ok(Imported { cluster, keys, expiring, revision, offset: offset_above(revision.0) })
+        Ok(Imported { cluster, keys, expiring, revision, offset: offset_above(revision.0).max(least_offset) })
     }
+}
+
+/// The least that a new placement in this cluster may have. Fails while an import has not finished.
+pub async fn imported_offset(cluster: &OpenCluster, table: &PrefixTable) -> Result<i64, Error> {
+    match cluster.get::<ImportRecord>(&table.import_key()).await?.content.unwrap_or_default() {
+        ImportRecord { unfinished: None, offset } => Ok(offset),
+        ImportRecord { unfinished: Some(_), .. } => Err(Error::Unavailable(format!(
+            "an import into cluster {} has not finished. If none is running, run `stowage import --start-over`",
+            cluster.settings.name
+        ))),
+    }
+}
+
+/// False if its record has changed meanwhile.
+async fn raise_offset(default: &OpenCluster, table: &PrefixTable, offset: i64) -> Result<bool, Error> {
+    let seen = default.get::<ImportRecord>(&table.import_key()).await?;
+    let known = seen.content.unwrap_or_default();
+    Ok(default.put(&seen.guard, &ImportRecord { offset: known.offset.max(offset), ..known }).await?.is_some())
 }
 
 async fn next(scan: &mut Scan<'_>) -> Result<Option<Vec<(Entry, Option<Duration>)>>, Error> {

@@ -33,7 +33,7 @@ pub use error::Error;
 pub use fenced_watch::watch;
 pub use forget::{Forgotten, forget};
 pub use handle::{Caller, Keyspace, WriteCheck};
-pub use import::{Import, Imported};
+pub use import::{Import, Imported, imported_offset};
 pub use keyspaces::{FreezeGuard, Keyspaces};
 pub use leaving::{Leaving, StayingCluster, plan_leaving};
 pub use moves::{Carried, Consent, MoveRequest, MoveStep, Report, Reports, Transcoder, Transcoders};

@@ -192,12 +192,13 @@ pub fn offset_above(version: i64) -> i64 {
 }
 
 /// That a cluster's keys have come from another store, or are coming.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ImportRecord {
-    /// What each of those keys starts with.
-    pub prefix: String,
-    /// Above every version that the other store has shown. `None` until all keys are there.
-    pub offset: Option<i64>,
+    /// While they are coming, what each starts with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<String>,
+    /// Above every version that a source has shown. The default cluster has that of every import.
+    pub offset: i64,
 }
 
 /// An offset above those of every history that a restore has undone, of which no record is left. Only the clock still

@@ -1,3 +1,4 @@
 //! What both ends of a connection need.
 
 pub mod coalesce;
+pub mod tls;

@@ -24,6 +24,7 @@ struct Shared {
     head_ends: Box<[u32]>,
     /// The stored protobuf or CBOR that says the same as the content, for callers who ask for that encoding.
     original: Option<Bytes>,
+    unknown_field: Option<Arc<String>>,
 }
 
 const API_VERSION: usize = 0;
@@ -96,7 +97,27 @@ impl Object {
             Some(*end)
         });
         let head_ends = ends.collect();
-        Self(Arc::new(Shared { json: json.into(), version, stamp, head: parts.concat().into(), head_ends, original }))
+        Self(Arc::new(Shared {
+            json: json.into(),
+            version,
+            stamp,
+            head: parts.concat().into(),
+            head_ends,
+            original,
+            unknown_field: None,
+        }))
+    }
+
+    /// Notes, of an object that has just been made, where its stored form has a field that its text leaves out.
+    pub fn without(mut self, unknown_field: Option<&str>) -> Self {
+        if let Some((field, shared)) = unknown_field.zip(Arc::get_mut(&mut self.0)) {
+            shared.unknown_field = Some(field.to_owned().into());
+        }
+        self
+    }
+
+    pub fn unknown_field(&self) -> Option<&str> {
+        self.0.unknown_field.as_ref().map(|field| field.as_str())
     }
 
     /// Takes the version from the argument, whatever the tree says.
@@ -130,7 +151,7 @@ impl Object {
     }
 
     pub fn at_version(&self, version: ResourceVersion) -> Self {
-        Self::with_original(&self.content(), Some(version), self.0.original.clone())
+        Self::with_original(&self.content(), Some(version), self.0.original.clone()).without(self.unknown_field())
     }
 
     /// Its stored bytes, if they start with `magic`. They hold no resource version.

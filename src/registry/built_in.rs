@@ -1,15 +1,15 @@
 //! Where a built-in kind means something else than a custom resource does.
 
 use super::{ResourceHandler, kinds};
+use crate::catalog::builtin::messages::message_of;
 use crate::codec::protobuf;
 use crate::object::json::{self, Map, Value};
 use crate::object::meta;
 
 impl ResourceHandler {
-    /// The `apiVersion` whose protobuf message has this version's fields, if there is one.
+    /// The `apiVersion`, if it has a protobuf message.
     pub(super) fn message_version(&self) -> Option<&str> {
-        let resource = Some(self.resource()).filter(|resource| resource.has_protobuf())?;
-        Some(&resource.version(&resource.storage_version)?.api_version)
+        self.resource().has_protobuf().then(|| self.form.api_version())
     }
 
     /// What a new object is compared with, so that nobody owns a field that Go writes by itself.
@@ -52,8 +52,14 @@ impl ResourceHandler {
             _ if !self.form.version().has_status => {}
             None => drop(object.remove("status")),
             Some(traits) if traits.creates_status => {}
+            Some(_) if self.has_added_status() => drop(object.remove("status")),
             Some(_) => drop(object.insert("status".into(), Value::Object(Map::new()))),
         }
+    }
+
+    fn has_added_status(&self) -> bool {
+        let message = message_of(self.form.api_version(), &self.resource().kind);
+        message.and_then(|it| it.message().member("status")).is_some_and(|it| it.is_added)
     }
 
     /// Whether a change outside `spec` is one of what is desired, as for the two kinds whose controllers act on it.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::view::Column;
 use super::{Address, ResourceHandler};
 use crate::catalog::Scope;
 use crate::object::selector::Field;
@@ -81,8 +82,10 @@ impl ResourceHandler {
         self.store.watch(query, start, WatchExtras { bookmarks, previous: options.send_previous }).await
     }
 
-    pub fn read_warnings(&self) -> Vec<String> {
-        self.form.version().deprecation.iter().cloned().collect()
+    pub fn read_warnings(&self, columns: &[Column]) -> Vec<String> {
+        let mut warnings = self.first_warnings();
+        warnings.extend(columns.iter().filter_map(Column::warning));
+        warnings.into_vec()
     }
 
     /// The object of a bookmark event.

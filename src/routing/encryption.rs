@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Setting, Target};
-use crate::catalog::{Provider, Providers};
+use crate::catalog::{KmsSettings, Provider, Providers};
 use crate::object::GroupResource;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,6 +19,14 @@ impl Encryption {
     pub fn of(&self, name: &GroupResource) -> Setting<Arc<Providers>> {
         let rule = Target::all_covering(name).iter().find_map(|target| self.targets.get(target));
         rule.or(self.others.as_ref()).cloned().unwrap_or_else(|| Setting::new(Arc::default(), "built-in default"))
+    }
+
+    /// Each once.
+    pub fn kms_providers(&self) -> Vec<KmsSettings> {
+        let providers = self.targets.values().chain(&self.others).flat_map(|rule| rule.value.iter());
+        let by_name =
+            providers.filter_map(|it| if let Provider::Kms(kms) = it { Some((&kms.name, kms)) } else { None });
+        BTreeMap::from_iter(by_name).into_values().cloned().collect()
     }
 
     /// Cohabitants share their objects, so one that no rule speaks of takes the keys of another.

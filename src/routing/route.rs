@@ -48,10 +48,23 @@ pub struct Route {
     pub reserved_directory: String,
 }
 
+/// The source of what a resource says of itself.
+pub(super) fn definition(resource: &Resource) -> String {
+    match resource.registration {
+        Some(_) => format!("registration of {}", resource.name),
+        None => format!("definition of {} ({})", resource.name, resource.origin),
+    }
+}
+
 impl Route {
     /// What all of the resource's keys start with. It ends in `/`.
     pub fn directory(&self) -> String {
         format!("{}/{}/", self.prefix.value, self.resource_prefix.value)
+    }
+
+    /// Whether an override names the storage version.
+    pub fn is_version_chosen(&self) -> bool {
+        self.storage_version.source != definition(&self.stored_as.value)
     }
 
     /// For people.
@@ -77,6 +90,7 @@ impl Route {
     pub fn writes_as(&self, other: &Self) -> bool {
         self.media_type.value == other.media_type.value
             && self.storage_version.value == other.storage_version.value
+            && self.is_version_chosen() == other.is_version_chosen()
             && self.ttl.value == other.ttl.value
             && self.cluster.value.name == other.cluster.value.name
     }

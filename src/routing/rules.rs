@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::route::definition;
 use super::{Cluster, Encryption, Route, Setting, Target, UnknownResource};
 use crate::catalog::conversions::Conversion;
 use crate::catalog::{Catalog, Lifecycle, MediaType, Providers, Resource};
@@ -180,11 +181,4 @@ fn usable(wanted: &Setting<MediaType>, resource: &Resource) -> Setting<MediaType
         MediaType::Protobuf | MediaType::Yaml | MediaType::Cbor => return wanted.clone(),
     };
     Setting::new(MediaType::Json, format!("{}; JSON, since {why}", wanted.source))
-}
-
-fn definition(resource: &Resource) -> String {
-    match resource.registration {
-        Some(_) => format!("registration of {}", resource.name),
-        None => format!("definition of {} ({})", resource.name, resource.origin),
-    }
 }

@@ -1,5 +1,7 @@
 //! A `Status` to a gRPC error with its details, and tonic's own errors to the same table.
 
+use std::collections::HashSet;
+
 use prost::Message;
 use prost_types::Any;
 use tonic::Code;
@@ -12,6 +14,9 @@ use crate::object::{Cause, Reason, Status, json};
 /// Some clients refuse more than 8 KiB of trailers in all. This leaves room for names and for HPACK's overhead.
 const MAX_TRAILER_BYTES: usize = 7 << 10;
 const MAX_CAUSES: usize = 64;
+/// For the message, and for each cause's, until the error fits.
+const QUOTAS: [(usize, usize); 9] =
+    [(4096, 6144), (1024, 6144), (400, 6144), (400, 2048), (400, 1024), (400, 512), (400, 256), (200, 120), (100, 60)];
 const API_STATUS: &str = "stowage.v1.ApiStatus";
 
 fn code(reason: Reason) -> Code {
@@ -38,19 +43,23 @@ impl From<Status> for tonic::Status {
     /// Shortens the message first, then the causes' texts, and only then leaves causes out.
     fn from(mut status: Status) -> Self {
         let all_causes = status.causes.len();
-        status.causes.truncate(MAX_CAUSES);
+        let mut firsts = firsts(&status.causes);
+        while firsts.len() > MAX_CAUSES {
+            let least = firsts.iter().rposition(|is_first| !is_first).unwrap_or(firsts.len() - 1);
+            _ = (firsts.remove(least), status.causes.remove(least));
+        }
         if let Some(subject) = &mut status.subject {
             subject.name = excerpt(&subject.name, 256);
         }
-        let mut quotas = [(1024, 512), (400, 256), (200, 120), (100, 60)].into_iter();
+        let mut quotas = QUOTAS.into_iter();
         loop {
             if let Some((of_message, of_cause)) = quotas.next() {
                 status.message = excerpt(&status.message, of_message);
                 for cause in &mut status.causes {
                     (cause.message, cause.field) = (excerpt(&cause.message, of_cause), excerpt(&cause.field, 512));
                 }
-            } else if let Some(repeat) = last_repeat(&status.causes) {
-                status.causes.remove(repeat);
+            } else if let Some(repeat) = firsts.iter().rposition(|is_first| !is_first) {
+                _ = (firsts.remove(repeat), status.causes.remove(repeat));
             } else if status.causes.pop().is_none() {
                 (status.subject, status.continue_token) = (None, None);
             }
@@ -70,11 +79,11 @@ impl From<Full> for tonic::Status {
     }
 }
 
-/// A cause whose field and reason an earlier one has too is the least missed.
-fn last_repeat(causes: &[Cause]) -> Option<usize> {
-    let is_repeat =
-        |&at: &usize| causes[..at].iter().any(|it| (&it.field, it.reason) == (&causes[at].field, causes[at].reason));
-    (0..causes.len()).rev().find(is_repeat)
+/// Whether each is the first with its reason and its field, in whichever item of a list. The others are the least missed.
+fn firsts(causes: &[Cause]) -> Vec<bool> {
+    let mut seen = HashSet::new();
+    let without_indexes = |field: &str| field.replace(|it: char| it.is_ascii_digit(), "");
+    causes.iter().map(|cause| seen.insert((without_indexes(&cause.field), cause.reason as u8))).collect()
 }
 
 fn details(status: &Status, omitted_causes: usize) -> Vec<u8> {

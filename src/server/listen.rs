@@ -30,7 +30,6 @@ use super::pages::{Page, Pages};
 use super::preface::{PATIENCE, Prefaced};
 use super::stalls::Stalls;
 use super::tls::Tls;
-use super::tls_faults;
 use crate::config::server::{Exposure, ListenAddress, ListenerApi, ListenerSettings};
 use crate::control::Control;
 use crate::net::coalesce::Coalesced;
@@ -285,7 +284,7 @@ async fn greet(
         }
         // A probe of the port hangs up at once.
         Some(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => {
-            tracing::info!("no TLS handshake with {from}: {}", tls_faults::describe(&error));
+            tracing::info!("no TLS handshake with {from}: {}", crate::net::tls::describe(&error));
         }
         Some(Err(_)) | None => {}
     }

@@ -10,6 +10,7 @@ use crate::config::server::Verb;
 /// For anyone who can connect. Probes have no identity, and reflection tells only what `proto/` does.
 const PUBLIC: &[&str] = &[
     "/grpc.health.v1.Health/Check",
+    "/grpc.health.v1.Health/List",
     "/grpc.health.v1.Health/Watch",
     "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
     "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
@@ -55,8 +56,9 @@ impl Api {
         self.methods.get(path)
     }
 
-    pub(super) fn has_service(&self, name: &str) -> bool {
-        self.methods.keys().any(|path| path.split('/').nth(1) == Some(name))
+    /// One for each method.
+    pub(super) fn services(&self) -> impl Iterator<Item = &str> {
+        self.methods.keys().filter_map(|path| path.split('/').nth(1))
     }
 
     pub(super) fn metric_verbs(&self) -> impl Iterator<Item = &'static str> {

@@ -8,6 +8,7 @@ mod connections;
 pub mod deadline;
 pub mod errors;
 pub mod frames;
+mod gzip;
 pub mod limits;
 mod listen;
 mod methods;
@@ -23,7 +24,6 @@ mod stack;
 mod stalls;
 pub mod target;
 mod tls;
-pub mod tls_faults;
 
 pub use crate::config::server::ListenAddress;
 pub use call::Call;

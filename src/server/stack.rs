@@ -13,9 +13,9 @@ use tower::{Service, ServiceBuilder};
 
 use super::listen::{Layered, Stack};
 use super::methods::Api;
-use super::observe::Telemetry;
+use super::observe::{HEALTH_DESCRIPTORS, Telemetry};
 use super::requests::Requests;
-use super::{access, body_timeout, errors, frames, limits, public};
+use super::{access, body_timeout, errors, frames, gzip, limits, public};
 use crate::control::Control;
 
 /// What answers the calls of an API.
@@ -47,7 +47,7 @@ pub fn routed<S: Services + NamedService>(
 ) -> impl Services + use<S> {
     // grpcurl needs google.rpc's types to print the details of an error.
     let reflection = || {
-        [api.descriptors, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET]
+        [api.descriptors, HEALTH_DESCRIPTORS, tonic_types::pb::FILE_DESCRIPTOR_SET]
             .into_iter()
             .fold(tonic_reflection::server::Builder::configure(), |all, set| {
                 all.register_encoded_file_descriptor_set(set)
@@ -82,11 +82,12 @@ where
     B: http_body::Body<Data = bytes::Bytes, Error: Into<tower::BoxError>> + Unpin + Send + 'static,
 {
     let (timeout, requests) = (control.limits().request_body_timeout, Requests::new(api, control));
+    let inflating = control.clone();
     BoxCloneSyncService::new(
         ServiceBuilder::new()
             // Outermost, because other layers wait for the body too.
             .map_request(move |request: http::Request<B>| body_timeout::bound(api, timeout, request))
-            .map_request(|request: http::Request<_>| request.map(Body::new))
+            .map_request(move |request: http::Request<_>| gzip::inflate(&inflating, request.map(Body::new)))
             .layer(telemetry.layer(api))
             // Before access, which takes the peer out of the request.
             .layer(public::PublicLayer::new(control.limits()))

@@ -9,10 +9,8 @@ use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use rustls::ServerConfig;
+use rustls::pki_types::CertificateDer;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
@@ -20,6 +18,7 @@ use zeroize::Zeroizing;
 
 use crate::config::server::{ListenerApi, TlsFiles};
 use crate::net::coalesce::GATHERED_BYTES;
+use crate::net::tls;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
@@ -142,40 +141,9 @@ fn expiry_of(certificate: &CertificateDer) -> Option<Timestamp> {
 /// With the expiry of the server's certificate.
 fn config(files: &TlsFiles, api: ListenerApi) -> Result<(ServerConfig, Timestamp), String> {
     let TlsFiles { cert_file, key_file, client_ca_file } = files;
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier = match client_ca_file {
-        None => WebPkiClientVerifier::no_client_auth(),
-        Some(file) => {
-            let unfit = |error: &dyn std::error::Error| format!("cannot use {} as a CA: {error}", file.display());
-            let mut roots = RootCertStore::empty();
-            for certificate in certificates(file)? {
-                roots.add(certificate).map_err(|error| unfit(&error))?;
-            }
-            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-            verifier.build().map_err(|error| unfit(&error))?
-        }
-    };
-    let chain = certificates(cert_file)?;
-    let expiry = chain.first().and_then(expiry_of);
-    let expiry = expiry.ok_or_else(|| format!("{} does not start with an X.509 certificate", cert_file.display()))?;
-    let key = PrivateKeyDer::from_pem_file(key_file)
-        .map_err(|error| format!("cannot read a private key from {}: {error}", key_file.display()))?;
-    let mut config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())?
-        .with_client_cert_verifier(verifier)
-        .with_single_cert(chain, key)
-        .map_err(|error| format!("cannot use {} with the key {}: {error}", cert_file.display(), key_file.display()))?;
+    let (mut config, certificate) = tls::server(cert_file, key_file, client_ca_file.as_deref())?;
+    let expiry = expiry_of(&certificate).unwrap_or(Timestamp::MAX);
     config.alpn_protocols = vec![b"h2".to_vec()];
     config.alpn_protocols.extend((api != ListenerApi::Objects).then(|| b"http/1.1".to_vec()));
     Ok((config, expiry))
-}
-
-fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(certificates) if certificates.is_empty() => Err(format!("{} holds no PEM certificate", file.display())),
-        Ok(certificates) => Ok(certificates),
-        Err(error) => Err(format!("cannot read certificates from {}: {error}", file.display())),
-    }
 }

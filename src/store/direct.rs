@@ -9,12 +9,11 @@ use tokio::time::{Instant, sleep};
 
 use super::filter_hint::FilterHint;
 use super::memo::Memo;
-use super::place::{Place, before_decoding};
+use super::place::{Place, before_decoding, before_decoding_changes};
 use super::reader::{Feed, FeedBatch, Held, Reader, Scan, Transition};
 use crate::backend::{self, Change, Entry, KeyRange, Read, Revision, Update};
 use crate::budget::Share;
 use crate::object::{Freshness, Status};
-use crate::offload::{self, Work};
 
 /// How long a read waits for a version that the cluster has not reached, as kube-apiserver does.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -146,7 +145,7 @@ impl Scan for DirectScan {
                 // The first page has passed the fence, and that revision stays as it is after a move.
                 let entries = self.place.binding.read_on(read).await?.entries;
                 self.share.grow_to(decoded_bytes(&entries))?;
-                before_decoding(&entries).await;
+                before_decoding(&self.place.codec, &entries).await?;
                 entries
             }
         };
@@ -195,7 +194,7 @@ impl Feed for DirectFeed {
                 Update::Changes(changes) => self.undecoded = Some(changes),
             }
         }
-        offload::checkpoint(Work::Read(self.undecoded.iter().flatten().map(Change::weight).sum())).await;
+        before_decoding_changes(&self.place.codec, self.undecoded.as_deref().unwrap_or_default()).await?;
         let changes = self.undecoded.take().unwrap_or_default();
         Ok(FeedBatch {
             through: changes.last().map_or(Revision(0), |change| change.revision),

@@ -53,6 +53,7 @@ impl EncryptionGuard {
             let change = if !providers.is_fallback {
                 match (&providers.first, was_encrypted) {
                     (Provider::Keyed(key), _) => check_key(place, key, record.as_ref(), &mut progress.trial).await?,
+                    (Provider::Kms(_), _) => note_kms(&providers.first, record.as_ref()),
                     (Provider::Identity, true) => Some(Mutation::Delete),
                     (Provider::Identity, false) => None,
                 }
@@ -130,6 +131,13 @@ async fn check_key(
     }
     record.note(key, providers);
     Ok((record != before).then(|| record.put()))
+}
+
+/// The plugin tells its keys apart, so the record only says that it writes.
+fn note_kms(provider: &Provider, entry: Option<&Entry>) -> Option<Mutation> {
+    let before = understand(entry)?;
+    let record = before.clone().written_by(provider);
+    (record != before).then(|| record.put())
 }
 
 /// The key that a value names, unless this server is known to have the secret that it was written with.

@@ -82,6 +82,12 @@ impl EncryptionRecord {
         self.keys.retain(|it| it.key != key.to_string());
     }
 
+    pub(super) fn written_by(mut self, provider: &Provider) -> Self {
+        self.keys.retain(|it| it.key != provider.to_string());
+        self.keys.push(KeyChecks { key: provider.to_string(), checks: Vec::new() });
+        Self { encrypted: true, ..self }
+    }
+
     /// Adds the secrets that `providers` have under this key's name.
     pub(super) fn note(&mut self, key: &Key, providers: &Providers) {
         let name = key.to_string();

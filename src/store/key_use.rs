@@ -27,6 +27,7 @@ impl BoundStore {
         let mut scan = Scan::of(place);
         while let Some(entries) = timeout(patience, scan.next(place)).await.map_err(silent)?? {
             for entry in entries {
+                ciphers[1].before_read(&entry.key, &entry.value).await?;
                 // The texts are compared, since aescbc can decrypt with a wrong secret and not notice.
                 let [now, then] = ciphers.map(|cipher| cipher.open(&entry.key, &entry.value).ok().map(|it| it.plain));
                 if now.is_some() && now != then {

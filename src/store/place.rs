@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::Unreadable;
 use super::keys::Keys;
 use super::quota::ClusterQuota;
-use crate::backend::{self, Entry, KeyRange, Page, Read, Revision, Watch};
+use crate::backend::{self, Change, Entry, KeyRange, Page, Read, Revision, Watch};
 use crate::codec::encryption::{Cipher, is_encrypted};
 use crate::codec::{Codec, Decoded, Form, Undecodable};
 use crate::keyspace::{self, Binding};
@@ -100,7 +100,7 @@ impl Place {
     /// Like every call below, it fails as Expired if the resource has left.
     pub async fn read(&self, read: Read) -> Result<Page, Status> {
         let page = self.binding.read(read).await?;
-        before_decoding(&page.entries).await;
+        before_decoding(&self.codec, &page.entries).await?;
         Ok(page)
     }
 
@@ -118,8 +118,24 @@ impl Place {
     }
 }
 
-pub async fn before_decoding(entries: &[Entry]) {
+/// Without it, a value that a KMS plugin has the key of counts as intact and unreadable.
+pub async fn before_decoding(codec: &Codec, entries: &[Entry]) -> Result<(), Status> {
+    for entry in entries {
+        codec.cipher().before_read(&entry.key, &entry.value).await?;
+    }
     offload::checkpoint(Work::Read(entries.iter().map(|entry| entry.value.len()).sum())).await;
+    Ok(())
+}
+
+/// The same for what changes write, and what they replace.
+pub async fn before_decoding_changes(codec: &Codec, changes: &[Change]) -> Result<(), Status> {
+    for Change { key, value, previous, .. } in changes {
+        for value in value.iter().chain(previous.iter().map(|it| &it.value)) {
+            codec.cipher().before_read(key, value).await?;
+        }
+    }
+    offload::checkpoint(Work::Read(changes.iter().map(Change::weight).sum())).await;
+    Ok(())
 }
 
 pub fn codec_of(route: &Route) -> Result<Codec, Status> {
@@ -127,5 +143,12 @@ pub fn codec_of(route: &Route) -> Result<Codec, Status> {
     let storage = Form::new(&route.stored_as.value, version)
         .ok_or_else(|| Status::internal(format_args!("the storage version {version} does not exist")))?;
     let cipher = Cipher::new(&route.encryption.value);
-    Ok(Codec::new(storage, route.cohabitants.clone(), &route.conversions, route.media_type.value, cipher))
+    Ok(Codec::new(
+        storage,
+        route.is_version_chosen(),
+        route.cohabitants.clone(),
+        &route.conversions,
+        route.media_type.value,
+        cipher,
+    ))
 }

@@ -6,7 +6,7 @@
 use futures::{StreamExt, stream};
 
 use super::bound_store::BoundStore;
-use super::place::Stored;
+use super::place::{Stored, before_decoding};
 use super::{KeyScope, Unreadable};
 use crate::backend::{Expect, Mutation, Read, Swap};
 use crate::codec::{Content, Form, Staleness};
@@ -86,6 +86,10 @@ impl Rewrite<'_> {
 impl BoundStore {
     /// An error is the cluster's. What is wrong with one object is in its visit.
     pub async fn rewrite_page(&self, start: &[u8], how: &Rewrite<'_>) -> Result<RewrittenPage, Status> {
+        // A key ID that is only seconds out of date would pass every object for current.
+        if let Some(kms) = self.place.codec.cipher().kms() {
+            kms.health_now().await.map_err(|why| Status::unavailable(kms.failure(why)))?;
+        }
         let directory = self.place.keys.directory(&KeyScope::All);
         let mut range = self.place.keys.range(&KeyScope::All);
         range.start = [directory.as_bytes(), start].concat().into();
@@ -157,10 +161,13 @@ impl BoundStore {
             stored = match swap {
                 Ok(Swap::Committed(_)) => break Fate::Rewritten,
                 Ok(Swap::Lost { current: None, .. }) => break Fate::Untouched,
-                Ok(Swap::Lost { current: Some(entry), .. }) => match place.decode(entry) {
-                    Ok(latest) => latest,
-                    Err(value) => return Ok(RewrittenKey::Unreadable(value)),
-                },
+                Ok(Swap::Lost { current: Some(entry), .. }) => {
+                    before_decoding(&place.codec, std::slice::from_ref(&entry)).await?;
+                    match place.decode(entry) {
+                        Ok(latest) => latest,
+                        Err(value) => return Ok(RewrittenKey::Unreadable(value)),
+                    }
+                }
                 Err(error) if error.reason == Reason::RequestEntityTooLarge => break Fate::Failed(error.to_string()),
                 Err(error) => return Err(error),
             };
@@ -171,6 +178,6 @@ impl BoundStore {
 
     async fn encode_again(&self, stored: &Stored, content: Content) -> Result<bytes::Bytes, Status> {
         let draft = self.place.codec.draft(content, Some(&stored.decoded)).await?;
-        Ok(self.place.codec.encode(&stored.key, &draft))
+        self.place.codec.encode(&stored.key, &draft)
     }
 }

@@ -39,7 +39,7 @@ impl SharedKeyGuard {
         let is_proof = |entry: &Entry| {
             let decode = || place.codec.decode(&entry.key, &entry.value, ResourceVersion(0));
             provider_of(&entry.value) == provider
-                && (provider.is_none() || decode().is_ok_and(|it| !it.staleness().encryption))
+                && (provider.is_none() || decode().is_ok_and(|it| !it.staleness().encryption || it.key_id.is_some()))
         };
         while let Some(entries) = Box::pin(scan.next(place)).await? {
             if entries.iter().any(is_proof) {

@@ -30,14 +30,16 @@ impl ObjectTranscoder {
             true => Content::Verbatim(object.content()),
             false => Content::Tree(object.tree().ok()?),
         };
-        Some(codec.encode(key, &codec.draft(content, Some(decoded)).await.ok()?))
+        codec.encode(key, &codec.draft(content, Some(decoded)).await.ok()?).ok()
     }
 }
 
 #[async_trait]
 impl Transcoder for ObjectTranscoder {
     async fn carry(&self, source: &Entry, key: &[u8]) -> Result<Carried, keyspace::Error> {
-        before_decoding(std::slice::from_ref(source)).await;
+        let unavailable = |status: Status| keyspace::Error::Unavailable(status.to_string());
+        before_decoding(&self.from, std::slice::from_ref(source)).await.map_err(unavailable)?;
+        self.to.cipher().before_write().await;
         let unreadable =
             |why| keyspace::Error::Unreadable(format!("the value of {} {why}", String::from_utf8_lossy(&source.key)));
         let opened = match self.from.cipher().open(&source.key, &source.value) {
@@ -47,7 +49,7 @@ impl Transcoder for ObjectTranscoder {
                 return Err(unreadable(format!("cannot be encrypted for another key, since {why}")));
             }
         };
-        let value = Bytes::from(self.to.cipher().seal(key, opened.plain.into_owned()));
+        let value = Bytes::from(self.to.cipher().seal(key, opened.plain.into_owned()).map_err(unavailable)?);
         let converted = match self.to.decode(key, &value, ResourceVersion(0)) {
             Ok(decoded) if !decoded.staleness().version && !decoded.staleness().media_type => Some(value.clone()),
             Ok(decoded) => self.convert(key, &decoded).await,

@@ -142,7 +142,7 @@ impl BoundStore {
                             return Ok(outcome(answer.at(Some(self.place.version(revision)))));
                         }
                         Ok(Swap::Lost { current: latest, .. }) => {
-                            before_decoding(latest.as_slice()).await;
+                            before_decoding(&self.place.codec, latest.as_slice()).await?;
                             (current, is_guess) = (latest.map(|entry| self.place.decode(entry)).transpose()?, false);
                             continue;
                         }
@@ -230,6 +230,10 @@ impl BoundStore {
             (Action::Put(content, ttl), seen) => {
                 let limits = &self.quota.limits;
                 bounds::check_depth(limits, &content, [seen.as_ref(), current.map(|stored| &stored.decoded.object)])?;
+                if current.is_none() && codec.version_depends_on_release() {
+                    self.check_no_kube_apiserver().await?;
+                }
+                codec.cipher().before_write().await;
                 let mut draft = codec.draft(content, current.map(|stored| &stored.decoded)).await?;
                 let is_terminating = draft.is_terminating();
                 let mut fits = bounds::check_size(limits, &draft, current);
@@ -240,11 +244,12 @@ impl BoundStore {
                 if let (Some(stored), Some(seen)) = (current, &seen)
                     && ttl == Ttl::OfRoute
                     && stored.decoded.holds(&draft)
+                    && codec.cipher().has_key_id(stored.decoded.key_id.as_ref())
                 {
                     return Ok(Plan::Unwritten(Outcome::Updated(seen.clone())));
                 }
                 fits?;
-                let value = codec.encode(key, &draft);
+                let value = codec.encode(key, &draft)?;
                 if draft.reads_as_written() && !dry_run {
                     self.reader.announce(key, &value);
                 }
@@ -261,8 +266,20 @@ impl BoundStore {
         Ok(Plan::Write { mutation, answer: result, outcome })
     }
 
+    async fn check_no_kube_apiserver(&self) -> Result<(), Status> {
+        if !self.place.binding.is_shared_with_kube_apiserver().await? {
+            return Ok(());
+        }
+        let message = format_args!(
+            "a kube-apiserver also serves {}, and no version of it can be read by every release of Kubernetes. Give it an \
+             override whose `storageVersion` is the one that your release has",
+            self.place.route.stored_as.value.name
+        );
+        Err(Status::new(Reason::MethodNotAllowed, message))
+    }
+
     async fn answer(&self, draft: Draft, form: &Form) -> Result<Answer, Status> {
-        if self.place.codec.stores_as(form) {
+        if self.place.codec.is_verbatim() || draft.api_version().is_some_and(|it| it == form.api_version()) {
             return Ok(Answer::Draft(draft));
         }
         self.place.codec.present_one(draft.as_read(None), form).await.map(Answer::Known)
@@ -289,7 +306,7 @@ impl Answer {
     fn at(self, version: Option<crate::object::ResourceVersion>) -> Object {
         match self {
             Self::Draft(draft) => draft.as_read(version),
-            Self::Known(object) => Object::new(&object.content(), version),
+            Self::Known(object) => Object::new(&object.content(), version).without(object.unknown_field()),
         }
     }
 }

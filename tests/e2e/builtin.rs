@@ -10,7 +10,7 @@ const CONFIG_MAPS: Kind = Kind { plural: "configmaps", kind: "ConfigMap", ..PODS
 const NODES: Kind = Kind { plural: "nodes", kind: "Node", namespaced: false, ..PODS };
 const NAMESPACES: Kind = Kind { plural: "namespaces", kind: "Namespace", ..NODES };
 const DEPLOYMENTS: Kind = Kind { plural: "deployments", group: "apps", kind: "Deployment", ..PODS };
-const AUTOSCALERS: Kind = Kind {
+pub const AUTOSCALERS: Kind = Kind {
     plural: "horizontalpodautoscalers",
     group: "autoscaling",
     kind: "HorizontalPodAutoscaler",
@@ -110,22 +110,23 @@ async fn an_absent_field_is_selected_by_its_zero_value() {
 #[tokio::test]
 async fn a_version_that_cannot_be_converted_is_refused_and_its_managers_stay() {
     let server = Setup::default().start();
-    let autoscalers = server.objects(AUTOSCALERS);
+    let kind = Kind { plural: "resourceslices", group: "resource.k8s.io", kind: "ResourceSlice", ..NODES };
+    let slices = server.objects(kind);
     let entry = json!({
-        "manager": "old", "operation": "Update", "apiVersion": "autoscaling/v1", "fieldsType": "FieldsV1",
-        "fieldsV1": {"f:spec": {"f:targetCPUUtilizationPercentage": {}}},
+        "manager": "old", "operation": "Update", "apiVersion": "resource.k8s.io/v1beta1", "fieldsType": "FieldsV1",
+        "fieldsV1": {"f:spec": {"f:nodeName": {}}},
     });
-    let mut object = AUTOSCALERS.object("a", json!({"maxReplicas": 1}));
+    let mut object = kind.object("a", json!({"driver": "one"}));
     object["metadata"]["managedFields"] = json!([entry]);
-    autoscalers.create(&object).await.unwrap();
-    let patched = autoscalers.patch("a", json!({"spec": {"maxReplicas": 2}})).await.unwrap();
+    slices.create(&object).await.unwrap();
+    let patched = slices.patch("a", json!({"spec": {"driver": "two"}})).await.unwrap();
     assert!(patched["metadata"]["managedFields"].as_array().unwrap().contains(&entry), "{patched}");
-    autoscalers.get_with("a", |it| it.version = "v1".into()).await.refused("NotFound").mentions("to convert");
+    slices.get_with("a", |it| it.version = "v1beta1".into()).await.refused("NotFound").mentions("to convert");
 }
 
 #[tokio::test]
 async fn a_crd_replaces_the_built_in_resource_of_its_name() {
-    let own = Kind { versions: &["v1"], ..AUTOSCALERS };
+    let own = Kind { versions: &["v3"], ..AUTOSCALERS };
     let server = Setup::default().config(&own.crd().to_string()).start();
     assert_eq!(server.objects(own).add("a", json!({"any": 1})).await["spec"]["any"], 1);
     server.objects(AUTOSCALERS).get("a").await.refused("NotFound").mentions("not served");

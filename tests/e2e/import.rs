@@ -110,6 +110,41 @@ async fn a_source_that_would_give_a_wrong_copy_is_refused() {
     assert!(!setup.data_dir().exists());
 }
 
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn another_cluster_than_the_default_raises_the_versions_of_all() {
+    let source = Direct::start().await;
+    for name in ["a", "b", "c"] {
+        source.plant(name).await;
+    }
+    let clusters = ["main", "other"].map(|name| Backend::Embedded.cluster(name));
+    let setup = Setup::default().config(&storage_configuration(&clusters, "default: {cluster: main}")).test_kinds();
+    import(&setup, &source.url(), &["--cluster=other"]).success();
+    let (server, before) = (setup.start(), source.revision().await);
+    assert!(number(&server.objects(WIDGETS).get("a").await.unwrap()) > before);
+    assert!(number(&server.objects(ZONES).add("z", json!({})).await) > before);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_server_that_starts_before_the_copy_keeps_what_it_has_written() {
+    let (source, backend) = (Direct::start().await, Backend::Etcd(Etcd::start()));
+    source.plant("imported").await;
+    source.put("/registry/leases/kube-system/a", "a lease").await;
+    let (url, setup) = (source.url(), backend.setup("").test_kinds());
+    let importing = std::thread::spawn(move || import(&setup, &url, &[]));
+    // Into the time in which the import watches the lease.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    let server = backend.serve();
+    server.objects(WIDGETS).add("written", json!({})).await;
+    let refused = importing.join().unwrap();
+    assert!(
+        refused.code == Some(1) && ["is not empty", "has been in use"].iter().any(|it| refused.stderr.contains(it)),
+        "{refused:?}"
+    );
+    assert_eq!(names(&server.objects(WIDGETS).list().await.unwrap().items), ["written"]);
+}
+
 /// kine on that database if `STOWAGE_TEST_KINE` names it, since it takes minutes to build. Otherwise etcd.
 async fn old_store(postgres: &Postgres) -> (String, Box<dyn Send>) {
     let Some(kine) = std::env::var_os("STOWAGE_TEST_KINE") else {

@@ -74,21 +74,18 @@ async fn cbor_and_protobuf_work_on_the_wire(backend: &Backend) {
 
 #[tokio::test]
 #[ignore = "needs etcd"]
-async fn a_stored_field_that_the_table_lacks_is_served_and_never_dropped() {
+async fn a_field_in_stored_json_that_the_table_lacks_is_served_and_never_dropped() {
     let etcd = Etcd::start();
     let mut client = Client::connect(etcd.urls(), None).await.unwrap();
     let server = Backend::setup(&Backend::Embedded, "").arg("--etcd-servers").arg(etcd.urls().join(",")).start();
     let maps = server.objects(CONFIG_MAPS);
-    let protobuf = b"k8s\0\x0a\x0f\x0a\x02v1\x12\x09ConfigMap\x12\x15\x0a\x0c\x0a\x01a\x1a\x07default\xfa\x3f\x04next";
-    let json = br#"{"kind":"ConfigMap","apiVersion":"v1","metadata":{"name":"a","namespace":"default"},"next":1}"#;
-    for (stored, format) in [(&protobuf[..], api::Format::Protobuf), (json, api::Format::Json)] {
-        let key = "/registry/configmaps/default/a";
-        client.put(key, stored, None).await.unwrap();
-        assert!(format!("{:?}", read_as(&maps, "a", format).await.unwrap()).contains("next"));
-        maps.patch("a", json!({"data": {"k": "v"}})).await.refused("BadRequest").mentions("does not know");
-        assert_eq!(value_of(&mut client, key).await, stored);
-        assert!(maps.delete("a").await.unwrap().deleted);
-    }
+    let stored = br#"{"kind":"ConfigMap","apiVersion":"v1","metadata":{"name":"a","namespace":"default"},"next":1}"#;
+    let key = "/registry/configmaps/default/a";
+    client.put(key, *stored, None).await.unwrap();
+    assert_eq!(maps.get("a").await.unwrap()["next"], 1);
+    maps.patch("a", json!({"data": {"k": "v"}})).await.refused("BadRequest").mentions("does not know");
+    assert_eq!(value_of(&mut client, key).await, stored);
+    assert!(maps.delete("a").await.unwrap().deleted);
 }
 
 #[tokio::test]

@@ -400,3 +400,13 @@ async fn a_write_that_began_before_a_field_was_added_does_not_prune_it(backend: 
     widgets.update_stream("w", |_| (), propose).await.refused("ServiceUnavailable").mentions("nothing was written");
     assert_eq!(widgets.get("w").await.unwrap()["spec"], json!({"a": 1, "b": 2}));
 }
+
+#[tokio::test]
+async fn an_override_is_warned_of_only_if_no_stored_crd_has_its_resource() {
+    let rules = "overrides: [{resource: widgets.example.com, ttl: 1h}, {resource: zebras.example.com, ttl: 1h}]";
+    let server = Backend::Embedded.setup(rules).start();
+    server.objects(CRDS).create(&WIDGETS.crd()).await.unwrap();
+    let server = server.crash_and_restart();
+    eventually("the warning", async || server.log().contains("zebras.example.com").then_some(())).await;
+    assert!(!server.log().contains("overrides[0]"), "{}", server.log());
+}

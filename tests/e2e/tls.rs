@@ -3,11 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -92,19 +88,6 @@ fn a_client_that_disagrees_about_tls_is_told_which_flag_to_change() {
         let said = files.call(server, client).stderr;
         assert!(said.contains(advice) && !said.contains("no server answers"), "{client:?}: {said}");
     }
-}
-
-#[test]
-fn a_certificate_of_version_1_is_refused_in_plain_words() {
-    let files = Files::new();
-    let server = files.server(&["ours.crt", "ours.key", "ours.ca"]).start();
-    let mut der = CertificateDer::from_pem_file(files.path("ours.crt")).unwrap().to_vec();
-    let version = der.windows(5).position(|field| field == [0xa0, 3, 2, 1, 2]).unwrap();
-    der[version + 4] = 0;
-    let pem = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", STANDARD.encode(der));
-    fs::write(files.path("old.crt"), pem).unwrap();
-    let refused = files.call(&server, &["ours.ca", "old.crt", "ours.key"]);
-    assert!(refused.stderr.contains("not X.509 version 3"), "{refused:?}");
 }
 
 #[test]

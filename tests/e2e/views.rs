@@ -192,3 +192,25 @@ async fn views_read_a_passthrough_object_as_it_was_given() {
     let table = widgets.list_with(|request| request.set_view(View::Table)).await.unwrap().items.remove(0);
     assert_eq!(table["rows"], json!([{"cells": ["a", r#"{"metadata":[],"z":1}"#], "object": partial}]));
 }
+
+#[tokio::test]
+async fn a_column_whose_path_does_not_parse_costs_only_its_cells() {
+    let paths = [r#".status.conditions[?(@.type==\"Ready\")].status"#, ".status.ready\t", ".spec.rank"];
+    let mut crd = WIDGETS.crd();
+    crd["spec"]["versions"][0]["additionalPrinterColumns"] = paths
+        .iter()
+        .zip(["A", "B", "C"])
+        .map(|(path, name)| json!({"name": name, "type": "string", "jsonPath": path}))
+        .collect();
+    let (from_file, stored) = (Setup::default().config(&crd.to_string()).start(), Setup::default().start());
+
+    stored.objects(crate::stored_crds::CRDS).create(&crd).await.unwrap();
+    for server in [from_file, stored] {
+        let widgets = server.objects(WIDGETS);
+        widgets.add("a", json!({"rank": "first"})).await;
+        let get = api::GetRequest { view: View::Table.into(), ..widgets.get_request("a") };
+        let answer = widgets.raw().get(get).await.unwrap().into_inner();
+        assert_eq!(parse(answer.object)["rows"][0]["cells"], json!(["a", null, null, "first"]));
+        assert!(answer.warnings.iter().any(|it| it.contains("\"A\"")), "{:?}", answer.warnings);
+    }
+}

@@ -47,7 +47,11 @@ struct Mock {
 
 impl Mock {
     async fn start() -> Self {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        // As `openssl req -x509` makes it.
+        let mut own = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        own.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        let signing_key = rcgen::KeyPair::generate().unwrap();
+        let identity = rcgen::CertifiedKey { cert: own.self_signed(&signing_key).unwrap(), signing_key };
         let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
         #[expect(deprecated, reason = "ring is the provider that stowage is built with")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -201,6 +205,27 @@ async fn a_failing_webhook_stops_only_what_needs_it_and_nothing_is_written() {
     }
     mock.set(Mood::Sound);
     assert_eq!(v2.get("a").await.unwrap()["spec"], json!({"v2": 1}));
+}
+
+#[tokio::test]
+async fn the_stored_version_is_written_without_the_webhook_and_other_versions_keep_their_entries() {
+    let mock = Mock::start().await;
+    let server = mock.setup(&mock.ca).start();
+    let mut object = V2.object("a", json!({"v2": 7}));
+    object["metadata"]["finalizers"] = json!(["example.com/operator"]);
+    apply(&server.objects(V2), "operator", object, false).await.unwrap();
+    mock.set(Mood::Down);
+    let v1 = server.objects(V1);
+    let patched = v1.patch("a", json!({"spec": {"more": 1}})).await.unwrap();
+    let entries = patched["metadata"]["managedFields"].as_array().unwrap();
+    let entry = entries.iter().find(|it| it["manager"] == "operator").expect("the operator's entry");
+    assert_eq!((&entry["apiVersion"], &entry["fieldsV1"]["f:spec"]["f:v2"]), (&json!("example.com/v2"), &json!({})));
+
+    assert!(!v1.delete("a").await.unwrap().deleted);
+    mock.take_calls();
+    v1.patch("a", json!({"metadata": {"finalizers": null}})).await.unwrap();
+    assert_eq!(mock.take_calls().len(), 0);
+    v1.get("a").await.refused("NotFound");
 }
 
 #[tokio::test]

@@ -1,23 +1,42 @@
-// Command builtin-gen writes the tables of built-in kinds, by reflection over k8s.io/api.
-// scripts/generate-builtin runs it; building stowage does not.
+// Command builtin-gen writes the tables of built-in kinds. scripts/generate-builtin runs it; building stowage does not.
+//
+// A program can have only one release of k8s.io/api. So `describe` prints what reflection shows of one, and `write`
+// merges the descriptions of several, oldest first.
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"log"
 	"os"
 	"path/filepath"
 )
 
-// outputs holds what makes each generated file, by its path in the repository. Each source file adds its own in init.
-var outputs = map[string]func() []byte{}
-
 func main() {
-	if len(os.Args) != 2 {
-		log.Fatal("usage: builtin-gen REPOSITORY")
+	switch {
+	case len(os.Args) == 2 && os.Args[1] == "describe":
+		check(json.NewEncoder(os.Stdout).Encode(describe()))
+	case len(os.Args) > 3 && os.Args[1] == "write":
+		releases := make([]release, len(os.Args[3:]))
+		for index, path := range os.Args[3:] {
+			check(json.Unmarshal(must(os.ReadFile(path)), &releases[index]))
+		}
+		write(os.Args[2], releases)
+	default:
+		log.Fatal("usage: builtin-gen describe | builtin-gen write REPOSITORY DESCRIPTION...")
 	}
-	for path, generate := range outputs {
-		check(os.WriteFile(filepath.Join(os.Args[1], path), generate(), 0o644))
+}
+
+func write(repository string, releases []release) {
+	all, oldest, newest := merge(releases), releases[0], releases[len(releases)-1]
+	for path, content := range map[string]string{
+		"src/catalog/builtin/messages/table.txt": all.messageTable(),
+		"src/catalog/builtin/resources_table.rs": resourceTable(all, releases),
+		"tests/data/builtin-objects.txt":         oldest.samples("zero", "hollow", "full"),
+		"tests/data/builtin-objects-newest.txt":  newest.samples("full"),
+		"tests/data/quantities.txt":              oldest.Quantities,
+	} {
+		check(os.WriteFile(filepath.Join(repository, path), []byte(content), 0o644))
 		fmt.Println("wrote", path)
 	}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"log"
 	"maps"
 	"reflect"
@@ -14,17 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
-
-func init() { outputs["src/catalog/builtin/messages/table.txt"] = messageTable }
-
-// The format is described, and read, in src/catalog/builtin/messages/table.rs.
-const messageTableHead = "format 1\nGenerated from k8s.io/api by scripts/generate-builtin. Do not edit."
-
-// The reader keeps one bit for each field of a message.
-const maxFields = 128
 
 // specialTypes write their own JSON.
 var specialTypes = map[reflect.Type]string{
@@ -37,91 +27,70 @@ var specialTypes = map[reflect.Type]string{
 	reflect.TypeFor[[]byte]():               "bytes",
 }
 
-// objectKinds are the kinds that have an ObjectMeta, in order.
-func objectKinds() []schema.GroupVersionKind {
-	var kinds []schema.GroupVersionKind
-	for kind, goType := range scheme.AllKnownTypes() {
-		if _, ok := goType.FieldByName("ObjectMeta"); ok {
-			kinds = append(kinds, kind)
-		}
-	}
-	slices.SortFunc(kinds, func(a, b schema.GroupVersionKind) int {
-		return cmp.Or(cmp.Compare(a.GroupVersion().String(), b.GroupVersion().String()), cmp.Compare(a.Kind, b.Kind))
-	})
-	return kinds
+// maxNesting is how deep Kubernetes lets a type contain itself. The codec relies on the table to bound its depth, so
+// each level is a message of its own, and the last lacks the field.
+const maxNesting = 5
+
+func containsItself(owner reflect.Type, field reflect.StructField) bool {
+	return field.Type.Kind() == reflect.Slice && field.Type.Elem() == owner
 }
 
-// messageBlocks holds the text of each message by its name. It is "" while the message is being described.
-type messageBlocks map[string]string
-
-func messageTable() []byte {
-	blocks := messageBlocks{}
-	var kinds []string
-	for _, kind := range objectKinds() {
-		name := blocks.message(scheme.AllKnownTypes()[kind])
-		kinds = append(kinds, fmt.Sprint(kind.GroupVersion(), " ", kind.Kind, " ", name))
-	}
-	parts := []string{messageTableHead, strings.Join(kinds, "\n")}
-	for _, name := range slices.Sorted(maps.Keys(blocks)) {
-		parts = append(parts, blocks[name])
-	}
-	return []byte(strings.Join(parts, "\n\n") + "\n")
-}
-
-func (blocks messageBlocks) message(goType reflect.Type) string {
+// describe adds the message of a type, and those that it holds, and gives its name.
+func (blocks messages) describe(goType reflect.Type) string {
 	path := strings.Split(goType.PkgPath(), "/")
-	name := strings.Join(path[len(path)-2:], ".") + "." + goType.Name()
-	if block, ok := blocks[name]; ok {
-		if block == "" {
-			log.Fatalf("%s contains itself, and the codec relies on the table to bound its depth", name)
+	name, level := strings.Join(path[len(path)-2:], ".")+"."+goType.Name(), 1
+	for block, ok := blocks[name]; ok; block, ok = blocks[name] {
+		if block != nil {
+			return name
 		}
-		return name
+		if name, level = name+"Nested", level+1; level > maxNesting {
+			log.Fatalf("%v contains itself in a way that the codec does not know", goType)
+		}
 	}
-	blocks[name] = ""
-	fields := map[int]string{}
+	blocks[name] = nil
+	block := message{Fields: map[int]field{}}
 	for index := range goType.NumField() {
 		field := goType.Field(index)
 		if field.Type == reflect.TypeFor[metav1.TypeMeta]() {
 			continue // It travels in the envelope.
 		}
-		tag := strings.Split(field.Tag.Get("protobuf"), ",")
-		if len(tag) < 2 || goType.NumField() > maxFields {
-			log.Fatalf("%s.%s has no field number, or too many neighbours", name, field.Name)
+		if level == maxNesting && containsItself(goType, field) {
+			continue
 		}
-		fields[must(strconv.Atoi(tag[1]))] = blocks.field(goType, field)
+		tag := strings.Split(field.Tag.Get("protobuf"), ",")
+		if len(tag) < 2 {
+			log.Fatalf("%s.%s has no field number", name, field.Name)
+		}
+		block.Fields[must(strconv.Atoi(tag[1]))] = blocks.field(goType, field)
 	}
-	block := name
 	if _, ok := goType.FieldByName("TypeMeta"); ok {
-		block += " typed"
+		block.Flags = append(block.Flags, "typed")
 	}
 	if markersOn(goType, "").first("structType") == "atomic" {
-		block += " atomic"
+		block.Flags = append(block.Flags, "atomic")
 	}
-	for _, number := range slices.Sorted(maps.Keys(fields)) {
-		block += fmt.Sprintf("\n%d %s", number, fields[number])
-	}
-	blocks[name] = block
+	blocks[name] = &block
 	return name
 }
 
-func (blocks messageBlocks) field(owner reflect.Type, field reflect.StructField) string {
-	tag := strings.Split(field.Tag.Get("json"), ",")
-	name, shape := tag[0], blocks.shape(field.Type)
-	if name == "" && field.Anonymous && field.Type.Kind() == reflect.Struct {
-		return "- " + shape
+func (blocks messages) field(owner reflect.Type, member reflect.StructField) field {
+	tag := strings.Split(member.Tag.Get("json"), ",")
+	name, shape := tag[0], blocks.shape(member.Type)
+	if name == "" && member.Anonymous && member.Type.Kind() == reflect.Struct {
+		return field{"-", shape, nil}
 	}
 	if name == "" || name == "-" || slices.Contains(tag[1:], "string") {
-		log.Fatalf("%v.%s has a JSON tag that the codec does not know", owner, field.Name)
+		log.Fatalf("%v.%s has a JSON tag that the codec does not know", owner, member.Name)
 	}
-	words := []string{name, shape}
+	var words []string
 	if slices.Contains(tag[1:], "omitzero") && shape != "time" {
-		log.Fatalf("%v.%s: the codec knows omitzero only on a time", owner, field.Name)
+		log.Fatalf("%v.%s: the codec knows omitzero only on a time", owner, member.Name)
 	}
 	// omitempty does nothing to a struct.
-	if slices.Contains(tag[1:], "omitzero") || slices.Contains(tag[1:], "omitempty") && field.Type.Kind() != reflect.Struct {
+	if slices.Contains(tag[1:], "omitzero") || slices.Contains(tag[1:], "omitempty") && member.Type.Kind() != reflect.Struct {
 		words = append(words, "omit")
 	}
-	return strings.Join(slices.Concat(words, ownership(owner, field), patchRules(field)), " ")
+	return field{name, shape, slices.Concat(words, ownership(owner, member), patchRules(member))}
 }
 
 // patchRules is what a strategic merge patch needs to know of a field. A list's type does not tell it.
@@ -163,7 +132,7 @@ func ownership(owner reflect.Type, field reflect.StructField) (words []string) {
 	return words
 }
 
-func (blocks messageBlocks) shape(goType reflect.Type) string {
+func (blocks messages) shape(goType reflect.Type) string {
 	switch {
 	case specialTypes[goType] != "":
 		return specialTypes[goType]
@@ -177,7 +146,7 @@ func (blocks messageBlocks) shape(goType reflect.Type) string {
 	return blocks.element(goType)
 }
 
-func (blocks messageBlocks) element(goType reflect.Type) string {
+func (blocks messages) element(goType reflect.Type) string {
 	if name := specialTypes[goType]; name != "" {
 		return name
 	}
@@ -186,7 +155,7 @@ func (blocks messageBlocks) element(goType reflect.Type) string {
 		case reflect.String, reflect.Bool, reflect.Int32, reflect.Int64:
 			return goType.Kind().String()
 		case reflect.Struct:
-			return blocks.message(goType)
+			return blocks.describe(goType)
 		}
 		if isStringsWrapper(goType) {
 			return "strings"

@@ -1,120 +1,101 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"log"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 )
 
-func init() {
-	outputs["src/catalog/builtin/resources_table.rs"] = resourceTable
-}
-
-// servedMinor is the release of Kubernetes 1 that the table describes.
-const servedMinor = 34
-
 // resourceRow is one kind of one group, in all of its served versions.
 type resourceRow struct {
 	schema.GroupKind
-	// A nil type is one that k8s.io/api does not have.
-	types map[string]reflect.Type
+	// The message of each version, or "" if k8s.io/api does not have it.
+	versions map[string]string
+	messages messages
+	// Those that have the kind.
+	releases []release
 }
 
-func resourceTable() []byte {
-	var out bytes.Buffer
-	out.WriteString("// Written by tools/builtin-gen. Do not edit.\n&[\n")
-	rows := servedRows()
-	for _, row := range rows {
-		row.write(&out)
+func resourceTable(all release, releases []release) string {
+	kinds := map[schema.GroupKind]map[string]string{
+		{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}: {"v1": ""},
+		{Group: "apiregistration.k8s.io", Kind: "APIService"}:             {"v1": ""},
 	}
-	if len(rows) != len(resourceFacts) {
-		log.Fatalf("%d kinds are served, but there are facts of %d", len(rows), len(resourceFacts))
-	}
-	out.WriteString("]\n")
-	return out.Bytes()
-}
-
-func servedRows() []resourceRow {
-	served := runtime.NewScheme()
-	check(servedVersions.AddToScheme(served))
-	types := map[schema.GroupKind]map[string]reflect.Type{
-		{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}: {"v1": nil},
-		{Group: "apiregistration.k8s.io", Kind: "APIService"}:             {"v1": nil},
-	}
-	for kind, goType := range served.AllKnownTypes() {
-		// ComponentStatuses are worked out for each request.
-		isStored := served.Recognizes(kind.GroupVersion().WithKind(kind.Kind+"List")) && kind.Kind != "ComponentStatus"
-		if _, isObject := goType.FieldByName("ObjectMeta"); isObject && isStored && !isNoLongerServed(goType) {
-			if types[kind.GroupKind()] == nil {
-				types[kind.GroupKind()] = map[string]reflect.Type{}
+	for _, kind := range all.Kinds {
+		if kind.IsResource {
+			if kinds[kind.GroupKind()] == nil {
+				kinds[kind.GroupKind()] = map[string]string{}
 			}
-			types[kind.GroupKind()][kind.Version] = goType
+			kinds[kind.GroupKind()][kind.Version] = kind.Message
 		}
 	}
-	var rows []resourceRow
-	for kind, versions := range types {
-		rows = append(rows, resourceRow{kind, versions})
+	if len(kinds) != len(resourceFacts) {
+		log.Fatalf("%d kinds are served, but there are facts of %d", len(kinds), len(resourceFacts))
 	}
-	slices.SortFunc(rows, func(a, b resourceRow) int {
+	out := "// Written by tools/builtin-gen. Do not edit.\n&[\n"
+	for _, name := range slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupKind) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind))
-	})
-	return rows
-}
-
-func isNoLongerServed(goType reflect.Type) bool {
-	dated, ok := reflect.New(goType).Interface().(interface{ APILifecycleRemoved() (int, int) })
-	if !ok {
-		return false
+	}) {
+		lacksIt := func(r release) bool {
+			return !slices.ContainsFunc(r.Kinds, func(it kind) bool { return it.GroupKind() == name })
+		}
+		out += resourceRow{name, kinds[name], all.Messages, slices.DeleteFunc(slices.Clone(releases), lacksIt)}.text()
 	}
-	_, minor := dated.APILifecycleRemoved()
-	return minor <= servedMinor
+	return out + "]\n"
 }
 
-func (row resourceRow) write(out *bytes.Buffer) {
+// isEverywhere says whether each release that has the kind has this version of it.
+func (row resourceRow) isEverywhere(name string) bool {
+	return !slices.ContainsFunc(row.releases, func(r release) bool { return !r.has(row.WithVersion(name)) })
+}
+
+func (row resourceRow) text() string {
 	facts, ok := resourceFacts[row.GroupKind.String()]
-	if !ok {
-		log.Fatalf("resourceFacts lacks %s", row.GroupKind)
-	}
-	names := slices.SortedFunc(maps.Keys(row.types), func(a, b string) int {
+	names := slices.SortedFunc(maps.Keys(row.versions), func(a, b string) int {
 		return version.CompareKubeAwareVersionStrings(b, a)
 	})
-	stored := cmp.Or(facts.stored, names[0])
-	goType := row.types[stored]
-	var versions, unconvertible []string
+	stored := facts.stored
+	if at := slices.IndexFunc(names, row.isEverywhere); stored == "" && at >= 0 {
+		stored = names[at]
+	}
+	if !ok || stored == "" {
+		log.Fatalf("resourceFacts lacks %s, or its storage version", row.GroupKind)
+	}
+	message := row.versions[stored]
+	var versions, unconvertible, storedApart []string
 	for _, name := range names {
-		if goType == nil || haveSameJSON(goType, row.types[name]) {
+		lacksStored := func(r release) bool { return r.has(row.WithVersion(name)) && !r.has(row.WithVersion(stored)) }
+		switch {
+		case slices.ContainsFunc(row.releases, lacksStored):
+			versions, storedApart = append(versions, name), append(storedApart, name)
+		case name == facts.reshaped || row.messages.fits(row.versions[name], message):
 			versions = append(versions, name)
-		} else {
+		default:
 			unconvertible = append(unconvertible, name)
 		}
 	}
-	hasStatus := true
-	if goType != nil {
-		_, hasStatus = goType.FieldByName("Status")
-	}
-	plural := pluralOf(row.Kind)
+	hasStatus := message == "" || row.messages.members(message)["status"].Name != ""
+	out, plural := &strings.Builder{}, pluralOf(row.Kind)
 	fmt.Fprintf(out, "    Row { group: %q, plural: %q, kind: %q, short_names: %s, categories: %s, scope: %s,\n",
 		row.Group, plural, row.Kind, rustTexts(strings.Fields(facts.short)), rustTexts(strings.Fields(facts.category)),
 		map[bool]string{true: "Scope::Cluster", false: "Scope::Namespaced"}[facts.cluster])
 	fmt.Fprintf(out, "        key_prefix: %q, versions: %s, storage_version: %q, has_status: %t, scale: %s,\n",
-		cmp.Or(facts.prefix, plural), rustTexts(versions), stored, hasStatus, scaleOf(facts, goType))
-	plain, derived := selectorsOf(facts, goType)
+		cmp.Or(facts.prefix, plural), rustTexts(versions), stored, hasStatus, row.messages.scaleOf(facts, message))
+	plain, derived := row.messages.selectorsOf(facts, message)
 	fmt.Fprintf(out, "        selectable_fields: %s,\n", rustTexts(plain))
 	fmt.Fprintf(out, "        traits: BuiltIn { has_protobuf: %t, has_generation: %t, creates_status: %t,\n",
-		goType != nil, facts.generation, facts.createsStatus)
+		message != "", facts.generation, facts.createsStatus)
 	fmt.Fprintf(out, "            allows_unconditional_update: %t, allows_create_on_update: %t,\n",
 		!facts.conditional, facts.createsOnUpdate)
-	fmt.Fprintf(out, "            unconvertible: %s, derived_fields: &[%s] } },\n",
-		rustTexts(unconvertible), strings.Join(derived, ", "))
+	fmt.Fprintf(out, "            unconvertible: %s, stored_apart: %s, derived_fields: &[%s] } },\n",
+		rustTexts(unconvertible), rustTexts(storedApart), strings.Join(derived, ", "))
+	return out.String()
 }
 
 func pluralOf(kind string) string {
@@ -130,52 +111,37 @@ func pluralOf(kind string) string {
 	}
 }
 
-// haveSameJSON says whether a change of apiVersion is all that it takes to convert one type to the other.
-func haveSameJSON(a, b reflect.Type) bool {
-	if a == b || a.Kind() != b.Kind() {
-		return a == b
+// fits says whether a change of apiVersion is all that it takes to convert the first type to the second.
+func (all messages) fits(from, to string) bool {
+	if from == to || all[from] == nil || all[to] == nil {
+		return from == to
 	}
-	switch a.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Map:
-		return haveSameJSON(a.Elem(), b.Elem())
-	case reflect.Struct:
-		return maps.EqualFunc(membersByTag(a), membersByTag(b), haveSameJSON)
-	default:
-		return true
-	}
-}
-
-func membersByTag(goType reflect.Type) map[string]reflect.Type {
-	members := map[string]reflect.Type{}
-	for i := range goType.NumField() {
-		if field := goType.Field(i); strings.HasPrefix(field.Tag.Get("json"), ",") {
-			maps.Copy(members, membersByTag(field.Type))
-		} else {
-			members[field.Tag.Get("json")] = field.Type
+	places := all.members(to)
+	for name, member := range all.members(from) {
+		if !all.fits(member.element(), places[name].element()) {
+			return false
 		}
 	}
-	return members
+	return true
 }
 
-func typeAtPath(goType reflect.Type, path string) reflect.Type {
-	if path == "" {
-		return goType
+func (all messages) fieldAt(message, path string) field {
+	first, rest, isDeeper := strings.Cut(path, ".")
+	member, ok := all.members(message)[first]
+	if !ok {
+		log.Fatalf("%s has no member %s", message, first)
 	}
-	first, rest, _ := strings.Cut(path, ".")
-	for tag, member := range membersByTag(goType) {
-		if name, _, _ := strings.Cut(tag, ","); name == first {
-			return typeAtPath(member, rest)
-		}
+	if isDeeper {
+		return all.fieldAt(member.element(), rest)
 	}
-	log.Fatalf("%s has no member %s", goType, first)
-	return nil
+	return member
 }
 
-func scaleOf(facts kindFacts, goType reflect.Type) string {
+func (all messages) scaleOf(facts kindFacts, message string) string {
 	switch {
 	case !facts.scale:
 		return "None"
-	case typeAtPath(goType, "spec.selector").Kind() == reflect.Map:
+	case strings.HasPrefix(all.fieldAt(message, "spec.selector").Shape, "{}"):
 		return "Some(SelectorForm::Map)"
 	default:
 		return "Some(SelectorForm::Structured)"
@@ -183,7 +149,7 @@ func scaleOf(facts kindFacts, goType reflect.Type) string {
 }
 
 // selectorsOf tells the selectors that are a text at the path of their name from those that need more.
-func selectorsOf(facts kindFacts, goType reflect.Type) (plain, derived []string) {
+func (all messages) selectorsOf(facts kindFacts, message string) (plain, derived []string) {
 	for _, selector := range strings.Fields(facts.selectors) {
 		name, sources, isAlias := strings.Cut(selector, "=")
 		if !isAlias {
@@ -192,7 +158,7 @@ func selectorsOf(facts kindFacts, goType reflect.Type) (plain, derived []string)
 		paths := strings.FieldsFunc(sources, func(c rune) bool { return c == '|' })
 		absent := ""
 		for _, path := range paths {
-			absent = map[reflect.Kind]string{reflect.Bool: "false", reflect.Int32: "0"}[typeAtPath(goType, path).Kind()]
+			absent = map[string]string{"bool": "false", "int32": "0"}[all.fieldAt(message, path).Shape]
 		}
 		if isAlias || absent != "" {
 			derived = append(derived, fmt.Sprintf("Derived { name: %q, paths: %s, absent: %q }", name, rustTexts(paths), absent))

@@ -6,8 +6,12 @@ type kindFacts struct {
 	cluster         bool
 	// prefix is the middle part of its keys, if not the plural.
 	prefix string
-	// stored is the storage version, if not the preferred one.
-	stored     string
+	// stored is the storage version, if not the preferred one among those that every release has.
+	stored string
+	// retired are the versions that are no longer served, though their types do not say so.
+	retired string
+	// reshaped is a version with other fields than the stored one, which src/codec/convert can convert.
+	reshaped   string
 	generation bool
 	scale      bool
 	// createsStatus: a create keeps the status that it is given.
@@ -57,14 +61,14 @@ var resourceFacts = map[string]kindFacts{
 	"ReplicaSet.apps":         {short: "rs", category: "all", generation: true, scale: true},
 	"StatefulSet.apps":        {short: "sts", category: "all", generation: true, scale: true},
 
-	"HorizontalPodAutoscaler.autoscaling": {short: "hpa", category: "all"},
+	"HorizontalPodAutoscaler.autoscaling": {short: "hpa", category: "all", reshaped: "v1"},
 
 	"CronJob.batch": {short: "cj", category: "all", generation: true},
 	"Job.batch":     {category: "all", generation: true, selectors: "status.successful=status.succeeded"},
 
 	"CertificateSigningRequest.certificates.k8s.io": {short: "csr", cluster: true, selectors: "spec.signerName"},
 	"ClusterTrustBundle.certificates.k8s.io":        {conditional: true, cluster: true, selectors: "spec.signerName"},
-	"PodCertificateRequest.certificates.k8s.io":     {conditional: true, selectors: "spec.signerName spec.podName spec.nodeName"},
+	"PodCertificateRequest.certificates.k8s.io":     {conditional: true, stored: "v1beta1", selectors: "spec.signerName spec.podName spec.nodeName"},
 
 	"Lease.coordination.k8s.io":          {conditional: true, createsOnUpdate: true},
 	"LeaseCandidate.coordination.k8s.io": {conditional: true, createsOnUpdate: true},
@@ -79,28 +83,35 @@ var resourceFacts = map[string]kindFacts{
 
 	"StorageVersion.internal.apiserver.k8s.io": {conditional: true, cluster: true},
 
+	"Eviction.lifecycle.k8s.io":        {conditional: true, generation: true},
+	"EvictionRequest.lifecycle.k8s.io": {conditional: true, generation: true},
+
 	"IPAddress.networking.k8s.io":     {short: "ip", cluster: true},
 	"Ingress.networking.k8s.io":       {short: "ing", prefix: "ingress", generation: true},
 	"IngressClass.networking.k8s.io":  {cluster: true, generation: true},
 	"NetworkPolicy.networking.k8s.io": {short: "netpol", generation: true},
 	"ServiceCIDR.networking.k8s.io":   {cluster: true},
 
-	"RuntimeClass.node.k8s.io": {conditional: true, createsOnUpdate: true, cluster: true},
+	"RuntimeClass.node.k8s.io": {retired: "v1alpha1", conditional: true, createsOnUpdate: true, cluster: true},
 
 	"PodDisruptionBudget.policy": {conditional: true, short: "pdb", generation: true},
 
-	"ClusterRole.rbac.authorization.k8s.io":        {createsOnUpdate: true, cluster: true},
-	"ClusterRoleBinding.rbac.authorization.k8s.io": {createsOnUpdate: true, cluster: true},
-	"Role.rbac.authorization.k8s.io":               {createsOnUpdate: true},
-	"RoleBinding.rbac.authorization.k8s.io":        {createsOnUpdate: true},
+	"ClusterRole.rbac.authorization.k8s.io":        {retired: "v1alpha1", createsOnUpdate: true, cluster: true},
+	"ClusterRoleBinding.rbac.authorization.k8s.io": {retired: "v1alpha1", createsOnUpdate: true, cluster: true},
+	"Role.rbac.authorization.k8s.io":               {retired: "v1alpha1", createsOnUpdate: true},
+	"RoleBinding.rbac.authorization.k8s.io":        {retired: "v1alpha1", createsOnUpdate: true},
 
-	"DeviceClass.resource.k8s.io":           {cluster: true, generation: true, stored: "v1beta2"},
-	"DeviceTaintRule.resource.k8s.io":       {cluster: true, generation: true},
-	"ResourceClaim.resource.k8s.io":         {stored: "v1beta2"},
-	"ResourceClaimTemplate.resource.k8s.io": {stored: "v1beta2"},
-	"ResourceSlice.resource.k8s.io":         {cluster: true, generation: true, stored: "v1beta2", selectors: "spec.nodeName spec.driver"},
+	"DeviceClass.resource.k8s.io":               {cluster: true, generation: true, stored: "v1beta2"},
+	"DeviceTaintRule.resource.k8s.io":           {cluster: true, generation: true},
+	"ResourceClaim.resource.k8s.io":             {stored: "v1beta2"},
+	"ResourceClaimTemplate.resource.k8s.io":     {stored: "v1beta2"},
+	"ResourcePoolStatusRequest.resource.k8s.io": {conditional: true, cluster: true},
+	"ResourceSlice.resource.k8s.io":             {cluster: true, generation: true, stored: "v1beta2", selectors: "spec.nodeName spec.driver"},
 
-	"PriorityClass.scheduling.k8s.io": {short: "pc", cluster: true, generation: true},
+	"CompositePodGroup.scheduling.k8s.io": {conditional: true},
+	"PodGroup.scheduling.k8s.io":          {conditional: true, stored: "v1beta1"},
+	"Workload.scheduling.k8s.io":          {conditional: true, stored: "v1beta1"},
+	"PriorityClass.scheduling.k8s.io":     {retired: "v1alpha1", short: "pc", cluster: true, generation: true},
 
 	"CSIDriver.storage.k8s.io":             {conditional: true, cluster: true},
 	"CSINode.storage.k8s.io":               {conditional: true, cluster: true},
@@ -109,5 +120,5 @@ var resourceFacts = map[string]kindFacts{
 	"VolumeAttachment.storage.k8s.io":      {conditional: true, cluster: true},
 	"VolumeAttributesClass.storage.k8s.io": {short: "vac", cluster: true, stored: "v1beta1"},
 
-	"StorageVersionMigration.storagemigration.k8s.io": {conditional: true, cluster: true},
+	"StorageVersionMigration.storagemigration.k8s.io": {conditional: true, cluster: true, stored: "v1beta1"},
 }

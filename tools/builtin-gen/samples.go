@@ -19,30 +19,23 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-func init() {
-	outputs["tests/data/builtin-objects.txt"] = objectSamples
-	outputs["tests/data/quantities.txt"] = quantitySamples
-}
-
-// objectSamples has three lines for each kind: its zero value, one in which everything is there but empty, and a full
+// objectSamples has three lines for a kind: its zero value, one in which everything is there but empty, and a full
 // one. A line holds a name, the SHA-256 of Go's JSON with sorted keys, and Go's protobuf in base64.
-func objectSamples() []byte {
-	var out bytes.Buffer
-	for _, kind := range objectKinds() {
-		for _, variant := range []string{"zero", "hollow", "full"} {
-			object := must(scheme.New(kind))
-			if variant != "zero" {
-				filler{rand.New(rand.NewSource(1)), variant == "hollow"}.fill(reflect.ValueOf(object).Elem())
-			}
-			object.GetObjectKind().SetGroupVersionKind(kind)
-			// The first pass settles what JSON cannot say, such as a pointer to the zero time.
-			_, answer := storeAndRead(kind, must(json.Marshal(object)))
-			stored, answer := storeAndRead(kind, answer)
-			fmt.Fprintf(&out, "%s/%s/%s %x %s\n", kind.GroupVersion(), kind.Kind, variant,
-				sha256.Sum256(withSortedKeys(answer)), base64.StdEncoding.EncodeToString(stored))
+func objectSamples(kind schema.GroupVersionKind) map[string]string {
+	lines := map[string]string{}
+	for _, variant := range []string{"zero", "hollow", "full"} {
+		object := must(scheme.New(kind))
+		if variant != "zero" {
+			filler{rand.New(rand.NewSource(1)), variant == "hollow"}.fill(reflect.ValueOf(object).Elem())
 		}
+		object.GetObjectKind().SetGroupVersionKind(kind)
+		// The first pass settles what JSON cannot say, such as a pointer to the zero time.
+		_, answer := storeAndRead(kind, must(json.Marshal(object)))
+		stored, answer := storeAndRead(kind, answer)
+		lines[variant] = fmt.Sprintf("%s/%s/%s %x %s\n", kind.GroupVersion(), kind.Kind, variant,
+			sha256.Sum256(withSortedKeys(answer)), base64.StdEncoding.EncodeToString(stored))
 	}
-	return out.Bytes()
+	return lines
 }
 
 func storeAndRead(kind schema.GroupVersionKind, request []byte) (stored, answer []byte) {
@@ -85,7 +78,9 @@ func (f filler) fill(value reflect.Value) {
 		f.fill(value.Elem())
 	case kind == reflect.Struct:
 		for index := range value.NumField() {
-			f.fill(value.Field(index))
+			if !containsItself(goType, goType.Field(index)) {
+				f.fill(value.Field(index))
+			}
 		}
 	case kind == reflect.Slice:
 		for range f.count(goType.Elem()) {
@@ -133,7 +128,9 @@ func (f filler) special(name string) any {
 	case "microtime":
 		return metav1.NewMicroTime(moment)
 	case "fieldsv1":
-		return metav1.FieldsV1{Raw: []byte(`{"f:a":{}}`)}
+		var fields metav1.FieldsV1
+		check(json.Unmarshal([]byte(`{"f:a":{}}`), &fields))
+		return fields
 	case "raw":
 		return runtime.RawExtension{Raw: []byte(`{"a":[1,null]}`)}
 	case "quantity":
@@ -145,7 +142,7 @@ func (f filler) special(name string) any {
 }
 
 // quantitySamples has lines of a quantity as it is given and as it is stored.
-func quantitySamples() []byte {
+func quantitySamples() string {
 	var out bytes.Buffer
 	numbers := []string{"0", "1", "+1", "-1", "01", "1.", ".5", "0.1", "1.5", "1.500", "1.234", "8", "12", "1000", "1024", "+123456789012"}
 	for _, number := range numbers {
@@ -154,5 +151,5 @@ func quantitySamples() []byte {
 			fmt.Fprintln(&out, number+suffix, quantity.String())
 		}
 	}
-	return out.Bytes()
+	return out.String()
 }

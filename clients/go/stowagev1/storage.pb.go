@@ -713,7 +713,7 @@ type ListResponse struct {
 	// The type of the list, for a frontend that has to build one.
 	ApiVersion string `protobuf:"bytes,5,opt,name=api_version,json=apiVersion,proto3" json:"api_version,omitempty"`
 	Kind       string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
-	// In StreamList, on the first page only.
+	// In StreamList, those about the resource are on the first page only.
 	Warnings []string `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// What `skip_unreadable` left out of this page, whatever the selectors say.
 	// These do not count toward `limit`; those of later pages are part of
@@ -1239,7 +1239,8 @@ type WatchResponse struct {
 	// Where to resume after these events. Empty where that would skip some: amid
 	// the initial events, or amid changes that share one version.
 	ResumeResourceVersion string `protobuf:"bytes,2,opt,name=resume_resource_version,json=resumeResourceVersion,proto3" json:"resume_resource_version,omitempty"`
-	// In the first response only.
+	// Those about the resource are in the first response. Those about an object
+	// come with its event.
 	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -33,12 +33,18 @@ impl OtherPrefixes {
             if self.unused.lock().contains(prefix) {
                 continue;
             }
-            match default.count(KeyRange::under(&[prefix, b"/_stowage/placements/"].concat())).await {
-                Ok(page) if page.count > 0 => return Err(refusal(prefix, "has placements of its own")),
-                Err(error) if !error.of_backend().is_some_and(|it| it.is_denial()) => {
-                    return Err(errors::of_keyspace(error));
+            let under = |name: &[u8]| [prefix, b"/_stowage/", name].concat();
+            for (records, why) in [
+                (KeyRange::under(&under(b"placements/")), "has placements of its own"),
+                (KeyRange::single(&under(b"import")), "is that of an import"),
+            ] {
+                match default.count(records).await {
+                    Ok(page) if page.count > 0 => return Err(refusal(prefix, why)),
+                    Err(error) if !error.of_backend().is_some_and(|it| it.is_denial()) => {
+                        return Err(errors::of_keyspace(error));
+                    }
+                    _ => {}
                 }
-                _ => {}
             }
             let mut unused = self.unused.lock();
             if unused.len() >= MAX_REMEMBERED {

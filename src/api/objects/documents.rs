@@ -94,6 +94,16 @@ impl Encoding {
         if Arc::ptr_eq(text, object.json()) { self.render_object(object) } else { self.render(text) }
     }
 
+    /// The warning that this view of the object lacks a stored field.
+    pub fn omission(self, view: View, object: &Object) -> Option<String> {
+        let is_as_stored = self == Self::Protobuf && object.original(protobuf::MAGIC).is_some();
+        let field = object.unknown_field().filter(|_| view == View::Whole && !is_as_stored)?;
+        Some(format!(
+            "{:?} is stored with a field that this release of stowage does not know, and leaves out: {field}",
+            object.name()
+        ))
+    }
+
     /// A write that was applied is never reported as failed: what this encoding cannot hold comes as JSON text.
     pub fn render_written(self, object: &Object) -> Document {
         self.render_object(object).unwrap_or_else(|_| Body::Json(Text(object.json().clone())).into())

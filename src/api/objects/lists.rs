@@ -59,7 +59,8 @@ impl Pager {
         let encoding = Encoding::of(request.format, None, endpoint.form().resource())?;
         let view = options::view(request.view)?;
         let options = options::list(request)?;
-        let (mut listing, warnings) = (endpoint.list(&options).await?, endpoint.read_warnings());
+        let (mut listing, warnings) =
+            (endpoint.list(&options).await?, endpoint.read_warnings(&endpoint.columns(view, "")));
         if request.skip_unreadable {
             listing.skip_unreadable();
         }
@@ -88,13 +89,16 @@ impl Pager {
     }
 
     async fn objects(&mut self, limit: PageLimit) -> Result<Page<Document>, Status> {
-        let now = Timestamp::now();
+        let (now, mut omission) = (Timestamp::now(), None);
         let render = |object: &Object| {
+            omission = omission.take().or_else(|| self.encoding.omission(self.view, object));
             let document = self.encoding.render_view(&self.view.show(object, &[], now), object)?;
             let size = document.encoded_len() + ITEM_OVERHEAD;
             Ok((document, self.buffer.add(size)))
         };
-        self.listing.next_page(limit, render).await
+        let page = self.listing.next_page(limit, render).await;
+        self.warnings.extend(omission);
+        page
     }
 
     /// A page whose one item holds all its rows.

@@ -143,8 +143,10 @@ async fn get(control: &Control, request: proto::GetRequest) -> Result<proto::Get
     let address = Address { namespace: &request.namespace, name: &request.name, subresource: &request.subresource };
     let object = endpoint.get(address, &request.resource_version).await?;
     offload::checkpoint(encoding.work(view, object.json().len())).await;
-    let text = view.show(&object, &endpoint.columns(view, &request.subresource), Timestamp::now());
-    Ok(proto::GetResponse { object: Some(encoding.render_view(&text, &object)?), warnings: endpoint.read_warnings() })
+    let columns = endpoint.columns(view, &request.subresource);
+    let (text, mut warnings) = (view.show(&object, &columns, Timestamp::now()), endpoint.read_warnings(&columns));
+    warnings.extend(encoding.omission(view, &object));
+    Ok(proto::GetResponse { object: Some(encoding.render_view(&text, &object)?), warnings })
 }
 
 /// The layers skip documents, so they have not seen a dry run that is asked for in one.

@@ -22,7 +22,7 @@ use crate::control::Control;
 use crate::object::json::Weight;
 use crate::object::{Limits, Object, Reason, Status};
 use crate::offload::{self, Work};
-use crate::registry::{Address, Caller, Change, Input, Registry, Review};
+use crate::registry::{Address, Caller, Change, Input, Registry, Review, view::View};
 use crate::server::access::CallContext;
 use crate::server::deadline::Deadline;
 use crate::server::{errors, limits, target};
@@ -105,7 +105,7 @@ pub async fn update(
         object: Some(encoding.render_written(&written.object)),
         created: written.created,
         deleted: written.deleted,
-        warnings: written.warnings,
+        warnings: written.warnings.into_iter().chain(encoding.omission(View::Whole, &written.object)).collect(),
     })
 }
 

@@ -71,12 +71,12 @@ pub async fn watch(
         send_previous: request.send_previous,
     };
     let watch = endpoint.watch(&options).await?;
+    let columns = endpoint.columns(view, "");
     let established = WatchResponse {
         events: Vec::new(),
         resume_resource_version: text(watch.resume_after()),
-        warnings: endpoint.read_warnings(),
+        warnings: endpoint.read_warnings(&columns),
     };
-    let columns = endpoint.columns(view, "");
     let responder = Responder {
         endpoint,
         watch,
@@ -167,7 +167,7 @@ impl Responder {
     }
 
     fn respond(&mut self, most_events: usize) -> Result<Bytes, Status> {
-        let (mut events, mut bytes, now) = (Vec::new(), 0, Timestamp::now());
+        let (mut events, mut bytes, now, mut omission) = (Vec::new(), 0, Timestamp::now(), None);
         while let Some(next) = self.unsent.front().filter(|_| events.len() < most_events) {
             let event = match self.render(next, now) {
                 // The events before it go out first.
@@ -178,12 +178,17 @@ impl Responder {
             if bytes > STREAM_MESSAGE_BYTES && !events.is_empty() {
                 break;
             }
+            omission = omission.or_else(|| self.encoding.omission(self.view, change_of(next)?.1));
             events.push(event);
             self.unsent.pop_front();
             self.view = self.view.without_heading();
         }
         let resume_after = self.resume_after_batch.filter(|_| self.unsent.is_empty());
-        frame(&WatchResponse { events, resume_resource_version: text(resume_after), warnings: Vec::new() })
+        frame(&WatchResponse {
+            events,
+            resume_resource_version: text(resume_after),
+            warnings: Vec::from_iter(omission),
+        })
     }
 
     fn render(&self, event: &Event, now: Timestamp) -> Result<proto::Event, Status> {

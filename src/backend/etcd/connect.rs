@@ -11,12 +11,12 @@ use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
-use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::backend::Tls;
 use crate::net::coalesce::Coalesced;
+use crate::net::tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// As kube-apiserver, for the connection that no probe tests. etcd drops a client that pings often, or with no call open.
@@ -126,6 +126,6 @@ impl Connector {
         let Some((name, files)) = self.tls.clone() else { return Ok(Either::Left(stream)) };
         let mut config = tokio::task::spawn_blocking(move || files.load()).await?.map_err(io::Error::other)?;
         config.alpn_protocols = vec![protocol.to_vec()];
-        Ok(Either::Right(TlsConnector::from(Arc::new(config)).connect(name, stream).await?))
+        Ok(Either::Right(tls::connect(Arc::new(config), name, stream).await?))
     }
 }

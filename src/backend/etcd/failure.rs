@@ -5,6 +5,7 @@ use std::error::Error as StdError;
 use tonic::Code;
 
 use crate::backend::Error;
+use crate::net::tls;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -72,7 +73,7 @@ pub fn is_denial(error: &etcd_client::Error) -> bool {
 pub fn cause(error: &etcd_client::Error) -> String {
     match error {
         etcd_client::Error::GRpcStatus(status) => {
-            sources(status).last().map_or_else(|| status.message().to_owned(), ToString::to_string)
+            sources(status).last().map_or_else(|| status.message().to_owned(), tls::describe)
         }
         other => other.to_string(),
     }

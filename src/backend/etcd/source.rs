@@ -72,7 +72,18 @@ impl EtcdSource {
     }
 
     fn error(&self, error: &etcd_client::Error) -> Error {
-        Failure::classify(&self.url, error).of_read()
+        let advice = match &cause(error) {
+            _ if wants_login(error) && self.token.is_none() => "; give --from-username-file and --from-password-file",
+            why if why.contains("broken pipe") || why.contains("client certificate") => {
+                "; if it has TLS, write https://, and give --from-cafile, --from-certfile and --from-keyfile"
+            }
+            why if why.contains("handshake eof") => "; if it has no TLS, write http://",
+            _ => "",
+        };
+        match Failure::classify(&self.url, error).of_read() {
+            Error::Unavailable(why) => Error::Unavailable(why + advice),
+            other => other,
+        }
     }
 
     /// What is left of it, which is zero if it has just ended.

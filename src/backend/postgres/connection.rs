@@ -81,7 +81,7 @@ fn explain(error: tokio_postgres::Error) -> Fault {
         return Fault::Unsent("cannot connect: its disk is full".into());
     };
     let advice = [
-        ("UnknownIssuer", "; name the authority that signs its certificate in tls.caFile"),
+        ("unknown authority", "; name the authority that signs its certificate in tls.caFile"),
         ("does not support TLS", "; turn its ssl on, or write sslmode=disable to send everything in the clear"),
         ("password missing", "; name a passwordFile"),
     ];

@@ -312,7 +312,7 @@ async fn it_logs_in_over_tls_only_to_a_server_that_it_can_verify() {
     server.sql("ALTER SYSTEM SET ssl = on");
     server.restart();
     assert!(refusal(&connect("127.0.0.1", None)).await.contains("tls.caFile"));
-    assert!(refusal(&connect("localhost", Some(ca_file.clone()))).await.contains("not valid for name"));
+    assert!(refusal(&connect("localhost", Some(ca_file.clone()))).await.contains("not valid for localhost"));
     let backend = connect("127.0.0.1", Some(ca_file));
     let why = refusal(&backend).await;
     assert!(why.contains("password authentication failed") && !why.contains("secret"), "{why}");

@@ -11,7 +11,7 @@ use crate::object::selector::Derived;
 use crate::object::{GroupResource, name};
 use crate::schema::Schema;
 
-const ORIGIN: &str = "built in, as of Kubernetes 1.34";
+const ORIGIN: &str = "built in, as of Kubernetes 1.34 to 1.38";
 
 static TABLE: &[Row] = include!("resources_table.rs");
 
@@ -23,7 +23,7 @@ struct Row {
     categories: &'static [&'static str],
     scope: Scope,
     key_prefix: &'static str,
-    /// The served ones, by priority. They differ only in their `apiVersion`.
+    /// The served ones, by priority.
     versions: &'static [&'static str],
     storage_version: &'static str,
     has_status: bool,
@@ -67,11 +67,9 @@ pub fn may_be_own_group(group: &str) -> bool {
 impl Row {
     fn resource(&'static self) -> Resource {
         let texts = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect();
-        let schema = || SharedSchema::Lazy(Arc::new(LazySchema::new(self.kind, || self.schema())));
-        let of_served = schema();
-        let mut versions: Vec<_> = self.versions.iter().map(|name| self.version(name, of_served.clone())).collect();
+        let mut versions: Vec<_> = self.versions.iter().map(|name| self.version(name)).collect();
         if !self.versions.contains(&self.storage_version) {
-            versions.push(Version { served: false, ..self.version(self.storage_version, schema()) });
+            versions.push(Version { served: false, ..self.version(self.storage_version) });
         }
         Resource {
             name: GroupResource::new(self.group, self.plural),
@@ -98,14 +96,14 @@ impl Row {
         }
     }
 
-    fn schema(&self) -> Option<Arc<Schema>> {
+    fn schema(&self, version: &str) -> Option<Arc<Schema>> {
         match self.traits.has_protobuf {
-            true => messages::schema_of(&name::api_version(self.group, self.storage_version), self.kind),
+            true => messages::schema_of(&name::api_version(self.group, version), self.kind),
             false => Some(Arc::new(open_schema())),
         }
     }
 
-    fn version(&self, name: &str, schema: SharedSchema) -> Version {
+    fn version(&'static self, name: &'static str) -> Version {
         let path = |dotted: &str| dotted.split('.').map(str::to_owned).collect();
         Version {
             name: name.to_owned(),
@@ -122,7 +120,7 @@ impl Row {
             deprecation: None,
             selectable_fields: self.selectable_fields.iter().copied().map(path).collect(),
             columns: Vec::new(),
-            schema: Some(schema),
+            schema: Some(SharedSchema::Lazy(Arc::new(LazySchema::new(self.kind, || self.schema(name))))),
         }
     }
 }

@@ -29,8 +29,7 @@ impl Components {
     pub fn kind(&mut self, resource: &Resource, version: &Version, text: Option<&Value>) -> Value {
         let mut common = type_properties();
         common.insert("metadata".into(), described(self.meta("ObjectMeta"), "The object's name, labels and history."));
-        let stored = resource.version(&resource.storage_version).filter(|_| resource.has_protobuf());
-        let message = stored.and_then(|stored| messages::message_of(&stored.api_version, &resource.kind));
+        let message = messages::message_of(&version.api_version, &resource.kind).filter(|_| resource.has_protobuf());
         let mut schema = match (text, message) {
             (Some(text), _) => declared::publish(text, &common),
             (None, Some(message)) => self.object(message),

@@ -4,9 +4,6 @@ use serde_json::json;
 
 use crate::object::json::{self, Map, Value};
 
-const SERVED: &str = "apiextensions.k8s.io/v1";
-const STORED: &str = "apiextensions.k8s.io/v1beta1";
-
 /// What `v1beta1` says once if all versions agree: its name in a version, and in the spec.
 const SHARED: [(&str, &str); 4] = [
     ("schema", "validation"),
@@ -19,19 +16,8 @@ const SHARED: [(&str, &str); 4] = [
 const WEBHOOK: [(&str, &str); 2] =
     [("clientConfig", "webhookClientConfig"), ("conversionReviewVersions", "conversionReviewVersions")];
 
-/// Moves the fields of a CRD to where version `to` has them. Any other object is left as it is.
-pub fn reshape(object: &mut Map, to: &str) {
-    let reshape = match (json::text(object, "kind"), json::text(object, "apiVersion"), to) {
-        ("CustomResourceDefinition", SERVED, STORED) => to_stored,
-        ("CustomResourceDefinition", STORED, SERVED) => to_served,
-        _ => return,
-    };
-    if let Some(Value::Object(spec)) = object.get_mut("spec") {
-        reshape(spec);
-    }
-}
-
-fn to_stored(spec: &mut Map) {
+pub fn to_stored(object: &mut Map) {
+    let Some(Value::Object(spec)) = object.get_mut("spec") else { return };
     versions(spec).for_each(|version| rename_column_paths(version, "jsonPath", "JSONPath"));
     let first = versions(spec).next().and_then(|version| version.get("name").cloned());
     spec.extend(first.map(|name| ("version".to_owned(), name)));
@@ -52,7 +38,8 @@ fn to_stored(spec: &mut Map) {
     spec.entry("preserveUnknownFields").or_insert(false.into());
 }
 
-fn to_served(spec: &mut Map) {
+pub fn to_served(object: &mut Map) {
+    let Some(Value::Object(spec)) = object.get_mut("spec") else { return };
     if let Some(name) = spec.remove("version") {
         spec.entry("versions").or_insert_with(|| json!([{"name": name, "served": true, "storage": true}]));
     }
@@ -75,15 +62,11 @@ fn to_served(spec: &mut Map) {
 }
 
 fn versions(spec: &mut Map) -> impl Iterator<Item = &mut Map> {
-    objects_in(spec, "versions")
-}
-
-fn objects_in<'a>(holder: &'a mut Map, list: &str) -> impl Iterator<Item = &'a mut Map> + use<'a> {
-    holder.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
+    json::items_mut(spec, "versions")
 }
 
 fn rename_column_paths(version: &mut Map, from: &str, to: &str) {
-    objects_in(version, "additionalPrinterColumns").for_each(|column| rename(column, from, to));
+    json::items_mut(version, "additionalPrinterColumns").for_each(|column| rename(column, from, to));
 }
 
 fn rename(holder: &mut Map, from: &str, to: &str) {

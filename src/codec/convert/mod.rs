@@ -1,8 +1,10 @@
 //! Translates objects between versions and groups. What the target's schema does not know is pruned.
 
+mod autoscaler;
 mod crd_versions;
 mod plan;
 
+pub use autoscaler::STATUS_ANNOTATIONS as AUTOSCALER_STATUS_ANNOTATIONS;
 pub use plan::Plans;
 
 use std::collections::VecDeque;
@@ -10,7 +12,8 @@ use std::mem;
 
 use super::encode::round_trip;
 use super::{Codec, Form};
-use crate::object::json::{self, Map, scan};
+use crate::catalog::builtin::messages::{Element, Message, Shape, message_of};
+use crate::object::json::{self, Map, Value, scan};
 use crate::object::status::excerpt;
 use crate::object::{Object, Status};
 use crate::offload::{self, Work};
@@ -110,19 +113,39 @@ async fn deliver(batch: &mut Vec<Converting>, places: &mut Vec<&mut Object>, for
         let tree = fitted(converting.tree, form);
         // A stored member that the table lacks must not hide the object. Writing it back is refused.
         let tree = normalised(&tree, form).ok().flatten().unwrap_or(tree);
-        *place = Object::from_tree(tree, place.version());
+        *place = Object::from_tree(tree, place.version()).without(place.unknown_field());
     }
     Ok(())
 }
 
 /// Leaves what `form` can hold. A kind that has protobuf is never pruned.
 fn fitted(mut tree: Map, form: &Form) -> Map {
-    crd_versions::reshape(&mut tree, form.api_version());
     label(&mut tree, form);
-    if !form.resource().has_protobuf() {
-        prune(&mut tree, form);
+    match message_of(form.api_version(), &form.resource().kind).filter(|_| form.resource().has_protobuf()) {
+        Some(id) => drop_empty_strangers(id.message(), &mut tree),
+        None => prune(&mut tree, form),
     }
     tree
+}
+
+/// Go writes some fields even when they are empty, and another version may not have them.
+fn drop_empty_strangers(message: &Message, members: &mut Map) {
+    members.retain(|name, value| {
+        match (message.member(name).map(|field| (field.shape, field.element)), value) {
+            (None, value) => return !(value.is_null() || *value == ""),
+            (Some((Shape::Plain | Shape::Optional, Element::Message(id))), Value::Object(members)) => {
+                drop_empty_strangers(id.message(), members);
+            }
+            (Some((_, Element::Message(id))), Value::Array(items)) => {
+                items
+                    .iter_mut()
+                    .filter_map(Value::as_object_mut)
+                    .for_each(|item| drop_empty_strangers(id.message(), item));
+            }
+            _ => {}
+        }
+        true
+    });
 }
 
 /// A built-in kind as Go would hold it: with the empty fields that it always has, and without the others.
@@ -166,6 +189,7 @@ impl Converting {
             match self.steps.front() {
                 Some(ConversionStep::Forward(conversion)) => conversion.forward(&mut self.tree),
                 Some(ConversionStep::Backward(conversion)) => conversion.backward(&mut self.tree),
+                Some(ConversionStep::Reshape(reshape)) => reshape(&mut self.tree),
                 Some(ConversionStep::Call { .. }) | None => return,
             }
             self.steps.pop_front();

@@ -5,15 +5,26 @@
 
 use std::sync::Arc;
 
+use super::{autoscaler, crd_versions};
 use crate::catalog::Resource;
 use crate::catalog::conversions::{Conversion, End};
 use crate::codec::Form;
 use crate::codec::webhook::Caller;
+use crate::object::json::Map;
+
+type Reshape = fn(&mut Map);
+
+/// The built-in versions that differ in more than their name: each with another, and the ways there and back.
+const RESHAPED: [([&str; 2], [Reshape; 2]); 2] = [
+    (["apiextensions.k8s.io/v1", "apiextensions.k8s.io/v1beta1"], [crd_versions::to_stored, crd_versions::to_served]),
+    (["autoscaling/v1", "autoscaling/v2"], [autoscaler::to_v2, autoscaler::to_v1]),
+];
 
 #[derive(Clone, Debug)]
 pub enum ConversionStep {
     Forward(Arc<Conversion>),
     Backward(Arc<Conversion>),
+    Reshape(Reshape),
     Call { webhook: Arc<Caller>, from: Form, to: Form },
 }
 
@@ -21,6 +32,7 @@ pub enum ConversionStep {
 enum Link {
     Relabel,
     Moves(Arc<Conversion>),
+    Reshapes([Reshape; 2]),
     Webhook(Arc<Caller>),
 }
 
@@ -47,6 +59,13 @@ impl Plans {
         for hub in &hubs {
             if let Some(webhook) = Caller::of(hub.resource()).map(Arc::new) {
                 Form::all_of(hub.resource()).for_each(|form| plans.join(&form, hub, Link::Webhook(webhook.clone())));
+            }
+        }
+        for (ends, ways) in RESHAPED {
+            if let [Some(one), Some(other)] =
+                ends.map(|end| Form::among(resources().filter(|it| it.is_built_in()), end))
+            {
+                plans.join(&one, &other, Link::Reshapes(ways));
             }
         }
         let form_at = |end: &End| Form::new(resources().find(|it| it.name == end.resource)?, &end.version);
@@ -101,6 +120,7 @@ impl Plans {
             let mut steps = (next != came_from).then(|| self.steps(next, to, from))??;
             match (link, steps.first_mut()) {
                 (Link::Relabel, _) => {}
+                (Link::Reshapes(ways), _) => steps.insert(0, ConversionStep::Reshape(ways[usize::from(from != one)])),
                 (Link::Moves(moves), _) if from == one => steps.insert(0, ConversionStep::Forward(moves.clone())),
                 (Link::Moves(moves), _) => steps.insert(0, ConversionStep::Backward(moves.clone())),
                 // A webhook goes from any of its versions to any other in one call.

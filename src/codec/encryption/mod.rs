@@ -1,14 +1,19 @@
-//! Encryption at rest, in kube-apiserver's envelope: `k8s:enc:<provider>:v1:<key name>:` and the provider's bytes.
+//! Encryption at rest, in kube-apiserver's envelope: `k8s:enc:<provider>:<version>:<name>:` and the provider's bytes.
 
+mod kms;
+mod plugin;
 mod schemes;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use super::undecodable::Undecodable;
 use crate::catalog::{Algorithm, Key, Provider, Providers};
+use crate::object::Status;
+pub use kms::Kms;
 use schemes::Scheme;
 
 const ENCRYPTED: &str = "k8s:enc:";
@@ -26,20 +31,30 @@ pub struct Cipher {
 
 struct Keyed {
     prefix: String,
-    scheme: Box<dyn Scheme>,
+    secret: Secret,
+}
+
+enum Secret {
+    Local(Box<dyn Scheme>),
+    Kms(Arc<Kms>),
 }
 
 pub struct Opened<'v> {
     pub plain: Cow<'v, [u8]>,
     /// Whether a write would use the same provider and key.
     pub is_current: bool,
+    /// Of the KMS provider that writes, if that encrypted it.
+    pub key_id: Option<Arc<String>>,
 }
 
 impl Cipher {
     pub fn new(providers: &Providers) -> Self {
         let keys = providers.iter().filter_map(|provider| match provider {
             Provider::Identity => None,
-            Provider::Keyed(key) => Some(Keyed { prefix: prefix_of(key), scheme: schemes::of(key) }),
+            Provider::Keyed(key) => Some(Keyed { prefix: prefix_of(key), secret: Secret::Local(schemes::of(key)) }),
+            Provider::Kms(kms) => {
+                Some(Keyed { prefix: format!("{ENCRYPTED}kms:v2:{}:", kms.name), secret: Secret::Kms(Kms::of(kms)) })
+            }
         });
         Self {
             keys: keys.collect(),
@@ -48,11 +63,44 @@ impl Cipher {
         }
     }
 
+    fn writer(&self) -> Option<&Keyed> {
+        self.keys.first().filter(|_| !self.writes_plain)
+    }
+
+    /// The provider that writes, if it is one.
+    pub fn kms(&self) -> Option<&Kms> {
+        if let Secret::Kms(kms) = &self.writer()?.secret { Some(kms) } else { None }
+    }
+
+    /// Gets from the KMS plugins what [`Self::open`] needs for this value. `key` is where it is stored.
+    pub async fn before_read(&self, key: &[u8], value: &[u8]) -> Result<(), Status> {
+        for Keyed { prefix, secret } in &self.keys {
+            if let (Secret::Kms(kms), Some(sealed)) = (secret, value.strip_prefix(prefix.as_bytes())) {
+                let unavailable =
+                    |why| Status::unavailable(format_args!("cannot decrypt {}: {why}", key.escape_ascii()));
+                Box::pin(kms.fetch_dek(sealed)).await.map_err(unavailable)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gets from the KMS plugin what [`Self::seal`] needs, which says so if that has failed.
+    pub async fn before_write(&self) {
+        if let Some(kms) = self.kms() {
+            Box::pin(kms.before_write()).await;
+        }
+    }
+
+    /// False if the KMS plugin has gone on to another one.
+    pub fn has_key_id(&self, key_id: Option<&Arc<String>>) -> bool {
+        self.kms().zip(key_id).is_none_or(|(kms, key_id)| kms.has_key_id(key_id))
+    }
+
     /// `key` is the whole key in the backend. The error holds nothing of the value but the names in its envelope.
     pub fn open<'v>(&self, key: &[u8], value: &'v [u8]) -> Result<Opened<'v>, Undecodable> {
         let Some(envelope) = value.strip_prefix(ENCRYPTED.as_bytes()) else {
             return match self.reads_plain {
-                true => Ok(Opened { plain: value.into(), is_current: self.writes_plain }),
+                true => Ok(Opened { plain: value.into(), is_current: self.writes_plain, key_id: None }),
                 false => Err(Undecodable::intact(
                     "it is not encrypted, and the resource's providers do not include identity",
                 )),
@@ -60,12 +108,21 @@ impl Cipher {
         };
         let mut failure = None;
         // Two keys may share a name, so one that fails does not end the search.
-        for (index, Keyed { prefix, scheme }) in self.keys.iter().enumerate() {
+        for (index, Keyed { prefix, secret }) in self.keys.iter().enumerate() {
             let Some(sealed) = value.strip_prefix(prefix.as_bytes()) else { continue };
-            if let Some(plain) = scheme.open(key, sealed) {
-                return Ok(Opened { plain: plain.into(), is_current: index == 0 && !self.writes_plain });
+            let writes = index == 0 && !self.writes_plain;
+            match secret {
+                Secret::Local(scheme) => match scheme.open(key, sealed) {
+                    Some(plain) => return Ok(Opened { plain: plain.into(), is_current: writes, key_id: None }),
+                    None => failure = Some(scheme.why_it_fails()),
+                },
+                Secret::Kms(kms) => {
+                    let (plain, key_id) = kms.open(key, sealed)?;
+                    let key_id = key_id.filter(|_| writes);
+                    let is_current = key_id.as_ref().is_some_and(|it| kms.has_key_id(it));
+                    return Ok(Opened { plain: plain.into(), is_current, key_id });
+                }
             }
-            failure = Some(scheme.why_it_fails());
         }
         Err(match failure.zip(provider_of(value)) {
             Some((failure, provider)) => Undecodable::damaged(format!("it is encrypted with {provider}, {failure}")),
@@ -73,13 +130,18 @@ impl Cipher {
         })
     }
 
-    pub fn seal(&self, key: &[u8], plain: Vec<u8>) -> Vec<u8> {
-        let Some(Keyed { prefix, scheme }) = self.keys.first().filter(|_| !self.writes_plain) else { return plain };
+    pub fn seal(&self, key: &[u8], plain: Vec<u8>) -> Result<Vec<u8>, Status> {
+        let Some(Keyed { prefix, secret }) = self.writer() else { return Ok(plain) };
         let mut value = Vec::with_capacity(prefix.len() + plain.len() + schemes::MAX_OVERHEAD);
         value.extend_from_slice(prefix.as_bytes());
-        // The thread's generator is a cryptographic one, seeded by the system.
-        scheme.seal(key, &plain, &rand::random(), &mut value);
-        value
+        match secret {
+            // The thread's generator is a cryptographic one, seeded by the system.
+            Secret::Local(scheme) => scheme.seal(key, &plain, &rand::random(), &mut value),
+            Secret::Kms(kms) => kms
+                .seal(key, &plain, &mut value)
+                .map_err(|why| Status::unavailable(format_args!("cannot encrypt: {why}")))?,
+        }
+        Ok(value)
     }
 }
 
@@ -101,6 +163,7 @@ pub fn is_encrypted(value: &[u8]) -> bool {
 /// The provider and the key that an encrypted value names, for people.
 pub fn provider_of(value: &[u8]) -> Option<String> {
     Some(match names_in(value.strip_prefix(ENCRYPTED.as_bytes())?)[..] {
+        ["kms", _, name] => format!("the kms provider {name:?}"),
         [provider, _, name] => format!("the {provider} key {name:?}"),
         _ => "a key".to_owned(),
     })
@@ -109,7 +172,14 @@ pub fn provider_of(value: &[u8]) -> Option<String> {
 fn without_key(envelope: &[u8]) -> Undecodable {
     let is_known = |provider| Algorithm::ALL.iter().any(|algorithm| algorithm.as_str() == provider);
     Undecodable::intact(match names_in(envelope)[..] {
-        ["kms", _, name] => format!("it is encrypted by the kms provider {name:?}, and kms is not supported"),
+        ["kms", "v1", name] => {
+            format!("it is encrypted by the kms provider {name:?} with KMS v1, which is not supported")
+        }
+        ["kms", "v2", name] => {
+            format!(
+                "it is encrypted by the kms provider {name:?}, which no EncryptionConfiguration gives to this resource"
+            )
+        }
         [provider, "v1", name] if is_known(provider) => format!(
             "it is encrypted with the {provider} key {name:?}, which no EncryptionConfiguration gives to this resource"
         ),

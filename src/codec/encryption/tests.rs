@@ -37,7 +37,7 @@ fn kube_apiservers_values_open_and_seal_to_the_same_bytes() {
         let record = json::parse(line.as_bytes()).unwrap();
         let (key, mut object) = (record["key"].as_str().unwrap(), record["json"].clone());
         let value = STANDARD.decode(record["value"].as_str().unwrap()).unwrap();
-        let Opened { plain, is_current } = cipher.open(key.as_bytes(), &value).unwrap();
+        let Opened { plain, is_current, .. } = cipher.open(key.as_bytes(), &value).unwrap();
         assert_eq!(is_current, key.ends_with("/aescbc"), "{key}");
         if object["kind"] == "Widget" {
             object["metadata"].as_object_mut().unwrap().remove("resourceVersion");
@@ -46,7 +46,8 @@ fn kube_apiservers_values_open_and_seal_to_the_same_bytes() {
             assert!(plain.starts_with(b"k8s\0") && plain.escape_ascii().to_string().contains("not-a-secret"), "{key}");
         }
 
-        let Keyed { prefix, scheme } = cipher.keys.iter().find(|it| value.starts_with(it.prefix.as_bytes())).unwrap();
+        let Keyed { prefix, secret } = cipher.keys.iter().find(|it| value.starts_with(it.prefix.as_bytes())).unwrap();
+        let Secret::Local(scheme) = secret else { panic!("the recorded values have no kms") };
         let (recorded, mut sealed) = (&value[prefix.len()..], Vec::new());
         scheme.seal(key.as_bytes(), &plain, recorded.first_chunk().unwrap(), &mut sealed);
         assert_eq!(sealed, recorded, "{key}");
@@ -68,7 +69,7 @@ fn every_provider_reads_and_only_the_first_is_current() {
         order.rotate_left(1);
         let reader = cipher(&order);
         for (index, writer) in order.iter().enumerate() {
-            let value = cipher(&order[index..]).seal(AT, PLAIN.into());
+            let value = cipher(&order[index..]).seal(AT, PLAIN.into()).unwrap();
             assert_eq!(value == PLAIN, **writer == Provider::Identity);
             let opened = reader.open(AT, &value).unwrap();
             assert_eq!((&*opened.plain, opened.is_current), (PLAIN, index == 0), "{writer} in {order:?}");
@@ -80,7 +81,7 @@ fn every_provider_reads_and_only_the_first_is_current() {
 fn an_authenticated_value_that_is_changed_or_cut_anywhere_is_refused() {
     for algorithm in [AesGcm, Secretbox] {
         let cipher = cipher(&[&keyed(algorithm, "k", &[1; 32])]);
-        let value = cipher.seal(AT, PLAIN.into());
+        let value = cipher.seal(AT, PLAIN.into()).unwrap();
         for at in 0..value.len() {
             let mut changed = value.clone();
             changed[at] ^= 1;
@@ -92,7 +93,7 @@ fn an_authenticated_value_that_is_changed_or_cut_anywhere_is_refused() {
 #[test]
 fn aescbc_refuses_broken_blocks_and_padding() {
     let cipher = cipher(&[&keyed(AesCbc, "k", &[1; 32])]);
-    let value = cipher.seal(AT, PLAIN.into());
+    let value = cipher.seal(AT, PLAIN.into()).unwrap();
     for end in 0..value.len() {
         assert!(cipher.open(AT, &value[..end]).is_err(), "{end}");
     }
@@ -102,7 +103,7 @@ fn aescbc_refuses_broken_blocks_and_padding() {
 fn only_aesgcm_ties_a_value_to_its_key() {
     for algorithm in Algorithm::ALL {
         let cipher = cipher(&[&keyed(algorithm, "k", &[1; 32])]);
-        let error = cipher.open(b"/registry/secrets/demo/b", &cipher.seal(AT, PLAIN.into())).err();
+        let error = cipher.open(b"/registry/secrets/demo/b", &cipher.seal(AT, PLAIN.into()).unwrap()).err();
         assert_eq!(error.map(|error| error.why.contains("moved")), (algorithm == AesGcm).then_some(true));
     }
 }
@@ -110,13 +111,14 @@ fn only_aesgcm_ties_a_value_to_its_key() {
 #[test]
 fn a_refusal_names_the_provider_and_the_key_and_nothing_else() {
     let (ours, plain) = (cipher(&[&keyed(Secretbox, "k1", &[1; 32])]), Cipher::new(&Providers::default()));
-    let sealed_by = |name, byte| cipher(&[&keyed(Secretbox, name, &[byte; 32])]).seal(AT, PLAIN.into());
+    let sealed_by = |name, byte| cipher(&[&keyed(Secretbox, name, &[byte; 32])]).seal(AT, PLAIN.into()).unwrap();
     for (cipher, value, expected) in [
         (&plain, sealed_by("k1", 1), r#"the secretbox key "k1", which no EncryptionConfiguration gives"#),
         (&ours, sealed_by("k10", 1), r#"the secretbox key "k10", which no EncryptionConfiguration gives"#),
         (&ours, sealed_by("k1", 2), r#"the secretbox key "k1", which does not decrypt it"#),
         (&ours, PLAIN.into(), "do not include identity"),
-        (&plain, b"k8s:enc:kms:v2:vault:swordfish".into(), r#""vault", and kms is not supported"#),
+        (&plain, b"k8s:enc:kms:v1:vault:swordfish".into(), r#""vault" with KMS v1, which is not supported"#),
+        (&plain, b"k8s:enc:kms:v2:vault:swordfish".into(), r#""vault", which no EncryptionConfiguration gives"#),
         (&plain, b"k8s:enc:aesgcm:v1:swordfish".into(), "damaged"),
         (&plain, b"k8s:enc:aesgcm:v1:\0swordfish:".into(), "damaged"),
     ] {
@@ -140,9 +142,9 @@ proptest! {
         let sizes = [AesCbc, AesGcm].into_iter().flat_map(|algorithm| [16, 24, 32].map(|size| (algorithm, size)));
         for (algorithm, size) in sizes.chain([(Secretbox, 32)]) {
             let cipher = cipher(&[&keyed(algorithm, "k", &secret[..size])]);
-            let value = cipher.seal(&key, plain.clone());
+            let value = cipher.seal(&key, plain.clone()).unwrap();
             prop_assert_eq!(&*cipher.open(&key, &value).unwrap().plain, &plain[..]);
-            prop_assert_ne!(value, cipher.seal(&key, plain.clone()));
+            prop_assert_ne!(value, cipher.seal(&key, plain.clone()).unwrap());
         }
     }
 }

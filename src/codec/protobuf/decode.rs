@@ -14,6 +14,7 @@ use crate::object::json::{self, Map, Value};
 pub struct Decoder {
     /// The first field that the table lacks.
     pub unknown: Option<Fault>,
+    pub unknown_fields: usize,
     /// The levels of JSON around what is being read.
     depth: usize,
 }
@@ -41,6 +42,7 @@ impl Decoder {
     }
 
     fn note_unknown(&mut self, number: u32) {
+        self.unknown_fields += 1;
         self.unknown.get_or_insert_with(|| Fault::new(format!("protobuf field {number}")));
     }
 
@@ -74,7 +76,8 @@ impl Decoder {
             seen |= 1 << index;
             self.within(|fault| fault.in_field(field), |this| this.field(field, payload, members))?;
         }
-        for (_, field) in message.fields.iter().enumerate().filter(|(index, _)| seen & 1 << index == 0) {
+        for (_, field) in message.fields.iter().enumerate().filter(|(index, it)| seen & 1 << index == 0 && !it.is_added)
+        {
             match (field.shape, field.element) {
                 (Shape::Optional | Shape::List | Shape::Map, _) | (_, Element::Bytes) => {
                     if !field.omits_empty {

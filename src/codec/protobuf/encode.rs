@@ -46,6 +46,7 @@ fn fields(out: &mut Vec<u8>, message: &Message, members: &Map) -> Result<usize, 
 fn member(out: &mut Vec<u8>, field: &Field, value: &Value) -> Result<(), Fault> {
     match (field.shape, value) {
         (Shape::Optional | Shape::List | Shape::Map, Value::Null) => Ok(()),
+        (_, Value::Null) if field.is_added => Ok(()),
         (Shape::List, _) => list(out, field.number, field.element, value),
         (Shape::Map, Value::Object(entries)) => entries.iter().try_for_each(|(key, value)| {
             put_nested(out, field.number, |out| {

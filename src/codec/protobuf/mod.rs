@@ -9,6 +9,7 @@ mod quantity;
 #[cfg(test)]
 mod tests;
 mod time;
+mod unknown;
 mod weigh;
 mod wire;
 
@@ -30,7 +31,7 @@ const RESOURCE_VERSION: [u32; 3] = [2, 1, 6];
 #[derive(Debug)]
 pub struct Unpacked {
     pub tree: Map,
-    /// The path and number of the first field that the table lacks. Encoding `tree` would lose it.
+    /// The path and number of the first field that the table lacks. Only [`keep_unknown`] carries it on.
     pub unknown: Option<String>,
 }
 
@@ -126,13 +127,34 @@ fn status_of_claim(tree: &mut Map) -> Option<&mut Map> {
 pub fn encode(object: &Map) -> Result<Vec<u8>, String> {
     let (api_version, kind) = (json::text(object, "apiVersion"), json::text(object, "kind"));
     let message = message(api_version, kind)?;
+    enveloped(object, |out| encode::object(out, message, object))
+}
+
+/// As [`encode`], with the unknown fields of `stored`, which has the same type. The error says why one could be lost.
+pub fn keep_unknown(object: &Map, stored: &[u8]) -> Result<Vec<u8>, String> {
+    let message = message(json::text(object, "apiVersion"), json::text(object, "kind"))?;
+    let mut decoder = decode::Decoder::default();
+    let [_, old, _, _] = decoder.parts(without_magic(stored)?)?;
+    let (old, mut same, mut kept, mut new) = (old.bytes()?, Vec::new(), Vec::new(), Vec::new());
+    // None is carried on in the envelope, in a time or in a quantity, which a write of the same object shows.
+    let (known, unknown_fields) = unknown::read(message, old)?;
+    encode::object(&mut same, message, &known)?;
+    unknown::keep(&mut kept, message, old, &same)?;
+    if decoder.unknown_fields > 0 || unknown::read(message, &kept)?.1 != unknown_fields {
+        return Err("it is inside a value that is written as a whole".into());
+    }
+    encode::object(&mut new, message, object)?;
+    enveloped(object, |out| unknown::keep(out, message, old, &new))
+}
+
+fn enveloped(object: &Map, write: impl FnOnce(&mut Vec<u8>) -> Result<(), Fault>) -> Result<Vec<u8>, String> {
     let mut out = Vec::with_capacity(1024);
     out.extend_from_slice(MAGIC);
     wire::put_nested(&mut out, 1, |out| {
-        wire::put_bytes(out, 1, api_version.as_bytes());
-        wire::put_bytes(out, 2, kind.as_bytes());
+        wire::put_bytes(out, 1, json::text(object, "apiVersion").as_bytes());
+        wire::put_bytes(out, 2, json::text(object, "kind").as_bytes());
     });
-    wire::put_nested(&mut out, 2, |out| encode::object(out, message, object))?;
+    wire::put_nested(&mut out, 2, write)?;
     wire::put_bytes(&mut out, 3, b"");
     wire::put_bytes(&mut out, 4, b"");
     Ok(out)

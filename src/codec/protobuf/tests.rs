@@ -12,13 +12,16 @@ fn file(path: &str) -> String {
     std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-/// What Go made of every kind: a name, the digest of the JSON, and the protobuf.
+/// What Go made of every kind, in the oldest release and the newest: a name, the digest of the JSON, and the protobuf.
 static SAMPLES: std::sync::LazyLock<Vec<(String, String, Vec<u8>)>> = std::sync::LazyLock::new(|| {
     let sample = |line: &str| {
         let words: Vec<_> = line.split(' ').collect();
         (words[0].to_owned(), words[1].to_owned(), BASE64_STANDARD.decode(words[2]).unwrap())
     };
-    file("tests/data/builtin-objects.txt").lines().map(sample).collect()
+    (file("tests/data/builtin-objects.txt") + &file("tests/data/builtin-objects-newest.txt"))
+        .lines()
+        .map(sample)
+        .collect()
 });
 
 /// An object of the core group with one value in it, at a path in which `0` is a list's item.

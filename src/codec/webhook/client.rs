@@ -12,12 +12,12 @@ use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use rustls::ClientConfig;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
-use tokio_rustls::TlsConnector;
 
+use crate::net::tls;
 use crate::object::status::excerpt;
 
 const MAX_IDLE_CONNECTIONS: usize = 25;
@@ -92,8 +92,8 @@ impl Client {
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
         let stream = TcpStream::connect((host, uri.port_u16().unwrap_or(443))).await?;
         stream.set_nodelay(true)?;
-        let tls = TlsConnector::from(self.tls.get_or_try_init(|| self.tls_settings()).await?.clone());
-        let stream = tls.connect(ServerName::try_from(host.to_owned())?, stream).await?;
+        let settings = self.tls.get_or_try_init(|| self.tls_settings()).await?.clone();
+        let stream = tls::connect(settings, ServerName::try_from(host.to_owned())?, stream).await?;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         // It ends when the sender is dropped, and its errors reach the sender.
         tokio::spawn(connection);
@@ -101,15 +101,8 @@ impl Client {
     }
 
     async fn tls_settings(&self) -> Result<Arc<ClientConfig>, Failure> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match self.ca_certificates.is_empty() {
-            true => tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?.certs,
-            false => self.ca_certificates.clone(),
-        });
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
-        let provider = rustls::crypto::ring::default_provider();
-        let builder = ClientConfig::builder_with_provider(Arc::new(provider)).with_safe_default_protocol_versions()?;
-        Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+        let roots = self.ca_certificates.clone();
+        Ok(Arc::new(tokio::task::spawn_blocking(|| tls::client_of(roots)).await??))
     }
 }
 

@@ -56,6 +56,7 @@ fn not_in_catalog(target: &Target, place: &SourceLocation, catalog: &Catalog) ->
              that stores it"
         ))
         .suggesting(suggestion)
+        .unless_stored(target.clone())
 }
 
 fn check_effect(target: &Target, rule: &DeclaredOverride, routes: &[Route], catalog: &Catalog, report: &mut Report) {

@@ -61,7 +61,7 @@ impl Endpoint {
         };
         match port {
             Some(port) if is_host(host) => Ok(Self { scheme, address: Address::Tcp(format!("{host}:{port}")) }),
-            _ => Err(format!("{text:?} is not one endpoint; write [http[s]://]host:port")),
+            _ => Err(format!("{text:?} is not one endpoint; write [http[s]://]host:port or unix://PATH")),
         }
     }
 

@@ -12,11 +12,12 @@ use super::overlap::obstacle;
 use super::resolver::Resolver;
 use super::search::{Found, Unplaced, mark_clusters, search, search_fences};
 use super::trace::{MAX_STEPS, Origin, too_many_retries, trace};
-use crate::keyspace::cluster::{Observed, OpenCluster};
+use crate::keyspace::cluster::Observed;
 use crate::keyspace::error::Error;
+use crate::keyspace::import::imported_offset;
 use crate::keyspace::location::{ActiveLocation, FenceState};
 use crate::keyspace::pool::Access;
-use crate::keyspace::records::{ImportRecord, Placement};
+use crate::keyspace::records::Placement;
 use crate::keyspace::table::KeyspaceSpec;
 
 /// The records are not read at one instant, so they count as disagreeing only if they still do after this long.
@@ -95,10 +96,10 @@ async fn attempt(resolver: &Resolver, spec: &KeyspaceSpec, is_for_write: bool) -
     let active = match &mut found {
         Found::Placed(active) => active,
         Found::Unplaced(Unplaced { at, assignment, .. }) => {
-            let mut least = imported_offset(resolver, &at.cluster).await?;
+            let mut least = imported_offset(&at.cluster, &resolver.table).await?;
             // The source may have shown versions of an empty resource too, wherever that goes now.
             if !records.is_empty() && !at.location.is_default_cluster {
-                least = least.max(imported_offset(resolver, &resolver.default_cluster()?).await?);
+                least = least.max(imported_offset(&resolver.default_cluster()?, &resolver.table).await?);
             }
             if assignment.offset < least {
                 assignment.renumber(least, assignment.first_revision);
@@ -143,16 +144,6 @@ async fn attempt(resolver: &Resolver, spec: &KeyspaceSpec, is_for_write: bool) -
         Err(error) if is_for_write || !error.is_refused_write() => Err(error),
         Err(_) => Ok(Some(found)),
     }
-}
-
-async fn imported_offset(resolver: &Resolver, cluster: &OpenCluster) -> Result<i64, Error> {
-    let Some(record) = cluster.get::<ImportRecord>(&resolver.table.import_key()).await?.content else { return Ok(0) };
-    record.offset.ok_or_else(|| {
-        Error::Unavailable(format!(
-            "an import into cluster {} has not finished. If none is running, run `stowage import --start-over`",
-            cluster.settings.name
-        ))
-    })
 }
 
 /// One for each keyspace that the records name, the one to serve first. Only new cohabitants have several.

@@ -15,6 +15,21 @@ pub use write::{to_string, write_map, write_string, write_value};
 
 pub type Map = serde_json::Map<String, Value>;
 
+/// Makes each object on the way that is absent.
+pub fn object_at<'a>(object: &'a mut Map, dotted: &str) -> &'a mut Map {
+    dotted.split('.').fold(object, |holder, name| {
+        let member = holder.entry(name).or_insert(Value::Null);
+        if !member.is_object() {
+            *member = Map::new().into();
+        }
+        member.as_object_mut().expect("it has just been made one")
+    })
+}
+
+pub fn items_mut<'a>(holder: &'a mut Map, name: &str) -> impl Iterator<Item = &'a mut Map> + use<'a> {
+    holder.get_mut(name).and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
+}
+
 /// Is asked before a tree grows by so many bytes of memory.
 pub type HasRoom<'a> = dyn FnMut(usize) -> bool + 'a;
 

@@ -31,22 +31,18 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(text: &'a str) -> Self {
+    pub fn new(text: &'a str, lines_before: usize) -> Self {
         let mut cursor = Cursor::new(text);
+        cursor.line += lines_before;
         cursor.skip_to_content();
-        cursor.skip_document_starts();
         Self { cursor }
-    }
-
-    pub fn is_at_end(&self) -> bool {
-        self.cursor.rest().is_empty() && self.cursor.clone().has_read_only_common_characters()
     }
 
     pub fn line(&self) -> usize {
         self.cursor.line
     }
 
-    /// Only a collection. After `None` the reader is of no further use.
+    /// Only a collection that is the whole text.
     pub fn document<T: Tree>(&mut self) -> Option<T> {
         let root = match self.cursor.peek() {
             _ if self.cursor.column() == NO_COLUMN => return None,
@@ -54,8 +50,7 @@ impl<'a> Reader<'a> {
             _ if self.cursor.is_at_item() => self.sequence(0)?,
             _ => self.mapping(0)?,
         };
-        let has_ended = self.cursor.rest().is_empty() || self.cursor.skip_document_starts();
-        (has_ended && self.cursor.has_read_only_common_characters()).then_some(root)
+        (self.cursor.rest().is_empty() && self.cursor.has_read_only_common_characters()).then_some(root)
     }
 
     /// At the start of a line, or after the dash of an item.
@@ -133,10 +128,7 @@ impl<'a> Reader<'a> {
     fn inline<T: Tree>(&mut self, parent: Column, depth: usize) -> Option<T> {
         let line = self.line();
         match self.cursor.peek() {
-            b'|' | b'>' => {
-                let (line, text) = self.cursor.block_scalar(parent)?;
-                T::scalar(line, Scalar::Text(text.into()))
-            }
+            b'|' | b'>' => T::scalar(line, Scalar::Text(self.cursor.block_scalar(parent)?.into())),
             b'[' | b'{' | b'"' | b'\'' => {
                 let node = self.flow(parent, depth)?;
                 self.cursor.end_line().then_some(node)

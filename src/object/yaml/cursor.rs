@@ -21,15 +21,12 @@ pub struct Cursor<'a> {
     at: usize,
     pub line: usize,
     line_start: usize,
-    /// The characters before this are known to be common ones.
-    checked: usize,
-    /// Since `checked`.
     tabs_in_block_scalars: usize,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, line: 1, line_start: 0, checked: 0, tabs_in_block_scalars: 0 }
+        Self { text, at: 0, line: 1, line_start: 0, tabs_in_block_scalars: 0 }
     }
 
     pub fn rest(&self) -> &'a [u8] {
@@ -126,27 +123,14 @@ impl<'a> Cursor<'a> {
         is_over
     }
 
-    /// Says whether there was a `---` on a line of its own.
-    pub fn skip_document_starts(&mut self) -> bool {
-        let first = self.at;
-        while self.at == self.line_start && self.rest().starts_with(b"---") {
-            self.at += 3;
-            if !self.end_line() {
-                self.at = self.line_start;
-                break;
-            }
-        }
-        self.at > first
-    }
-
     pub fn skip_flow_space(&mut self, parent: Column) -> Option<()> {
         (self.skip_blanks() == 0 || self.column() > parent).then_some(())
     }
 
-    /// Of those since this was last asked. The others are blanks, line breaks or errors in some places.
-    pub fn has_read_only_common_characters(&mut self) -> bool {
+    /// The others are blanks, line breaks or errors in some places.
+    pub fn has_read_only_common_characters(&self) -> bool {
         let (mut tabs, mut is_common) = (0, true);
-        let read = &self.text[std::mem::replace(&mut self.checked, self.at)..self.at];
+        let read = &self.text[..self.at];
         // Without an early exit, so that it is vectorized.
         let is_unusual = |any, &byte: &u8| any | (!(b' '..=b'~').contains(&byte) & (byte != b'\n'));
         for (number, chunk) in read.as_bytes().chunks(128).enumerate() {
@@ -161,7 +145,7 @@ impl<'a> Cursor<'a> {
                 }
             }
         }
-        is_common && tabs == std::mem::take(&mut self.tabs_in_block_scalars)
+        is_common && tabs == self.tabs_in_block_scalars
     }
 
     fn check_plain_start(&self) -> Option<()> {
@@ -190,8 +174,7 @@ impl<'a> Cursor<'a> {
             byte => b",[]{}#\n".contains(&byte),
         };
         let text = self.take((0..).find(is_end)?).trim_end_matches(' ');
-        // The full parser refuses a dash before the end of an entry, and a colon needs a blank after it.
-        (!text.ends_with('-') && (self.peek() != b':' || is_blank(self.byte(1)))).then_some(text)
+        (self.peek() != b':' || is_blank(self.byte(1))).then_some(text)
     }
 
     /// A value in a block collection. Goes on to the next content.
@@ -274,8 +257,8 @@ impl<'a> Cursor<'a> {
         Some(character)
     }
 
-    /// Also gives the line of its first text. Goes on to the next content.
-    pub fn block_scalar(&mut self, parent: Column) -> Option<(usize, String)> {
+    /// Goes on to the next content.
+    pub fn block_scalar(&mut self, parent: Column) -> Option<String> {
         let is_folded = self.take(1) == ">";
         let given = matches!(self.peek(), b'1'..=b'9').then(|| usize::from(self.take(1).as_bytes()[0] - b'0'));
         let (strips, keeps) = if self.eat(b'-') { (true, false) } else { (false, self.eat(b'+')) };
@@ -315,7 +298,7 @@ impl<'a> Cursor<'a> {
         text.extend(repeat_n('\n', if keeps { line_feeds } else { usize::from(!strips) }));
         self.tabs_in_block_scalars += memchr_iter(b'\t', text.as_bytes()).count();
         self.skip_to_content();
-        Some((first.line, text))
+        Some(text)
     }
 }
 

@@ -36,9 +36,10 @@ impl<'a> Document<'a> {
     }
 
     /// `None` if it needs the full parser.
-    pub(super) fn read_common(reader: &mut Reader<'a>) -> Option<Self> {
-        let lines = Lines::Lazy { start: reader.clone(), root: OnceCell::new() };
-        Some(Self { value: reader.document()?, duplicates: Vec::new(), lines })
+    pub(super) fn read_common(piece: &'a str, lines_before: usize) -> Option<Self> {
+        let start = Reader::new(piece, lines_before);
+        let value = start.clone().document()?;
+        Some(Self { value, duplicates: Vec::new(), lines: Lines::Lazy { start, root: OnceCell::new() } })
     }
 
     /// The line of a path such as `spec.versions[0].name`, or of as much of it as exists.

@@ -5,8 +5,10 @@ mod cursor;
 mod document;
 mod error;
 mod node;
+mod parser;
 mod read;
 mod scalar;
+mod split;
 #[cfg(test)]
 mod tests;
 mod weigh;
@@ -14,28 +16,23 @@ mod write;
 
 pub use document::Document;
 pub use error::Error;
+pub use split::{next_marker, pieces};
 pub use weigh::weigh;
 pub use write::{steers_terminal, to_string};
 
 use super::json::{self, Value};
 
-/// The documents that are not empty. Nothing follows an error.
+/// The documents that are not empty.
 pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Error>> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let (mut common, mut given, mut full) = (common::Reader::new(text), 0, None);
-    std::iter::from_fn(move || {
-        if full.is_none() {
-            if common.is_at_end() {
-                return None;
-            }
-            if let Some(document) = Document::read_common(&mut common) {
-                given += 1;
-                return Some(Ok(document));
-            }
-        }
-        let full = full.get_or_insert_with(|| Box::new(read::documents(text).enumerate()));
-        full.find_map(|(number, document)| (number >= given || document.is_err()).then_some(document))
-    })
+    pieces(text).flat_map(|(lines_before, piece)| documents_of(piece, lines_before))
+}
+
+/// Those of one of [`pieces`]. Nothing follows an error.
+pub fn documents_of(piece: &str, lines_before: usize) -> Vec<Result<Document<'_>, Error>> {
+    match Document::read_common(piece, lines_before) {
+        Some(document) => vec![Ok(document)],
+        None => read::documents(piece, lines_before).collect(),
+    }
 }
 
 /// Reads one document; none at all is null. Also gives the path of each key that appears twice. The last value wins.

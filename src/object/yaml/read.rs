@@ -5,34 +5,24 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::rc::Rc;
 
-use granit_parser::{Event, Options, Parser, ScalarStyle, StrInput, Tag};
-
 use super::Error;
 use super::document::{Document, DuplicateKey};
 use super::node::{Content, Members, Node};
+use super::parser::{Event, Parser};
 use super::scalar::Scalar;
 use crate::object::json::MAX_DEPTH;
 
 /// The weight that aliases may add to one document: more than any object that can be stored.
 const ALIAS_BUDGET: usize = 4 << 20;
+const OWN_TAGS: &str = "tag:yaml.org,2002:";
 const MAX_NOTED_DUPLICATES: usize = 100;
 /// Each path repeats the keys above it, which may be huge.
 const MAX_NOTED_BYTES: usize = 64 << 10;
 
-pub(super) fn parser_options() -> Options {
-    let mut options = Options::default();
-    options.set_emit_comments(false);
-    options.block_scalar_eof_without_line_feed = true;
-    // The scanner looks ahead, so it needs limits of its own; ours is met first wherever it can be.
-    options.flow_nesting_limit = 2 * MAX_DEPTH;
-    options.block_nesting_limit = 2 * MAX_DEPTH;
-    options
-}
-
 /// The documents that are not empty. Nothing follows an error.
-pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Error>> {
+pub fn documents(text: &str, lines_before: usize) -> impl Iterator<Item = Result<Document<'_>, Error>> {
     let mut reader = Reader {
-        parser: Parser::new_from_str_with_options(text, parser_options()),
+        parser: Parser::new(text, lines_before),
         anchors: HashMap::new(),
         aliased: 0,
         path: Vec::new(),
@@ -52,27 +42,19 @@ enum YamlPathSegment<'a> {
 }
 
 struct Reader<'a> {
-    parser: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Node<'a>>,
+    parser: Parser<'a>,
+    anchors: HashMap<String, Node<'a>>,
     aliased: usize,
     path: Vec<YamlPathSegment<'a>>,
     duplicates: Vec<DuplicateKey>,
 }
 
 impl<'a> Reader<'a> {
-    fn event(&mut self) -> Result<(Event<'a>, usize), Error> {
-        match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, span.start.line())),
-            Some(Err(error)) => Err(Error::new(error.marker().line(), error.info())),
-            None => Err(Error::new(1, "the text ends too early")),
-        }
-    }
-
     fn document(&mut self) -> Result<Option<Document<'a>>, Error> {
         loop {
-            match self.event()? {
-                (Event::StreamEnd { .. }, _) => return Ok(None),
-                (Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. }, _) => {}
+            match self.parser.next()? {
+                (Event::StreamEnd, _) => return Ok(None),
+                (Event::Boundary, _) => {}
                 (event, line) => {
                     let root = self.node(event, line, 0)?;
                     self.anchors.clear();
@@ -87,28 +69,39 @@ impl<'a> Reader<'a> {
     }
 
     /// `depth` counts the collections around the node.
-    fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node<'a>, Error> {
+    fn node(&mut self, event: Event, line: usize, depth: usize) -> Result<Node<'a>, Error> {
         let (anchor, content) = match event {
-            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, line, depth),
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let scalar = scalar(value, style, tag.as_deref()).map_err(|message| Error::new(line, message))?;
-                (anchor_id, Content::Scalar(scalar))
+            Event::Alias(anchor) => return self.alias(&anchor, line, depth),
+            Event::Scalar { anchor, tag, text, is_plain } => {
+                let scalar = match tag {
+                    Some(tag) => Scalar::tagged(tag.strip_prefix(OWN_TAGS).unwrap_or_default(), text.into()),
+                    None => Ok(if is_plain { Scalar::plain(text.into()) } else { Scalar::Text(text.into()) }),
+                };
+                (anchor, Content::Scalar(scalar.map_err(|message| Error::new(line, message))?))
             }
             _ if depth >= MAX_DEPTH => return Err(too_deep(line)),
-            Event::SequenceStart { anchor_id, .. } => (anchor_id, self.sequence(depth + 1)?),
-            Event::MappingStart { anchor_id, .. } => (anchor_id, self.mapping(depth + 1)?),
+            Event::SequenceStart { anchor } => (self.forget(anchor), self.sequence(depth + 1)?),
+            Event::MappingStart { anchor } => (self.forget(anchor), self.mapping(depth + 1)?),
             _ => return Err(Error::new(line, "a value was expected")),
         };
         let node = Node::new(line, content);
-        if anchor != 0 {
+        if let Some(anchor) = anchor {
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
     }
 
-    fn alias(&mut self, anchor: usize, line: usize, depth: usize) -> Result<Node<'a>, Error> {
-        let Some(node) = self.anchors.get(&anchor) else {
-            return Err(Error::new(line, "the alias is inside its own anchor, or the anchor is in another document"));
+    /// An alias within the collection would mean the collection itself, not an earlier node of this name.
+    fn forget(&mut self, anchor: Option<String>) -> Option<String> {
+        anchor.inspect(|name| drop(self.anchors.remove(name)))
+    }
+
+    fn alias(&mut self, anchor: &str, line: usize, depth: usize) -> Result<Node<'a>, Error> {
+        let Some(node) = self.anchors.get(anchor) else {
+            return Err(Error::new(
+                line,
+                "the alias is inside its own anchor, or its document has no such anchor before it",
+            ));
         };
         self.aliased += node.weight;
         if self.aliased > ALIAS_BUDGET {
@@ -123,7 +116,7 @@ impl<'a> Reader<'a> {
     fn child(
         &mut self,
         step: YamlPathSegment<'a>,
-        (event, line): (Event<'a>, usize),
+        (event, line): (Event, usize),
         depth: usize,
     ) -> Result<Node<'a>, Error> {
         self.path.push(step);
@@ -135,8 +128,8 @@ impl<'a> Reader<'a> {
     fn sequence(&mut self, depth: usize) -> Result<Content<'a>, Error> {
         let mut items = Vec::new();
         loop {
-            match self.event()? {
-                (Event::SequenceEnd { .. }, _) => return Ok(Content::Sequence(Rc::new(items))),
+            match self.parser.next()? {
+                (Event::End, _) => return Ok(Content::Sequence(Rc::new(items))),
                 start => items.push(self.child(YamlPathSegment::Item(items.len()), start, depth)?),
             }
         }
@@ -146,8 +139,8 @@ impl<'a> Reader<'a> {
         // Merged members are kept apart, since to replace one is not to write a key twice.
         let (mut written, mut merged) = (Members::new(), Members::new());
         loop {
-            let (event, line) = self.event()?;
-            if matches!(event, Event::MappingEnd { .. }) {
+            let (event, line) = self.parser.next()?;
+            if matches!(event, Event::End) {
                 merged.retain(|key, _| !written.contains_key(key));
                 written.append(&mut merged);
                 return Ok(Content::Mapping(Rc::new(written)));
@@ -158,7 +151,7 @@ impl<'a> Reader<'a> {
                 Content::Sequence(_) | Content::Mapping(_) => None,
             };
             let key = key.ok_or_else(|| Error::new(line, "a key must be text, a number or a boolean"))?;
-            let start = self.event()?;
+            let start = self.parser.next()?;
             let member = Node { line, ..self.child(YamlPathSegment::Member(key.clone()), start, depth)? };
             if is_merge {
                 merge(&member, &mut written, &mut merged)?;
@@ -189,17 +182,9 @@ fn too_deep(line: usize) -> Error {
     Error::new(line, format!("nested more than {MAX_DEPTH} levels deep"))
 }
 
-fn scalar<'a>(text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Scalar<'a>, String> {
-    match tag {
-        Some(tag) => Scalar::tagged(&tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default(), text),
-        None if matches!(style, ScalarStyle::Plain { .. }) => Ok(Scalar::plain(text)),
-        None => Ok(Scalar::Text(text)),
-    }
-}
-
 fn is_merge_key(event: &Event) -> bool {
-    matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })))
-        && event.tag().is_none_or(|tag| tag.suffix() == "merge")
+    matches!(event, Event::Scalar { text, tag, is_plain: true, .. }
+        if text == "<<" && tag.as_ref().is_none_or(|tag| tag.strip_prefix(OWN_TAGS) == Some("merge")))
 }
 
 /// The first mapping of a list wins. As in kubectl, and against the YAML rule, a merge replaces the keys above it.

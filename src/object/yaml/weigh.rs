@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use granit_parser::{Event, Parser, ScalarStyle};
 use serde::de::IgnoredAny;
 
-use super::read::parser_options;
+use super::parser::{Event, Parser};
+use super::split::pieces;
 use crate::object::json::{self, Scale, Weight};
 
 /// The reader gives up before aliases have added more.
@@ -22,42 +22,43 @@ pub fn weigh(text: &str) -> Weight {
 }
 
 fn weigh_events(text: &str) -> Weight {
-    let mut parser = Parser::new_from_str_with_options(text.strip_prefix('\u{feff}').unwrap_or(text), parser_options());
+    let events = pieces(text).flat_map(|(_, piece)| {
+        let mut parser = Parser::new(piece, 0);
+        std::iter::from_fn(move || parser.next().ok().filter(|(event, _)| !matches!(event, Event::StreamEnd)))
+    });
     let (mut scale, mut anchors, mut open, mut aliased) = (Scale::default(), HashMap::new(), Vec::new(), 0);
-    while let Some(Ok((event, _))) = parser.next_event() {
+    for (event, _) in events {
         let before = scale.tree();
         let (anchor, before) = match event {
-            Event::Scalar { value, style, anchor_id, .. } => {
+            Event::Scalar { text: value, is_plain, anchor, .. } => {
                 // Such a word may be a number or a boolean, which JSON can have shorter.
-                let is_word = matches!(style, ScalarStyle::Plain { .. })
-                    && value.bytes().next().is_none_or(|first| !first.is_ascii_alphabetic());
+                let is_word = is_plain && value.bytes().next().is_none_or(|first| !first.is_ascii_alphabetic());
                 match is_word {
                     true => scale.part(Weight { tree: value.len(), text: 1 }),
                     false => scale.part(Weight { tree: value.len().next_multiple_of(8), text: value.len() }),
                 }
-                (anchor_id, before)
+                (anchor, before)
             }
-            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+            Event::SequenceStart { ref anchor } | Event::MappingStart { ref anchor } => {
                 if scale.open(matches!(event, Event::MappingStart { .. })).is_none() {
                     break;
                 }
-                open.push((anchor_id, before));
+                open.push((anchor.clone(), before));
                 continue;
             }
-            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+            Event::End => {
                 scale.close();
                 open.pop().unwrap_or_default()
             }
-            Event::Alias { anchor_id, .. } => {
-                let tree = anchors.get(&anchor_id).map_or(0, |&tree| (MAX_ALIASED_BYTES - aliased).min(tree));
+            Event::Alias(anchor) => {
+                let tree = anchors.get(&anchor).map_or(0, |&tree| (MAX_ALIASED_BYTES - aliased).min(tree));
                 aliased += tree;
                 scale.part(Weight { tree, text: 1 });
                 continue;
             }
-            Event::StreamEnd { .. } => break,
-            _ => continue,
+            Event::Boundary | Event::StreamEnd => continue,
         };
-        if anchor != 0 {
+        if let Some(anchor) = anchor {
             anchors.insert(anchor, scale.tree() - before);
         }
     }

@@ -5,7 +5,8 @@ use serde_json::json;
 use super::defaults::{TEMPLATE_GENERATION, label_namespace};
 use super::tree::{at, fill, items_mut, object_at, text_at};
 use super::{pods, services};
-use crate::object::json::Map;
+use crate::codec::AUTOSCALER_STATUS_ANNOTATIONS;
+use crate::object::json::{self, Map};
 use crate::object::meta;
 
 /// A new object has its name and its UID already.
@@ -16,6 +17,9 @@ pub fn prepare(new: &mut Map, old: Option<&Map>) {
         ("Pod", None) => drop(new.insert("status".into(), pods::first_status(new))),
         ("PersistentVolumeClaim", _) => prepare_claim(new, old),
         ("Service", _) => services::prepare(new, old),
+        ("HorizontalPodAutoscaler", _) if text_at(new, "apiVersion") == "autoscaling/v1" => {
+            keep_status_annotations(new, old)
+        }
         ("DaemonSet", _) => count_templates(new, old),
         ("Job", _) if *at(new, "spec.manualSelector") != true => select_own_pods(new, old),
         _ => {}
@@ -31,6 +35,17 @@ fn prepare_claim(claim: &mut Map, old: Option<&Map>) {
     if let Some(source) = names.iter().find_map(|name| spec.get(*name)).filter(|it| it["namespace"].is_null()).cloned()
     {
         names.into_iter().for_each(|name| fill(spec, name, source.clone()));
+    }
+}
+
+fn keep_status_annotations(new: &mut Map, old: Option<&Map>) {
+    let (kept, annotations) =
+        (old.and_then(|old| at(old, "metadata.annotations").as_object()), object_at(new, "metadata.annotations"));
+    for name in AUTOSCALER_STATUS_ANNOTATIONS {
+        json::copy_member(annotations, kept.unwrap_or(&Map::new()), name);
+    }
+    if annotations.is_empty() {
+        meta::of_mut(new).remove("annotations");
     }
 }
 

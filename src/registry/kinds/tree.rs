@@ -1,6 +1,7 @@
 //! Short ways into an object whose fields have their right types.
 
 use crate::object::json::{Map, Value};
+pub use crate::object::json::{items_mut, object_at};
 
 /// Null if it is absent.
 pub fn at<'a>(object: &'a Map, dotted: &str) -> &'a Value {
@@ -11,21 +12,6 @@ pub fn at<'a>(object: &'a Map, dotted: &str) -> &'a Value {
 
 pub fn text_at<'a>(object: &'a Map, dotted: &str) -> &'a str {
     at(object, dotted).as_str().unwrap_or_default()
-}
-
-/// Makes each object on the way that is absent.
-pub fn object_at<'a>(object: &'a mut Map, dotted: &str) -> &'a mut Map {
-    dotted.split('.').fold(object, |holder, name| {
-        let member = holder.entry(name).or_insert(Value::Null);
-        if !member.is_object() {
-            *member = Map::new().into();
-        }
-        member.as_object_mut().expect("it has just been made one")
-    })
-}
-
-pub fn items_mut<'a>(holder: &'a mut Map, name: &str) -> impl Iterator<Item = &'a mut Map> + use<'a> {
-    holder.get_mut(name).and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
 }
 
 /// Sets a member that is absent or null.

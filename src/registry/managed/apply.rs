@@ -69,7 +69,7 @@ impl Writer<'_> {
         for former in versions.extract_if(.., is_silent).collect::<Vec<_>>() {
             self.translate(before, &former).await?;
         }
-        let differences = self.differences(before, &merged, &versions).await?;
+        let differences = self.differences(before, &merged, &versions, Operation::Apply).await?;
         if !force {
             self.refuse_conflicts(before, &entries, &differences)?;
         }
@@ -111,6 +111,7 @@ impl Writer<'_> {
             let mut owned = if is_own { fields.clone() } else { FieldSet::default() };
             others.0.iter().filter(|entry| entry.speaks(version)).for_each(|entry| owned.add(entry.fields.clone()));
             if !owned.is_empty() {
+                let version = if self.looks_alike_in_all_versions(&merged, &rest) { &own_version } else { version };
                 let mut gone = self.missing(&merged, &rest, version).await?;
                 gone.subtract(&version.shape().with_holders(owned));
                 rest = self.without(&merged, version, &gone).await?;

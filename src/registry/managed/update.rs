@@ -68,7 +68,7 @@ impl Writer<'_> {
         version.check(old, Duplicates::Allowed)?;
         version.check(new, Duplicates::Allowed)?;
         let versions = self.reconcile(entries);
-        let mut differences = self.differences(old, new, &versions).await?;
+        let mut differences = self.differences(old, new, &versions, Operation::Update).await?;
         entries.give_up(&differences);
         let mut gained = differences.swap_remove(0).1.changed;
         gained.subtract(&UNOWNED);
@@ -108,17 +108,29 @@ impl Writer<'_> {
         versions
     }
 
-    /// The change, as it looks in each version.
+    /// The change, as it looks in each version. An update does without those whose webhook fails, so their entries stay
+    /// as they are. An apply needs them all to find its conflicts.
     pub(super) async fn differences<'d>(
         &self,
         old: &Map,
         new: &Map,
         versions: &'d [ManagedVersion],
+        operation: Operation,
     ) -> Result<Vec<(&'d ManagedVersion, Difference)>, Fault> {
-        let mut differences = Vec::with_capacity(versions.len());
+        let (mut differences, is_alike) =
+            (Vec::with_capacity(versions.len()), self.looks_alike_in_all_versions(old, new));
+        let mut has_failed = false;
         for version in versions {
-            let (old, new) = (self.translate(old, version).await?, self.translate(new, version).await?);
-            differences.push((version, version.shape().compare(&old, &new)));
+            let seen_in = if is_alike { &versions[0] } else { version };
+            if has_failed && self.conversion(seen_in).is_some() {
+                continue;
+            }
+            let both = async { Ok((self.translate(old, seen_in).await?, self.translate(new, seen_in).await?)) };
+            match both.await {
+                Ok((old, new)) => differences.push((version, seen_in.shape().compare(&old, &new))),
+                Err(Fault::Failed(_)) if operation == Operation::Update => has_failed = true,
+                Err(fault) => return Err(fault),
+            }
         }
         // Kubernetes leaves them out only in the request's own version.
         if let Some((_, own)) = differences.first_mut() {

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use super::{Writer, scale};
 use crate::codec::Form;
-use crate::object::Status;
 use crate::object::json::Map;
+use crate::object::{Status, meta};
 use crate::registry::subresource::Subresource;
-use crate::schema::fields::{Duplicates, Shape};
+use crate::schema::fields::{Duplicates, Shape, same_members};
 
 pub enum ManagedVersion {
     Scale,
@@ -72,9 +72,16 @@ impl Writer<'_> {
 
     /// The form to convert to, if its fields have other paths. Otherwise the tree serves as it is: nobody owns
     /// `apiVersion` or `kind`.
-    fn conversion<'d>(&self, version: &'d ManagedVersion) -> Option<&'d Form> {
+    pub(super) fn conversion<'d>(&self, version: &'d ManagedVersion) -> Option<&'d Form> {
         let ManagedVersion::Resource(form) = version else { return None };
         self.endpoint.store.codec().reshapes(self.endpoint.form(), form).then_some(form)
+    }
+
+    /// Whether two objects differ only in metadata that no webhook may change, so that none has to be asked.
+    pub(super) fn looks_alike_in_all_versions(&self, one: &Map, other: &Map) -> bool {
+        self.endpoint.store.codec().has_webhook()
+            && same_members(one, other, &["metadata"])
+            && ["labels", "annotations"].iter().all(|name| meta::of(one).get(*name) == meta::of(other).get(*name))
     }
 
     /// From the request's version.

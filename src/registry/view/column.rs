@@ -21,14 +21,25 @@ pub(super) enum Source {
     Name,
     Path(ColumnType, JsonPath),
     Computed(Compute),
+    /// A path that does not parse, with the warning for it. Its cells are empty.
+    Broken(String),
 }
 
 impl Column {
     pub(super) fn new(declared: &catalog::Column) -> Option<Self> {
         let catalog::Column { name, kind, format, description, priority, json_path } = declared;
         let description = if description.is_empty() { &format!("The value at {json_path}.") } else { description };
-        let source = Source::Path(ColumnType::named(kind)?, JsonPath::parse(json_path).ok()?);
+        let source = match JsonPath::parse(json_path) {
+            Ok(path) => Source::Path(ColumnType::named(kind)?, path),
+            Err(why) => {
+                Source::Broken(format!("the column {name:?} is empty, since {json_path:?} is not a JSONPath: {why}"))
+            }
+        };
         Some(Self::of(source, [name, kind, format, description], *priority))
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        if let Source::Broken(warning) = &self.source { Some(warning.clone()) } else { None }
     }
 
     pub(super) fn name(priority: i32) -> Self {

@@ -88,7 +88,7 @@ impl ResourceHandler {
                 return own;
             }
             [] => vec![age()],
-            // The catalog has checked each type and path.
+            // The catalog has checked each type.
             declared => declared.iter().map_while(Column::new).collect(),
         };
         [Column::name(0)].into_iter().chain(after_name).collect()

@@ -59,6 +59,7 @@ impl Table<'_> {
                     let cell = path.first(object.json()).and_then(|found| cell::of(*kind, found, now));
                     json::write_value(&mut out, &cell.unwrap_or_default());
                 }
+                Source::Broken(_) => out.push_str("null"),
                 Source::Computed(compute) => json::write_value(&mut out, &compute(&tree, now)),
             }
         }

@@ -8,11 +8,11 @@ use super::checker::Checker;
 use crate::object::json::{self, Value};
 use crate::object::status::excerpt;
 use crate::object::{Cause, CauseReason};
-use crate::schema::Schema;
 use crate::schema::constraints::Choices;
 use crate::schema::model::Constraints;
 use crate::schema::path::Path;
 use crate::schema::pattern::{self, Pattern};
+use crate::schema::{Schema, Type};
 
 const MAX_PATTERN_STEPS: usize = 100_000_000;
 const MAX_LISTED_CHOICES: usize = 30;
@@ -59,6 +59,18 @@ impl Checker {
 
     pub fn number(&mut self, schema: &Schema, number: &Number, path: &Path) {
         let real = number.as_f64().unwrap_or_default();
+        let range = match (schema.kind, schema.format.as_deref()) {
+            (Some(Type::Integer), Some(format @ "int32")) => Some((format, f64::from(i32::MIN)..=f64::from(i32::MAX))),
+            (Some(Type::Number), Some(format @ "float")) => Some((format, f64::from(f32::MIN)..=f64::from(f32::MAX))),
+            _ => None,
+        };
+        // Before Kubernetes 1.36 a CRD could have such a default, and it must still load and take objects.
+        let is_default = || schema.default.as_ref().and_then(Value::as_number) == Some(number);
+        if let Some((format, _)) = range.filter(|(_, range)| !range.contains(&real) && !is_default()) {
+            self.fail(|| {
+                Cause::invalid(path.dotted(), number.clone(), format_args!("must be in the range of {format}"))
+            });
+        }
         let Some(numbers) = schema.constraints.as_ref().and_then(|constraints| constraints.numbers.as_ref()) else {
             return;
         };

@@ -133,15 +133,16 @@ impl Checker {
         }
     }
 
+    /// Here and in an object, its own faults come first, so that no limit on causes loses them among those of its parts.
     fn list(&mut self, schema: &Schema, items: &[Value], old: Option<&Vec<Value>>, path: &Path) {
+        if let Some(sizes) = schema.constraints.as_ref().and_then(|constraints| constraints.sizes.as_ref()) {
+            self.count(sizes.items, items.len(), "items", path);
+        }
         if let Some(item_schema) = &schema.items {
             let old = old.and_then(|old| OldItems::of(schema, old));
             for (index, item) in items.iter().enumerate() {
                 self.value(item_schema, item, old.as_ref().and_then(|old| old.find(item)), &Path::Index(path, index));
             }
-        }
-        if let Some(sizes) = schema.constraints.as_ref().and_then(|constraints| constraints.sizes.as_ref()) {
-            self.count(sizes.items, items.len(), "items", path);
         }
     }
 
@@ -150,6 +151,11 @@ impl Checker {
         if let Some(sizes) = constraints.and_then(|constraints| constraints.sizes.as_ref()) {
             self.count(sizes.properties, members.len(), "members", path);
         }
+        for name in constraints.into_iter().flat_map(|constraints| &constraints.required) {
+            if !members.contains_key(&**name) {
+                self.fail(|| Cause::required(Path::Member(path, name).dotted(), "the schema requires this field"));
+            }
+        }
         for (name, value) in members {
             if let Some(member) = schema.member(name) {
                 let names_the_type = matches!(path, Path::Root) && (name == "apiVersion" || name == "kind");
@@ -157,11 +163,6 @@ impl Checker {
                 self.value(member, value, old, &Path::Member(path, name));
             } else if matches!(schema.additional, Additional::Forbidden) {
                 self.fail(|| Cause::invalid(path.dotted(), name.as_str(), "no member of this name is allowed"));
-            }
-        }
-        for name in constraints.into_iter().flat_map(|constraints| &constraints.required) {
-            if !members.contains_key(&**name) {
-                self.fail(|| Cause::required(Path::Member(path, name).dotted(), "the schema requires this field"));
             }
         }
     }

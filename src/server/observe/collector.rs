@@ -1,18 +1,20 @@
 //! The connection to an OTLP/gRPC collector, and the standard variables that describe it.
 
+use std::env;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
-use std::{env, fs};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use opentelemetry_otlp::WithTonicConfig;
+use opentelemetry_otlp::{WithExportConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
-use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+use tonic::transport::Endpoint;
+
+use crate::net::tls::{self, Tls};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// What a timeout of 0 means.
+const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 const DEFAULT_ENDPOINT: &str = "http://localhost:4317";
 
 fn variable(name: &str) -> Option<String> {
@@ -33,11 +35,11 @@ pub fn endpoint_from_environment() -> Result<Option<String>, String> {
     let endpoint = match variable("OTEL_TRACES_EXPORTER") {
         _ if is_true(variable("OTEL_SDK_DISABLED")) => None,
         None => setting("ENDPOINT"),
-        Some(exporters) if exporters.split(',').all(|name| name.trim() != "otlp") => None,
+        Some(exporters) if exporters.split(',').all(|name| !name.trim().eq_ignore_ascii_case("otlp")) => None,
         Some(_) => Some(setting("ENDPOINT").unwrap_or_else(|| DEFAULT_ENDPOINT.to_owned())),
     };
     let Some(endpoint) = endpoint else { return Ok(None) };
-    if let Some(protocol) = setting("PROTOCOL").filter(|protocol| protocol != "grpc") {
+    if let Some(protocol) = setting("PROTOCOL").filter(|protocol| !protocol.eq_ignore_ascii_case("grpc")) {
         return Err(format!("OTEL_EXPORTER_OTLP_PROTOCOL is {protocol}, and stowage speaks only grpc"));
     }
     let scheme = if is_true(setting("INSECURE")) { "http" } else { "https" };
@@ -53,35 +55,29 @@ pub struct Collector {
 
 impl Collector {
     pub fn at(url: &str) -> Result<Self, String> {
-        let timeout = setting("TIMEOUT").and_then(|it| it.parse().ok()).map_or(DEFAULT_TIMEOUT, Duration::from_millis);
-        let endpoint = Endpoint::from_shared(url.to_owned()).map_err(|_| "the collector's endpoint is not a URL")?;
-        let mut endpoint = endpoint.timeout(timeout).connect_timeout(timeout);
-        if endpoint.uri().scheme_str() == Some("https") {
-            endpoint = endpoint.tls_config(tls()?).map_err(|error| format!("TLS to the collector: {error:?}"))?;
-        }
-        let exporter = opentelemetry_otlp::SpanExporter::builder().with_tonic().with_channel(endpoint.connect_lazy());
+        let timeout = match setting("TIMEOUT").and_then(|it| it.parse().ok()) {
+            Some(0) => NO_TIMEOUT,
+            millis => millis.map_or(DEFAULT_TIMEOUT, Duration::from_millis),
+        };
+        let (has_tls, rest) =
+            url.split_once("://").map_or((false, url), |(scheme, rest)| (scheme.eq_ignore_ascii_case("https"), rest));
+        let endpoint =
+            Endpoint::from_shared(format!("http://{rest}")).map_err(|_| "the collector's endpoint is not a URL")?;
+        let endpoint = endpoint.timeout(timeout).connect_timeout(timeout);
+        let channel = match has_tls {
+            true => endpoint.connect_with_connector_lazy(tls::grpc_connector(tls_files().load()?)),
+            false => endpoint.connect_lazy(),
+        };
+        let exporter =
+            opentelemetry_otlp::SpanExporter::builder().with_tonic().with_channel(channel).with_timeout(timeout);
         Ok(Self { exporter: exporter.build().map_err(|error| error.to_string())?, is_failing: AtomicBool::new(false) })
     }
 }
 
-fn tls() -> Result<ClientTlsConfig, String> {
-    let file = |name| {
-        setting(name).map(|path| fs::read(&path).map_err(|error| format!("cannot read {path}: {error}"))).transpose()
-    };
-    let tls =
-        ClientTlsConfig::new().ca_certificate(Certificate::from_pem(file("CERTIFICATE")?.unwrap_or_else(system_roots)));
-    Ok(match file("CLIENT_CERTIFICATE")?.zip(file("CLIENT_KEY")?) {
-        Some((certificate, key)) => tls.identity(Identity::from_pem(certificate, key)),
-        None => tls,
-    })
-}
-
-/// As PEM, which is all that tonic takes.
-fn system_roots() -> Vec<u8> {
-    let roots = rustls_native_certs::load_native_certs().certs.into_iter().map(|root| BASE64_STANDARD.encode(root));
-    roots
-        .flat_map(|root| format!("-----BEGIN CERTIFICATE-----\n{root}\n-----END CERTIFICATE-----\n").into_bytes())
-        .collect()
+fn tls_files() -> Tls {
+    let [ca_file, cert_file, key_file] =
+        ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"].map(|name| setting(name).map(Into::into));
+    Tls { ca_file, cert_file, key_file }
 }
 
 impl SpanExporter for Collector {

@@ -1,17 +1,25 @@
 //! The gRPC health service: the server under `""` and its services' names, and each cluster as `cluster/<name>`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response};
-use tonic_health::pb::health_check_response::ServingStatus;
-use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse, health_server};
 
+use self::pb::health_check_response::ServingStatus;
+use self::pb::{HealthCheckRequest, HealthCheckResponse, HealthListRequest, HealthListResponse, health_server};
 use crate::control::{Health, Verdict};
 use crate::object::Status;
 use crate::server::methods::Api;
+
+pub mod pb {
+    tonic::include_proto!("grpc.health.v1");
+}
+
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/health.binpb"));
 
 /// How long an answer waits for the first probe to end, which takes 2 s where a member hangs.
 const FIRST_VERDICT: Duration = Duration::from_millis(2500);
@@ -26,7 +34,7 @@ pub struct HealthService {
 impl HealthService {
     /// `None` for an unknown name.
     fn verdict(&self, service: &str) -> Option<Verdict> {
-        if service.is_empty() || self.api.has_service(service) {
+        if service.is_empty() || self.api.services().any(|it| it == service) {
             return Some(self.health.server());
         }
         let verdict = self.health.clusters().remove(service.strip_prefix("cluster/")?)?;
@@ -77,6 +85,15 @@ impl health_server::Health for HealthService {
             )),
             status => Ok(HealthCheckResponse { status: status.into() }.into()),
         }
+    }
+
+    async fn list(&self, _: Request<HealthListRequest>) -> Result<Response<HealthListResponse>, tonic::Status> {
+        let clusters = self.health.clusters().into_keys().map(|name| format!("cluster/{name}"));
+        let names = BTreeSet::from_iter([""].into_iter().chain(self.api.services()).map(str::to_owned).chain(clusters));
+        let status =
+            async |name: String| (name.clone(), HealthCheckResponse { status: self.status(&name).await.into() });
+        let statuses = join_all(Vec::from_iter(names.into_iter().map(status))).await;
+        Ok(HealthListResponse { statuses: statuses.into_iter().collect() }.into())
     }
 
     async fn watch(&self, request: Request<HealthCheckRequest>) -> Result<Response<Self::WatchStream>, tonic::Status> {

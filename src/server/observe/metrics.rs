@@ -62,6 +62,9 @@ pub fn gather(control: &Control, health: &Health, requests: &Requests) -> Regist
     let probed = health.clusters().into_iter().filter(|(_, verdict)| *verdict != Verdict::Pending);
     let up = gauges("cluster", probed.map(|(name, verdict)| (name, i64::from(verdict == Verdict::Up))));
     registry.register("cluster_up", "1 if the cluster answered its latest probe", up);
+    let asked = health.kms_providers().into_iter().filter(|(_, verdict)| *verdict != Verdict::Pending);
+    let up = gauges("provider", asked.map(|(name, verdict)| (name, i64::from(verdict == Verdict::Up))));
+    registry.register("kms_provider_up", "1 if the KMS plugin was healthy when it was last asked", up);
     let build = gauges("version", [(env!("CARGO_PKG_VERSION").to_owned(), 1)]);
     registry.register("build_info", "Always 1; its label tells the release", build);
 

@@ -15,13 +15,14 @@ use std::sync::Arc;
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
-use tonic_health::pb::health_server::HealthServer;
 
 use super::Listener;
 use super::methods::Api;
 use crate::control::{Control, Health};
 use endpoints::Endpoints;
+pub(super) use health::DESCRIPTORS as HEALTH_DESCRIPTORS;
 use health::HealthService;
+use health::pb::health_server::HealthServer;
 use layer::Observer;
 pub use requests::Requests;
 use traces::Traces;

@@ -19,9 +19,14 @@ fn checks(probe: &str, health: &Health) -> Option<Vec<Check>> {
         "readyz" | "healthz" => {
             checks.extend([deciding("definitions", health.definitions()), deciding("shutdown", health.shutdown())]);
             checks.extend(Some(deciding("policy", health.policy())).filter(|check| check.verdict != Verdict::Up));
-            let cluster =
-                |(name, verdict)| Check { name: format!("cluster/{name}"), verdict: public(verdict), decides: false };
-            checks.extend(health.clusters().into_iter().map(cluster));
+            for (kind, verdicts) in [("cluster", health.clusters()), ("kms-provider", health.kms_providers())] {
+                let check = |(name, verdict)| Check {
+                    name: format!("{kind}/{name}"),
+                    verdict: public(verdict),
+                    decides: false,
+                };
+                checks.extend(verdicts.into_iter().map(check));
+            }
         }
         _ => return None,
     }

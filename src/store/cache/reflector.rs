@@ -14,11 +14,11 @@ use super::state::{CacheState, Gap};
 use crate::backend::{Entry, KeyRange, Read, Revision, Update, Watch};
 use crate::budget::{Pool, Share};
 use crate::object::{Freshness, Reason, Status};
-use crate::offload::{self, Work};
+use crate::offload;
 use crate::store::KeyScope;
 use crate::store::direct::Direct;
 use crate::store::filter_hint::FilterHint;
-use crate::store::place::Place;
+use crate::store::place::{Place, before_decoding_changes};
 use crate::store::reader::Reader;
 
 pub enum Phase {
@@ -108,7 +108,9 @@ async fn follow(place: &Place, live: &CacheState, mut watch: Box<dyn Watch>, sha
             return relist("may have been restored to an earlier state");
         }
         let bytes = changes.iter().filter_map(|change| change.value.as_ref()).map(|it| it.len()).sum();
-        offload::checkpoint(Work::Read(bytes)).await;
+        if let Err(why) = before_decoding_changes(&place.codec, &changes).await {
+            return End::Failed(why);
+        }
         pacing.gather(changes.len(), bytes);
         if let Err(Gap) = live.apply(changes, through, place) {
             return relist("has skipped a change in its watch");

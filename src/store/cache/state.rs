@@ -136,7 +136,7 @@ impl CacheState {
             ahead.clone()
         };
         let entry = Entry { key: key.clone(), value: value?, modified };
-        before_decoding(std::slice::from_ref(&entry)).await;
+        before_decoding(&place.codec, std::slice::from_ref(&entry)).await.ok()?;
         Some(place.decode(entry))
     }
 

@@ -46,7 +46,6 @@ fn a_bad_document_is_named_by_its_line_and_the_others_are_applied() {
     for (index, (bad, message)) in [
         ("---\na: b: c\n".to_owned(), "<stdin>:8: "),
         ("---\nkind: Note\n".to_owned(), "<stdin>:8: apiVersion is missing"),
-        ("---\nkind: Note\nkind: Note\n".to_owned(), "<stdin>:9: kind is given twice"),
         ("---\n- 1\n".to_owned(), "<stdin>:8: expected an object"),
         (note("123", "", "x"), "<stdin>:10: metadata.name must be a string"),
         (note("x", "", "x").replace("Note", "Nota"), "<stdin>:9: the server has no kind \"Nota\""),
@@ -86,6 +85,23 @@ fn every_form_of_file_gives_the_same_objects() {
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
         let printed = feed(&server, "apply -f -", &bytes).success();
         assert_eq!(printed, "note.example.com/a unchanged\nnote.example.com/b unchanged\n", "{bytes:?}");
+    }
+}
+
+#[test]
+fn a_manifest_is_read_as_kubectl_reads_it() {
+    let server = serve();
+    let plain = note("a", "", "$");
+    for (manifest, text, warning) in [
+        (plain.replace("$\n", "|\n    last"), "last\n", ""),
+        (plain.replace('$', "first\n  text: second"), "second", "<stdin>:7: spec.text is given twice"),
+        (plain.replace('$', "\"safe\"# note"), "safe", ""),
+        (plain.replace("\n  text: $", " {\n\ttext: -}"), "-", ""),
+        (plain.replace("---\n", "---\n\u{feff}"), "$", ""),
+    ] {
+        let finished = feed(&server, "apply -f -", &manifest);
+        assert!(finished.stderr.contains(warning) && finished.stderr.is_empty() == warning.is_empty(), "{finished:?}");
+        assert_eq!(get_json(&server, "notes a")["spec"]["text"], text, "{manifest}");
     }
 }
 

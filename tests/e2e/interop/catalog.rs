@@ -45,7 +45,9 @@ async fn check_resource(pair: &Pair, list: &Value, found: &Value) -> (String, St
     if let Some(known) = ours.versions.iter().find(|known| known.name == version) {
         let has = |name: &&str| items(&list["resources"]).any(|it| it["name"] == format!("{}/{name}", ours.plural));
         let subresources: Vec<_> = ["finalize", "scale", "status"].into_iter().filter(has).collect();
-        assert_eq!(known.subresources, subresources, "{}", ours.resource);
+        let gained_later: &[&str] =
+            if ["CSINode", "DeviceTaintRule"].contains(&&*ours.kind) { &["status"] } else { &[] };
+        assert_eq!(known.subresources, [&subresources, gained_later].concat(), "{}", ours.resource);
     } else {
         let listed = pair.stowage.objects(kinds(ours)[0]).namespace("");
         listed.list_with(|it| it.version = version.into()).await.refused("NotFound").mentions("to convert");

@@ -1,5 +1,6 @@
 //! stowage and a real kube-apiserver on one etcd: each reads what the other writes.
 
+mod autoscalers;
 mod catalog;
 mod events;
 mod objects;
@@ -8,6 +9,18 @@ use std::fs;
 
 use crate::support::kube::Kube;
 use crate::support::*;
+
+const MIGRATIONS: Kind = Kind {
+    plural: "storageversionmigrations",
+    group: "storagemigration.k8s.io",
+    kind: "StorageVersionMigration",
+    versions: &["v1alpha1"],
+    namespaced: false,
+};
+
+/// Later releases of Kubernetes lack the only versions that this one has of them.
+const ALPHA: &str = "{resource: podcertificaterequests.certificates.k8s.io, storageVersion: v1alpha1}, \
+                     {resource: storageversionmigrations.storagemigration.k8s.io, storageVersion: v1alpha1}";
 
 const ENCRYPTION: &str = "
 apiVersion: apiserver.config.k8s.io/v1
@@ -25,15 +38,20 @@ resources:
 #[ignore = "needs etcd and kube-apiserver"]
 async fn a_plain_etcd_is_shared() {
     let etcd = Etcd::start();
-    let setup = Setup::default().config(&storage_configuration(&[etcd_cluster("main", &etcd)], ""));
+    let setup = Setup::default()
+        .config(&storage_configuration(&[etcd_cluster("main", &etcd)], &format!("overrides: [{ALPHA}]")));
     let Some(kube) = Kube::start(&etcd, &[]).await else { return };
     let unshared = Setup::default().config(&storage_configuration(&[etcd_cluster("main", &etcd)], ""));
     let unshared = unshared.test_kinds().start();
     let write = unshared.objects(WIDGETS).create(&WIDGETS.object("w", json!({}))).await;
     write.refused("MethodNotAllowed").mentions("/registry/leases/kube-system/apiserver-");
+    let unsure = Setup::default().arg("--etcd-servers").arg(&etcd.urls()[0]).arg("--share-with-kube-apiserver").start();
+    let write = unsure.objects(MIGRATIONS).create(&MIGRATIONS.object("m", json!({}))).await;
+    write.refused("MethodNotAllowed").mentions("`storageVersion`");
     let pair = Pair::new(kube, setup, [&etcd, &etcd]).await;
     catalog::check(&pair).await;
     pair.check().await;
+    autoscalers::check(&pair).await;
 }
 
 #[tokio::test]
@@ -41,7 +59,8 @@ async fn a_plain_etcd_is_shared() {
 async fn an_encrypted_etcd_is_shared_with_events_in_a_second() {
     let (etcd, second) = (Etcd::start(), Etcd::start());
     let clusters = [etcd_cluster("main", &etcd), etcd_cluster("events", &second)];
-    let rules = "default: {cluster: main}\noverrides: [{resource: events, cluster: events, ttl: 1h}]";
+    let rules =
+        &format!("default: {{cluster: main}}\noverrides: [{{resource: events, cluster: events, ttl: 1h}}, {ALPHA}]");
     let setup = Setup::default().config(&storage_configuration(&clusters, rules)).config(ENCRYPTION);
     let keys = tempfile::NamedTempFile::new().unwrap();
     fs::write(&keys, ENCRYPTION).unwrap();
@@ -63,7 +82,7 @@ struct Pair {
     stowage: Server,
     /// Of the default cluster, and of that of events.
     etcds: [etcd_client::Client; 2],
-    /// Every resource of stowage's that kube-apiserver serves too.
+    /// Every resource of stowage's that kube-apiserver serves too, in the versions that both have.
     resources: Vec<api::Resource>,
     /// As kube-apiserver answered, with the resource in its preferred version.
     created: Vec<(Kind, Value)>,
@@ -82,7 +101,15 @@ impl Pair {
         let output = kube.kubectl(&["create", "--validate=false", "-o=json", "-f", manifest.to_str().unwrap()]);
         let stowage = setup.start();
         let listed = stowage.catalog().list_resources(api::ListResourcesRequest::default()).await;
-        let mut resources = listed.unwrap().into_inner().resources;
+        let listed = listed.unwrap().into_inner().resources;
+        let mut resources = listed.clone();
+        for resource in &mut resources {
+            let served = Vec::from_iter(
+                kinds(resource).into_iter().filter(|it| kube.request("GET", &path(it, ""), "").0 == 200),
+            );
+            resource.versions.retain(|version| served.iter().any(|it| it.versions == [&version.name]));
+        }
+        resources.retain(|it| !it.versions.is_empty());
         let with_kind = |object: Value| {
             let group = object["apiVersion"].as_str().unwrap().rsplit_once('/').unwrap_or_default().0;
             let resource = resources.iter().find(|known| known.group == group && object["kind"] == known.kind);
@@ -92,8 +119,8 @@ impl Pair {
         let created: Vec<_> = answers.map(Result::unwrap).map(with_kind).collect();
         // The manifest's own CRD reaches the catalog from etcd alone, and has no object.
         let (_, crd) = created.iter().find(|(kind, _)| kind.kind == "CustomResourceDefinition").unwrap();
-        resources
-            .remove(resources.iter().position(|resource| resource.resource == name_of(crd)).expect("the stored CRD"));
+        assert!(listed.iter().any(|resource| resource.resource == name_of(crd)));
+        resources.retain(|resource| resource.resource != name_of(crd));
         assert_eq!(created.len(), resources.len(), "objects.yaml has one object of each resource");
         let connect = async |etcd: &Etcd| etcd_client::Client::connect(etcd.urls(), None).await.unwrap();
         Self { kube, stowage, etcds: [connect(etcds[0]).await, connect(etcds[1]).await], resources, created }
@@ -132,7 +159,7 @@ impl Pair {
 }
 
 /// The resource in each of its versions.
-fn kinds(resource: &api::Resource) -> Vec<Kind> {
+pub fn kinds(resource: &api::Resource) -> Vec<Kind> {
     let keep = |text: &String| -> &'static str { text.clone().leak() };
     let (plural, group, kind) = (keep(&resource.plural), keep(&resource.group), keep(&resource.kind));
     let versions = resource.versions.iter().map(|version| &*vec![keep(&version.name)].leak());

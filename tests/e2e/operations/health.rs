@@ -34,6 +34,24 @@ async fn each_check_has_a_path_and_a_line() {
 }
 
 #[tokio::test]
+async fn list_gives_every_name_that_check_knows() {
+    #[derive(prost::Message)]
+    struct Listed {
+        #[prost(btree_map = "string, message", tag = 1)]
+        statuses: std::collections::BTreeMap<String, tonic_health::pb::HealthCheckResponse>,
+    }
+    let server = Backend::Embedded.serve();
+    eventually("it serves", async || (check(&server, "").await == Ok(Serving)).then_some(())).await;
+    let (mut grpc, path) = (tonic::client::Grpc::new(server.channel()), "/grpc.health.v1.Health/List".parse().unwrap());
+    grpc.ready().await.unwrap();
+    let listed: Listed =
+        grpc.unary(tonic::Request::new(()), path, tonic_prost::ProstCodec::default()).await.unwrap().into_inner();
+    for name in ["", "stowage.v1.Storage", "stowage.v1.Admin", "cluster/main"] {
+        assert_eq!(listed.statuses[name].status(), Serving, "{name}");
+    }
+}
+
+#[tokio::test]
 async fn the_health_of_clusters_follows_reloads() {
     let directory = tempfile::TempDir::new().unwrap();
     let file = directory.path().join("storage.yaml");

@@ -1,6 +1,7 @@
 //! Health, metrics, traces, logs and shutdown.
 
 mod etcd_user;
+mod gzip;
 mod health;
 mod logs;
 mod metrics;
@@ -20,7 +21,7 @@ use tonic_health::pb::health_client::HealthClient;
 use crate::support::*;
 
 /// The admin endpoints are on a socket in the server's own directory.
-fn with_admin(setup: Setup) -> Setup {
+pub fn with_admin(setup: Setup) -> Setup {
     setup.arg("--admin-listen=unix:admin.sock")
 }
 

@@ -86,6 +86,8 @@ async fn a_call_continues_its_callers_trace_if_that_is_sampled() {
 async fn the_standard_variables_turn_traces_on_and_off() {
     for (variable, value, service) in [
         ("OTEL_TRACES_EXPORTER", "otlp", Some("stowage")),
+        ("OTEL_TRACES_EXPORTER", "OTLP", Some("stowage")),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "0", Some("stowage")),
         ("OTEL_SERVICE_NAME", "shop", Some("shop")),
         ("OTEL_TRACES_SAMPLER", "always_off", None),
         ("OTEL_TRACES_EXPORTER", "none", None),

@@ -28,6 +28,8 @@ pub struct Field {
     pub element: Element,
     /// JSON leaves the member out when it is empty, or for `Shape::Optional`, when it is absent.
     pub omits_empty: bool,
+    /// An earlier release has the message without it, so it is left out where it is absent, whatever its shape.
+    pub is_added: bool,
     /// The words that apply, strategic merge and defaulting need.
     pub markers: &'static str,
 }

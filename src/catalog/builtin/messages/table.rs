@@ -1,7 +1,7 @@
 //! Reads `table.txt`: an index at first use, and each message when it is first needed.
 //!
 //! Blank lines part the blocks. The first names the format. The second has a line `API-VERSION KIND MESSAGE` for each
-//! kind. Each of the others is a message: `NAME [typed] [atomic]`, then `NUMBER MEMBER TYPE [omit] [MARKER]...` for each
+//! kind. Each of the others is a message: `NAME [typed] [atomic]`, then `NUMBER MEMBER TYPE [omit] [MARKER]... [added]` for each
 //! field. A type may begin with `*`, `[]` or `{}`, and the member `-` is inlined. Kinds and messages are sorted.
 //! The table is compiled in and a test reads all of it, so a flaw in it is a bug and panics.
 
@@ -103,5 +103,13 @@ fn field(line: &'static str) -> Field {
         message => Element::Message(find(&TABLE.blocks, message)),
     };
     let number = number.parse().expect("a field's line begins with its number");
-    Field { number, name, shape, element, omits_empty: first_word(markers).0 == "omit", markers }
+    Field {
+        number,
+        name,
+        shape,
+        element,
+        omits_empty: first_word(markers).0 == "omit",
+        is_added: markers.ends_with("added"),
+        markers,
+    }
 }

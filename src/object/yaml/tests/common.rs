@@ -5,7 +5,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use crate::object::json::Value;
-use crate::object::yaml::{Document, Error, common, documents, read};
+use crate::object::yaml::{Document, Error, documents_of, pieces, read};
 
 const WORDS: &[&str] = &["a", "b c", "key", "d.e", "x-y", "http://h:1/p#f", "é😀", "1", "-2.50", "0x1F", "yes", "null"];
 /// Each has a meaning somewhere.
@@ -218,10 +218,12 @@ pub fn assert_readers_agree(text: &str) -> bool {
             (document.value, found)
         })
     };
-    let expected = Vec::from_iter(read::documents(text.strip_prefix('\u{feff}').unwrap_or(text)).map(outcome));
-    assert_eq!(Vec::from_iter(documents(text).map(outcome)), expected, "{text:?}");
-    let mut reader = common::Reader::new(text);
-    expected.iter().all(|_| reader.document::<Value>().is_some()) && reader.is_at_end()
+    let is_common = |(lines_before, piece)| {
+        let expected = Vec::from_iter(read::documents(piece, lines_before).map(outcome));
+        assert_eq!(Vec::from_iter(documents_of(piece, lines_before).into_iter().map(outcome)), expected, "{piece:?}");
+        expected.is_empty() || Document::read_common(piece, lines_before).is_some()
+    };
+    pieces(text).map(is_common).fold(true, std::ops::BitAnd::bitand)
 }
 
 pub fn count_common(seeds: std::ops::Range<u64>) -> usize {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::definition::Library;
 use super::operators::{arithmetic, position};
 use crate::schema::cel::budget::{Budget, Error, Result};
-use crate::schema::cel::value::{List, Table, Val, order};
+use crate::schema::cel::value::{List, Table, Val, equal, order};
 
 pub const LIBRARY: Library = Library {
     functions: &[
@@ -14,7 +14,7 @@ pub const LIBRARY: Library = Library {
     ],
     methods: &[
         (1, &["isSorted", "sum", "min", "max", "distinct", "flatten", "reverse", "sort", "first", "last", "unwrapOpt"]),
-        (2, &["flatten"]),
+        (2, &["flatten", "includes"]),
         (3, &["slice"]),
     ],
     run: Some(run),
@@ -26,6 +26,8 @@ pub fn run<'a>(name: &str, arguments: &[Val<'a>], budget: &Budget) -> Result<Val
             budget.spend(usize::try_from(end).unwrap_or(0))?;
             Ok(Val::list((0..end).map(Val::Int).collect()))
         }
+        ("includes", [Val::List(list), item]) => Ok(Val::Bool(position(list, item, false, budget)?.is_some())),
+        ("includes", [value, other]) => equal(value, other, budget).map(Val::Bool),
         (_, [Val::List(list), rest @ ..]) => on_list(name, list, rest, budget),
         _ => Err(Error::NoOverload),
     }

@@ -320,7 +320,7 @@ class ListResponse(google.protobuf.message.Message):
 
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """In StreamList, on the first page only."""
+        """In StreamList, those about the resource are on the first page only."""
 
     @property
     def unreadable(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UnreadableValue]:
@@ -535,7 +535,9 @@ class WatchResponse(google.protobuf.message.Message):
     def events(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Event]: ...
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """In the first response only."""
+        """Those about the resource are in the first response. Those about an object
+        come with its event.
+        """
 
     def __init__(
         self,

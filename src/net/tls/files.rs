@@ -1,0 +1,48 @@
+//! Certificates and keys from PEM files.
+
+use std::path::Path;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use zeroize::Zeroizing;
+
+use super::provider::PROVIDER;
+use super::{p521, trust};
+use crate::text;
+
+const KEYS: &str = "RSA of 2048 to 4096 bits, ECDSA on P-256, P-384 or P-521, or Ed25519";
+
+/// At least one.
+pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let unreadable = |why: &dyn std::error::Error| format!("cannot read certificates from {}: {why}", file.display());
+    let pem = text::read(file).map_err(|error| unreadable(&error))?;
+    match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
+        Ok(certificates) if certificates.is_empty() => Err(format!("{} holds no PEM certificate", file.display())),
+        certificates => {
+            certificates.map_err(|_| format!("{} holds a PEM block that is cut or damaged", file.display()))
+        }
+    }
+}
+
+pub fn identity(cert_file: &Path, key_file: &Path) -> Result<CertifiedKey, String> {
+    let chain = certificates(cert_file)?;
+    let unreadable =
+        |why: &dyn std::fmt::Display| format!("cannot read a private key from {}: {why}", key_file.display());
+    let pem = Zeroizing::new(text::read(key_file).map_err(|error| unreadable(&error))?);
+    if pem.contains("ENCRYPTED") {
+        return Err(unreadable(&"it has a passphrase; remove that with `openssl pkey`"));
+    }
+    let der = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| unreadable(&"it holds no whole PEM key"))?;
+    let unfit = |why: &str| format!("cannot use {} with the key {}: {why}", cert_file.display(), key_file.display());
+    let key = PROVIDER.key_provider.load_private_key(der.clone_key()).ok().or_else(|| p521::signing_key(&der));
+    let key = key.ok_or_else(|| unfit(&format!("the key must be {KEYS}")))?;
+    let (_, certificate) = x509_parser::parse_x509_certificate(&chain[0])
+        .map_err(|_| format!("{} does not start with an X.509 certificate", cert_file.display()))?;
+    let signer = key.choose_scheme(&PROVIDER.signature_verification_algorithms.supported_schemes());
+    let signature = signer.and_then(|signer| signer.sign(b"stowage").ok()).unwrap_or_default();
+    if !trust::is_signed_by(&certificate, PROVIDER.signature_verification_algorithms.all, b"stowage", &signature) {
+        return Err(unfit("the first certificate is not of this key"));
+    }
+    Ok(CertifiedKey::new(chain, key))
+}
