@@ -241,3 +241,19 @@ async fn what_is_immutable_cannot_be_changed(backend: &Backend) {
         secrets.patch("c", json!({"type": given})).await.refused("Invalid").mentions("immutable");
     }
 }
+
+#[tokio::test]
+async fn a_write_of_an_autoscaler_as_v1_adds_nothing_to_its_metrics() {
+    let server = Setup::default().start();
+    let target = json!({"type": "AverageValue", "averageValue": "5"});
+    let source =
+        json!({"describedObject": {"kind": "Service", "name": "s"}, "metric": {"name": "m"}, "target": target});
+    let metrics = json!([{"type": "Object", "object": source}]);
+    server.objects(AUTOSCALERS).add("a", json!({"maxReplicas": 1, "metrics": metrics})).await;
+    server
+        .objects(Kind { versions: &["v1"], ..AUTOSCALERS })
+        .patch("a", json!({"spec": {"maxReplicas": 2}}))
+        .await
+        .unwrap();
+    assert_eq!(server.objects(AUTOSCALERS).get("a").await.unwrap()["spec"]["metrics"], metrics);
+}

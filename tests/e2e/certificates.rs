@@ -61,7 +61,17 @@ impl Files {
 fn a_listener_and_a_command_take_what_go_takes() {
     let files = Files::new();
     files.signed("under-p521", "p521", LOCAL, "-copy_extensions copy");
+    files.signed("sha512", "ca", LOCAL, "-copy_extensions copy -sha512");
+    let unusual =
+        format!("{LOCAL} -addext extendedKeyUsage=anyExtendedKeyUsage -addext certificatePolicies=critical,1.2.3.4");
+    files.signed("unusual", "ca", &unusual, "-copy_extensions copy");
+    files.signed("middle", "ca", "-addext basicConstraints=CA:true", "-copy_extensions copy");
+    files.signed("chained", "middle", "", "");
+    let read = |name: &str| std::fs::read(files.0.path().join(format!("{name}.crt"))).unwrap();
+    std::fs::write(files.0.path().join("chained.crt"), ["chained", "ca", "middle"].map(read).concat()).unwrap();
     for (server, its_ca, client, their_ca) in [
+        ("sha512", "ca", "chained", "ca"),
+        ("unusual", "ca", "unusual", "ca"),
         ("own", "own", "own", "own"),
         ("p521", "p521", "p521", "p521"),
         ("leaf", "leaf", "leaf", "leaf"),
@@ -80,7 +90,16 @@ fn names_dates_and_signatures_are_still_checked() {
     files.self_signed("far", &format!("{EC}:P-256 -addext subjectAltName=DNS:far.example.com"));
     files.signed("expired", "ca", LOCAL, "-copy_extensions copy -days -1");
     files.signed("client", "ca", &format!("{LOCAL} -addext extendedKeyUsage=clientAuth"), "-copy_extensions copy");
+    files.signed("of-leaf", "leaf", LOCAL, "-copy_extensions copy");
+    files.signed("old-ca", "ca", "-addext basicConstraints=CA:true", "-copy_extensions copy -days -1");
+    files.signed("of-old-ca", "old-ca", LOCAL, "-copy_extensions copy");
+    files
+        .self_signed("narrow", &format!("{EC}:P-256 -addext nameConstraints=critical,permitted;IP:10.0.0.0/255.0.0.0"));
+    files.signed("of-narrow", "narrow", LOCAL, "-copy_extensions copy");
     for (server, trusted, why) in [
+        ("of-leaf", "leaf", "is not that of a CA"),
+        ("of-old-ca", "old-ca", "expired on"),
+        ("of-narrow", "narrow", "may not sign for"),
         ("far", "far", "is not valid for 127.0.0.1"),
         ("v1", "ca", "has no subjectAltName"),
         ("expired", "expired", "expired on"),

@@ -224,8 +224,8 @@ async fn a_version_that_is_not_known_fails_by_its_key_and_is_not_removed_unread(
         (JOBS, as_json("batch/v1beta1", "CronJob"), "batch/v1beta1", true),
         (JOBS, envelope("batch/v1beta1", "CronJob", &named[..3]), "unreadable", false),
         (JOBS, envelope("", "", named), "unreadable", false),
-        (SCALERS, envelope("autoscaling/v1", SCALER, named), "autoscaling/v1", true),
-        (SCALERS, as_json("autoscaling/v1", SCALER), "autoscaling/v1", true),
+        (SCALERS, envelope("autoscaling/v2beta1", SCALER, named), "autoscaling/v2beta1", true),
+        (SCALERS, as_json("autoscaling/v2beta1", SCALER), "autoscaling/v2beta1", true),
         (SCALERS, as_json("v1", "Pod"), "does not belong", false),
     ] {
         let (objects, key) = (scene.running.0.objects(kind), format!("/registry/{}/default/b", kind.plural));

@@ -2,8 +2,8 @@
 
 import contextlib
 import itertools
-import random
 import os
+import random
 import signal
 import subprocess
 import time

@@ -98,7 +98,17 @@ func (s *Store) Delete(
 	if err != nil {
 		return err
 	}
-	if opts.IgnoreStoreReadError {
+	// Its one option has another name from v0.37, and then also demands that the object cannot be read.
+	if opts != (storage.DeleteOptions{}) {
+		if reflect.ValueOf(opts).FieldByName("ExpectTransformOrDecodeError").IsValid() {
+			err := s.Get(ctx, key, storage.GetOptions{}, out)
+			if err == nil {
+				return storage.NewInvalidObjError(key, "the object can be read, so it must be deleted in the usual way")
+			}
+			if !storage.IsCorruptObject(err) && !storage.IsInternalError(err) {
+				return err
+			}
+		}
 		return s.deleteUnread(ctx, key, at, preconditions, validate)
 	}
 	return s.untilSettled(ctx, key, out, false, suggestion, func(current state) (outcome, error) {

@@ -119,7 +119,11 @@ fn metric_to_v1(metric: &Value, side: &str) -> Value {
 fn metric_to_v2(metric: &Value, side: &str) -> Value {
     let mut converted = Map::from_iter([("type".to_owned(), metric["type"].clone())]);
     for (source, members) in SOURCES.iter().filter(|(source, _)| metric[source].is_object()) {
-        let given = |name: &str| Some(metric[source][name].clone()).filter(|it| !it.is_null());
+        // v1 cannot leave an object's value out, and kube-apiserver refuses a target of zero.
+        let is_filler = |name: &str| {
+            name == "targetValue" && metric[source][name] == "0" && !metric[source]["averageValue"].is_null()
+        };
+        let given = |name: &str| Some(metric[source][name].clone()).filter(|it| !it.is_null() && !is_filler(name));
         for (name, path) in *members {
             put(&mut converted, &format!("{source}.{}", path.replace('*', side)), given(&name.replace('*', side)));
         }

@@ -192,7 +192,8 @@ impl Kms {
     pub(super) async fn fetch_dek(&self, sealed: &[u8]) -> Result<(), String> {
         let Some((encrypted, AES_GCM_KEY | HKDF_SEED, _)) = EncryptedObject::parse(sealed) else { return Ok(()) };
         // The one that is written with is held twice, and stays.
-        let is_fresh = |it: &Arc<Dek>| it.fetched.elapsed() < DEK_LIFETIME || Arc::strong_count(it) > 1;
+        let lifetime = |it: &Dek| if it.is_proven.load(Relaxed) { DEK_LIFETIME } else { UNHEALTHY_FOR };
+        let is_fresh = |it: &Arc<Dek>| it.fetched.elapsed() < lifetime(it) || Arc::strong_count(it) > 1;
         let is_known = || self.state.lock().deks.get(&encrypted).is_some_and(is_fresh);
         if is_known() {
             return Ok(());

@@ -1,5 +1,6 @@
 //! Certificates and keys from PEM files.
 
+use std::io;
 use std::path::Path;
 
 use rustls::pki_types::pem::PemObject;
@@ -8,15 +9,23 @@ use rustls::sign::CertifiedKey;
 use zeroize::Zeroizing;
 
 use super::provider::PROVIDER;
-use super::{p521, trust};
+use super::{ecdsa, trust};
 use crate::text;
 
-const KEYS: &str = "RSA of 2048 to 4096 bits, ECDSA on P-256, P-384 or P-521, or Ed25519";
+const KEYS: &str =
+    "RSA of 2048 to 4096 bits with the usual exponent, ECDSA on P-256, P-384 or P-521 with its public half, or Ed25519";
+
+fn read_pem(file: &Path) -> io::Result<String> {
+    text::read(file).map_err(|error| match error.kind() {
+        io::ErrorKind::InvalidData => io::Error::other("it is not PEM text; openssl converts DER with -inform der"),
+        _ => error,
+    })
+}
 
 /// At least one.
 pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let unreadable = |why: &dyn std::error::Error| format!("cannot read certificates from {}: {why}", file.display());
-    let pem = text::read(file).map_err(|error| unreadable(&error))?;
+    let pem = read_pem(file).map_err(|error| unreadable(&error))?;
     match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if certificates.is_empty() => Err(format!("{} holds no PEM certificate", file.display())),
         certificates => {
@@ -29,13 +38,13 @@ pub fn identity(cert_file: &Path, key_file: &Path) -> Result<CertifiedKey, Strin
     let chain = certificates(cert_file)?;
     let unreadable =
         |why: &dyn std::fmt::Display| format!("cannot read a private key from {}: {why}", key_file.display());
-    let pem = Zeroizing::new(text::read(key_file).map_err(|error| unreadable(&error))?);
+    let pem = Zeroizing::new(read_pem(key_file).map_err(|error| unreadable(&error))?);
     if pem.contains("ENCRYPTED") {
         return Err(unreadable(&"it has a passphrase; remove that with `openssl pkey`"));
     }
     let der = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| unreadable(&"it holds no whole PEM key"))?;
     let unfit = |why: &str| format!("cannot use {} with the key {}: {why}", cert_file.display(), key_file.display());
-    let key = PROVIDER.key_provider.load_private_key(der.clone_key()).ok().or_else(|| p521::signing_key(&der));
+    let key = PROVIDER.key_provider.load_private_key(der.clone_key()).ok().or_else(|| ecdsa::signing_key(&der));
     let key = key.ok_or_else(|| unfit(&format!("the key must be {KEYS}")))?;
     let (_, certificate) = x509_parser::parse_x509_certificate(&chain[0])
         .map_err(|_| format!("{} does not start with an X.509 certificate", cert_file.display()))?;

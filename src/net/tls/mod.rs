@@ -1,8 +1,8 @@
 //! TLS settings for every client and listener. They take the certificates that Go takes, since Kubernetes' tools made them.
 
+mod ecdsa;
 mod faults;
 mod files;
-mod p521;
 mod provider;
 mod trust;
 

@@ -1,20 +1,21 @@
 //! Whom a set of certificates vouches for.
 //!
-//! webpki decides, as for a browser. Go, and so Kubernetes, also takes a certificate that is itself in the set, one of X.509
-//! version 1, and one that could be a CA. Those are checked here.
+//! The path to a CA is found here, by Go's rules, which Kubernetes' tools follow. webpki then has to agree, and compares the
+//! names with any constraints. It is overruled only where it is stricter than Go, as for a certificate of X.509 version 1.
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{
-    CertificateDer, ServerName, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime,
+    CertificateDer, IpAddr, ServerName, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime,
 };
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 use webpki::{EndEntityCert, KeyUsage, RawPublicKeyEntity};
-use x509_parser::prelude::{FromDer, ParsedExtension, X509Certificate, X509Version};
+use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate, X509Version};
 
 use super::provider::PROVIDER;
 
-const MAX_INTERMEDIATES: usize = 6;
+/// A peer chooses the intermediates, so the search among them must end soon.
+const MAX_SIGNATURES: usize = 16;
 const KEYS: &str = "keys must be RSA of 2048 to 8192 bits, ECDSA on P-256, P-384 or P-521, or Ed25519";
 
 #[derive(Clone, Copy)]
@@ -26,18 +27,15 @@ enum Role {
 #[derive(Debug)]
 pub struct Trust {
     certificates: Vec<CertificateDer<'static>>,
-    roots: RootCertStore,
     subjects: Vec<DistinguishedName>,
 }
 
 impl Trust {
     pub fn new(certificates: Vec<CertificateDer<'static>>) -> Result<Self, &'static str> {
-        let trust = Self::of_parsable(certificates);
-        if trust.roots.len() == trust.certificates.len() {
-            Ok(trust)
-        } else {
-            Err("it holds a certificate that does not parse")
-        }
+        let count = certificates.len();
+        Some(Self::of_parsable(certificates))
+            .filter(|it| it.certificates.len() == count)
+            .ok_or("it holds a certificate that does not parse")
     }
 
     pub fn of_system() -> Self {
@@ -45,9 +43,10 @@ impl Trust {
     }
 
     fn of_parsable(certificates: Vec<CertificateDer<'static>>) -> Self {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates.iter().cloned());
-        Self { certificates, subjects: roots.subjects(), roots }
+        let subject =
+            |der: &CertificateDer| Some(DistinguishedName::from(parse(der).ok()?.subject().as_raw().to_vec()));
+        let (subjects, certificates) = certificates.into_iter().filter_map(|der| Some((subject(&der)?, der))).unzip();
+        Self { certificates, subjects }
     }
 
     fn verify(
@@ -62,67 +61,93 @@ impl Trust {
         if self.certificates.iter().any(|it| it == der) {
             return Ok(());
         }
-        if leaf.version() != X509Version::V3 || leaf.is_ca() {
-            return self.find_issuer(leaf, intermediates, role, now);
-        }
+        let (root, has_constraints) =
+            Search { trust: self, intermediates, role, now, signatures_left: MAX_SIGNATURES }.root_of(&leaf, 0)?;
         let usage = if let Role::Server = role { KeyUsage::server_auth() } else { KeyUsage::client_auth() };
         let algorithms = PROVIDER.signature_verification_algorithms.all;
         let verify = || {
-            let certificate = EndEntityCert::try_from(der)?;
-            certificate.verify_for_usage(algorithms, &self.roots.roots, intermediates, now, usage, None, None).map(drop)
+            let (certificate, roots) = (EndEntityCert::try_from(der)?, [webpki::anchor_from_trusted_cert(root)?]);
+            certificate.verify_for_usage(algorithms, &roots, intermediates, now, usage, None, None).map(drop)
         };
-        verify().map_err(|error| match error {
-            webpki::Error::UnknownIssuer => unknown_issuer(&leaf),
-            webpki::Error::CertExpired { .. } | webpki::Error::CertNotValidYet { .. } => {
-                refusal(&leaf, "has an intermediate certificate that has expired or is not valid yet")
+        use webpki::Error::{
+            CaUsedAsEndEntity, RequiredEkuNotFoundContext, UnsupportedCertVersion, UnsupportedCriticalExtension,
+        };
+        match verify() {
+            Ok(()) => Ok(()),
+            Err(
+                CaUsedAsEndEntity
+                | RequiredEkuNotFoundContext(_)
+                | UnsupportedCertVersion
+                | UnsupportedCriticalExtension,
+            ) => match has_constraints {
+                false => Ok(()),
+                true => Err(refusal(
+                    &leaf,
+                    "has a CA with name constraints, and is of a kind that those cannot be checked for",
+                )),
+            },
+            Err(webpki::Error::NameConstraintViolation) => {
+                Err(refusal(&leaf, "has a name that its CA may not sign for"))
             }
-            webpki::Error::NameConstraintViolation => refusal(&leaf, "has a name that its CA may not sign for"),
-            webpki::Error::InvalidSignatureForPublicKey => {
-                refusal(&leaf, format!("was not signed by the key of the trusted CA of that name; also, {KEYS}"))
+            Err(other) => Err(refusal(&leaf, format!("or one of its chain breaks a rule of X.509 ({other})"))),
+        }
+    }
+}
+
+struct Search<'a> {
+    trust: &'a Trust,
+    intermediates: &'a [CertificateDer<'a>],
+    role: Role,
+    now: UnixTime,
+    signatures_left: usize,
+}
+
+impl<'a> Search<'a> {
+    /// With whether a CA on the way constrains names. `below` counts the intermediates so far.
+    fn root_of(&mut self, subject: &X509Certificate, below: u32) -> Result<(&'a CertificateDer<'a>, bool), Error> {
+        let wanted = subject.issuer().as_raw();
+        let roots =
+            self.trust.certificates.iter().zip(&self.trust.subjects).filter(|(_, name)| name.as_ref() == wanted);
+        let candidates = roots.map(|(der, _)| (der, true)).chain(self.intermediates.iter().map(|der| (der, false)));
+        let mut first_fault = None;
+        for (der, is_root) in candidates {
+            let Some(issuer) = parse(der).ok().filter(|it| it.subject().as_raw() == wanted && it != subject) else {
+                continue;
+            };
+            let has_constraints = !issuer.name_constraints().is_ok_and(|it| it.is_none());
+            let found = self.check_issued(&issuer, is_root, subject, below);
+            match found.and_then(|()| if is_root { Ok((der, false)) } else { self.root_of(&issuer, below + 1) }) {
+                Ok((root, above)) => return Ok((root, above || has_constraints)),
+                Err(fault) => first_fault = first_fault.or(Some(fault)),
             }
-            webpki::Error::UnsupportedSignatureAlgorithmContext(_)
-            | webpki::Error::UnsupportedSignatureAlgorithmForPublicKeyContext(_) => {
-                refusal(&leaf, format!("is signed with SHA-1, or with a key or a hash that is not supported; {KEYS}"))
-            }
-            other => refusal(&leaf, format!("or one of its chain breaks a rule of X.509 ({other})")),
-        })
+        }
+        Err(first_fault.unwrap_or_else(|| unknown_issuer(subject)))
     }
 
-    /// Follows the chain in the order in which it was sent. No issuer may constrain names, since those are not compared here.
-    fn find_issuer<'a>(
-        &self,
-        mut subject: X509Certificate<'a>,
-        intermediates: &'a [CertificateDer],
-        role: Role,
-        now: UnixTime,
+    fn check_issued(
+        &mut self,
+        issuer: &X509Certificate,
+        is_root: bool,
+        subject: &X509Certificate,
+        below: u32,
     ) -> Result<(), Error> {
-        let mut intermediates = intermediates.iter().take(MAX_INTERMEDIATES);
-        for below in 0.. {
-            let has_issued = |issuer: &X509Certificate, is_root: bool| {
-                let constraints = issuer.basic_constraints().ok().flatten().map(|it| it.value);
-                let is_ca =
-                    constraints.is_some_and(|it| it.ca && it.path_len_constraint.is_none_or(|most| below <= most));
-                let (signed, algorithms) =
-                    (subject.tbs_certificate.as_ref(), PROVIDER.signature_verification_algorithms.all);
-                issuer.subject().as_raw() == subject.issuer().as_raw()
-                    && (is_ca || is_root && issuer.version() == X509Version::V1)
-                    && issuer.key_usage().is_ok_and(|usage| usage.is_none_or(|it| it.value.key_cert_sign()))
-                    && issuer.name_constraints().is_ok_and(|it| it.is_none())
-                    && is_signed_by(issuer, algorithms, signed, &subject.signature_value.data)
-            };
-            let mut roots =
-                self.certificates.iter().filter_map(|it| parse(it).ok()).filter(|it| has_issued(it, true)).peekable();
-            if roots.peek().is_some() {
-                return roots.map(|root| check_alone(&root, role, now)).reduce(Result::or).unwrap_or(Ok(()));
-            }
-            let Some(issuer) = intermediates.next().and_then(|it| parse(it).ok()).filter(|it| has_issued(it, false))
-            else {
-                break;
-            };
-            check_alone(&issuer, role, now)?;
-            subject = issuer;
+        self.signatures_left =
+            self.signatures_left.checked_sub(1).ok_or_else(|| refusal(subject, "has too long a chain"))?;
+        let (signed, algorithms) = (subject.tbs_certificate.as_ref(), PROVIDER.signature_verification_algorithms.all);
+        if !is_signed_by(issuer, algorithms, signed, &subject.signature_value.data) {
+            let why = format_args!(
+                "is signed with SHA-1, or by another key than that of the CA {:?}; {KEYS}",
+                issuer.subject().to_string()
+            );
+            return Err(refusal(subject, why));
         }
-        Err(unknown_issuer(&subject))
+        let constraints = issuer.basic_constraints().ok().flatten().map(|it| it.value);
+        let is_ca = constraints.is_some_and(|it| it.ca && it.path_len_constraint.is_none_or(|most| below <= most));
+        let may_sign = issuer.key_usage().is_ok_and(|usage| usage.is_none_or(|it| it.value.key_cert_sign()));
+        match may_sign && (is_ca || is_root && issuer.version() == X509Version::V1) {
+            true => check_alone(issuer, self.role, self.now),
+            false => Err(refusal(issuer, "has signed another, but is not that of a CA which may")),
+        }
     }
 }
 
@@ -191,6 +216,22 @@ fn check_alone(certificate: &X509Certificate, role: Role, now: UnixTime) -> Resu
     Ok(())
 }
 
+/// webpki could tell, but not of a certificate that it refuses. `*` stands for one whole label, the first.
+fn names(own: &GeneralName, wanted: &ServerName) -> bool {
+    match (own, wanted) {
+        (GeneralName::IPAddress(own), ServerName::IpAddress(IpAddr::V4(wanted))) => *own == wanted.as_ref(),
+        (GeneralName::IPAddress(own), ServerName::IpAddress(IpAddr::V6(wanted))) => *own == wanted.as_ref(),
+        (GeneralName::DNSName(own), ServerName::DnsName(wanted)) => {
+            let wanted = wanted.as_ref().trim_end_matches('.');
+            match own.strip_prefix("*.") {
+                Some(parent) => wanted.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(parent)),
+                None => wanted.eq_ignore_ascii_case(own),
+            }
+        }
+        _ => false,
+    }
+}
+
 /// By the certificate's key, under any of these algorithms.
 pub fn is_signed_by(
     certificate: &X509Certificate,
@@ -245,12 +286,12 @@ impl ServerCertVerifier for Trust {
     ) -> Result<ServerCertVerified, Error> {
         self.verify(der, intermediates, Role::Server, now)?;
         let (leaf, wanted) = (parse(der)?, name.to_str());
-        match EndEntityCert::try_from(der).and_then(|it| it.verify_is_valid_for_subject_name(name)) {
-            Ok(()) => Ok(ServerCertVerified::assertion()),
-            Err(_) if leaf.subject_alternative_name().is_ok_and(|it| it.is_none()) => {
-                Err(refusal(&leaf, format_args!("has no subjectAltName, so it is not valid for {wanted}")))
+        match leaf.subject_alternative_name().ok().flatten() {
+            Some(own) if own.value.general_names.iter().any(|it| names(it, name)) => {
+                Ok(ServerCertVerified::assertion())
             }
-            Err(_) => Err(refusal(&leaf, format_args!("is not valid for {wanted}: its subjectAltName lacks that"))),
+            Some(_) => Err(refusal(&leaf, format_args!("is not valid for {wanted}: its subjectAltName lacks that"))),
+            None => Err(refusal(&leaf, format_args!("has no subjectAltName, so it is not valid for {wanted}"))),
         }
     }
 
@@ -311,5 +352,27 @@ impl ClientCertVerifier for Trust {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         PROVIDER.signature_verification_algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wildcard_stands_for_one_label() {
+        let fits = |own, wanted: &str| names(&own, &ServerName::try_from(wanted).unwrap());
+        for (own, wanted, is_named) in [
+            ("*.example.com", "A.Example.com.", true),
+            ("*.example.com", "a.b.example.com", false),
+            ("*.example.com", "example.com", false),
+            ("a*.example.com", "ab.example.com", false),
+            ("*", "localhost", false),
+            ("127.0.0.1", "127.0.0.1", false),
+        ] {
+            assert_eq!(fits(GeneralName::DNSName(own), wanted), is_named, "{own} and {wanted}");
+        }
+        assert!(fits(GeneralName::IPAddress(&[127, 0, 0, 1]), "127.0.0.1"));
+        assert!(!fits(GeneralName::IPAddress(&[127, 0, 0, 1]), "127.0.0.2"));
     }
 }

@@ -10,9 +10,16 @@ pub use shared::Pattern;
 
 const SHORT_TEXT_BYTES: usize = 256;
 const MAX_COMPILED_BYTES: usize = 10 << 20;
+/// Holds a Unicode class that is repeated as often as Go allows.
+const MAX_DECLARED_BYTES: usize = 64 << 20;
 
+/// Of an expression that an object may have chosen.
 pub fn compile(go_syntax: &str) -> Result<Regex, String> {
-    RegexBuilder::new(&translate::translate(go_syntax)?.text).size_limit(MAX_COMPILED_BYTES).build().map_err(|error| {
+    compile_within(go_syntax, MAX_COMPILED_BYTES)
+}
+
+fn compile_within(go_syntax: &str, bytes: usize) -> Result<Regex, String> {
+    RegexBuilder::new(&translate::translate(go_syntax)?.text).size_limit(bytes).build().map_err(|error| {
         match error {
             regex::Error::CompiledTooBig(limit) => format!("the expression compiles to more than {limit} bytes"),
             // The lines before the last one quote the translation, which its author has never seen.

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use regex::Regex;
 
 use super::translate::translate;
+use super::{MAX_DECLARED_BYTES, compile_within};
 
 /// Up to this size, and without Unicode classes, an expression that parses is sure to compile.
 const SMALL_SIZE: usize = 4000;
@@ -30,7 +31,7 @@ impl Pattern {
         let compiled = if is_small && regex_syntax::parse(&translation.text).is_ok() {
             OnceLock::new()
         } else {
-            Some(super::compile(source)?).into()
+            Some(compile_within(source, MAX_DECLARED_BYTES)?).into()
         };
         let pattern = Arc::new(Self { source: source.into(), compiled });
         IN_USE.lock().insert(source.into(), Arc::downgrade(&pattern));
@@ -46,7 +47,7 @@ impl Pattern {
     }
 
     pub fn regex(&self) -> Option<&Regex> {
-        self.compiled.get_or_init(|| super::compile(&self.source).ok()).as_ref()
+        self.compiled.get_or_init(|| compile_within(&self.source, MAX_DECLARED_BYTES).ok()).as_ref()
     }
 }
 

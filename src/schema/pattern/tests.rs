@@ -55,3 +55,9 @@ fn what_go_refuses_is_refused() {
         assert!(compile(source).is_err(), "{source}");
     }
 }
+
+#[test]
+fn a_crd_may_repeat_a_unicode_class_for_a_whole_name() {
+    let pattern = super::Pattern::shared(r"^\pL{1,253}$").unwrap();
+    assert!(pattern.is_match("é") && !pattern.is_match("1"));
+}

@@ -1,11 +1,11 @@
-//! ECDSA on the curve P-521, which etcd's `--auto-tls` chooses.
+//! The ECDSA that ring lacks: the curve P-521, which etcd's `--auto-tls` chooses, and SHA-512 on the other curves.
 
 use std::sync::Arc;
 
 use p521::SecretKey;
+use p521::ecdsa::Signature;
 use p521::ecdsa::signature::Signer as _;
 use p521::ecdsa::signature::hazmat::PrehashVerifier;
-use p521::ecdsa::{Signature, VerifyingKey};
 use p521::pkcs8::DecodePrivateKey;
 use ring::digest::{self, SHA256, SHA384, SHA512};
 use rustls::pki_types::{AlgorithmIdentifier, InvalidSignature, PrivateKeyDer, SignatureVerificationAlgorithm, alg_id};
@@ -14,32 +14,44 @@ use rustls::{SignatureAlgorithm, SignatureScheme};
 
 const SCHEME: SignatureScheme = SignatureScheme::ECDSA_NISTP521_SHA512;
 
-/// TLS has only the first. `openssl` signs certificates with the last.
-pub static ALGORITHMS: [&dyn SignatureVerificationAlgorithm; 3] = [
-    &Ecdsa(alg_id::ECDSA_SHA512, &SHA512),
-    &Ecdsa(alg_id::ECDSA_SHA384, &SHA384),
-    &Ecdsa(alg_id::ECDSA_SHA256, &SHA256),
+/// Verifies the signature of a hash.
+macro_rules! curve {
+    ($curve:ident) => {
+        |key, hash, signature| {
+            $curve::ecdsa::VerifyingKey::from_sec1_bytes(key)?
+                .verify_prehash(hash, &$curve::ecdsa::Signature::from_der(signature)?)
+        }
+    };
+}
+
+/// A handshake has only the first. `openssl` signs certificates with the others too.
+pub static ALGORITHMS: [&dyn SignatureVerificationAlgorithm; 5] = [
+    &Ecdsa(alg_id::ECDSA_P521, alg_id::ECDSA_SHA512, &SHA512, curve!(p521)),
+    &Ecdsa(alg_id::ECDSA_P521, alg_id::ECDSA_SHA384, &SHA384, curve!(p521)),
+    &Ecdsa(alg_id::ECDSA_P521, alg_id::ECDSA_SHA256, &SHA256, curve!(p521)),
+    &Ecdsa(alg_id::ECDSA_P384, alg_id::ECDSA_SHA512, &SHA512, curve!(p384)),
+    &Ecdsa(alg_id::ECDSA_P256, alg_id::ECDSA_SHA512, &SHA512, curve!(p256)),
 ];
 
+type Verify = fn(&[u8], &[u8], &[u8]) -> Result<(), p521::ecdsa::Error>;
+
 #[derive(Debug)]
-struct Ecdsa(AlgorithmIdentifier, &'static digest::Algorithm);
+struct Ecdsa(AlgorithmIdentifier, AlgorithmIdentifier, &'static digest::Algorithm, Verify);
 
 impl SignatureVerificationAlgorithm for Ecdsa {
     fn verify_signature(&self, public_key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), InvalidSignature> {
-        let hash = digest::digest(self.1, message);
+        let hash = digest::digest(self.2, message);
         // The same number, at a length that the library takes.
         let hash = [&vec![0; SHA512.output_len() - hash.as_ref().len()], hash.as_ref()].concat();
-        let verify =
-            || VerifyingKey::from_sec1_bytes(public_key)?.verify_prehash(&hash, &Signature::from_der(signature)?);
-        verify().map_err(|_| InvalidSignature)
+        self.3(public_key, &hash, signature).map_err(|_| InvalidSignature)
     }
 
     fn public_key_alg_id(&self) -> AlgorithmIdentifier {
-        alg_id::ECDSA_P521
+        self.0
     }
 
     fn signature_alg_id(&self) -> AlgorithmIdentifier {
-        self.0
+        self.1
     }
 }
 
