@@ -1,4 +1,4 @@
-"""Fills fuzz/corpus with the values in conformance/stored, the examples, and a few expressions."""
+"""Fills fuzz/corpus with the values in conformance/stored, the examples, a file of etcd, and a few expressions."""
 
 import base64
 import hashlib
@@ -57,6 +57,7 @@ def seeds() -> Iterator[tuple[str, bytes]]:
     for path in [*ROOT.glob("conformance/stored/*.yaml"), *ROOT.glob("examples/**/*.yaml")]:
         yield from (("yaml", document) for document in path.read_bytes().split(b"\n---\n"))
     yield "yaml", b"a: &x {b: [0x1f, 1e3, ~, no, !!binary YQ==]}\nc:\n  <<: *x\n  ? d\n  : >-\n    e\nf: |+\n  'g'\n"
+    yield "snapshot", (ROOT / "tests/data/etcd-member.db").read_bytes()
     truths = (ROOT / "src/schema/cel/truths.cel").read_text(encoding="utf-8").splitlines()
     for letter, texts in [*EXPRESSIONS.items(), ("c", truths)]:
         yield from (("expressions", (letter + text).encode()) for text in texts)

@@ -18,6 +18,7 @@ pub enum ClusterKind {
     Etcd { servers: Vec<String>, tls: Tls, login: Option<Login>, compaction_interval: Option<Duration> },
     Embedded { path: PathBuf, compaction_interval: Option<Duration> },
     Postgres(PostgresSettings),
+    Snapshot(PathBuf),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -34,7 +35,9 @@ impl Cluster {
         match &self.kind {
             ClusterKind::Etcd { login: Some(it), .. } => vec![it.username_file.clone(), it.password_file.clone()],
             ClusterKind::Postgres(it) => Vec::from_iter(it.password_file.clone()),
-            ClusterKind::Etcd { login: None, .. } | ClusterKind::Embedded { .. } => Vec::new(),
+            ClusterKind::Etcd { login: None, .. } | ClusterKind::Embedded { .. } | ClusterKind::Snapshot(_) => {
+                Vec::new()
+            }
         }
     }
 
@@ -48,6 +51,10 @@ impl Cluster {
             }
             _ => Ok(()),
         }
+    }
+
+    pub fn is_snapshot(&self) -> bool {
+        matches!(self.kind, ClusterKind::Snapshot(_))
     }
 
     pub fn has_any_of(&self, endpoints: &[String]) -> bool {
@@ -70,7 +77,9 @@ impl Cluster {
     pub fn endpoints(&self) -> Vec<String> {
         match &self.kind {
             ClusterKind::Etcd { servers, .. } => servers.clone(),
-            ClusterKind::Embedded { path, .. } => vec![format!("file://{}", path.display())],
+            ClusterKind::Embedded { path, .. } | ClusterKind::Snapshot(path) => {
+                vec![format!("file://{}", path.display())]
+            }
             ClusterKind::Postgres(it) => vec![it.url.endpoint()],
         }
     }

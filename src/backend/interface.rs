@@ -37,6 +37,11 @@ impl KeyRange {
         Self { start: [stem, b"/"].concat().into(), end: [stem, b"0"].concat().into() }
     }
 
+    /// No key is empty, and none that is text starts with this byte.
+    pub fn all() -> Self {
+        Self { start: Bytes::from_static(b"\0"), end: Bytes::from_static(b"\xff\xff") }
+    }
+
     pub fn contains(&self, key: &[u8]) -> bool {
         &self.start[..] <= key && key < &self.end[..]
     }
@@ -215,6 +220,24 @@ pub struct EndpointHealth {
     pub endpoint: String,
     /// The server's version, or why it is not healthy.
     pub state: Result<String, String>,
+    /// `None` if it does not tell.
+    pub space: Option<Space>,
+}
+
+/// In bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Space {
+    pub size: u64,
+    /// Without the free pages, which later writes use first.
+    pub in_use: Option<u64>,
+    /// The size at which it takes no more writes.
+    pub quota: Option<u64>,
+    /// By etcd's names.
+    pub alarms: Vec<String>,
+}
+
+impl Space {
+    pub const FULL: &str = "NOSPACE";
 }
 
 /// Sorted by what the caller must do next. Texts name the endpoint or the file, and the cause.

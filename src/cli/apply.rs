@@ -147,6 +147,11 @@ impl Applier<'_> {
             self.update(GuaranteedUpdateRequest { change, force: self.args.force_conflicts, ..request }).await?
         };
         output::warn(response.warnings.iter().map(|warning| format!("{}: {warning}", manifest.place.of(""))));
+        if drops_status(&manifest.text, response.object.as_ref().and_then(Document::as_json).unwrap_or_default()) {
+            let advice =
+                "only its subresource writes that, and `stowage undelete` brings a deleted object back with it";
+            output::warn([format_args!("{}: the status is not applied: {advice}", manifest.place.of("status"))]);
+        }
         let content = |text: &str| without_metadata(text, &["managedFields", "resourceVersion"]);
         Ok(match before.as_deref().map(content) {
             _ if response.created => "created",
@@ -169,6 +174,22 @@ impl Applier<'_> {
     async fn update(&self, request: GuaranteedUpdateRequest) -> Result<GuaranteedUpdateResponse, Status> {
         self.client.call(self.client.storage().guaranteed_update(request)).await
     }
+}
+
+/// Generators leave a status of empty values, which says nothing.
+fn drops_status(manifest: &str, stored: &str) -> bool {
+    fn is_lost(given: &Value, stored: &Value) -> bool {
+        match given {
+            Value::Object(members) => members.iter().any(|(name, value)| is_lost(value, &stored[name])),
+            _ => {
+                given != stored
+                    && ![Value::Null, "".into(), 0.into(), false.into(), Value::Array(Vec::new())].contains(given)
+            }
+        }
+    }
+    let [given, stored] = [manifest, stored]
+        .map(|text| scan::at(text, &["status"]).and_then(|it| json::parse(it.as_bytes()).ok()).unwrap_or_default());
+    is_lost(&given, &stored)
 }
 
 /// The whole text to store. It keeps the managed fields, which `get` does not show.

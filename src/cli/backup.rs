@@ -1,15 +1,18 @@
-//! `stowage backup`: saves an embedded cluster of a running server. The file appears only once it has been verified.
+//! `stowage backup`: saves a running server's installation, or one embedded cluster. The file appears only once it has been verified.
 
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{BufWriter, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::client::{ClientArgs, refused};
+use super::listing::ReportArgs;
 use super::progress::Progress;
-use super::{Error, print};
+use super::{Error, output, print};
 use crate::api::BackupRequest;
 use crate::backend::{AtomicFile, BackupHeader, check_succession, looks_like_backup, salvage, verify_backup};
 
@@ -17,12 +20,14 @@ use crate::backend::{AtomicFile, BackupHeader, check_succession, looks_like_back
 pub struct BackupArgs {
     /// Where to write it. An earlier backup of the same store is replaced once the new one is whole
     file: PathBuf,
-    /// The embedded cluster to save. Needed if the server has several clusters
+    /// Save only this embedded cluster [default: the whole installation]
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
     /// Call no server, but save the keys that are intact in this damaged data file, and name the others
     #[arg(long, value_name = "DATA_FILE", conflicts_with = "server")]
     salvage: Option<PathBuf>,
+    #[command(flatten)]
+    report: ReportArgs,
     #[command(flatten)]
     client: ClientArgs,
 }
@@ -37,13 +42,34 @@ pub async fn backup(args: BackupArgs) -> Result<(), Error> {
         _ = interrupt.recv() => None,
         _ = terminate.recv() => None,
     };
-    let header = header.ok_or_else(|| Error::new("interrupted; no backup was written"))?;
-    print(&format!("saved {} to {}\n", describe(&header), args.file.display()))
+    let (header, write_pause) = header.ok_or_else(|| Error::new("interrupted; no backup was written"))?;
+    let pause = if write_pause.is_zero() {
+        String::new()
+    } else {
+        format!("; writes were held for {} ms", write_pause.as_millis().max(1))
+    };
+    args.report.say(format_args!("saved {} to {}{pause}", describe(&header), args.file.display()))?;
+    args.report.finish(&json!({"backup": as_json(&header), "writePauseSeconds": write_pause.as_secs_f64()}))
 }
 
 pub fn describe(header: &BackupHeader) -> String {
     let BackupHeader { cluster, revision, keys, .. } = header;
-    format!("{keys} key{} of cluster {cluster} at revision {revision}", if *keys == 1 { "" } else { "s" })
+    let of = if header.is_of_installation() {
+        "the whole installation".to_owned()
+    } else {
+        format!("cluster {cluster} at revision {revision}")
+    };
+    format!("{keys} key{} of {of}", if *keys == 1 { "" } else { "s" })
+}
+
+pub fn taken(header: &BackupHeader) -> String {
+    let taken = i64::try_from(header.taken / 1000).ok().and_then(|it| jiff::Timestamp::from_second(it).ok());
+    taken.map_or("an unknown time".to_owned(), |taken| taken.to_string())
+}
+
+pub fn as_json(header: &BackupHeader) -> Value {
+    let cluster = Some(&header.cluster).filter(|_| !header.is_of_installation());
+    json!({"cluster": cluster, "revision": header.revision, "keys": header.keys, "taken": taken(header)})
 }
 
 fn cannot_write(path: &Path, why: impl Display) -> Error {
@@ -63,13 +89,14 @@ fn check_replaceable(path: &Path) -> Result<(), Error> {
     if is_backup { Ok(()) } else { Err(cannot_write(path, "it exists, and is not a backup")) }
 }
 
-async fn save(args: &BackupArgs) -> Result<BackupHeader, Error> {
+/// With how long writes were held.
+async fn save(args: &BackupArgs) -> Result<(BackupHeader, Duration), Error> {
     let unwritten = |error| cannot_write(&args.file, error);
     let (staged, mut file) = AtomicFile::beside(&args.file).map_err(unwritten)?;
-    match &args.salvage {
-        Some(data_file) => write_salvaged(args, data_file, &file)?,
+    let write_pause = match &args.salvage {
+        Some(data_file) => write_salvaged(args, data_file, &file).map(|()| Duration::ZERO)?,
         None => write_received(args, &file).await?,
-    }
+    };
     file.sync_all().and_then(|()| file.rewind()).map_err(unwritten)?;
     let header = verify(&file, "the backup that was received")?;
     file.rewind().map_err(unwritten)?;
@@ -77,28 +104,36 @@ async fn save(args: &BackupArgs) -> Result<BackupHeader, Error> {
     let _lock = staged.lock_directory();
     check_successor(&args.file, &file)?;
     staged.replace().map_err(unwritten)?;
-    Ok(header)
+    Ok((header, write_pause))
 }
 
-async fn write_received(args: &BackupArgs, mut file: &File) -> Result<(), Error> {
+async fn write_received(args: &BackupArgs, mut file: &File) -> Result<Duration, Error> {
     let client = args.client.connect().await?;
     let request = BackupRequest { cluster: args.cluster.clone().unwrap_or_default() };
     let mut parts = client.call(client.admin().backup(request)).await.map_err(refused)?;
-    let progress = Progress::new("keys saved");
+    let (progress, mut write_pause) = (Progress::new("keys saved"), Duration::ZERO);
     while let Some(part) = client.in_time(parts.message()).await.map_err(refused)? {
         file.write_all(&part.data).map_err(|error| cannot_write(&args.file, error))?;
         progress.set(part.keys_sent, Some(part.keys));
+        write_pause = part.write_pause.and_then(|it| it.try_into().ok()).unwrap_or_default();
     }
-    Ok(())
+    Ok(write_pause)
 }
 
 fn write_salvaged(args: &BackupArgs, data_file: &Path, file: &File) -> Result<(), Error> {
-    let cluster =
-        args.cluster.clone().unwrap_or_else(|| data_file.file_stem().unwrap_or_default().display().to_string());
+    let cluster = args
+        .cluster
+        .clone()
+        .filter(|it| !it.is_empty())
+        .unwrap_or_else(|| data_file.file_stem().unwrap_or_default().display().to_string());
     let mut output = BufWriter::new(file);
     let left_out = salvage(data_file, &cluster, &mut output).map_err(Error::new)?;
     output.flush().map_err(|error| cannot_write(&args.file, error))?;
-    left_out.iter().try_for_each(|key| print(&format!("left out {}, which is damaged\n", key.escape_ascii())))
+    let mut lines = left_out.iter().map(|key| format!("left out {}, which is damaged", key.escape_ascii()));
+    if args.report.is_json() {
+        output::warn(lines.by_ref())
+    }
+    lines.try_for_each(|line| print(&(line + "\n")))
 }
 
 /// The old backup may be the only copy of what it holds.

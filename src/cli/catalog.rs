@@ -1,16 +1,15 @@
 //! `stowage resources` and `stowage backends`: what a server has.
 
+use indicatif::BinaryBytes;
 use serde_json::json;
 
+use super::Error;
 use super::client::{ClientArgs, refused};
+use super::listing::{Entry, ListingArgs};
 use super::names::Names;
 use super::printer::Form;
-use super::table::Table;
-use super::{Error, output, print};
 use crate::api::{Backend, ListBackendsRequest, Resource};
-use crate::object::json::Value;
 use crate::object::name::api_version;
-use crate::object::yaml;
 
 #[derive(clap::Args)]
 pub struct ResourcesArgs {
@@ -26,21 +25,10 @@ pub struct ResourcesArgs {
 
 #[derive(clap::Args)]
 pub struct CommonArgs {
-    /// The form of the output [default: a table]
-    #[arg(short, long, value_enum, value_name = "FORMAT")]
-    output: Option<Form>,
-    /// Leave out the table's heading
-    #[arg(long)]
-    no_headers: bool,
+    #[command(flatten)]
+    pub listing: ListingArgs,
     #[command(flatten)]
     pub client: ClientArgs,
-}
-
-/// One resource or backend, in every form.
-pub struct Entry {
-    pub name: String,
-    pub cells: Vec<String>,
-    pub value: Value,
 }
 
 pub async fn resources(args: ResourcesArgs) -> Result<(), Error> {
@@ -50,7 +38,9 @@ pub async fn resources(args: ResourcesArgs) -> Result<(), Error> {
             && args.namespaced.is_none_or(|namespaced| namespaced == resource.namespaced)
     });
     let heading = ["NAME", "SHORTNAMES", "APIVERSION", "NAMESPACED", "KIND", "VERSIONS", "SUBRESOURCES", "CATEGORIES"];
-    args.common.show(&heading[..if args.common.output == Some(Form::Wide) { 8 } else { 5 }], chosen.map(resource))?;
+    args.common
+        .listing
+        .show(&heading[..if args.common.listing.output == Some(Form::Wide) { 8 } else { 5 }], chosen.map(resource))?;
     if names.incomplete {
         Err(Error::new("there may be more: the server has not loaded its stored CRDs"))
     } else {
@@ -88,42 +78,28 @@ pub async fn backends(args: CommonArgs) -> Result<(), Error> {
     let client = args.client.connect().await?;
     let backends = client.call(client.catalog().list_backends(ListBackendsRequest::default())).await;
     let backends = backends.map_err(refused)?.backends;
-    args.show(&["ENDPOINT", "CLUSTERS", "HEALTHY", "VERSION", "ERROR"], backends.iter().map(backend))?;
+    args.listing.show(
+        &["ENDPOINT", "CLUSTERS", "HEALTHY", "VERSION", "SIZE", "IN USE", "QUOTA", "ALARMS", "ERROR"],
+        backends.iter().map(backend),
+    )?;
     match backends.iter().filter(|backend| !backend.healthy).count() {
         0 => Ok(()),
         unhealthy => Err(Error::new(format_args!("{unhealthy} of {} backends are unhealthy", backends.len()))),
     }
 }
 
-fn backend(Backend { endpoint, clusters, healthy, error, server_version, .. }: &Backend) -> Entry {
+fn backend(backend: &Backend) -> Entry {
+    let Backend { endpoint, clusters, healthy, error, server_version, size_bytes, in_use_bytes, quota_bytes, alarms } =
+        backend;
+    let sizes =
+        [size_bytes, in_use_bytes, quota_bytes].map(|it| it.map_or("-".to_owned(), |it| BinaryBytes(it).to_string()));
+    let before = [endpoint.clone(), clusters.join(","), healthy.to_string(), server_version.clone()];
     Entry {
         name: endpoint.clone(),
-        cells: vec![endpoint.clone(), clusters.join(","), healthy.to_string(), server_version.clone(), error.clone()],
+        cells: [&before[..], &sizes, &[alarms.join(","), error.clone()]].concat(),
         value: json!({
-            "endpoint": endpoint, "clusters": clusters, "healthy": healthy, "error": error,
-            "serverVersion": server_version,
+            "endpoint": endpoint, "clusters": clusters, "healthy": healthy, "error": error, "serverVersion": server_version,
+            "sizeBytes": size_bytes, "inUseBytes": in_use_bytes, "quotaBytes": quota_bytes, "alarms": alarms,
         }),
-    }
-}
-
-impl CommonArgs {
-    pub fn is_table(&self) -> bool {
-        matches!(self.output, Some(Form::Wide) | None)
-    }
-
-    pub fn show(&self, heading: &[&str], entries: impl Iterator<Item = Entry>) -> Result<(), Error> {
-        print(&match self.output {
-            Some(Form::Json) => format!("{:#}\n", entries.map(|entry| entry.value).collect::<Value>()),
-            Some(Form::Yaml) => yaml::to_string(&entries.map(|entry| entry.value).collect()),
-            Some(Form::Name) => entries.map(|entry| format!("{}\n", output::inline(&entry.name))).collect(),
-            Some(Form::Wide) | None => {
-                let mut table = Table::default();
-                if !self.no_headers {
-                    table.push(heading);
-                }
-                entries.for_each(|entry| table.push(entry.cells.iter().take(heading.len())));
-                table.take()
-            }
-        })
     }
 }

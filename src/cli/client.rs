@@ -5,8 +5,11 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tonic::transport::{Channel, Endpoint};
+use tonic::body::Body;
+use tonic::transport::Endpoint;
 use tonic::{Code, Response, Status};
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceExt};
 
 use super::{Error, output};
 use crate::api::ApiStatus;
@@ -20,7 +23,10 @@ use crate::schema::formats::go_duration;
 use crate::server::ListenAddress;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const IN_PROCESS: &str = "the file";
 const SERVER_VARIABLE: &str = "STOWAGE_SERVER";
+
+type Channel = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, BoxError>;
 
 #[derive(clap::Args)]
 pub struct ClientArgs {
@@ -55,7 +61,7 @@ const HEADING: &str = "Connection";
 #[derive(clap::Args)]
 pub struct ConnectionArgs {
     /// How long to wait for each answer, such as 5s or 2m; 0 for ever
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = timeout, help_heading = HEADING)]
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration, help_heading = HEADING)]
     request_timeout: Duration,
     /// Call --server over TLS, and trust the CAs in this PEM file
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
@@ -69,7 +75,7 @@ pub struct ConnectionArgs {
 }
 
 /// A bare number is seconds, as for kubectl.
-fn timeout(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let nanos = go_duration(text).or_else(|| go_duration(&format!("{text}s")));
     nanos.and_then(|nanos| nanos.try_into().ok()).map(Duration::from_nanos).ok_or("expected a duration, such as 5s")
 }
@@ -128,6 +134,7 @@ impl ConnectionArgs {
         let why = match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), connect).await {
             Ok(Ok(channel)) => {
                 let advice = Cell::new(self.tls_advice(&address));
+                let (channel, address) = (Channel::new(channel.map_err(Into::into)), address.to_string());
                 return Ok(Client { channel, address, timeout, advice, is_lost: Cell::new(false) });
             }
             Ok(Err(error)) if has_connected(&error) => {
@@ -148,7 +155,7 @@ impl ConnectionArgs {
 /// It connects again by itself when the connection has broken.
 pub struct Client {
     channel: Channel,
-    address: ListenAddress,
+    address: String,
     timeout: Option<Duration>,
     /// Until the server has answered once, a broken connection may mean that the two disagree about TLS.
     advice: Cell<Option<&'static str>>,
@@ -156,6 +163,16 @@ pub struct Client {
 }
 
 impl Client {
+    pub fn in_process(channel: Channel) -> Self {
+        Self {
+            channel,
+            address: IN_PROCESS.to_owned(),
+            timeout: None,
+            advice: Cell::new(None),
+            is_lost: Cell::new(false),
+        }
+    }
+
     pub fn storage(&self) -> StorageClient<Channel> {
         StorageClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
     }
@@ -197,13 +214,17 @@ impl Client {
         Status::unavailable(connection_failure(&self.address, &why, self.advice.get()))
     }
 
+    pub fn is_of_file(&self) -> bool {
+        self.address == IN_PROCESS
+    }
+
     /// A call has gone unanswered, so that a command with many more to make had better stop.
     pub fn is_lost(&self) -> bool {
         self.is_lost.get()
     }
 }
 
-fn connection_failure(address: &ListenAddress, why: &str, advice: Option<&str>) -> String {
+fn connection_failure(address: &impl std::fmt::Display, why: &str, advice: Option<&str>) -> String {
     format!("the connection to {address} failed: {why}{}", advice.map(|it| format!(". {it}")).unwrap_or_default())
 }
 
@@ -219,6 +240,9 @@ fn io_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a io::
 
 pub fn refused(status: Status) -> Error {
     match status.message() {
+        "" if status.code() == Code::Unimplemented => {
+            Error::new("the server lacks this call: it is older than this command")
+        }
         "" => Error::new(status.code()),
         message => Error::new(output::inline(message)),
     }

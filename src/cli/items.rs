@@ -1,6 +1,8 @@
 //! Objects as the server sends them, and the pages of a list of any size.
 
-use tonic::{Status, Streaming};
+use futures::StreamExt;
+use tokio::sync::mpsc;
+use tonic::Status;
 
 use super::client::Client;
 use super::{Error, output};
@@ -12,7 +14,7 @@ pub const BEYOND_REPAIR: &str = "only if no encryption key can bring it back";
 
 /// An object, or its row of a table.
 pub struct Item {
-    /// JSON text. Of a row, only the metadata.
+    /// JSON text. Of a row, only the metadata, unless more was asked for.
     pub text: String,
     pub cells: Vec<Value>,
 }
@@ -36,7 +38,7 @@ impl Items {
         let mut read = Self::default();
         for document in documents {
             let text = document.as_json().unwrap_or_default();
-            if view != View::Table {
+            if !matches!(view, View::Table | View::TableWithObjects) {
                 read.items.push(Item { text: text.to_owned(), cells: Vec::new() });
                 continue;
             }
@@ -69,18 +71,26 @@ pub struct Pages<'a> {
     client: &'a Client,
     resource: String,
     view: View,
-    responses: Streaming<StreamListResponse>,
+    responses: mpsc::Receiver<Result<StreamListResponse, Status>>,
 }
 
 impl<'a> Pages<'a> {
     pub async fn open(client: &'a Client, request: ListRequest) -> Result<Self, Status> {
         let (resource, view) = (request.resource.clone(), request.view());
-        let responses = client.call(client.storage().stream_list(StreamListRequest { list: Some(request) })).await?;
+        let mut stream = client.call(client.storage().stream_list(StreamListRequest { list: Some(request) })).await?;
+        // In a task, so that a file's next page is decoded while this one is printed.
+        let (sender, responses) = mpsc::channel(1);
+        tokio::spawn(async move {
+            while let Some(response) = stream.next().await
+                && sender.send(response).await.is_ok()
+            {}
+        });
         Ok(Self { client, resource, view, responses })
     }
 
     pub async fn next(&mut self) -> Result<Option<Page>, Status> {
-        let Some(response) = self.client.in_time(self.responses.message()).await? else { return Ok(None) };
+        let received = async { self.responses.recv().await.transpose() };
+        let Some(response) = self.client.in_time(received).await? else { return Ok(None) };
         let page = response.page.unwrap_or_default();
         output::warn(&page.warnings);
         Ok(Some(Page {
@@ -93,7 +103,9 @@ impl<'a> Pages<'a> {
 
     fn unreadable(&self, UnreadableValue { key, namespace, name, reason, .. }: &UnreadableValue) -> Error {
         let mut message = format!("cannot read {key}: {reason}");
-        if !name.is_empty() {
+        if self.client.is_of_file() {
+            message += "; if it is encrypted, give that day's EncryptionConfiguration with -c";
+        } else if !name.is_empty() {
             let flag = if namespace.is_empty() { "" } else { " -n " };
             let command = format!("stowage delete {} {name}{flag}{namespace} --unreadable", self.resource);
             message += &format!("; {BEYOND_REPAIR}, `{command}` destroys it");

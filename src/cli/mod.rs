@@ -4,19 +4,25 @@ mod apply;
 mod backup;
 mod catalog;
 mod client;
+mod compact;
 mod config;
 mod configuration;
 mod delete;
+mod deleted;
+mod diff;
 mod error;
 mod explain;
 mod forget_policy;
 mod get;
+mod history;
 mod import;
 mod items;
 mod json_text;
+mod key_check;
 mod kubeconfig;
 mod leave;
 mod listeners;
+mod listing;
 mod logs;
 mod manifests;
 mod mappings;
@@ -33,7 +39,11 @@ mod rewrite;
 mod selection;
 mod server;
 mod shutdown;
+mod source;
 mod table;
+mod templates;
+mod top;
+mod undelete;
 mod watch;
 
 pub use error::Error;
@@ -78,9 +88,9 @@ enum Command {
     Placement(placement::PlacementArgs),
     /// Print the steps that point kube-apiserver at etcd itself again, and change nothing
     Leave(leave::LeaveArgs),
-    /// Save an embedded cluster of a running server to a file
+    /// Save a running server's whole installation, or one embedded cluster, to a file
     Backup(backup::BackupArgs),
-    /// Make an embedded cluster's data file from a backup, without a server
+    /// Fill empty clusters from a backup, without a server
     Restore(restore::RestoreArgs),
     /// Copy a stopped cluster from etcd or kine into an empty cluster, without a server
     Import(import::ImportArgs),
@@ -94,6 +104,16 @@ enum Command {
     Apply(apply::ApplyArgs),
     /// Delete objects by name, by selector or by file
     Delete(delete::DeleteArgs),
+    /// Show what fills the clusters: live bytes, history, objects and writes
+    Top(top::TopArgs),
+    /// Forget a cluster's history, and give a full etcd its space back
+    Compact(compact::CompactArgs),
+    /// Show an object's retained versions, who wrote them, and what each changed
+    History(history::HistoryArgs),
+    /// List the objects that have been deleted or changed since a snapshot
+    Diff(diff::DiffArgs),
+    /// Bring deleted objects back whole, from the history or from a snapshot
+    Undelete(undelete::UndeleteArgs),
     /// List the server's resource types
     #[command(alias = "api-resources")]
     Resources(catalog::ResourcesArgs),
@@ -127,13 +147,18 @@ pub fn main() -> ExitCode {
         Command::Move(args) => block_on(async || moves::relocate(args).await),
         Command::Leave(args) => block_on(async || leave::leave(args).await),
         Command::Backup(args) => block_on(async || backup::backup(args).await),
-        Command::Restore(args) => restore::restore(args),
+        Command::Restore(args) => block_on(async || restore::restore(args).await),
         Command::Import(args) => block_on(async || import::import(args).await),
         Command::ForgetPolicy(args) => block_on(async || forget_policy::forget_policy(args).await),
-        Command::Get(args) => block_on(async || get::get(args).await),
+        Command::Get(args) => run_on(NonZeroUsize::MIN.saturating_add(1), async || get::get(args).await),
         Command::Watch(args) => block_on(async || watch::watch(args).await),
         Command::Apply(args) => block_on(async || apply::apply(args).await),
         Command::Delete(args) => block_on(async || delete::delete(args).await),
+        Command::Top(args) => block_on(async || top::top(args).await),
+        Command::Compact(args) => block_on(async || compact::compact(args).await),
+        Command::History(args) => block_on(async || history::history(args).await),
+        Command::Diff(args) => block_on(async || diff::diff(args).await),
+        Command::Undelete(args) => block_on(async || undelete::undelete(args).await),
         Command::Resources(args) => block_on(async || catalog::resources(args).await),
         Command::Backends(args) => block_on(async || catalog::backends(args).await),
         Command::Kubeconfig(args) => block_on(async || kubeconfig::kubeconfig(args).await),

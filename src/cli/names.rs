@@ -60,6 +60,18 @@ impl Names {
         Ok(Self { resources: all.resources, incomplete: all.incomplete })
     }
 
+    pub fn all(&self) -> impl Iterator<Item = Type> {
+        self.resources.iter().map(|resource| Type::new(resource, None))
+    }
+
+    pub fn resolve_one(&self, given: &str) -> Result<Type, Error> {
+        let [only] = self
+            .resolve(given)?
+            .try_into()
+            .map_err(|_| Error::usage(format_args!("{given:?} is a category: name one type")))?;
+        Ok(only)
+    }
+
     /// One type, or all of a category.
     pub fn resolve(&self, given: &str) -> Result<Vec<Type>, Error> {
         let given_lower = given.to_lowercase();

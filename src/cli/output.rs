@@ -42,9 +42,19 @@ pub fn print(text: &str) -> Result<(), Error> {
 
 /// For a command whose output is its only work: the error of a closed pipe ends it quietly.
 pub fn stream(text: &str) -> Result<(), Error> {
+    write(&lines(text))
+}
+
+/// For values that a script reads. Only on a terminal is anything escaped, and tabs not even there.
+pub fn stream_verbatim(text: &str) -> Result<(), Error> {
+    let is_on_screen = io::stdout().is_terminal();
+    write(&escape(text, |c| is_on_screen && c != '\n' && c != '\t' && steers_terminal(c)))
+}
+
+fn write(text: &str) -> Result<(), Error> {
     let mut out = io::stdout().lock();
     let is_on_screen = out.is_terminal();
-    let mut write = || out.write_all(lines(text).as_bytes()).and_then(|()| out.flush());
+    let mut write = || out.write_all(text.as_bytes()).and_then(|()| out.flush());
     let written = if is_on_screen { progress::aside(write) } else { write() };
     written.map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Error::silent(Exit::Unread),

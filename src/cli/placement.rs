@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::catalog::{CommonArgs, Entry};
+use super::catalog::CommonArgs;
 use super::client::{ClientArgs, refused};
 use super::configuration::ConfigurationArgs;
 use super::error::Error;
+use super::listing::Entry;
 use super::names;
 use super::output::{self, inline, print};
 use super::server::SharingArgs;
@@ -88,9 +89,9 @@ async fn list(resource: Option<String>, args: CommonArgs) -> Result<(), Error> {
         .await
         .map_err(refused)?
         .placements;
-    args.show(&["RESOURCE", "CLUSTER", "KEYS", "STATE", "OLD COPIES"], placements.iter().map(entry))?;
+    args.listing.show(&["RESOURCE", "CLUSTER", "KEYS", "STATE", "OLD COPIES"], placements.iter().map(entry))?;
     let mut reasons = placements.iter().map(|it| &it.reason).filter(|reason| !reason.is_empty());
-    match args.is_table() {
+    match args.listing.is_table() {
         true => reasons.try_for_each(|reason| print(&format!("\n{}\n", inline(reason)))),
         false => Ok(()),
     }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::items::Item;
 use super::names::Type;
 use super::table::Table;
+use super::templates::{Columns, Template};
 use super::{Error, json_text, output};
 use crate::api::View;
 use crate::object::json::{self, Value, scan};
@@ -16,9 +17,9 @@ const BATCH_BYTES: usize = 64 << 10;
 
 #[derive(clap::Args)]
 pub struct PrintArgs {
-    /// The form of the output [default: a table]
-    #[arg(short, long, value_enum, value_name = "FORMAT")]
-    output: Option<Form>,
+    /// json, yaml, name, wide, jsonpath=TEMPLATE or custom-columns=HEADING:PATH,... [default: a table]
+    #[arg(short, long, value_name = "FORMAT", value_parser = Output::parse)]
+    output: Option<Output>,
     /// Leave out a table's heading
     #[arg(long)]
     no_headers: bool,
@@ -40,12 +41,31 @@ pub enum Form {
     Wide,
 }
 
+#[derive(Clone)]
+enum Output {
+    Plain(Form),
+    JsonPath(Template),
+    Columns(Columns),
+}
+
+impl Output {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.split_once('=') {
+            Some(("jsonpath", template)) => Template::parse(template).map(Self::JsonPath),
+            Some(("custom-columns", columns)) => Columns::parse(columns).map(Self::Columns),
+            _ => <Form as clap::ValueEnum>::from_str(text, true).map(Self::Plain).map_err(|_| {
+                "expected json, yaml, name, wide, jsonpath=TEMPLATE or custom-columns=HEADING:PATH,...".to_owned()
+            }),
+        }
+    }
+}
+
 impl PrintArgs {
     pub fn view(&self) -> View {
         match self.output {
-            Some(Form::Json | Form::Yaml) => View::Unspecified,
-            Some(Form::Name) => View::Metadata,
-            Some(Form::Wide) | None => View::Table,
+            Some(Output::Plain(Form::Name)) => View::Metadata,
+            Some(Output::Plain(Form::Wide)) | None => View::Table,
+            Some(_) => View::Unspecified,
         }
     }
 }
@@ -67,12 +87,14 @@ pub struct Printer<'a> {
     /// Whose table has begun.
     table_of: Option<Type>,
     columns: Vec<Value>,
+    /// Of a List that a template is to see whole.
+    items: String,
 }
 
 impl<'a> Printer<'a> {
     pub fn new(args: &'a PrintArgs, layout: Layout) -> Self {
         let (text, table, columns) = Default::default();
-        Self { args, layout, printed: 0, text, table, table_of: None, columns }
+        Self { args, layout, printed: 0, text, table, table_of: None, columns, items: String::new() }
     }
 
     /// The columns of the rows that follow. None changes nothing.
@@ -83,31 +105,54 @@ impl<'a> Printer<'a> {
     }
 
     pub fn print(&mut self, of: &Type, event: Option<&str>, item: &Item) -> Result<(), Error> {
-        match self.args.output {
-            Some(Form::Json) => self.json(&self.document(event, item)),
-            Some(Form::Yaml) => self.yaml(&self.document(event, item))?,
-            Some(Form::Name) => {
+        match &self.args.output {
+            Some(Output::Plain(Form::Json)) => self.json(&self.document(event, item)),
+            Some(Output::Plain(Form::Yaml)) => self.yaml(&self.document(event, item))?,
+            Some(Output::Plain(Form::Name)) => {
                 self.text.extend(event.into_iter().flat_map(|event| [event, " "]));
                 let _ = writeln!(self.text, "{}", output::inline(&of.label(&item.metadata("name"))));
             }
-            Some(Form::Wide) | None => self.row(of, event, item),
+            Some(Output::Plain(Form::Wide)) | None => self.row(of, event, item),
+            Some(Output::JsonPath(_)) if self.layout.is_list => {
+                self.items.extend([if self.printed == 0 { "" } else { "," }, &item.text])
+            }
+            Some(Output::JsonPath(template)) => {
+                template.render(&with_event(event, item.text.clone()), &mut self.text).map_err(Error::new)?
+            }
+            Some(Output::Columns(columns)) => {
+                self.head(columns);
+                self.table.push(columns.cells(&item.text).map_err(Error::new)?);
+            }
         }
         self.printed += 1;
         if self.text.len() >= BATCH_BYTES || self.table.waiting_rows() >= BATCH_ROWS { self.flush() } else { Ok(()) }
     }
 
     pub fn flush(&mut self) -> Result<(), Error> {
-        output::stream(&(std::mem::take(&mut self.text) + &self.table.take()))
+        let text = std::mem::take(&mut self.text) + &self.table.take();
+        if let Some(Output::JsonPath(_)) = self.args.output {
+            output::stream_verbatim(&text)
+        } else {
+            output::stream(&text)
+        }
     }
 
     pub fn finish(mut self) -> Result<(), Error> {
-        match self.args.output.filter(|_| self.layout.is_list) {
-            Some(Form::Json) => {
+        match self.args.output.as_ref().filter(|_| self.layout.is_list) {
+            Some(Output::Columns(columns)) => self.head(columns),
+            Some(Output::JsonPath(template)) => {
+                let list = format!(
+                    r#"{{"apiVersion":"v1","items":[{}],"kind":"List","metadata":{{"resourceVersion":""}}}}"#,
+                    self.items
+                );
+                template.render(&list, &mut self.text).map_err(Error::new)?;
+            }
+            Some(Output::Plain(Form::Json)) => {
                 self.text += if self.printed == 0 { JSON_LIST_START } else { "\n    " };
                 self.text +=
                     "],\n    \"kind\": \"List\",\n    \"metadata\": {\n        \"resourceVersion\": \"\"\n    }\n}\n";
             }
-            Some(Form::Yaml) => {
+            Some(Output::Plain(Form::Yaml)) => {
                 self.text += if self.printed == 0 { "apiVersion: v1\nitems: []\n" } else { "" };
                 self.text += "kind: List\nmetadata:\n  resourceVersion: \"\"\n";
             }
@@ -118,10 +163,12 @@ impl<'a> Printer<'a> {
 
     fn document(&self, event: Option<&str>, item: &Item) -> String {
         let hidden: &[&str] = if self.args.show_managed_fields { &[] } else { &["managedFields"] };
-        let object = json_text::without_metadata(&item.text, hidden);
-        match event {
-            Some(event) => format!(r#"{{"type":"{event}","object":{object}}}"#),
-            None => object,
+        with_event(event, json_text::without_metadata(&item.text, hidden))
+    }
+
+    fn head(&mut self, Columns(columns): &Columns) {
+        if self.printed == 0 && !self.args.no_headers {
+            self.table.push(columns.iter().map(|(heading, _)| heading));
         }
     }
 
@@ -147,7 +194,7 @@ impl<'a> Printer<'a> {
 
     fn row(&mut self, of: &Type, event: Option<&str>, item: &Item) {
         let shows_namespace = self.layout.shows_namespace && of.namespaced;
-        let is_wide = self.args.output == Some(Form::Wide);
+        let is_wide = matches!(self.args.output, Some(Output::Plain(Form::Wide)));
         let columns = self.columns.iter().enumerate();
         let shown = columns.filter(|(_, column)| is_wide || column["priority"].as_i64().unwrap_or(0) == 0);
         if self.table_of.as_ref() != Some(of) {
@@ -171,6 +218,13 @@ impl<'a> Printer<'a> {
         let before = event.map(|event| format!("{event:8}")).into_iter();
         let before = before.chain(shows_namespace.then(|| item.metadata("namespace")));
         self.table.push(before.chain(own).chain(self.args.show_labels.then(|| labels(item))));
+    }
+}
+
+fn with_event(event: Option<&str>, object: String) -> String {
+    match event {
+        Some(event) => format!(r#"{{"type":"{event}","object":{object}}}"#),
+        None => object,
     }
 }
 

@@ -6,6 +6,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
 
 const LONG: Duration = Duration::from_millis(500);
+const TICK: Duration = Duration::from_millis(200);
 
 /// The bar on the screen, which other output has to step around.
 static SHOWN: Mutex<Option<ProgressBar>> = Mutex::new(None);
@@ -25,16 +26,20 @@ impl Progress {
         if let Some(total) = total {
             bar.set_length(total);
         }
-        let mut shown = SHOWN.lock();
+        self.show(if total.is_some() {
+            "{bar:30} {human_pos}/{human_len} {msg}, {eta} to go"
+        } else {
+            "{spinner} {human_pos} {msg}"
+        });
+    }
+
+    fn show(&self, template: &str) {
+        let (bar, mut shown) = (&self.0, SHOWN.lock());
         if shown.is_none() && bar.elapsed() >= LONG {
-            let template = match total {
-                Some(_) => "{bar:30} {human_pos}/{human_len} {msg}, {eta} to go",
-                None => "{spinner} {human_pos} {msg}",
-            };
             bar.set_style(ProgressStyle::with_template(template).expect("the template is built in"));
             // This target draws nothing unless it is a terminal.
             bar.set_draw_target(ProgressDrawTarget::stderr());
-            bar.tick();
+            bar.enable_steady_tick(TICK);
             *shown = Some(bar.clone());
         }
     }
@@ -44,6 +49,17 @@ impl Drop for Progress {
     fn drop(&mut self) {
         self.0.finish_and_clear();
         *SHOWN.lock() = None;
+    }
+}
+
+/// Shows a spinner, for work that does not tell how far it is.
+pub async fn during<T>(what: &'static str, work: impl Future<Output = T>) -> T {
+    let (mut work, mut progress) = (std::pin::pin!(work), None);
+    loop {
+        match tokio::time::timeout(TICK, &mut work).await {
+            Ok(outcome) => return outcome,
+            Err(_) => progress.get_or_insert_with(|| Progress::new(what)).show("{spinner} {msg}, {elapsed}"),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::api::{Format, ListRequest, View};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct SelectionArgs {
     /// TYPE[,TYPE...] [NAME...], or TYPE/NAME...
     #[arg(value_name = "TYPE [NAME]", value_parser = NonEmptyStringValueParser::new())]

@@ -36,6 +36,9 @@ pub struct ServeArgs {
     /// Refuse every write, and write nothing at all to any cluster
     #[arg(long, conflicts_with = "share_with_kube_apiserver")]
     read_only: bool,
+    /// Serve this etcd snapshot, member's database file or backup in place of the clusters
+    #[arg(long, value_name = "FILE", requires = "read_only")]
+    snapshot: Option<std::path::PathBuf>,
     #[command(flatten)]
     sharing: SharingArgs,
     /// Clean up as kube-controller-manager would: keep namespaces, empty deleted ones and CRDs, and collect garbage
@@ -117,7 +120,7 @@ impl Server {
     async fn launch(args: ServeArgs) -> Result<Self, Error> {
         let flags = args.memory.flags();
         let memory = MemoryFlags { watch_cache: if args.watch_cache { flags.watch_cache } else { Some(0) }, ..flags };
-        let inputs = Inputs { memory, ..args.configuration.inputs() };
+        let inputs = Inputs { memory, snapshot: args.snapshot.clone(), ..args.configuration.inputs() };
         let access = if args.read_only { Access::ReadOnly } else { args.sharing.access() };
         let from_cluster = args.config_from_cluster.map(|need| match need {
             FromCluster::Optional => ConfigMapMode::Optional,

@@ -61,17 +61,23 @@ enum Break {
 }
 
 pub async fn watch(args: WatchArgs) -> Result<(), Error> {
-    follow(&args.selection, &args.print, &args.client, Shown { existing: !args.watch_only, events: true }).await
+    follow(
+        &args.selection,
+        &args.print,
+        async || args.client.connect().await,
+        Shown { existing: !args.watch_only, events: true },
+    )
+    .await
 }
 
 pub async fn follow(
     selection: &SelectionArgs,
     print: &PrintArgs,
-    client: &ClientArgs,
+    connect: impl AsyncFnOnce() -> Result<Client, Error>,
     shown: Shown,
 ) -> Result<(), Error> {
     let wanted = selection.wanted()?;
-    let client = client.connect().await?;
+    let client = connect().await?;
     let [target] = &selection.targets(&wanted, &Names::fetch(&client).await?)?[..] else {
         return Err(Error::usage("a watch takes one type, and at most one name"));
     };

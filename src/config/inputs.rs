@@ -18,6 +18,8 @@ pub struct Inputs {
     /// kube-apiserver's, which beat the files.
     pub flags: Flags,
     pub memory: MemoryFlags,
+    /// A file that takes the place of every cluster.
+    pub snapshot: Option<PathBuf>,
 }
 
 /// In bytes. These beat the `limits` of a ServerConfiguration.
@@ -34,6 +36,7 @@ impl Default for Inputs {
             data_dir: DEFAULT_DATA_DIR.into(),
             flags: Flags::default(),
             memory: MemoryFlags::default(),
+            snapshot: None,
         }
     }
 }

@@ -12,7 +12,7 @@ use super::definitions::Definitions;
 use super::policy_record::{POLICY_IS_MISSING, PolicyRecord};
 use super::stored_crds::CrdProgress;
 use super::stores::Stores;
-use crate::backend::{Backend, EndpointHealth};
+use crate::backend::{Backend, EndpointHealth, Space};
 use crate::codec::encryption::Kms;
 use crate::keyspace;
 use crate::object::Status;
@@ -45,6 +45,7 @@ pub struct State {
     serves_tcp: bool,
     has_tried_definitions: bool,
     clusters: BTreeMap<String, Verdict>,
+    spaces: BTreeMap<String, Space>,
 }
 
 impl Health {
@@ -118,6 +119,12 @@ impl Health {
             kms.last_health().map_or(Verdict::Pending, |it| it.map_or_else(Verdict::Down, |()| Verdict::Up))
         };
         plugins(&self.definitions.stores).iter().map(|kms| (kms.settings.name.clone(), verdict(kms))).collect()
+    }
+
+    /// Of the fullest member of each cluster in use, as last told.
+    pub fn spaces(&self) -> Vec<(String, Space)> {
+        let (in_use, state) = (self.in_use(), self.state.borrow());
+        in_use.iter().filter_map(|it| Some((it.name.clone(), state.spaces.get(&it.name)?.clone()))).collect()
     }
 
     /// By the name of each cluster in use.
@@ -209,6 +216,12 @@ impl Health {
         let Ok(endpoints) = timeout(PROBE_TIMEOUT, examine(&self.definitions.stores, &*open.backend)).await else {
             return Verdict::Down("it does not answer".to_owned());
         };
+        if let Some(space) = endpoints.iter().filter_map(|it| it.space.clone()).max_by_key(|it| it.size) {
+            self.state.send_if_modified(|state| {
+                state.spaces.insert(cluster.name.clone(), space);
+                false
+            });
+        }
         let causes = endpoints.into_iter().map(|it| Some(format!("{}: {}", it.endpoint, it.state.err()?)));
         causes.collect::<Option<Vec<_>>>().map_or(Verdict::Up, |causes| Verdict::Down(causes.join("; ")))
     }
@@ -234,6 +247,7 @@ pub struct BackendReport {
     pub clusters: Vec<String>,
     /// The server's version, or why it is not healthy.
     pub state: Result<String, String>,
+    pub space: Option<Space>,
 }
 
 /// Each endpoint once, sorted.
@@ -253,7 +267,12 @@ pub async fn backends(stores: &Stores) -> Result<Vec<BackendReport>, Status> {
     let mut reports = BTreeMap::new();
     for (cluster, endpoints) in futures::future::try_join_all(probes).await? {
         for health in endpoints {
-            let report = BackendReport { endpoint: health.endpoint.clone(), clusters: Vec::new(), state: health.state };
+            let report = BackendReport {
+                endpoint: health.endpoint.clone(),
+                clusters: Vec::new(),
+                state: health.state,
+                space: health.space,
+            };
             let names = &mut reports.entry(health.endpoint).or_insert(report).clusters;
             names.push(cluster.name.clone());
             names.sort();
@@ -262,7 +281,7 @@ pub async fn backends(stores: &Stores) -> Result<Vec<BackendReport>, Status> {
     for kms in plugins(stores) {
         let (endpoint, state) = (kms.settings.endpoint.clone(), kms.health_now().await);
         let state = state.map(|()| format!("KMS v2 provider {}", kms.settings.name));
-        reports.insert(endpoint.clone(), BackendReport { endpoint, clusters: Vec::new(), state });
+        reports.insert(endpoint.clone(), BackendReport { endpoint, clusters: Vec::new(), state, space: None });
     }
     Ok(reports.into_values().collect())
 }

@@ -30,13 +30,15 @@ mod stored;
 mod stored_crds;
 mod stores;
 mod unserved;
+mod usage;
 
-pub use backup::embedded_cluster;
+pub use backup::{Backup, BackupPart, cluster_named};
 pub use config_maps::ConfigMapMode;
 pub use health::{Health, Verdict};
-pub use offline::{forget_policy, forget_records, import, plan_leaving};
+pub use offline::{forget_policy, forget_records, import, plan_leaving, restore};
 pub use policy_record::{POLICY_IS_MISSING, PolicyRecord};
 #[cfg(test)]
 pub use prefix_table::Layout;
 pub use rewrite::{Next, Pass, Progress};
 pub use running::{Control, Options};
+pub use usage::{Grouping, Question, Subject, Usage, UsageProgress};

@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::backup::cluster_named;
 use super::policy_file::PolicyFile;
 use super::policy_record;
 use super::prefix_table::Layout;
-use crate::backend::Cluster;
 use crate::config::Snapshot;
-use crate::keyspace::{self, Access, Forgotten, Import, Imported, Leaving, Pool, PrefixTable};
+use crate::keyspace::{self, Access, Forgotten, Import, Imported, Leaving, Pool, PrefixTable, Restored, Restoring};
 use crate::object::{Reason, Status};
 
 fn open(snapshot: &Snapshot, access: Access) -> (Pool, Arc<PrefixTable>) {
@@ -16,19 +16,20 @@ fn open(snapshot: &Snapshot, access: Access) -> (Pool, Arc<PrefixTable>) {
     (Pool::new(access, table.clone(), Arc::default()), table)
 }
 
-fn named<'a>(name: &str, clusters: impl Iterator<Item = &'a Arc<Cluster>> + Clone) -> Result<&'a Arc<Cluster>, Status> {
-    clusters.clone().find(|it| it.name == name).ok_or_else(|| {
-        let names = Vec::from_iter(clusters.map(|it| it.name.as_str())).join(", ");
-        Status::new(Reason::NotFound, format_args!("there is no cluster {name:?}; there are: {names}"))
-    })
-}
-
 /// Without a name, into the default cluster.
 pub async fn import(snapshot: &Snapshot, cluster: Option<&str>, import: Import<'_>) -> Result<Imported, Status> {
     // The leases that it copies would pass for those of a live kube-apiserver.
     let (pool, table) = open(snapshot, Access::SharedWithKubeApiserver);
-    let cluster = cluster.map_or(Ok(&table.default), |name| named(name, table.clusters.iter()))?;
+    let cluster = cluster.map_or(Ok(&table.default), |name| cluster_named(&snapshot.rules, name))?;
     let outcome = import.run(&pool, &table, cluster).await;
+    pool.close().await;
+    Ok(outcome?)
+}
+
+pub async fn restore(snapshot: &Snapshot, restoring: Restoring<'_>) -> Result<Restored, Status> {
+    // As for an import.
+    let (pool, table) = open(snapshot, Access::SharedWithKubeApiserver);
+    let outcome = restoring.run(&pool, &table).await;
     pool.close().await;
     Ok(outcome?)
 }
@@ -49,7 +50,8 @@ pub async fn forget_records(
     force: bool,
 ) -> Result<Forgotten, Status> {
     let (pool, table) = open(snapshot, if dry_run { Access::ReadOnly } else { access });
-    let cluster = named(cluster, table.clusters.iter().filter(|it| it.exists()))?;
+    let cluster = Some(cluster_named(&snapshot.rules, cluster)?).filter(|it| it.exists());
+    let cluster = cluster.ok_or_else(|| Status::new(Reason::NotFound, "that cluster has no file"))?;
     let outcome = keyspace::forget(&pool, &table, cluster, dry_run, force).await;
     pool.close().await;
     Ok(outcome?)

@@ -19,8 +19,8 @@ use crate::registry::{CrdPin, Evidence, Pruning, Registry, ResourceHandler};
 use crate::routing::Route;
 use crate::store::{Fate, RewrittenKey};
 
-/// Passthrough objects may each claim another version, and the tally must fit a token.
-const MAX_COUNTED_VERSIONS: usize = 32;
+/// Values may each claim another version or key, and the tally must fit a token.
+const MAX_COUNTED_NAMES: usize = 32;
 
 pub struct Pass {
     definitions: Arc<Definitions>,
@@ -56,6 +56,7 @@ pub struct Tally {
     pub old_encryption: u64,
     pub old_managed_fields: u64,
     pub by_version: BTreeMap<String, u64>,
+    pub by_key: BTreeMap<String, u64>,
 }
 
 /// An object that is still as it was.
@@ -118,6 +119,7 @@ impl Pass {
     pub async fn advance(&mut self) -> Result<Progress, Status> {
         let page = self.registry.rewrite_page(&self.position.start, &self.storage, self.dry_run, self.prunes).await?;
         self.check_goal_stands()?;
+        page.key_names.iter().for_each(|name| count_name(&mut self.position.tally.by_key, name));
         let mut left: Vec<_> = page.visits.into_iter().filter_map(|visit| self.position.tally.count(visit)).collect();
         let next = match page.next {
             Some(start) => {
@@ -206,6 +208,14 @@ impl Position {
     }
 }
 
+fn count_name(counts: &mut BTreeMap<String, u64>, name: &str) {
+    let name = excerpt(name, 320);
+    if counts.len() < MAX_COUNTED_NAMES || counts.contains_key(&name) {
+        let count = counts.entry(name).or_default();
+        *count = count.saturating_add(1);
+    }
+}
+
 impl Tally {
     fn count(&mut self, visit: RewrittenKey) -> Option<Left> {
         // A token can bring any number.
@@ -222,10 +232,7 @@ impl Tally {
         add(&mut self.old_media_type, found.staleness.media_type);
         add(&mut self.old_encryption, found.staleness.encryption);
         add(&mut self.old_managed_fields, found.is_untidy);
-        let version = excerpt(&found.api_version, 320);
-        if self.by_version.len() < MAX_COUNTED_VERSIONS || self.by_version.contains_key(&version) {
-            add(self.by_version.entry(version).or_default(), true);
-        }
+        count_name(&mut self.by_version, &found.api_version);
         add(&mut self.rewritten, matches!(fate, Fate::Rewritten));
         let Fate::Failed(why) = fate else { return None };
         add(&mut self.failed, true);

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::backup::{self, Backup};
 use super::config_maps::{self, ConfigMapMode};
 use super::crd_writes::CrdWriteHook;
 use super::definitions::{Definitions, LOAD_TIMEOUT};
@@ -22,8 +23,9 @@ use super::reload::{self, ConfigState, Reloader};
 use super::rewrite::{self, Pass};
 use super::standalone::{Admission, Collector};
 use super::stores::Stores;
-use super::{backup, crd_watch, encryption, registrations};
-use crate::backend::{Backup, Cluster, Meters};
+use super::usage::{self, Question, UsageProgress, UsageReport};
+use super::{crd_watch, encryption, registrations};
+use crate::backend::{Cluster, Meters};
 use crate::budget::Memory;
 use crate::catalog::Registration;
 use crate::config::server::ListenerApi;
@@ -137,9 +139,11 @@ impl Control {
             spawn(config_maps::follow(self.reloader.clone(), mode).boxed());
         }
         let (pool, table) = (self.stores.keyspaces.pool(), self.stores.keyspaces.table());
-        keyspace::check_data_dir(pool, &table, &self.reloader.inputs.data_dir, &abandoned)
-            .await
-            .map_err(|it| it.to_string())?;
+        let checked = match table.default.is_snapshot() {
+            true => async { keyspace::check_prefix(&pool.open(&table.default)?, &table).await }.await,
+            false => keyspace::check_data_dir(pool, &table, &self.reloader.inputs.data_dir, &abandoned).await,
+        };
+        checked.map_err(|it| it.to_string())?;
         spawn(crd_watch::follow(self.definitions.clone()).boxed());
         spawn(self.definitions.clone().follow_registrations().boxed());
         spawn(super::reload::give_deferred_warnings(self.definitions.clone()).boxed());
@@ -264,6 +268,17 @@ impl Control {
 
     pub async fn backup(&self, cluster: &str) -> Result<Backup, Status> {
         backup::backup(&self.stores, cluster).await
+    }
+
+    pub async fn usage(
+        &self,
+        snapshot: &Snapshot,
+        clusters: &[Arc<Cluster>],
+        question: &Question,
+        limit: usize,
+        progress: &UsageProgress,
+    ) -> Result<UsageReport, Status> {
+        usage::measure(&self.stores, snapshot, clusters, question, limit, progress).await
     }
 
     pub async fn backends(&self) -> Result<Vec<BackendReport>, Status> {

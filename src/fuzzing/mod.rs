@@ -3,10 +3,12 @@
 mod binary;
 mod documents;
 mod expressions;
+mod snapshot;
 
 pub use binary::{cbor, envelope, protobuf};
 pub use documents::{json, yaml};
 pub use expressions::expressions;
+pub use snapshot::snapshot;
 
 #[cfg(test)]
 mod tests {

@@ -107,6 +107,7 @@ pub enum Engine {
     Etcd(Arc<Etcd>),
     Embedded(Arc<Embedded>),
     Postgres(Arc<Postgres>),
+    Snapshot,
 }
 
 #[derive(Clone)]
@@ -124,6 +125,10 @@ impl OpenCluster {
 
     pub fn embedded(&self) -> Option<&Embedded> {
         if let Engine::Embedded(embedded) = &self.engine { Some(embedded) } else { None }
+    }
+
+    pub(super) fn is_file(&self) -> bool {
+        matches!(self.engine, Engine::Embedded(_) | Engine::Snapshot)
     }
 
     pub fn postgres(&self) -> Option<&Postgres> {
@@ -144,6 +149,7 @@ impl OpenCluster {
             Engine::Etcd(etcd) => etcd.key_version(key).await,
             Engine::Embedded(embedded) => embedded.key_version(key.clone()).await,
             Engine::Postgres(postgres) => postgres.key_version(key).await,
+            Engine::Snapshot => Err(backend::Error::ReadOnly),
         };
         let found = found.map_err(|error| self.error(error))?;
         Ok(found.map_or((0, Expect::Absent), |(version, modified)| (version, Expect::Modified(modified))))
@@ -172,7 +178,11 @@ impl OpenCluster {
 
     /// All records under `folder`, at one revision.
     pub async fn list(&self, folder: &str) -> Result<(Revision, Records), Error> {
-        let (mut rest, mut at, mut records) = (KeyRange::under(folder.as_bytes()), None, Records::new());
+        self.list_at(folder, None).await
+    }
+
+    pub(super) async fn list_at(&self, folder: &str, mut at: Option<Revision>) -> Result<(Revision, Records), Error> {
+        let (mut rest, mut records) = (KeyRange::under(folder.as_bytes()), Records::new());
         loop {
             let page = self.read(Read { at, limit: Some(PAGE), ..Read::of(rest.clone()) }).await?;
             let revision = *at.get_or_insert(page.latest);
@@ -213,16 +223,16 @@ impl OpenCluster {
     pub(super) fn connections(&self) -> u64 {
         match &self.engine {
             Engine::Etcd(etcd) => etcd.connections(),
-            Engine::Embedded(_) => 0,
+            Engine::Embedded(_) | Engine::Snapshot => 0,
             Engine::Postgres(postgres) => postgres.restores(),
         }
     }
 
     /// `None` for a file, whose restore gives it higher revisions itself.
-    async fn sample_history(&self, key: &str) -> Result<Option<HistorySample>, Error> {
+    pub(super) async fn sample_history(&self, key: &str) -> Result<Option<HistorySample>, Error> {
         let sample = match &self.engine {
             Engine::Etcd(etcd) => etcd.sample_history(key.as_bytes()).await,
-            Engine::Embedded(_) => return Ok(None),
+            Engine::Embedded(_) | Engine::Snapshot => return Ok(None),
             Engine::Postgres(postgres) => postgres.sample_history().await,
         };
         sample.map(Some).map_err(|error| self.error(error))
@@ -245,7 +255,7 @@ impl OpenCluster {
 
     /// The cluster's last restore. With `keeps_keys`, it leaves the evidence by which the next one is noticed.
     pub(super) async fn last_restore(&self, root: &str, keeps_keys: bool) -> Result<Option<Restore>, Error> {
-        if self.embedded().is_some() {
+        if self.is_file() {
             return Ok(None);
         }
         let (key, mut verified) = (format!("{root}history"), self.verified.lock().await);

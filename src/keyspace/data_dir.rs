@@ -33,7 +33,7 @@ pub async fn check_data_dir(
     }
     let declared = table.clusters.iter().filter_map(|cluster| match &cluster.kind {
         ClusterKind::Embedded { path, .. } => path.canonicalize().ok(),
-        ClusterKind::Etcd { .. } | ClusterKind::Postgres(_) => None,
+        ClusterKind::Etcd { .. } | ClusterKind::Postgres(_) | ClusterKind::Snapshot(_) => None,
     });
     let (declared, reader) = (Vec::from_iter(declared), Pool::new(Access::ReadOnly, table.clone(), Arc::default()));
     for path in data_dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {

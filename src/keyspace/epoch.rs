@@ -40,6 +40,13 @@ impl Epoch {
         Ok(origins.map(|origins| Self::new(at.clone(), offset, first_revision, (origin_chunks > 0).then_some(origins))))
     }
 
+    /// As it was at a revision of its cluster. If its origins are lost, every key shows the offset.
+    pub async fn as_of(at: &OpenLocation, assignment: &Assignment, revision: Revision) -> Result<Self, Error> {
+        let Assignment { offset, first_revision, origin_chunks, .. } = *assignment;
+        let origins = Origins::read(at, origin_chunks, Some(revision), None).await?;
+        Ok(Self::new(at.clone(), offset, first_revision, origins.filter(|_| origin_chunks > 0)))
+    }
+
     fn new(at: OpenLocation, offset: i64, first_revision: i64, origins: Option<Origins>) -> Self {
         let (first, marker) = (first_of(offset, first_revision), at.marker());
         Self { at, offset, first, cut: OnceLock::new(), marker, origins }
@@ -150,6 +157,11 @@ pub struct Epochs {
 impl Epochs {
     pub fn new(last: Epoch, earlier: &[EndedEpoch]) -> Self {
         Self { last: Arc::new(last), earlier: earlier.iter().map(|it| (it.clone(), OnceCell::new())).collect() }
+    }
+
+    /// Where each earlier one ends, as shown, oldest first.
+    pub fn cuts(&self) -> std::vec::IntoIter<Revision> {
+        Vec::from_iter(self.earlier.iter().map(|(it, _)| it.shown_cut())).into_iter()
     }
 
     pub fn first_shown(&self) -> Revision {

@@ -57,6 +57,12 @@ impl Error {
         Self::Unavailable(format!("cluster {cluster} does not answer"))
     }
 
+    pub(super) fn not_in_file(name: &str, holder: &str) -> Self {
+        Self::Unavailable(format!(
+            "this file is of one of several clusters, and {name} is not in it: open a snapshot of {holder}"
+        ))
+    }
+
     pub(super) fn fence_changed() -> Self {
         Self::Conflict("somebody else has changed a fence, such as another move; run this again".to_owned())
     }

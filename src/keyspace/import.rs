@@ -210,7 +210,8 @@ pub async fn imported_offset(cluster: &OpenCluster, table: &PrefixTable) -> Resu
     match cluster.get::<ImportRecord>(&table.import_key()).await?.content.unwrap_or_default() {
         ImportRecord { unfinished: None, offset } => Ok(offset),
         ImportRecord { unfinished: Some(_), .. } => Err(Error::Unavailable(format!(
-            "an import into cluster {} has not finished. If none is running, run `stowage import --start-over`",
+            "an import or a restore into cluster {} has not finished. If none is running, run `stowage import --start-over` \
+             or `stowage restore --force`",
             cluster.settings.name
         ))),
     }

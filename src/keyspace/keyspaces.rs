@@ -8,6 +8,9 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::backup::InstallationBackup;
+use super::compaction::Compaction;
+use super::contents::Contents;
 use super::error::{Blocked, Cause, Error};
 use super::handle::{Caller, Keyspace, find_settled};
 use super::location::{ActiveLocation, FenceState};
@@ -228,19 +231,50 @@ impl Keyspaces {
     pub async fn statuses(&self, only: Option<Arc<KeyspaceSpec>>) -> Result<Vec<PlacementStatus>, Error> {
         let resolver = self.shared.resolver();
         resolver.shared.inventories.forget();
-        let mut specs = BTreeMap::from_iter(only.map(|spec| (spec.name().to_owned(), spec)));
-        if specs.is_empty() {
-            import(&resolver).await?;
-            let placements = resolver.all_records().await?.1;
-            let blocked = Vec::from_iter(
-                self.shared.blocked.lock().keys().filter_map(|name| resolver.table.specs.get(name).cloned()),
-            );
-            let recorded = placements.iter().map(|(name, it)| resolver.table.spec_of(name, &it.assignment.location));
-            let all = recorded.chain(blocked).chain(doubtful(&resolver, &placements).await.0);
-            specs.extend(all.map(|spec| (spec.name().to_owned(), spec)));
-        }
-        let statuses = Vec::from_iter(specs.values().map(|spec| status::of(&resolver, spec)));
+        let specs = match only {
+            Some(spec) => vec![spec],
+            None => self.in_use(&resolver).await?.0,
+        };
+        let statuses = Vec::from_iter(specs.iter().map(|spec| status::of(&resolver, spec)));
         Ok(stream::iter(statuses).buffered(16).collect().await)
+    }
+
+    /// Those that have a record or keys or are blocked, and why there may be more.
+    async fn in_use(&self, resolver: &Resolver) -> Result<(Vec<Arc<KeyspaceSpec>>, Result<(), Error>), Error> {
+        import(resolver).await?;
+        let placements = resolver.all_records().await?.1;
+        let blocked = Vec::from_iter(
+            self.shared.blocked.lock().keys().filter_map(|name| resolver.table.specs.get(name).cloned()),
+        );
+        let recorded = placements.iter().map(|(name, it)| resolver.table.spec_of(name, &it.assignment.location));
+        let (unrecorded, doubt) = doubtful(resolver, &placements).await;
+        let by_name = recorded.chain(blocked).chain(unrecorded).map(|spec| (spec.name().to_owned(), spec));
+        Ok((BTreeMap::from_iter(by_name).into_values().collect(), doubt))
+    }
+
+    pub async fn backup(&self) -> Result<InstallationBackup, Error> {
+        let resolver = self.shared.resolver();
+        resolver.shared.inventories.forget();
+        let (specs, doubt) = self.in_use(&resolver).await?;
+        doubt?;
+        InstallationBackup::start(&resolver, &Vec::from_iter(specs.iter().map(|it| &**it))).await
+    }
+
+    pub async fn contents(&self, cluster: &Arc<Cluster>) -> Result<Contents, Error> {
+        Contents::of(&self.shared.resolver(), self.pool().open(cluster)?).await
+    }
+
+    pub async fn plan_compaction(&self, cluster: &Arc<Cluster>) -> Result<Compaction, Error> {
+        Compaction::plan(self.shared.resolver(), self.pool().open(cluster)?).await
+    }
+
+    /// The old copies in clusters that are no longer declared, each with its resource.
+    pub async fn copies_out_of_reach(&self) -> Result<Vec<(String, Location)>, Error> {
+        let resolver = self.shared.resolver();
+        let placements = resolver.all_records().await?.1.into_values();
+        let copies =
+            placements.flat_map(|it| it.old_copies).filter(|copy| matches!(resolver.open_old_copy(copy), Ok(None)));
+        Ok(copies.map(|copy| (copy.directory.stored_as.clone(), copy)).collect())
     }
 
     pub async fn settle(&self, spec: &KeyspaceSpec, how: Settlement) -> Result<(Location, u64), Error> {

@@ -1,9 +1,12 @@
 //! A keyspace is the keys under one prefix, kept in one cluster and moved as a whole. It knows names and bytes, and no
 //! objects. The configuration only says where it should be; its records say where it is.
 
+mod backup;
 mod batches;
 mod binding;
 mod cluster;
+mod compaction;
+mod contents;
 mod data_dir;
 mod epoch;
 mod error;
@@ -22,12 +25,15 @@ mod placement;
 mod pool;
 mod reconcile;
 mod records;
+mod retained;
 mod spelling;
 mod status;
 mod table;
 
+pub use backup::{InstallationBackup, Restored, Restoring, Saved, check_prefix};
 pub use binding::{Binding, SeenFence};
 pub use cluster::{OpenCluster, Record, RecordError, Records};
+pub use contents::{Contents, Owner};
 pub use data_dir::check_data_dir;
 pub use error::Error;
 pub use fenced_watch::watch;
@@ -40,5 +46,6 @@ pub use moves::{Carried, Consent, MoveRequest, MoveStep, Report, Reports, Transc
 pub use placement::Settlement;
 pub use pool::{Access, Pool};
 pub use records::{Directory, Location};
+pub use retained::Retained;
 pub use status::{OldCopy, PlacementState, PlacementStatus};
 pub use table::{KeyspaceSpec, KubeApiserverUse, LeaseState, PrefixTable, Specs};

@@ -11,7 +11,7 @@ use super::kube_apiserver::KubeApiservers;
 use super::table::PrefixTable;
 use crate::backend::{
     Backend, Cluster, ClusterKind, Embedded, EmbeddedOptions, Etcd, EtcdOptions, Gate, Gated, Meters, Postgres,
-    ReadOnly,
+    ReadOnly, SnapshotFile,
 };
 use crate::budget::Memory;
 
@@ -61,13 +61,27 @@ impl Pool {
         }
     }
 
+    /// A kube-apiserver that comes through us loses nothing by it, and its server must not need a restart when it is full.
+    pub async fn check_compaction(&self, cluster: &Cluster) -> Result<(), Error> {
+        match self.access {
+            Access::ReadWrite => Box::pin(self.kube_apiservers.check_no_direct(cluster, b"")).await,
+            Access::SharedWithKubeApiserver | Access::ReadOnly => self.check_writable(),
+        }
+    }
+
     /// Opens the cluster if that has not been done, which reads files but never waits for the network.
     pub fn open(&self, cluster: &Arc<Cluster>) -> Result<OpenCluster, Error> {
         let mut all = self.open.lock();
         let open = match all.iter().find(|open| open.settings.has_backend_of(cluster)) {
             Some(open) => open.clone(),
             None => {
-                let failed = |why| Error::Unavailable(format!("cluster {}: {why}", cluster.name));
+                let failed = |why| {
+                    Error::Unavailable(if cluster.is_snapshot() {
+                        why
+                    } else {
+                        format!("cluster {}: {why}", cluster.name)
+                    })
+                };
                 all.push_mut(self.connect(cluster).map_err(failed)?).clone()
             }
         };
@@ -102,6 +116,11 @@ impl Pool {
                 self.kube_apiservers.add_own(cluster, postgres.clone());
                 (postgres.clone(), Engine::Postgres(postgres))
             }
+            ClusterKind::Snapshot(path) => {
+                let file = Arc::new(SnapshotFile::open(&path)?);
+                self.kube_apiservers.add_own(cluster, file.clone());
+                (file, Engine::Snapshot)
+            }
         };
         let backend = if is_read_only { Arc::new(Gated { inner, gate: Arc::new(ReadOnly) }) } else { inner };
         Ok(OpenCluster { settings: cluster.clone(), backend, engine, verified: Arc::default() })
@@ -132,7 +151,7 @@ impl Pool {
         let unused: Vec<_> = self.open.lock().extract_if(.., is_unused).collect();
         for open in unused {
             match open.engine {
-                Engine::Embedded(_) => open.backend.close().await,
+                Engine::Embedded(_) | Engine::Snapshot => open.backend.close().await,
                 Engine::Etcd(_) | Engine::Postgres(_) => drop(tokio::spawn(async move {
                     tokio::time::sleep(GRACE).await;
                     open.backend.close().await;

@@ -16,7 +16,7 @@ const MAX_EARLIER: usize = 8;
 /// Offsets are multiples of this, so that people can still read a version, and far apart, so that none is used twice.
 const OFFSET_STEP: i64 = 1_000_000_000;
 /// Above any revision that a cluster which cannot be asked may have reached, at a thousand writes a second for years.
-const UNKNOWN_REVISION: Revision = Revision(100 * OFFSET_STEP);
+pub const UNKNOWN_REVISION: Revision = Revision(100 * OFFSET_STEP);
 
 /// The keys of a keyspace, in whichever cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -175,7 +175,7 @@ impl Assignment {
 
     /// For when nobody knows how far this epoch got.
     pub fn offset_beyond_all(&self) -> i64 {
-        self.offset_beyond(UNKNOWN_REVISION)
+        offset_above(self.offset.saturating_add(UNKNOWN_REVISION.0))
     }
 
     pub fn is_at_least(&self, other: &Self) -> bool {

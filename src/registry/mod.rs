@@ -20,6 +20,7 @@ mod rewrite;
 mod scale;
 mod strategic;
 mod subresource;
+mod undelete;
 mod update;
 mod validate;
 pub mod view;
@@ -34,6 +35,7 @@ pub use lifecycle::Propagation;
 pub use options::{Preconditions, UpdateOptions, WriteOptions};
 pub use read::{ListOptions, VersionMatch, WatchOptions};
 pub use rewrite::{CrdPin, Evidence, Pruning};
+pub use undelete::{Candidate, Undeleted};
 pub use write_hook::{CRD_CLEANUP, Permit, Standalone, WriteHook};
 
 use std::sync::Arc;

@@ -13,22 +13,13 @@ use super::place::Place;
 use super::queue::Queues;
 use super::reader::Reader;
 use super::shared_key::SharedKeyGuard;
+use super::stats::{Sizes, Stats};
 use super::{ClusterQuota, KeyScope, ObjectName, WriteGate};
 use crate::backend::{Expect, Mutation, Read, Swap};
 use crate::budget::Pool;
 use crate::codec::Form;
 use crate::keyspace::SeenFence;
 use crate::object::{Freshness, Object, Reason, ResourceVersion, Status};
-
-/// How many values the average size is estimated from.
-const SIZE_SAMPLE: usize = 64;
-
-pub struct Stats {
-    pub count: u64,
-    pub average_bytes: usize,
-    pub version: ResourceVersion,
-    pub compacted: Option<ResourceVersion>,
-}
 
 pub struct BoundStore {
     pub(super) quota: Arc<ClusterQuota>,
@@ -39,6 +30,7 @@ pub struct BoundStore {
     pub(super) queues: Queues,
     encryption_guard: EncryptionGuard,
     pub(super) shared_key: SharedKeyGuard,
+    sizes: Sizes,
 }
 
 impl BoundStore {
@@ -58,7 +50,7 @@ impl BoundStore {
         };
         let (ttl, queues, encryption_guard, shared_key) =
             (place.route.ttl.value, Default::default(), Default::default(), Default::default());
-        Self { quota, reader, queues, encryption_guard, shared_key, place, ttl, write_gate }
+        Self { quota, reader, queues, encryption_guard, shared_key, place, ttl, write_gate, sizes: Sizes::default() }
     }
 
     /// Whether a call failed only because the objects are elsewhere now. It has then written nothing.
@@ -107,17 +99,7 @@ impl BoundStore {
     }
 
     pub async fn stats(&self) -> Result<Stats, Status> {
-        let place = &self.place;
-        let sample =
-            place.read(Read { limit: Some(SIZE_SAMPLE), ..Read::of(place.keys.range(&KeyScope::All)) }).await?;
-        let compacted = place.binding.compacted().await?;
-        let sampled_bytes: usize = sample.entries.iter().map(|entry| entry.value.len()).sum();
-        Ok(Stats {
-            count: sample.count,
-            average_bytes: sampled_bytes / sample.entries.len().max(1),
-            version: place.version(sample.latest),
-            compacted: compacted.map(|revision| place.version(revision)),
-        })
+        self.sizes.stats(&self.place).await
     }
 
     pub async fn compact(&self, version: ResourceVersion) -> Result<(), Status> {

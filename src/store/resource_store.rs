@@ -4,20 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::bookmarks::BookmarkGroup;
-use super::bound_store::{BoundStore, Stats};
+use super::bound_store::BoundStore;
 use super::encryption_guard;
 use super::field_use::{CodecChange, FieldUse};
 use super::place::{Place, codec_of};
+use super::stats::Stats;
 use super::{
-    ClusterQuota, Decider, KeyUse, ListStart, Listing, ObjectName, Outcome, Purge, Query, Rewrite, RewrittenPage,
-    Watch, WatchExtras, WatchStart, WriteGate,
+    ClusterQuota, Decider, History, KeyScope, KeyUse, ListStart, Listing, ObjectName, Outcome, Purge, Query, Rewrite,
+    RewrittenPage, Watch, WatchExtras, WatchStart, WriteGate,
 };
 use crate::budget::Pool;
 use crate::catalog::MediaType;
-use crate::codec::{Codec, Form};
+use crate::codec::{Codec, Decoded, Form};
 use crate::keyspace::{Binding, Keyspace};
 use crate::object::{Freshness, Object, ResourceVersion, Status};
 use crate::routing::{Route, Rules};
@@ -172,6 +174,22 @@ impl Store {
     /// The operator vouches that every kube-apiserver can read what this store writes.
     pub async fn consent_to_key(&self) -> Result<(), Status> {
         self.bound().await.map(|bound| bound.shared_key.consent())
+    }
+
+    pub async fn history(&self, name: &ObjectName) -> Result<History, Status> {
+        at_binding!(self, |bound| bound.history(name))
+    }
+
+    pub async fn deleted(&self, scope: &KeyScope) -> Result<Vec<(ObjectName, ResourceVersion)>, Status> {
+        at_binding!(self, |bound| bound.deleted(scope))
+    }
+
+    pub async fn before_deletion(&self, name: &ObjectName, deletion: ResourceVersion) -> Result<Decoded, Status> {
+        at_binding!(self, |bound| bound.before_deletion(name, deletion))
+    }
+
+    pub async fn decode_saved(&self, key: &Bytes, value: &Bytes) -> Result<Decoded, Status> {
+        at_binding!(self, |bound| bound.decode_saved(key, value))
     }
 
     pub async fn count(&self) -> Result<u64, Status> {

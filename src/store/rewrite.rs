@@ -9,6 +9,7 @@ use super::bound_store::BoundStore;
 use super::place::{Stored, before_decoding};
 use super::{KeyScope, Unreadable};
 use crate::backend::{Expect, Mutation, Read, Swap};
+use crate::codec::encryption::key_name;
 use crate::codec::{Content, Form, Staleness};
 use crate::object::json::Map;
 use crate::object::{Object, Reason, Status};
@@ -34,6 +35,8 @@ pub struct RewrittenPage {
     /// Where the next page starts, relative to the resource's directory. `None` on the last page.
     pub next: Option<Vec<u8>>,
     pub remaining: u64,
+    /// The encryption key that each value was found under.
+    pub key_names: Vec<String>,
 }
 
 /// What became of one key.
@@ -98,6 +101,7 @@ impl BoundStore {
         let last = page.entries.last().filter(|_| remaining > 0);
         let next = last.map(|last| [&last.key[directory.len()..], b"\0"].concat());
 
+        let key_names = Vec::from_iter(page.entries.iter().map(|entry| key_name(&entry.value)));
         let (mut visits, mut readable) = (Vec::new(), Vec::new());
         for entry in page.entries {
             match self.place.decode(entry) {
@@ -111,7 +115,7 @@ impl BoundStore {
         for visit in stream::iter(pending).buffered(CONCURRENT_WRITES).collect::<Vec<_>>().await {
             visits.push(visit?);
         }
-        Ok(RewrittenPage { visits, next, remaining })
+        Ok(RewrittenPage { visits, next, remaining, key_names })
     }
 
     /// One call of a webhook for the page. If that fails, each object is converted by itself when it is drafted.

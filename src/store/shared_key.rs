@@ -26,6 +26,11 @@ impl SharedKeyGuard {
         self.has_consent.store(true, Relaxed);
     }
 
+    /// The cluster has lately had a value that is stored as this server would store it.
+    pub fn note_proof(&self) {
+        self.is_in_use.store(true, Relaxed);
+    }
+
     async fn applies(&self, place: &Place) -> Result<bool, Status> {
         Ok(!self.has_consent.load(Relaxed) && place.binding.is_shared_with_kube_apiserver().await?)
     }
@@ -43,7 +48,7 @@ impl SharedKeyGuard {
         };
         while let Some(entries) = Box::pin(scan.next(place)).await? {
             if entries.iter().any(is_proof) {
-                self.is_in_use.store(true, Relaxed);
+                self.note_proof();
                 return Ok(());
             }
         }

@@ -31,6 +31,7 @@ mod fairness;
 mod flags;
 mod full_etcd;
 mod import;
+mod incidents;
 mod interop;
 mod keys;
 mod kms;

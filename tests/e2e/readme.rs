@@ -41,7 +41,8 @@ fn the_quickstart_does_what_it_says() {
     assert_eq!(route["storedAs"]["value"], "widgets.example.com");
     assert!(route["cluster"]["source"].as_str().unwrap().contains(".yaml"), "{route}");
 
-    let commands = readme.lines().filter_map(|line| line.strip_prefix("stowage get ")).map(|arguments| {
+    let quickstart = readme.split("\n## ").nth(1).unwrap();
+    let commands = quickstart.lines().filter_map(|line| line.strip_prefix("stowage get ")).map(|arguments| {
         let words: Vec<_> = ["get", "--server", server.address()].into_iter().chain(arguments.split(' ')).collect();
         Setup::default().run(&words).success()
     });

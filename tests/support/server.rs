@@ -171,12 +171,12 @@ impl Server {
         self.setup.start()
     }
 
-    /// What it has logged so far.
     /// Kills it, and keeps its files.
     pub fn into_setup(self) -> Setup {
         self.setup
     }
 
+    /// What it has logged so far.
     pub fn log(&self) -> String {
         read(self.process.stderr.path())
     }

@@ -23,6 +23,10 @@ impl EtcdSnapshot {
         Self { file, peer }
     }
 
+    pub fn path(&self) -> &std::path::Path {
+        self.file.path()
+    }
+
     /// The cluster comes back at its old address, and with its old ID.
     pub fn restore(&self, etcd: &mut Etcd) {
         self.restore_with(etcd, &[]);

@@ -25,6 +25,10 @@ const (
 	Admin_ListPlacements_FullMethodName  = "/stowage.v1.Admin/ListPlacements"
 	Admin_SettlePlacement_FullMethodName = "/stowage.v1.Admin/SettlePlacement"
 	Admin_Backup_FullMethodName          = "/stowage.v1.Admin/Backup"
+	Admin_Usage_FullMethodName           = "/stowage.v1.Admin/Usage"
+	Admin_CompactCluster_FullMethodName  = "/stowage.v1.Admin/CompactCluster"
+	Admin_History_FullMethodName         = "/stowage.v1.Admin/History"
+	Admin_Undelete_FullMethodName        = "/stowage.v1.Admin/Undelete"
 )
 
 // AdminClient is the client API for Admin service.
@@ -50,10 +54,21 @@ type AdminClient interface {
 	// Says which place of a blocked resource is to be served. Its resource
 	// versions rise, and the other place stays as an old copy.
 	SettlePlacement(ctx context.Context, in *SettlePlacementRequest, opts ...grpc.CallOption) (*SettlePlacementResponse, error)
-	// Streams one consistent snapshot of an embedded cluster, while writes go on.
-	// `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
-	// caller that reads nothing for a minute is given up.
+	// Streams a backup of the whole installation, or of one embedded cluster, as
+	// of one instant. `stowage restore` reads it. A caller that reads nothing for
+	// a minute is given up.
 	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error)
+	// Says what fills the clusters. It reads all their values and their retained
+	// history once, for one caller at a time.
+	Usage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UsageResponse], error)
+	// Forgets a cluster's history. For etcd, it can also return the space and
+	// clear the NOSPACE alarm.
+	CompactCluster(ctx context.Context, in *CompactClusterRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompactClusterResponse], error)
+	// Streams the retained versions of one object, oldest first.
+	History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[HistoryResponse], error)
+	// Brings deleted objects back with their UID, creation time and status, from
+	// the retained history or from the values of a snapshot. It never overwrites.
+	Undelete(ctx context.Context, in *UndeleteRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UndeleteResponse], error)
 }
 
 type adminClient struct {
@@ -151,6 +166,82 @@ func (c *adminClient) Backup(ctx context.Context, in *BackupRequest, opts ...grp
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_BackupClient = grpc.ServerStreamingClient[BackupResponse]
 
+func (c *adminClient) Usage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UsageResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[3], Admin_Usage_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[UsageRequest, UsageResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_UsageClient = grpc.ServerStreamingClient[UsageResponse]
+
+func (c *adminClient) CompactCluster(ctx context.Context, in *CompactClusterRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompactClusterResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[4], Admin_CompactCluster_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CompactClusterRequest, CompactClusterResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_CompactClusterClient = grpc.ServerStreamingClient[CompactClusterResponse]
+
+func (c *adminClient) History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[HistoryResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[5], Admin_History_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[HistoryRequest, HistoryResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_HistoryClient = grpc.ServerStreamingClient[HistoryResponse]
+
+func (c *adminClient) Undelete(ctx context.Context, in *UndeleteRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UndeleteResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[6], Admin_Undelete_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[UndeleteRequest, UndeleteResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_UndeleteClient = grpc.ServerStreamingClient[UndeleteResponse]
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -174,10 +265,21 @@ type AdminServer interface {
 	// Says which place of a blocked resource is to be served. Its resource
 	// versions rise, and the other place stays as an old copy.
 	SettlePlacement(context.Context, *SettlePlacementRequest) (*SettlePlacementResponse, error)
-	// Streams one consistent snapshot of an embedded cluster, while writes go on.
-	// `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
-	// caller that reads nothing for a minute is given up.
+	// Streams a backup of the whole installation, or of one embedded cluster, as
+	// of one instant. `stowage restore` reads it. A caller that reads nothing for
+	// a minute is given up.
 	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error
+	// Says what fills the clusters. It reads all their values and their retained
+	// history once, for one caller at a time.
+	Usage(*UsageRequest, grpc.ServerStreamingServer[UsageResponse]) error
+	// Forgets a cluster's history. For etcd, it can also return the space and
+	// clear the NOSPACE alarm.
+	CompactCluster(*CompactClusterRequest, grpc.ServerStreamingServer[CompactClusterResponse]) error
+	// Streams the retained versions of one object, oldest first.
+	History(*HistoryRequest, grpc.ServerStreamingServer[HistoryResponse]) error
+	// Brings deleted objects back with their UID, creation time and status, from
+	// the retained history or from the values of a snapshot. It never overwrites.
+	Undelete(*UndeleteRequest, grpc.ServerStreamingServer[UndeleteResponse]) error
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -205,6 +307,18 @@ func (UnimplementedAdminServer) SettlePlacement(context.Context, *SettlePlacemen
 }
 func (UnimplementedAdminServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error {
 	return status.Errorf(codes.Unimplemented, "method Backup not implemented")
+}
+func (UnimplementedAdminServer) Usage(*UsageRequest, grpc.ServerStreamingServer[UsageResponse]) error {
+	return status.Errorf(codes.Unimplemented, "method Usage not implemented")
+}
+func (UnimplementedAdminServer) CompactCluster(*CompactClusterRequest, grpc.ServerStreamingServer[CompactClusterResponse]) error {
+	return status.Errorf(codes.Unimplemented, "method CompactCluster not implemented")
+}
+func (UnimplementedAdminServer) History(*HistoryRequest, grpc.ServerStreamingServer[HistoryResponse]) error {
+	return status.Errorf(codes.Unimplemented, "method History not implemented")
+}
+func (UnimplementedAdminServer) Undelete(*UndeleteRequest, grpc.ServerStreamingServer[UndeleteResponse]) error {
+	return status.Errorf(codes.Unimplemented, "method Undelete not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -314,6 +428,50 @@ func _Admin_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_BackupServer = grpc.ServerStreamingServer[BackupResponse]
 
+func _Admin_Usage_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(UsageRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).Usage(m, &grpc.GenericServerStream[UsageRequest, UsageResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_UsageServer = grpc.ServerStreamingServer[UsageResponse]
+
+func _Admin_CompactCluster_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(CompactClusterRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).CompactCluster(m, &grpc.GenericServerStream[CompactClusterRequest, CompactClusterResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_CompactClusterServer = grpc.ServerStreamingServer[CompactClusterResponse]
+
+func _Admin_History_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(HistoryRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).History(m, &grpc.GenericServerStream[HistoryRequest, HistoryResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_HistoryServer = grpc.ServerStreamingServer[HistoryResponse]
+
+func _Admin_Undelete_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(UndeleteRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).Undelete(m, &grpc.GenericServerStream[UndeleteRequest, UndeleteResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_UndeleteServer = grpc.ServerStreamingServer[UndeleteResponse]
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -348,6 +506,26 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Backup",
 			Handler:       _Admin_Backup_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Usage",
+			Handler:       _Admin_Usage_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "CompactCluster",
+			Handler:       _Admin_CompactCluster_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "History",
+			Handler:       _Admin_History_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Undelete",
+			Handler:       _Admin_Undelete_Handler,
 			ServerStreams: true,
 		},
 	},

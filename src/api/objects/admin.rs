@@ -6,14 +6,16 @@ use futures::stream::{self, BoxStream, StreamExt};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response};
 
-use super::backup::{self, Parts};
 use super::proto::admin_server::Admin;
 use super::proto::rewrite_response::Left;
 use super::proto::{
-    BackupRequest, CompactRequest, CompactResponse, ListPlacementsRequest, ListPlacementsResponse, MoveRequest,
-    RewriteRequest, RewriteResponse, SettlePlacementRequest, SettlePlacementResponse,
+    BackupRequest, BackupResponse, CompactClusterRequest, CompactClusterResponse, CompactRequest, CompactResponse,
+    HistoryRequest, HistoryResponse, ListPlacementsRequest, ListPlacementsResponse, MoveRequest, RewriteRequest,
+    RewriteResponse, SettlePlacementRequest, SettlePlacementResponse, UndeleteRequest, UndeleteResponse, UsageRequest,
+    UsageResponse,
 };
-use super::{moves, placements};
+use super::streamed::{Responses, streamed};
+use super::{clusters, moves, past, placements};
 use crate::control::{Control, Next, Pass, Progress};
 use crate::object::{ResourceVersion, Status};
 use crate::registry::Pruning;
@@ -28,7 +30,11 @@ type Reports = BoxStream<'static, Result<RewriteResponse, tonic::Status>>;
 
 #[async_trait::async_trait]
 impl Admin for AdminService {
-    type BackupStream = Parts;
+    type BackupStream = Responses<BackupResponse>;
+    type CompactClusterStream = Responses<CompactClusterResponse>;
+    type HistoryStream = Responses<HistoryResponse>;
+    type UndeleteStream = Responses<UndeleteResponse>;
+    type UsageStream = Responses<UsageResponse>;
     type MoveStream = moves::Responses;
     type RewriteStream = Reports;
 
@@ -51,10 +57,36 @@ impl Admin for AdminService {
         Ok(Deadline::of(&request).write(placements::settle(&self.control, request.into_inner())).await?.into())
     }
 
-    async fn backup(&self, request: Request<BackupRequest>) -> Result<Response<Parts>, tonic::Status> {
+    async fn backup(&self, request: Request<BackupRequest>) -> Result<Response<Self::BackupStream>, tonic::Status> {
         let deadline = Deadline::of(&request);
         let backup = deadline.read(self.control.backup(&request.into_inner().cluster)).await?;
-        Ok(backup::parts(backup, deadline, self.stopping.clone()).into())
+        Ok(streamed(&self.stopping, |out| deadline.read(clusters::backup(backup, out))).into())
+    }
+
+    async fn usage(&self, request: Request<UsageRequest>) -> Result<Response<Self::UsageStream>, tonic::Status> {
+        let (deadline, control) = (Deadline::of(&request), self.control.clone());
+        Ok(streamed(&self.stopping, |out| deadline.read(clusters::usage(control, request.into_inner(), out))).into())
+    }
+
+    async fn compact_cluster(
+        &self,
+        request: Request<CompactClusterRequest>,
+    ) -> Result<Response<Self::CompactClusterStream>, tonic::Status> {
+        let (deadline, control) = (Deadline::of(&request), self.control.clone());
+        Ok(streamed(&self.stopping, |out| deadline.write(clusters::compact(control, request.into_inner(), out))).into())
+    }
+
+    async fn history(&self, request: Request<HistoryRequest>) -> Result<Response<Self::HistoryStream>, tonic::Status> {
+        let (deadline, control) = (Deadline::of(&request), self.control.clone());
+        Ok(streamed(&self.stopping, |out| deadline.read(past::history(control, request.into_inner(), out))).into())
+    }
+
+    async fn undelete(
+        &self,
+        request: Request<UndeleteRequest>,
+    ) -> Result<Response<Self::UndeleteStream>, tonic::Status> {
+        let (deadline, control) = (Deadline::of(&request), self.control.clone());
+        Ok(streamed(&self.stopping, |out| deadline.write(past::undelete(control, request.into_inner(), out))).into())
     }
 
     async fn rewrite(&self, request: Request<RewriteRequest>) -> Result<Response<Reports>, tonic::Status> {
@@ -116,6 +148,7 @@ fn report(Progress { tally, remaining, left, next }: Progress) -> RewriteRespons
         old_encryption: tally.old_encryption,
         old_managed_fields: tally.old_managed_fields,
         found_by_version: tally.by_version.into_iter().collect(),
+        found_by_key: tally.by_key.into_iter().collect(),
         left: left.into_iter().map(|it| Left { key: it.key, reason: it.why, unreadable: it.is_unreadable }).collect(),
         ..Default::default()
     };

@@ -9,6 +9,7 @@ use super::proto::catalog_server::Catalog;
 use super::proto::explain_response::Setting;
 use super::proto::{self, ExplainRequest, ExplainResponse};
 use super::{discovery, mappings, moves};
+use crate::backend::Space;
 use crate::budget::Pool;
 use crate::catalog::Scope;
 use crate::config::Snapshot;
@@ -129,12 +130,27 @@ impl Catalog for CatalogService {
     }
 
     async fn list_backends(&self, _: Request<proto::ListBackendsRequest>) -> Reply<proto::ListBackendsResponse> {
-        let backends = self.control.backends().await?.into_iter().map(|report| proto::Backend {
-            endpoint: report.endpoint,
-            clusters: report.clusters,
-            healthy: report.state.is_ok(),
-            server_version: report.state.clone().unwrap_or_default(),
-            error: report.state.err().unwrap_or_default(),
+        let backends = self.control.backends().await?.into_iter().map(|report| {
+            let (size_bytes, Space { in_use, quota, alarms, .. }) =
+                (report.space.as_ref().map(|it| it.size), report.space.unwrap_or_default());
+            let alarm = alarms.first().map(|alarm| match alarm.as_str() {
+                Space::FULL => {
+                    "it is full, and takes no writes: see `stowage top` and `stowage compact --defragment`".to_owned()
+                }
+                other => format!("it has the alarm {other}"),
+            });
+            let error = report.state.clone().err().or(alarm);
+            proto::Backend {
+                endpoint: report.endpoint,
+                clusters: report.clusters,
+                healthy: error.is_none(),
+                server_version: report.state.unwrap_or_default(),
+                error: error.unwrap_or_default(),
+                size_bytes,
+                in_use_bytes: in_use,
+                quota_bytes: quota,
+                alarms,
+            }
         });
         Ok(proto::ListBackendsResponse { backends: backends.collect() }.into())
     }

@@ -1,8 +1,8 @@
 //! The services of `stowage.v1`: protobuf types to domain types and back.
 
 mod admin;
-mod backup;
 mod catalog;
+mod clusters;
 mod delete_options;
 mod discovery;
 mod discovery_documents;
@@ -14,11 +14,13 @@ pub mod mappings;
 mod methods;
 mod moves;
 mod options;
+mod past;
 mod placements;
 pub mod proto;
 mod registrations;
 mod services;
 mod storage;
+mod streamed;
 mod updates;
 mod watches;
 pub mod wire;

@@ -4,7 +4,7 @@ use std::io::{self, BufReader, ErrorKind, Read};
 
 use ring::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 
-use super::format::MAX_WRITE_BYTES;
+use super::format::{self, MAX_WRITE_BYTES};
 use super::rows::KeyRow;
 use super::timeline::Timeline;
 
@@ -15,6 +15,7 @@ pub const MAX_REVISION: i64 = 1 << 62;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BackupHeader {
+    /// Empty for a whole installation.
     pub cluster: String,
     pub revision: i64,
     /// In milliseconds since 1970.
@@ -25,6 +26,17 @@ pub struct BackupHeader {
 }
 
 impl BackupHeader {
+    /// `keyspaces` are the ID of each, and the latest revision that it has shown.
+    pub fn of_installation(revision: i64, keys: u64, keyspaces: impl IntoIterator<Item = (u128, i64)>) -> Self {
+        let mut timeline = Timeline::default();
+        keyspaces.into_iter().for_each(|(id, latest)| timeline.branch(id, latest));
+        Self { cluster: String::new(), revision, taken: format::milliseconds(format::now()), keys, timeline }
+    }
+
+    pub fn is_of_installation(&self) -> bool {
+        self.cluster.is_empty()
+    }
+
     /// What a store that is restored from this backup starts with. Without a timeline, it names this very backup.
     pub(super) fn identity(&self) -> Timeline {
         if !self.timeline.is_empty() {
@@ -45,12 +57,12 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub fn new(key: &'a [u8], value: &'a [u8], row: KeyRow) -> Self {
+    pub(super) fn new(key: &'a [u8], value: &'a [u8], row: KeyRow) -> Self {
         let KeyRow { modified, deadline, created, version, .. } = row;
         Self { key, value, modified, deadline, created, version }
     }
 
-    pub fn row(&self) -> KeyRow {
+    pub(super) fn row(&self) -> KeyRow {
         let mut row = KeyRow::new(None, self.modified, self.value, self.deadline);
         (row.created, row.version) = (self.created, self.version);
         row
@@ -104,6 +116,10 @@ impl Encoder {
 pub enum BackupError {
     #[error("is not a backup that `stowage backup` wrote, or was changed since: {0}")]
     Foreign(&'static str),
+    #[error(
+        "is not a backup: it does not start with `stowage-backup`. For a snapshot of etcd, use `etcdutl snapshot restore`"
+    )]
+    Unknown,
     #[error("has backup format {0}, and this release reads formats 1 to {VERSION}: use the release that wrote it")]
     Version(u32),
     #[error("is truncated or damaged: it ends before its checksum")]
@@ -132,7 +148,11 @@ pub struct Decoder<R> {
 
 impl<R: Read> Decoder<R> {
     pub fn new(input: R) -> Result<Self, BackupError> {
-        let mut input = Digested { input: BufReader::new(input), digest: Context::new(&SHA256) };
+        let mut input = Digested {
+            input: BufReader::with_capacity(256 << 10, input),
+            digest: Context::new(&SHA256),
+            position: MAGIC.len() as u64,
+        };
         input.magic()?;
         let format = u32::from_be_bytes(input.array()?);
         if !(1..=VERSION).contains(&format) {
@@ -152,6 +172,11 @@ impl<R: Read> Decoder<R> {
         let cluster = String::from_utf8_lossy(&cluster).into_owned();
         let header = BackupHeader { cluster, revision, taken, keys, timeline };
         Ok(Self { input, header, format, left: keys, key: Vec::new(), value: Vec::new() })
+    }
+
+    /// Where in the file the last record ends, and so its value.
+    pub fn position(&self) -> u64 {
+        self.input.position
     }
 
     pub fn next(&mut self) -> Result<Option<Record<'_>>, BackupError> {
@@ -194,6 +219,7 @@ fn start_of(input: impl Read) -> io::Result<Vec<u8>> {
 struct Digested<R> {
     input: BufReader<R>,
     digest: Context,
+    position: u64,
 }
 
 impl<R: Read> Digested<R> {
@@ -208,7 +234,7 @@ impl<R: Read> Digested<R> {
                 "it is compressed, so unpack it first"
             }
             start if start.starts_with(b"stowage-backup") => "its line ends were converted, so copy it as binary",
-            _ => "it does not start with `stowage-backup`. For a snapshot of etcd, use `etcdutl snapshot restore`",
+            _ => return Err(BackupError::Unknown),
         }))
     }
 
@@ -216,6 +242,7 @@ impl<R: Read> Digested<R> {
         let mut bytes = [0; N];
         self.input.read_exact(&mut bytes)?;
         self.digest.update(&bytes);
+        self.position += N as u64;
         Ok(bytes)
     }
 
@@ -227,6 +254,7 @@ impl<R: Read> Digested<R> {
         bytes.resize(length, 0);
         self.input.read_exact(bytes)?;
         self.digest.update(bytes);
+        self.position += length as u64;
         Ok(())
     }
 

@@ -31,7 +31,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::{Semaphore, oneshot};
 
-pub use self::archive::{BackupHeader, looks_like_backup, verify_backup};
+pub use self::archive::{
+    BackupError, BackupHeader, Decoder as BackupDecoder, Encoder as BackupEncoder, Record as BackupRecord,
+    looks_like_backup, verify_backup,
+};
 pub use self::atomic_file::AtomicFile;
 pub use self::backup::Backup;
 pub use self::file::CACHE_BYTES as PAGE_CACHE_BYTES;
@@ -46,11 +49,13 @@ use self::writer::{Command, Reply, Writer};
 use super::shared_watch::SharedWatches;
 use super::tail::Tail;
 use super::tail_watch::{Log, LogRead, TailSource};
-use super::{Backend, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Swap, Watch, Write};
+use super::{Backend, BatchWrite, EndpointHealth, Error, KeyRange, Page, Read, Revision, Space, Swap, Watch, Write};
 use crate::budget::Pool;
 
 /// Further writes wait their turn.
 const MAX_QUEUED: usize = 1024;
+/// With less than this free, a large object no longer fits.
+const FULL_DISK_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EmbeddedOptions {
@@ -185,7 +190,14 @@ impl Backend for Embedded {
             Ok(_) => Ok(format!("format {}", format::VERSION)),
             Err(error) => Err(error.to_string()),
         };
-        vec![EndpointHealth { endpoint: self.reader.file.path.display().to_string(), state }]
+        let (path, free) = (&self.reader.file.path, self.free_space());
+        let space = tokio::fs::metadata(path).await.ok().map(|file| Space {
+            size: file.len(),
+            in_use: None,
+            quota: free.map(|free| file.len().saturating_add(free)),
+            alarms: Vec::from_iter(free.filter(|free| *free < FULL_DISK_BYTES).map(|_| Space::FULL.to_owned())),
+        });
+        vec![EndpointHealth { endpoint: path.display().to_string(), state, space }]
     }
 
     async fn close(&self) {

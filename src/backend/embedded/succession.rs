@@ -16,15 +16,20 @@ pub enum NoSuccessor {
     Diverged,
     #[error("carries no identity of its store, and its keys do not prove that it is of this one")]
     Unproven,
+    #[error("is a backup of one cluster where the new one is of a whole installation, or the reverse")]
+    OtherScope,
 }
 
 /// `new` must have been verified.
 pub fn check_succession(old: impl Read, new: impl Read) -> Result<(), NoSuccessor> {
     let (old, new) = (Decoder::new(old)?, Decoder::new(new)?);
     let (earlier, later) = (old.header.identity(), new.header.identity());
-    if later.includes(&earlier) {
+    let is_whole = old.header.is_of_installation();
+    if is_whole != new.header.is_of_installation() {
+        Err(NoSuccessor::OtherScope)
+    } else if if is_whole { old.header.keys == 0 || later.continues(&earlier) } else { later.includes(&earlier) } {
         Ok(())
-    } else if old.header.timeline.is_empty() {
+    } else if old.header.timeline.is_empty() && !is_whole {
         if keys_prove_it(old, new)? { Ok(()) } else { Err(NoSuccessor::Unproven) }
     } else if later.shares_a_run_with(&earlier) {
         Err(NoSuccessor::Diverged)

@@ -57,6 +57,12 @@ impl Timeline {
         earlier.0.last().is_some_and(|(last, end)| self.0.iter().any(|(run, through)| run == last && through >= end))
     }
 
+    /// For those of installations, whose runs are keyspaces: whether they share some, and none of those has gone back.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        let went_back = |(id, now): &(RunId, i64)| earlier.0.iter().any(|(same, then)| id == same && now < then);
+        self.shares_a_run_with(earlier) && !self.0.iter().any(went_back)
+    }
+
     pub fn shares_a_run_with(&self, other: &Self) -> bool {
         self.0.iter().any(|(run, _)| other.0.iter().any(|(same, _)| run == same))
     }

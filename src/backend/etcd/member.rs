@@ -1,10 +1,12 @@
 //! One endpoint: its connections, and what is known of its health. However many calls wait, one probe runs at a time.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use etcd_client::proto::PbStatusResponse;
 use etcd_client::{Client, ConnectOptions, GetOptions, KvClient, WatchOptions};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
@@ -18,11 +20,12 @@ use super::connect::Connector;
 use super::failure::{Failure, cause, is_denial, wants_login};
 use super::login::Token;
 use super::watch_stream::{Placement, Subscription, WatchStreams};
-use crate::backend::{EndpointHealth, Login, Revision};
+use crate::backend::{EndpointHealth, Login, Revision, Space};
 
 /// The key that etcd's own health check reads.
 const PROBE_KEY: &str = "health";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+const METRICS_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a member may be without a quorum before it is down: two rounds of election, at etcd's default timing.
 const ELECTION: Duration = Duration::from_secs(4);
 /// How long a caller waits for a member that was down when last probed. The probe goes on without it.
@@ -101,6 +104,8 @@ pub struct Member {
     /// When it last completed a call that needs a quorum, in microseconds since `created`.
     heard: AtomicU64,
     probing: Mutex<Probing>,
+    /// With the number of connections at the time.
+    quota: Mutex<Option<(u64, i64)>>,
 }
 
 impl Member {
@@ -116,6 +121,7 @@ impl Member {
             created: Instant::now(),
             heard: AtomicU64::new(0),
             probing: Mutex::default(),
+            quota: Mutex::default(),
         }
     }
 
@@ -198,17 +204,40 @@ impl Member {
     pub async fn report(self: &Arc<Self>) -> EndpointHealth {
         let ask = async {
             match self.check().await {
-                Health::Up => self.version().await.map_err(|error| cause(&error)),
+                Health::Up => self.status().await.map_err(|error| cause(&error)),
                 Health::Unsure => Err("it has no quorum".to_owned()),
                 Health::Down(cause) => Err(cause),
             }
         };
-        let state = timeout(PROBE_TIMEOUT, ask).await.unwrap_or_else(|_| Err(silence()));
-        EndpointHealth { endpoint: self.url.clone(), state }
+        let (state, space) = match timeout(PROBE_TIMEOUT, ask).await.unwrap_or_else(|_| Err(silence())) {
+            Ok(Some(status)) => (Ok(status.0.version.clone()), Some(self.space(&status.0).await)),
+            other => (other.map(|_| "unknown".to_owned()), None),
+        };
+        EndpointHealth { endpoint: self.url.clone(), state, space }
     }
 
-    pub async fn version(&self) -> Result<String, etcd_client::Error> {
-        Ok(self.status().await?.map_or_else(|| "unknown".to_owned(), |status| status.0.version))
+    pub async fn space(&self, status: &PbStatusResponse) -> Space {
+        let quota = if status.db_size_quota == 0 { self.quota_in_metrics().await } else { status.db_size_quota };
+        let alarms = status.errors.iter().filter_map(|it| Some(it.split_once("alarm:")?.1.trim().to_owned()));
+        Space {
+            size: status.db_size.unsigned_abs(),
+            in_use: Some(status.db_size_in_use.unsigned_abs()),
+            quota: u64::try_from(quota).ok().filter(|it| *it > 0),
+            alarms: BTreeSet::from_iter(alarms).into_iter().collect(),
+        }
+    }
+
+    /// Before 3.6, only those have it. It changes only with a restart.
+    async fn quota_in_metrics(&self) -> i64 {
+        let connections = self.connector.connections.load(Relaxed);
+        if let Some((_, quota)) = self.quota.lock().filter(|(when, _)| *when == connections) {
+            return quota;
+        }
+        let Ok(quota) = timeout(METRICS_TIMEOUT, self.connector.metric("etcd_server_quota_backend_bytes ")).await
+        else {
+            return 0;
+        };
+        self.quota.lock().insert((connections, quota.unwrap_or_default() as i64)).1
     }
 
     /// `None` from the releases that tell only an administrator.

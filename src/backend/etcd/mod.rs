@@ -8,6 +8,7 @@ mod failure;
 mod kv;
 mod lease;
 mod login;
+mod maintenance;
 mod member;
 mod options;
 mod read_batcher;
@@ -35,14 +36,16 @@ use tokio_util::sync::CancellationToken;
 use self::cluster::Cluster;
 use self::failure::{Failure, is_denial};
 use self::lease::Leases;
+pub use self::maintenance::Maintenance;
 pub use self::options::EtcdOptions;
 use self::read_batcher::{ReadBatcher, is_batchable};
 pub use self::source::{EtcdSource, Scan};
-pub use self::status::{HistorySample, Space};
+pub use self::status::HistorySample;
 pub use self::version::Version as EtcdVersion;
 use super::shared_watch::SharedWatches;
 use super::{
-    Backend, BatchWrite, EndpointHealth, Error, Gate, KeyRange, Mutation, Page, Read, Revision, Swap, Watch, Write,
+    Backend, BatchWrite, EndpointHealth, Error, Gate, KeyRange, Mutation, Page, Read, Revision, Space, Swap, Watch,
+    Write,
 };
 use crate::budget::Pool;
 
@@ -85,8 +88,18 @@ impl Etcd {
         Ok(self.cluster.repeatable(|member| HistorySample::of(member, key)).await?.0)
     }
 
+    /// Of one member. `None` if it does not tell.
     pub async fn space(&self) -> Result<Option<Space>, Error> {
-        self.cluster.repeatable(|member| Space::of(member)).await
+        let (member, status) =
+            self.cluster.repeatable(|member| async move { Ok((member, member.status().await?)) }).await?;
+        let Some(status) = status else { return Ok(None) };
+        Ok(Some(member.space(&status.0).await))
+    }
+
+    /// Compacts, has one member after the other return its free pages, and clears the NOSPACE alarm.
+    pub async fn defragment(&self, revision: Revision, report: &(dyn Fn(Maintenance) + Sync)) -> Result<(), Error> {
+        maintenance::compact_physically(&self.cluster, revision).await?;
+        maintenance::defragment(&self.cluster, report).await
     }
 
     /// The version and the size of each member that answers in time. Both are empty if it tells only an administrator.

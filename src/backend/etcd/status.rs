@@ -1,14 +1,9 @@
-//! What a member says of its raft log and of its size.
-
-use std::time::Duration;
+//! What a member says of its raft log.
 
 use etcd_client::GetOptions;
-use tokio::time::timeout;
 
 use super::member::Member;
 use crate::backend::Revision;
-
-const METRICS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What a member said in three calls: a linearizable read, its status, and another such read.
 ///
@@ -48,27 +43,5 @@ impl HistorySample {
     pub fn contradicts(&self, cluster_id: u64, least_lead: Option<i64>) -> bool {
         let most_lead = self.raft_index.map(|index| index.saturating_sub(self.before.0));
         cluster_id != self.cluster_id || most_lead.is_some_and(|most| Some(most) < least_lead)
-    }
-}
-
-/// In bytes. etcd raises its NOSPACE alarm when `size` reaches `quota`.
-pub struct Space {
-    pub size: u64,
-    /// Without the free pages, which later writes use first.
-    pub in_use: u64,
-    pub quota: u64,
-}
-
-impl Space {
-    /// `None` if the member does not tell, or has no quota.
-    pub(super) async fn of(member: &Member) -> Result<Option<Self>, etcd_client::Error> {
-        let Some(status) = member.status().await?.map(|status| status.0) else { return Ok(None) };
-        let quota = match status.db_size_quota {
-            // Before 3.6, only the metrics have it.
-            0 => timeout(METRICS_TIMEOUT, member.connector.metric("etcd_server_quota_backend_bytes ")).await,
-            quota => Ok(Some(quota as f64)),
-        };
-        let (size, in_use) = (status.db_size.unsigned_abs(), status.db_size_in_use.unsigned_abs());
-        Ok(quota.ok().flatten().filter(|quota| *quota > 0.0).map(|quota| Self { size, in_use, quota: quota as u64 }))
     }
 }

@@ -39,7 +39,7 @@ use super::shared_watch::SharedWatches;
 use super::tail_watch::{Log, LogRead, TailSource};
 use super::{
     Backend, BatchWrite, EndpointHealth, Entry, Error, Guard, HistorySample, KeyRange, Mutation, Page,
-    PostgresSettings, Read, Revision, Swap, ValueWithTtl, Watch, Write,
+    PostgresSettings, Read, Revision, Space, Swap, ValueWithTtl, Watch, Write,
 };
 use crate::budget::Pool;
 
@@ -244,8 +244,10 @@ impl Backend for Postgres {
     }
 
     async fn health(&self) -> Vec<EndpointHealth> {
-        let state = self.status().await.map(|(version, _)| format!("PostgreSQL {version}"));
-        vec![EndpointHealth { endpoint: self.database.endpoint.clone(), state: state.map_err(|it| it.to_string()) }]
+        let status = self.status().await.map_err(|it| it.to_string());
+        let space = status.as_ref().ok().map(|&(_, size)| Space { size, ..Space::default() });
+        let state = status.map(|(version, _)| format!("PostgreSQL {version}"));
+        vec![EndpointHealth { endpoint: self.database.endpoint.clone(), state, space }]
     }
 
     async fn close(&self) {

@@ -169,6 +169,15 @@ pub fn provider_of(value: &[u8]) -> Option<String> {
     })
 }
 
+/// As `stowage explain` names a provider.
+pub fn key_name(value: &[u8]) -> String {
+    match value.strip_prefix(ENCRYPTED.as_bytes()).map(names_in).as_deref() {
+        None => "identity".to_owned(),
+        Some([provider, _, name]) => format!("{provider}:{name}"),
+        Some(_) => "unknown".to_owned(),
+    }
+}
+
 fn without_key(envelope: &[u8]) -> Undecodable {
     let is_known = |provider| Algorithm::ALL.iter().any(|algorithm| algorithm.as_str() == provider);
     Undecodable::intact(match names_in(envelope)[..] {

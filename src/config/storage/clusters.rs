@@ -85,13 +85,20 @@ impl Clusters {
         if let Some(name) = named_default {
             clusters.get(name, report);
         }
+        if let Some(file) = &inputs.snapshot {
+            let only = Arc::new(Cluster { name: "snapshot".to_owned(), kind: ClusterKind::Snapshot(file.clone()) });
+            clusters.by_name.values_mut().flatten().for_each(|it| *it = only.clone());
+            clusters.by_flag.iter_mut().for_each(|(_, it)| it.value = only.clone());
+        }
         clusters.default =
             default_name.and_then(|name| Some(Setting::new(clusters.by_name.get(&name.value)?.clone()?, name.source)));
         clusters
     }
 
     pub fn all(&self) -> Vec<Arc<Cluster>> {
-        self.by_name.values().flatten().cloned().collect()
+        let mut all = Vec::from_iter(self.by_name.values().flatten().cloned());
+        all.dedup();
+        all
     }
 
     pub fn get(&self, name: &Located<String>, report: &mut Report) -> Option<Arc<Cluster>> {

@@ -53,6 +53,7 @@ fn cluster(Cluster { name, kind }: &Cluster) -> Value {
         json!({"caFile": ca, "certFile": cert, "keyFile": key})
     };
     match kind {
+        ClusterKind::Snapshot(file) => json!({"name": name, "snapshot": path(file)}),
         ClusterKind::Postgres(it) => json!({"name": name, "postgres": {
             "url": it.url.to_string(),
             "passwordFile": it.password_file.as_ref().map(path),

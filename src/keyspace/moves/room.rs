@@ -25,9 +25,9 @@ async fn free(target: &OpenLocation) -> Result<Option<u64>, Error> {
         return Ok(cluster.embedded().and_then(|it| it.free_space()).map(|free| free.saturating_sub(DISK_RESERVE)));
     };
     let space = etcd.space().await.map_err(|error| cluster.error(error))?;
-    Ok(space.map(|Space { size, in_use, quota }| {
-        let usable = quota / 10 * USABLE_TENTHS;
-        if size > usable { 0 } else { usable - in_use.min(size) }
+    Ok(space.and_then(|Space { size, in_use, quota, .. }| {
+        let usable = quota? / 10 * USABLE_TENTHS;
+        Some(if size > usable { 0 } else { usable - in_use?.min(size) })
     }))
 }
 

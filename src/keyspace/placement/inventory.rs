@@ -150,8 +150,7 @@ impl Inventories {
             all[cluster].clone()
         };
         // A file may be slow, but it is never silent.
-        let deadline =
-            if pool.opened(cluster).is_some_and(|it| it.embedded().is_some()) { None } else { Some(deadline) };
+        let deadline = if pool.opened(cluster).is_some_and(|it| it.is_file()) { None } else { Some(deadline) };
         match deadline {
             Some(deadline) => timeout_at(deadline, reading).await.map_err(|_| Error::silent(&cluster.name))?,
             None => reading.await,

@@ -206,6 +206,7 @@ pub async fn search(resolver: &Resolver, spec: &KeyspaceSpec, table_is_whole: bo
             Some(why) => Err(Error::Unavailable(format!("{name} has no place yet: {why}"))),
             None => return Ok(Found::Unplaced(Unplaced { doubt, ..configured })),
         },
+        _ if !table_is_whole && table.default.is_snapshot() => Err(Error::not_in_file(name, "the default cluster")),
         _ if !table_is_whole => Err(Cause::TableLost.blocks(name, &configured.assignment)),
         _ => Ok(configured),
     };

@@ -133,6 +133,9 @@ async fn visit(
         (Some(found), _) if is_certain => found,
         (_, Some(error)) => Err(error),
         (Some(found), None) => found,
+        (None, None) if table.default.is_snapshot() => {
+            Err(Error::not_in_file(spec.name(), &format!("cluster {}", location.cluster)))
+        }
         (None, None) => Err(Cause::NoCluster.blocks(spec.name(), expected)),
     }
 }

@@ -1,12 +1,14 @@
 //! The `metadata` of an object that is being changed, as a tree.
 
 mod coerce;
+mod manager;
 pub mod time;
 mod validate;
 
 use std::sync::LazyLock;
 
 pub use coerce::{Dropped, coerce};
+pub use manager::{changed_paths, last_manager};
 pub use validate::{NameRule, validate, validate_change, validate_manager};
 
 use super::json::{Map, Value};

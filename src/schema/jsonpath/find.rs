@@ -25,7 +25,7 @@ struct Search {
 }
 
 pub fn first<'a>(mut steps: &'a [JsonPathSegment], mut value: &'a str) -> Option<&'a str> {
-    let mut search = Search { allowance: value.len().saturating_mul(MAX_PASSES).saturating_add(BASE_ALLOWANCE) };
+    let mut search = Search::of(value);
     // Most paths are only names, and need no list of values.
     while let [JsonPathSegment::Member(name), rest @ ..] = steps {
         search.spend(value.len()).ok()?;
@@ -34,7 +34,15 @@ pub fn first<'a>(mut steps: &'a [JsonPathSegment], mut value: &'a str) -> Option
     if steps.is_empty() { Some(value) } else { search.follow(steps, &[value]).ok()?.first().copied() }
 }
 
+pub fn all<'a>(steps: &'a [JsonPathSegment], value: &'a str) -> Option<Vec<&'a str>> {
+    Search::of(value).follow(steps, &[value]).ok()
+}
+
 impl Search {
+    fn of(value: &str) -> Self {
+        Self { allowance: value.len().saturating_mul(MAX_PASSES).saturating_add(BASE_ALLOWANCE) }
+    }
+
     fn spend(&mut self, bytes: usize) -> Result<(), Failure> {
         self.allowance = self.allowance.checked_sub(bytes + OVERHEAD).ok_or(Failure::TooCostly)?;
         Ok(())

@@ -23,4 +23,9 @@ impl JsonPath {
     pub fn first<'a>(&'a self, json: &'a str) -> Option<&'a str> {
         find::first(&self.steps, json.trim_ascii())
     }
+
+    /// `None` where the path does not fit the value, or costs too much.
+    pub fn all<'a>(&'a self, json: &'a str) -> Option<Vec<&'a str>> {
+        find::all(&self.steps, json.trim_ascii())
+    }
 }

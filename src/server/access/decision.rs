@@ -112,7 +112,10 @@ fn because(why: &str) -> impl FnOnce(Status) -> Status {
 
 /// Some writes decide which keys a name stands for, and so can reach objects that no rule names.
 fn why_it_defines(verb: Verb, target: &Target, group: &str, plural: &str) -> Option<&'static str> {
-    let is_write = matches!(verb, Verb::Create | Verb::Update | Verb::Patch | Verb::Delete | Verb::DeleteCollection);
+    let is_write = matches!(
+        verb,
+        Verb::Create | Verb::Update | Verb::Patch | Verb::Delete | Verb::DeleteCollection | Verb::Undelete
+    );
     let Target { namespace, name, subresource, prefix, resource_prefix, .. } = target;
     match (group, plural) {
         _ if !prefix.is_empty() || !resource_prefix.is_empty() => Some("a prefix chooses keys"),

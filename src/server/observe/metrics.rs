@@ -6,6 +6,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
 use super::{Requests, process};
+use crate::backend::Space;
 use crate::budget::Pool;
 use crate::control::{Control, Health, Verdict};
 use crate::log_queue;
@@ -62,6 +63,21 @@ pub fn gather(control: &Control, health: &Health, requests: &Requests) -> Regist
     let probed = health.clusters().into_iter().filter(|(_, verdict)| *verdict != Verdict::Pending);
     let up = gauges("cluster", probed.map(|(name, verdict)| (name, i64::from(verdict == Verdict::Up))));
     registry.register("cluster_up", "1 if the cluster answered its latest probe", up);
+    let spaces = health.spaces();
+    let bytes = |of: fn(&Space) -> Option<u64>| {
+        gauges("cluster", spaces.iter().filter_map(|(name, space)| Some((name.clone(), of(space)?.try_into().ok()?))))
+    };
+    registry.register("cluster_size_bytes", "The size of the cluster's largest member", bytes(|it| Some(it.size)));
+    registry.register("cluster_in_use_bytes", "That size without its free pages", bytes(|it| it.in_use));
+    registry.register("cluster_quota_bytes", "The size at which it takes no more writes", bytes(|it| it.quota));
+    let alarms = Family::<_, Gauge>::default();
+    for (name, space) in &spaces {
+        for alarm in space.alarms.iter().map(String::as_str).chain([Space::FULL]) {
+            let is_raised = space.alarms.iter().any(|it| it == alarm);
+            alarms.get_or_create(&[("cluster", name.clone()), ("alarm", alarm.to_owned())]).set(is_raised.into());
+        }
+    }
+    registry.register("cluster_alarm", "1 while the cluster has this alarm", alarms);
     let asked = health.kms_providers().into_iter().filter(|(_, verdict)| *verdict != Verdict::Pending);
     let up = gauges("provider", asked.map(|(name, verdict)| (name, i64::from(verdict == Verdict::Up))));
     registry.register("kms_provider_up", "1 if the KMS plugin was healthy when it was last asked", up);

@@ -302,3 +302,35 @@ fn the_cli_works_under_a_policy() {
     let denied = Setup::default().run(&["get", "secrets", "-n", "default", &server]);
     assert!(denied.code == Some(1) && denied.stderr.contains("may not list secrets"), "{denied:?}");
 }
+
+#[tokio::test]
+async fn undelete_has_its_own_verb_and_takes_no_value_of_another_namespace() {
+    let request = |namespace: &str, values| api::UndeleteRequest {
+        resource: WIDGETS.resource(),
+        namespace: namespace.into(),
+        values,
+        ..Default::default()
+    };
+    let undelete = async |guarded: &Guarded, request| {
+        api::admin_client::AdminClient::new(guarded.channel()).undelete(request).await?.into_inner().message().await
+    };
+    let writer =
+        Guarded::start(Some(&["verbs: [get, list, create, update, delete], resources: ['*'], namespaces: ['*']"]));
+    undelete(&writer, request("default", Vec::new())).await.refused("Forbidden").mentions("may not undelete");
+
+    let guarded = Guarded::start(Some(&[IN_DEFAULT]));
+    let saved = |key_namespace: &str, own_namespace: &str| {
+        let mut widget = WIDGETS.object("a", json!({}));
+        widget["metadata"]["namespace"] = own_namespace.into();
+        let (key, value) =
+            (format!("/registry/example.com/widgets/{key_namespace}/a").into(), widget.to_string().into());
+        vec![api::undelete_request::Value { namespace: key_namespace.into(), name: "a".into(), key, value }]
+    };
+    for namespace in ["other", ""] {
+        undelete(&guarded, request(namespace, saved("other", "other"))).await.refused("Forbidden");
+    }
+    undelete(&guarded, request("default", saved("other", "other"))).await.refused("BadRequest");
+    let answer = async |values| undelete(&guarded, request("default", values)).await.unwrap().unwrap();
+    assert!(answer(saved("default", "other")).await.error.contains("is of another object"));
+    assert_eq!(answer(saved("default", "default")).await.outcome(), api::undelete_response::Outcome::Restored);
+}

@@ -109,3 +109,36 @@ async fn control_characters_never_come_out_raw_and_documents_keep_their_value() 
         assert!(!finished.stderr.contains(is_raw) && finished.stderr.lines().count() == 1, "{finished:?}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs kubectl"]
+async fn templates_and_sorting_are_as_in_kubectl() {
+    let Some(kubectl) = programs::kubectl() else { return };
+    let port = etcd::Port::claim();
+    let server = Setup::default().test_kinds().arg(format!("--http-listen=127.0.0.1:{}", port.number)).start();
+    for (name, size, memory) in [("w10", 9, "1Gi"), ("w2", 100, "900Mi"), ("w1", -3, "2G")] {
+        let ports = json!([{"name": "http", "port": size}, {"name": "dns", "port": 53}]);
+        let spec = json!({"size": size, "memory": memory, "ports": ports, "tags": {"a.b/c": name, "on": true}});
+        server.objects(GADGETS).add(name, spec).await;
+    }
+    let cache = tempfile::TempDir::new().unwrap();
+    for arguments in [
+        &["-o", "jsonpath={.items[*].metadata.name}"][..],
+        &["w2", "-o", r"jsonpath={.spec.tags.a\.b/c} has {.spec.ports[?(@.name=='dns')].port}{.spec.missing}"],
+        &["-o", r#"jsonpath={range .items[*]}{.metadata.name}{"\t"}{.spec.ports}{"\n"}{end}"#],
+        &["w1", "-o", "jsonpath={.spec['size','memory']} {.spec.tags} {..port}"],
+        &["-o", "custom-columns=NAME:metadata.name,PORTS:.spec.ports[*].port,TAGS:{.spec.tags},NONE:.status.phase"],
+        &["--no-headers", "-o", "custom-columns=A:.metadata.name,B:.spec.size"],
+        &["-o", "name", "--sort-by=.spec.size"],
+        &["-o", "name", "--sort-by={.spec.memory}"],
+        &["-o", "name", "--sort-by=metadata.name"],
+    ] {
+        let mut theirs = Command::new(&kubectl);
+        theirs.args(["--kubeconfig=/dev/null", "--server", &port.url("http"), "--cache-dir"]).arg(cache.path());
+        let theirs = Finished::run(theirs.args(["get", "gadgets.v2.example.com"]).args(arguments)).success();
+        let ours = Finished::run(command(server.address(), "get gadgets.v2.example.com").args(arguments)).success();
+        assert_eq!(ours, theirs, "{arguments:?}");
+    }
+    assert_fails(run(&server, "get gadgets -o jsonpath={.items"), 2, "is not closed");
+    assert_fails(run(&server, "get gadgets --sort-by=.spec.sise"), 1, "none of the gadgets.example.com has the field");
+}

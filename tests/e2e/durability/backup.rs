@@ -135,7 +135,7 @@ async fn a_backup_of_format_1_keeps_its_meaning() {
 }
 
 #[tokio::test]
-async fn etcd_is_left_to_its_own_tools() {
+async fn only_a_file_is_saved_on_its_own() {
     let backend = Backend::Etcd(Etcd::stopped());
     let request = api::BackupRequest { cluster: "main".into() };
     let server = backend.setup("").open_policy().start();

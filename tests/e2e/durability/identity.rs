@@ -80,10 +80,6 @@ async fn several_clusters_are_saved_and_restored_by_name() {
     let (server, directory) = (setup().start(), tempdir().unwrap());
     let file = directory.path().join("backup");
     write(&server, "w", 1).await;
-    let refusal = save(&server, &file);
-    assert!(refusal.stderr.contains("busy") && !file.exists());
-    assert_fails(refusal, "--cluster NAME");
-
     let save_one = |name| stowage(&["backup", "--server", server.address(), "--cluster", name], &file);
     save_one("main").success();
     assert_fails(save_one("busy"), "another store");

@@ -124,7 +124,7 @@ class BackupRequest(google.protobuf.message.Message):
 
     CLUSTER_FIELD_NUMBER: builtins.int
     cluster: builtins.str
-    """The cluster's name. May be empty if there is only one."""
+    """An embedded cluster. Empty: the whole installation."""
     def __init__(
         self,
         *,
@@ -142,6 +142,7 @@ class BackupResponse(google.protobuf.message.Message):
     DONE_FIELD_NUMBER: builtins.int
     KEYS_SENT_FIELD_NUMBER: builtins.int
     KEYS_FIELD_NUMBER: builtins.int
+    WRITE_PAUSE_FIELD_NUMBER: builtins.int
     data: builtins.bytes
     """The next bytes of the backup file, 2 MiB at most."""
     done: builtins.bool
@@ -150,6 +151,10 @@ class BackupResponse(google.protobuf.message.Message):
     """The keys in this response and those before it."""
     keys: builtins.int
     """The keys in the whole backup."""
+    @property
+    def write_pause(self) -> google.protobuf.duration_pb2.Duration:
+        """How long writes were held, so that all clusters are of one instant."""
+
     def __init__(
         self,
         *,
@@ -157,10 +162,496 @@ class BackupResponse(google.protobuf.message.Message):
         done: builtins.bool = ...,
         keys_sent: builtins.int = ...,
         keys: builtins.int = ...,
+        write_pause: google.protobuf.duration_pb2.Duration | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["data", b"data", "done", b"done", "keys", b"keys", "keys_sent", b"keys_sent"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["write_pause", b"write_pause"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "done", b"done", "keys", b"keys", "keys_sent", b"keys_sent", "write_pause", b"write_pause"]) -> None: ...
 
 global___BackupResponse = BackupResponse
+
+@typing.final
+class UsageRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    class _By:
+        ValueType = typing.NewType("ValueType", builtins.int)
+        V: typing_extensions.TypeAlias = ValueType
+
+    class _ByEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[UsageRequest._By.ValueType], builtins.type):
+        DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+        BY_UNSPECIFIED: UsageRequest._By.ValueType  # 0
+        """By resource."""
+        BY_NAMESPACE: UsageRequest._By.ValueType  # 1
+        BY_OBJECT: UsageRequest._By.ValueType  # 2
+        BY_MANAGER: UsageRequest._By.ValueType  # 3
+        BY_ENCRYPTION_KEY: UsageRequest._By.ValueType  # 4
+        """By resource and encryption key."""
+
+    class By(_By, metaclass=_ByEnumTypeWrapper): ...
+    BY_UNSPECIFIED: UsageRequest.By.ValueType  # 0
+    """By resource."""
+    BY_NAMESPACE: UsageRequest.By.ValueType  # 1
+    BY_OBJECT: UsageRequest.By.ValueType  # 2
+    BY_MANAGER: UsageRequest.By.ValueType  # 3
+    BY_ENCRYPTION_KEY: UsageRequest.By.ValueType  # 4
+    """By resource and encryption key."""
+
+    BY_FIELD_NUMBER: builtins.int
+    CLUSTER_FIELD_NUMBER: builtins.int
+    RESOURCE_FIELD_NUMBER: builtins.int
+    NAMESPACE_FIELD_NUMBER: builtins.int
+    LIMIT_FIELD_NUMBER: builtins.int
+    WINDOW_FIELD_NUMBER: builtins.int
+    by: global___UsageRequest.By.ValueType
+    cluster: builtins.str
+    """Each of these three leaves out all others, unless it is empty."""
+    resource: builtins.str
+    namespace: builtins.str
+    limit: builtins.int
+    """The most rows, up to 5,000. Zero: 20."""
+    @property
+    def window(self) -> google.protobuf.duration_pb2.Duration:
+        """Writes are counted while the clusters are read, and for at least this long."""
+
+    def __init__(
+        self,
+        *,
+        by: global___UsageRequest.By.ValueType = ...,
+        cluster: builtins.str = ...,
+        resource: builtins.str = ...,
+        namespace: builtins.str = ...,
+        limit: builtins.int = ...,
+        window: google.protobuf.duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["window", b"window"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["by", b"by", "cluster", b"cluster", "limit", b"limit", "namespace", b"namespace", "resource", b"resource", "window", b"window"]) -> None: ...
+
+global___UsageRequest = UsageRequest
+
+@typing.final
+class UsageResponse(google.protobuf.message.Message):
+    """All but the last tell only of progress."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Row(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        CLUSTER_FIELD_NUMBER: builtins.int
+        RESOURCE_FIELD_NUMBER: builtins.int
+        COPY_FIELD_NUMBER: builtins.int
+        NAMESPACE_FIELD_NUMBER: builtins.int
+        NAME_FIELD_NUMBER: builtins.int
+        OLD_KEY_FIELD_NUMBER: builtins.int
+        OBJECTS_FIELD_NUMBER: builtins.int
+        LIVE_BYTES_FIELD_NUMBER: builtins.int
+        OLD_VALUES_FIELD_NUMBER: builtins.int
+        HISTORY_BYTES_FIELD_NUMBER: builtins.int
+        WRITES_PER_SECOND_FIELD_NUMBER: builtins.int
+        WRITER_FIELD_NUMBER: builtins.int
+        cluster: builtins.str
+        resource: builtins.str
+        """Keys of no resource go by a name in parentheses."""
+        copy: builtins.bool
+        """These keys are an old copy, or those of a move that is under way."""
+        namespace: builtins.str
+        name: builtins.str
+        """Of the object, the manager or the encryption key."""
+        old_key: builtins.bool
+        """A write would use another encryption key."""
+        objects: builtins.int
+        live_bytes: builtins.int
+        """Of keys and values, as they are stored."""
+        old_values: builtins.int
+        """The values that have been replaced or deleted, and not yet compacted."""
+        history_bytes: builtins.int
+        writes_per_second: builtins.float
+        writer: builtins.str
+        """The field manager whose writes have made the most of that history."""
+        def __init__(
+            self,
+            *,
+            cluster: builtins.str = ...,
+            resource: builtins.str = ...,
+            copy: builtins.bool = ...,
+            namespace: builtins.str = ...,
+            name: builtins.str = ...,
+            old_key: builtins.bool = ...,
+            objects: builtins.int = ...,
+            live_bytes: builtins.int = ...,
+            old_values: builtins.int = ...,
+            history_bytes: builtins.int = ...,
+            writes_per_second: builtins.float = ...,
+            writer: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["cluster", b"cluster", "copy", b"copy", "history_bytes", b"history_bytes", "live_bytes", b"live_bytes", "name", b"name", "namespace", b"namespace", "objects", b"objects", "old_key", b"old_key", "old_values", b"old_values", "resource", b"resource", "writer", b"writer", "writes_per_second", b"writes_per_second"]) -> None: ...
+
+    READ_FIELD_NUMBER: builtins.int
+    TOTAL_FIELD_NUMBER: builtins.int
+    DONE_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    GAPS_FIELD_NUMBER: builtins.int
+    UNCERTAIN_BYTES_FIELD_NUMBER: builtins.int
+    read: builtins.int
+    """In keys and revisions."""
+    total: builtins.int
+    done: builtins.bool
+    """This is the last response."""
+    uncertain_bytes: builtins.int
+    """The most bytes that a row may lack, where there were too many to hold."""
+    @property
+    def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UsageResponse.Row]:
+        """Largest first, by live and history bytes together."""
+
+    @property
+    def gaps(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """What could not be read, and so is missing from the rows."""
+
+    def __init__(
+        self,
+        *,
+        read: builtins.int = ...,
+        total: builtins.int = ...,
+        done: builtins.bool = ...,
+        rows: collections.abc.Iterable[global___UsageResponse.Row] | None = ...,
+        gaps: collections.abc.Iterable[builtins.str] | None = ...,
+        uncertain_bytes: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["done", b"done", "gaps", b"gaps", "read", b"read", "rows", b"rows", "total", b"total", "uncertain_bytes", b"uncertain_bytes"]) -> None: ...
+
+global___UsageResponse = UsageResponse
+
+@typing.final
+class CompactClusterRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CLUSTER_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    DEFRAGMENT_FIELD_NUMBER: builtins.int
+    DRY_RUN_FIELD_NUMBER: builtins.int
+    cluster: builtins.str
+    """May be empty if there is only one."""
+    revision: builtins.int
+    """The cluster's own revision, before which all is forgotten. Zero: the latest."""
+    defragment: builtins.bool
+    """Also defragment each member of an etcd in turn, and clear its NOSPACE alarm."""
+    dry_run: builtins.bool
+    """End after the first response."""
+    def __init__(
+        self,
+        *,
+        cluster: builtins.str = ...,
+        revision: builtins.int = ...,
+        defragment: builtins.bool = ...,
+        dry_run: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cluster", b"cluster", "defragment", b"defragment", "dry_run", b"dry_run", "revision", b"revision"]) -> None: ...
+
+global___CompactClusterRequest = CompactClusterRequest
+
+@typing.final
+class CompactClusterResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    class _Step:
+        ValueType = typing.NewType("ValueType", builtins.int)
+        V: typing_extensions.TypeAlias = ValueType
+
+    class _StepEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[CompactClusterResponse._Step.ValueType], builtins.type):
+        DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+        STEP_UNSPECIFIED: CompactClusterResponse._Step.ValueType  # 0
+        STEP_PLANNED: CompactClusterResponse._Step.ValueType  # 1
+        """First."""
+        STEP_DEFRAGMENTED: CompactClusterResponse._Step.ValueType  # 2
+        STEP_ALARM_CLEARED: CompactClusterResponse._Step.ValueType  # 3
+        STEP_DONE: CompactClusterResponse._Step.ValueType  # 4
+        """Last."""
+
+    class Step(_Step, metaclass=_StepEnumTypeWrapper): ...
+    STEP_UNSPECIFIED: CompactClusterResponse.Step.ValueType  # 0
+    STEP_PLANNED: CompactClusterResponse.Step.ValueType  # 1
+    """First."""
+    STEP_DEFRAGMENTED: CompactClusterResponse.Step.ValueType  # 2
+    STEP_ALARM_CLEARED: CompactClusterResponse.Step.ValueType  # 3
+    STEP_DONE: CompactClusterResponse.Step.ValueType  # 4
+    """Last."""
+
+    CLUSTER_FIELD_NUMBER: builtins.int
+    STEP_FIELD_NUMBER: builtins.int
+    OLDEST_REVISION_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    DEFRAGMENTS_FIELD_NUMBER: builtins.int
+    ENDPOINT_FIELD_NUMBER: builtins.int
+    SIZE_BEFORE_FIELD_NUMBER: builtins.int
+    SIZE_AFTER_FIELD_NUMBER: builtins.int
+    cluster: builtins.str
+    step: global___CompactClusterResponse.Step.ValueType
+    oldest_revision: builtins.int
+    """The history from the first of these up to the second is what goes."""
+    revision: builtins.int
+    defragments: builtins.bool
+    """False also for a cluster that needs none."""
+    endpoint: builtins.str
+    """With DEFRAGMENTED: the member, and its sizes in bytes."""
+    size_before: builtins.int
+    size_after: builtins.int
+    def __init__(
+        self,
+        *,
+        cluster: builtins.str = ...,
+        step: global___CompactClusterResponse.Step.ValueType = ...,
+        oldest_revision: builtins.int = ...,
+        revision: builtins.int = ...,
+        defragments: builtins.bool = ...,
+        endpoint: builtins.str = ...,
+        size_before: builtins.int = ...,
+        size_after: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cluster", b"cluster", "defragments", b"defragments", "endpoint", b"endpoint", "oldest_revision", b"oldest_revision", "revision", b"revision", "size_after", b"size_after", "size_before", b"size_before", "step", b"step"]) -> None: ...
+
+global___CompactClusterResponse = CompactClusterResponse
+
+@typing.final
+class HistoryRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    NAMESPACE_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    FORMAT_FIELD_NUMBER: builtins.int
+    resource: builtins.str
+    version: builtins.str
+    namespace: builtins.str
+    name: builtins.str
+    format: stowage.v1.types_pb2.Format.ValueType
+    def __init__(
+        self,
+        *,
+        resource: builtins.str = ...,
+        version: builtins.str = ...,
+        namespace: builtins.str = ...,
+        name: builtins.str = ...,
+        format: stowage.v1.types_pb2.Format.ValueType = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["format", b"format", "name", b"name", "namespace", b"namespace", "resource", b"resource", "version", b"version"]) -> None: ...
+
+global___HistoryRequest = HistoryRequest
+
+@typing.final
+class HistoryResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    class _Change:
+        ValueType = typing.NewType("ValueType", builtins.int)
+        V: typing_extensions.TypeAlias = ValueType
+
+    class _ChangeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[HistoryResponse._Change.ValueType], builtins.type):
+        DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+        CHANGE_UNSPECIFIED: HistoryResponse._Change.ValueType  # 0
+        CHANGE_EXISTING: HistoryResponse._Change.ValueType  # 1
+        """It was written before the retained history starts."""
+        CHANGE_ADDED: HistoryResponse._Change.ValueType  # 2
+        CHANGE_MODIFIED: HistoryResponse._Change.ValueType  # 3
+        CHANGE_DELETED: HistoryResponse._Change.ValueType  # 4
+
+    class Change(_Change, metaclass=_ChangeEnumTypeWrapper): ...
+    CHANGE_UNSPECIFIED: HistoryResponse.Change.ValueType  # 0
+    CHANGE_EXISTING: HistoryResponse.Change.ValueType  # 1
+    """It was written before the retained history starts."""
+    CHANGE_ADDED: HistoryResponse.Change.ValueType  # 2
+    CHANGE_MODIFIED: HistoryResponse.Change.ValueType  # 3
+    CHANGE_DELETED: HistoryResponse.Change.ValueType  # 4
+
+    RESOURCE_VERSION_FIELD_NUMBER: builtins.int
+    CHANGE_FIELD_NUMBER: builtins.int
+    MANAGER_FIELD_NUMBER: builtins.int
+    OBJECT_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    OLDEST_VERSION_FIELD_NUMBER: builtins.int
+    resource_version: builtins.str
+    change: global___HistoryResponse.Change.ValueType
+    manager: builtins.str
+    """The field manager that wrote it, as far as its managed fields tell."""
+    error: builtins.str
+    """Why it cannot be read."""
+    oldest_version: builtins.str
+    """The oldest version at which the resource can still be listed."""
+    @property
+    def object(self) -> stowage.v1.types_pb2.Document:
+        """With DELETED, its last state. Absent if it cannot be read."""
+
+    def __init__(
+        self,
+        *,
+        resource_version: builtins.str = ...,
+        change: global___HistoryResponse.Change.ValueType = ...,
+        manager: builtins.str = ...,
+        object: stowage.v1.types_pb2.Document | None = ...,
+        error: builtins.str = ...,
+        oldest_version: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["object", b"object"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["change", b"change", "error", b"error", "manager", b"manager", "object", b"object", "oldest_version", b"oldest_version", "resource_version", b"resource_version"]) -> None: ...
+
+global___HistoryResponse = HistoryResponse
+
+@typing.final
+class UndeleteRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Value(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        NAMESPACE_FIELD_NUMBER: builtins.int
+        NAME_FIELD_NUMBER: builtins.int
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        namespace: builtins.str
+        """The request's own, where that has them."""
+        name: builtins.str
+        key: builtins.bytes
+        """As they are in the snapshot. The server decrypts and decodes the value."""
+        value: builtins.bytes
+        def __init__(
+            self,
+            *,
+            namespace: builtins.str = ...,
+            name: builtins.str = ...,
+            key: builtins.bytes = ...,
+            value: builtins.bytes = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "name", b"name", "namespace", b"namespace", "value", b"value"]) -> None: ...
+
+    RESOURCE_FIELD_NUMBER: builtins.int
+    NAMESPACE_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    LABEL_SELECTOR_FIELD_NUMBER: builtins.int
+    FIELD_SELECTOR_FIELD_NUMBER: builtins.int
+    SINCE_VERSION_FIELD_NUMBER: builtins.int
+    VALUES_FIELD_NUMBER: builtins.int
+    DRY_RUN_FIELD_NUMBER: builtins.int
+    resource: builtins.str
+    namespace: builtins.str
+    """Empty: all namespaces."""
+    name: builtins.str
+    """Empty: every object that the selectors choose."""
+    label_selector: builtins.str
+    """These see an object as it was, in its storage version."""
+    field_selector: builtins.str
+    since_version: builtins.str
+    """Only the objects that were deleted after this version."""
+    dry_run: builtins.bool
+    """Say what would be done, and write nothing."""
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UndeleteRequest.Value]:
+        """At most 1,000 objects from a snapshot. None: look in the retained history."""
+
+    def __init__(
+        self,
+        *,
+        resource: builtins.str = ...,
+        namespace: builtins.str = ...,
+        name: builtins.str = ...,
+        label_selector: builtins.str = ...,
+        field_selector: builtins.str = ...,
+        since_version: builtins.str = ...,
+        values: collections.abc.Iterable[global___UndeleteRequest.Value] | None = ...,
+        dry_run: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["dry_run", b"dry_run", "field_selector", b"field_selector", "label_selector", b"label_selector", "name", b"name", "namespace", b"namespace", "resource", b"resource", "since_version", b"since_version", "values", b"values"]) -> None: ...
+
+global___UndeleteRequest = UndeleteRequest
+
+@typing.final
+class UndeleteResponse(google.protobuf.message.Message):
+    """One for each object."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    class _Outcome:
+        ValueType = typing.NewType("ValueType", builtins.int)
+        V: typing_extensions.TypeAlias = ValueType
+
+    class _OutcomeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[UndeleteResponse._Outcome.ValueType], builtins.type):
+        DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+        OUTCOME_UNSPECIFIED: UndeleteResponse._Outcome.ValueType  # 0
+        OUTCOME_RESTORED: UndeleteResponse._Outcome.ValueType  # 1
+        OUTCOME_UNCHANGED: UndeleteResponse._Outcome.ValueType  # 2
+        """With each of these three, the live object stays as it is."""
+        OUTCOME_CHANGED: UndeleteResponse._Outcome.ValueType  # 3
+        OUTCOME_RECREATED: UndeleteResponse._Outcome.ValueType  # 4
+        """An object with another UID has its name."""
+        OUTCOME_FAILED: UndeleteResponse._Outcome.ValueType  # 5
+
+    class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper): ...
+    OUTCOME_UNSPECIFIED: UndeleteResponse.Outcome.ValueType  # 0
+    OUTCOME_RESTORED: UndeleteResponse.Outcome.ValueType  # 1
+    OUTCOME_UNCHANGED: UndeleteResponse.Outcome.ValueType  # 2
+    """With each of these three, the live object stays as it is."""
+    OUTCOME_CHANGED: UndeleteResponse.Outcome.ValueType  # 3
+    OUTCOME_RECREATED: UndeleteResponse.Outcome.ValueType  # 4
+    """An object with another UID has its name."""
+    OUTCOME_FAILED: UndeleteResponse.Outcome.ValueType  # 5
+
+    @typing.final
+    class Owner(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        API_VERSION_FIELD_NUMBER: builtins.int
+        KIND_FIELD_NUMBER: builtins.int
+        NAME_FIELD_NUMBER: builtins.int
+        UID_FIELD_NUMBER: builtins.int
+        api_version: builtins.str
+        kind: builtins.str
+        name: builtins.str
+        uid: builtins.str
+        def __init__(
+            self,
+            *,
+            api_version: builtins.str = ...,
+            kind: builtins.str = ...,
+            name: builtins.str = ...,
+            uid: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["api_version", b"api_version", "kind", b"kind", "name", b"name", "uid", b"uid"]) -> None: ...
+
+    NAMESPACE_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    OUTCOME_FIELD_NUMBER: builtins.int
+    UID_FIELD_NUMBER: builtins.int
+    OWNERS_FIELD_NUMBER: builtins.int
+    CHANGED_FIELDS_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    namespace: builtins.str
+    name: builtins.str
+    outcome: global___UndeleteResponse.Outcome.ValueType
+    uid: builtins.str
+    """With RESTORED."""
+    error: builtins.str
+    """With FAILED."""
+    @property
+    def owners(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UndeleteResponse.Owner]: ...
+    @property
+    def changed_fields(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """With CHANGED: the first ten."""
+
+    def __init__(
+        self,
+        *,
+        namespace: builtins.str = ...,
+        name: builtins.str = ...,
+        outcome: global___UndeleteResponse.Outcome.ValueType = ...,
+        uid: builtins.str = ...,
+        owners: collections.abc.Iterable[global___UndeleteResponse.Owner] | None = ...,
+        changed_fields: collections.abc.Iterable[builtins.str] | None = ...,
+        error: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["changed_fields", b"changed_fields", "error", b"error", "name", b"name", "namespace", b"namespace", "outcome", b"outcome", "owners", b"owners", "uid", b"uid"]) -> None: ...
+
+global___UndeleteResponse = UndeleteResponse
 
 @typing.final
 class CompactRequest(google.protobuf.message.Message):
@@ -256,6 +747,22 @@ class RewriteResponse(google.protobuf.message.Message):
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
     @typing.final
+    class FoundByKeyEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    @typing.final
     class Left(google.protobuf.message.Message):
         DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -289,6 +796,7 @@ class RewriteResponse(google.protobuf.message.Message):
     LEFT_FIELD_NUMBER: builtins.int
     PRUNED_STORED_VERSIONS_FIELD_NUMBER: builtins.int
     STORED_VERSIONS_KEPT_BECAUSE_FIELD_NUMBER: builtins.int
+    FOUND_BY_KEY_FIELD_NUMBER: builtins.int
     resume_token: builtins.str
     """Goes on after this page. Empty in the last response."""
     done: builtins.bool
@@ -320,6 +828,10 @@ class RewriteResponse(google.protobuf.message.Message):
     def pruned_stored_versions(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """In the last response: what was taken out of `status.storedVersions`."""
 
+    @property
+    def found_by_key(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """All values, by the encryption key that they were found under."""
+
     def __init__(
         self,
         *,
@@ -338,8 +850,9 @@ class RewriteResponse(google.protobuf.message.Message):
         left: collections.abc.Iterable[global___RewriteResponse.Left] | None = ...,
         pruned_stored_versions: collections.abc.Iterable[builtins.str] | None = ...,
         stored_versions_kept_because: builtins.str = ...,
+        found_by_key: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["done", b"done", "examined", b"examined", "failed", b"failed", "found_by_version", b"found_by_version", "left", b"left", "old_encryption", b"old_encryption", "old_managed_fields", b"old_managed_fields", "old_media_type", b"old_media_type", "old_version", b"old_version", "pruned_stored_versions", b"pruned_stored_versions", "remaining", b"remaining", "resume_token", b"resume_token", "rewritten", b"rewritten", "stored_versions_kept_because", b"stored_versions_kept_because", "unreadable", b"unreadable"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["done", b"done", "examined", b"examined", "failed", b"failed", "found_by_key", b"found_by_key", "found_by_version", b"found_by_version", "left", b"left", "old_encryption", b"old_encryption", "old_managed_fields", b"old_managed_fields", "old_media_type", b"old_media_type", "old_version", b"old_version", "pruned_stored_versions", b"pruned_stored_versions", "remaining", b"remaining", "resume_token", b"resume_token", "rewritten", b"rewritten", "stored_versions_kept_because", b"stored_versions_kept_because", "unreadable", b"unreadable"]) -> None: ...
 
 global___RewriteResponse = RewriteResponse
 

@@ -65,6 +65,26 @@ class AdminStub(object):
                 request_serializer=stowage_dot_v1_dot_admin__pb2.BackupRequest.SerializeToString,
                 response_deserializer=stowage_dot_v1_dot_admin__pb2.BackupResponse.FromString,
                 _registered_method=True)
+        self.Usage = channel.unary_stream(
+                '/stowage.v1.Admin/Usage',
+                request_serializer=stowage_dot_v1_dot_admin__pb2.UsageRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_admin__pb2.UsageResponse.FromString,
+                _registered_method=True)
+        self.CompactCluster = channel.unary_stream(
+                '/stowage.v1.Admin/CompactCluster',
+                request_serializer=stowage_dot_v1_dot_admin__pb2.CompactClusterRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_admin__pb2.CompactClusterResponse.FromString,
+                _registered_method=True)
+        self.History = channel.unary_stream(
+                '/stowage.v1.Admin/History',
+                request_serializer=stowage_dot_v1_dot_admin__pb2.HistoryRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_admin__pb2.HistoryResponse.FromString,
+                _registered_method=True)
+        self.Undelete = channel.unary_stream(
+                '/stowage.v1.Admin/Undelete',
+                request_serializer=stowage_dot_v1_dot_admin__pb2.UndeleteRequest.SerializeToString,
+                response_deserializer=stowage_dot_v1_dot_admin__pb2.UndeleteResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServicer(object):
@@ -114,9 +134,40 @@ class AdminServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Backup(self, request, context):
-        """Streams one consistent snapshot of an embedded cluster, while writes go on.
-        `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
-        caller that reads nothing for a minute is given up.
+        """Streams a backup of the whole installation, or of one embedded cluster, as
+        of one instant. `stowage restore` reads it. A caller that reads nothing for
+        a minute is given up.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Usage(self, request, context):
+        """Says what fills the clusters. It reads all their values and their retained
+        history once, for one caller at a time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CompactCluster(self, request, context):
+        """Forgets a cluster's history. For etcd, it can also return the space and
+        clear the NOSPACE alarm.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def History(self, request, context):
+        """Streams the retained versions of one object, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Undelete(self, request, context):
+        """Brings deleted objects back with their UID, creation time and status, from
+        the retained history or from the values of a snapshot. It never overwrites.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -154,6 +205,26 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.Backup,
                     request_deserializer=stowage_dot_v1_dot_admin__pb2.BackupRequest.FromString,
                     response_serializer=stowage_dot_v1_dot_admin__pb2.BackupResponse.SerializeToString,
+            ),
+            'Usage': grpc.unary_stream_rpc_method_handler(
+                    servicer.Usage,
+                    request_deserializer=stowage_dot_v1_dot_admin__pb2.UsageRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_admin__pb2.UsageResponse.SerializeToString,
+            ),
+            'CompactCluster': grpc.unary_stream_rpc_method_handler(
+                    servicer.CompactCluster,
+                    request_deserializer=stowage_dot_v1_dot_admin__pb2.CompactClusterRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_admin__pb2.CompactClusterResponse.SerializeToString,
+            ),
+            'History': grpc.unary_stream_rpc_method_handler(
+                    servicer.History,
+                    request_deserializer=stowage_dot_v1_dot_admin__pb2.HistoryRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_admin__pb2.HistoryResponse.SerializeToString,
+            ),
+            'Undelete': grpc.unary_stream_rpc_method_handler(
+                    servicer.Undelete,
+                    request_deserializer=stowage_dot_v1_dot_admin__pb2.UndeleteRequest.FromString,
+                    response_serializer=stowage_dot_v1_dot_admin__pb2.UndeleteResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -319,6 +390,114 @@ class Admin(object):
             '/stowage.v1.Admin/Backup',
             stowage_dot_v1_dot_admin__pb2.BackupRequest.SerializeToString,
             stowage_dot_v1_dot_admin__pb2.BackupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Usage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/stowage.v1.Admin/Usage',
+            stowage_dot_v1_dot_admin__pb2.UsageRequest.SerializeToString,
+            stowage_dot_v1_dot_admin__pb2.UsageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CompactCluster(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/stowage.v1.Admin/CompactCluster',
+            stowage_dot_v1_dot_admin__pb2.CompactClusterRequest.SerializeToString,
+            stowage_dot_v1_dot_admin__pb2.CompactClusterResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def History(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/stowage.v1.Admin/History',
+            stowage_dot_v1_dot_admin__pb2.HistoryRequest.SerializeToString,
+            stowage_dot_v1_dot_admin__pb2.HistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Undelete(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/stowage.v1.Admin/Undelete',
+            stowage_dot_v1_dot_admin__pb2.UndeleteRequest.SerializeToString,
+            stowage_dot_v1_dot_admin__pb2.UndeleteResponse.FromString,
             options,
             channel_credentials,
             insecure,

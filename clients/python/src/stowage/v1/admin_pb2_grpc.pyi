@@ -67,9 +67,39 @@ class AdminStub:
         stowage.v1.admin_pb2.BackupRequest,
         stowage.v1.admin_pb2.BackupResponse,
     ]
-    """Streams one consistent snapshot of an embedded cluster, while writes go on.
-    `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
-    caller that reads nothing for a minute is given up.
+    """Streams a backup of the whole installation, or of one embedded cluster, as
+    of one instant. `stowage restore` reads it. A caller that reads nothing for
+    a minute is given up.
+    """
+
+    Usage: grpc.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.UsageRequest,
+        stowage.v1.admin_pb2.UsageResponse,
+    ]
+    """Says what fills the clusters. It reads all their values and their retained
+    history once, for one caller at a time.
+    """
+
+    CompactCluster: grpc.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.CompactClusterRequest,
+        stowage.v1.admin_pb2.CompactClusterResponse,
+    ]
+    """Forgets a cluster's history. For etcd, it can also return the space and
+    clear the NOSPACE alarm.
+    """
+
+    History: grpc.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.HistoryRequest,
+        stowage.v1.admin_pb2.HistoryResponse,
+    ]
+    """Streams the retained versions of one object, oldest first."""
+
+    Undelete: grpc.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.UndeleteRequest,
+        stowage.v1.admin_pb2.UndeleteResponse,
+    ]
+    """Brings deleted objects back with their UID, creation time and status, from
+    the retained history or from the values of a snapshot. It never overwrites.
     """
 
 class AdminAsyncStub:
@@ -121,9 +151,39 @@ class AdminAsyncStub:
         stowage.v1.admin_pb2.BackupRequest,
         stowage.v1.admin_pb2.BackupResponse,
     ]
-    """Streams one consistent snapshot of an embedded cluster, while writes go on.
-    `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
-    caller that reads nothing for a minute is given up.
+    """Streams a backup of the whole installation, or of one embedded cluster, as
+    of one instant. `stowage restore` reads it. A caller that reads nothing for
+    a minute is given up.
+    """
+
+    Usage: grpc.aio.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.UsageRequest,
+        stowage.v1.admin_pb2.UsageResponse,
+    ]
+    """Says what fills the clusters. It reads all their values and their retained
+    history once, for one caller at a time.
+    """
+
+    CompactCluster: grpc.aio.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.CompactClusterRequest,
+        stowage.v1.admin_pb2.CompactClusterResponse,
+    ]
+    """Forgets a cluster's history. For etcd, it can also return the space and
+    clear the NOSPACE alarm.
+    """
+
+    History: grpc.aio.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.HistoryRequest,
+        stowage.v1.admin_pb2.HistoryResponse,
+    ]
+    """Streams the retained versions of one object, oldest first."""
+
+    Undelete: grpc.aio.UnaryStreamMultiCallable[
+        stowage.v1.admin_pb2.UndeleteRequest,
+        stowage.v1.admin_pb2.UndeleteResponse,
+    ]
+    """Brings deleted objects back with their UID, creation time and status, from
+    the retained history or from the values of a snapshot. It never overwrites.
     """
 
 class AdminServicer(metaclass=abc.ABCMeta):
@@ -187,9 +247,47 @@ class AdminServicer(metaclass=abc.ABCMeta):
         request: stowage.v1.admin_pb2.BackupRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[stowage.v1.admin_pb2.BackupResponse], collections.abc.AsyncIterator[stowage.v1.admin_pb2.BackupResponse]]:
-        """Streams one consistent snapshot of an embedded cluster, while writes go on.
-        `stowage restore` reads it. An etcd cluster is refused: use etcdctl. A
-        caller that reads nothing for a minute is given up.
+        """Streams a backup of the whole installation, or of one embedded cluster, as
+        of one instant. `stowage restore` reads it. A caller that reads nothing for
+        a minute is given up.
+        """
+
+    @abc.abstractmethod
+    def Usage(
+        self,
+        request: stowage.v1.admin_pb2.UsageRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[stowage.v1.admin_pb2.UsageResponse], collections.abc.AsyncIterator[stowage.v1.admin_pb2.UsageResponse]]:
+        """Says what fills the clusters. It reads all their values and their retained
+        history once, for one caller at a time.
+        """
+
+    @abc.abstractmethod
+    def CompactCluster(
+        self,
+        request: stowage.v1.admin_pb2.CompactClusterRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[stowage.v1.admin_pb2.CompactClusterResponse], collections.abc.AsyncIterator[stowage.v1.admin_pb2.CompactClusterResponse]]:
+        """Forgets a cluster's history. For etcd, it can also return the space and
+        clear the NOSPACE alarm.
+        """
+
+    @abc.abstractmethod
+    def History(
+        self,
+        request: stowage.v1.admin_pb2.HistoryRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[stowage.v1.admin_pb2.HistoryResponse], collections.abc.AsyncIterator[stowage.v1.admin_pb2.HistoryResponse]]:
+        """Streams the retained versions of one object, oldest first."""
+
+    @abc.abstractmethod
+    def Undelete(
+        self,
+        request: stowage.v1.admin_pb2.UndeleteRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[stowage.v1.admin_pb2.UndeleteResponse], collections.abc.AsyncIterator[stowage.v1.admin_pb2.UndeleteResponse]]:
+        """Brings deleted objects back with their UID, creation time and status, from
+        the retained history or from the values of a snapshot. It never overwrites.
         """
 
 def add_AdminServicer_to_server(servicer: AdminServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -597,13 +597,27 @@ class Backend(google.protobuf.message.Message):
     HEALTHY_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
     SERVER_VERSION_FIELD_NUMBER: builtins.int
+    SIZE_BYTES_FIELD_NUMBER: builtins.int
+    IN_USE_BYTES_FIELD_NUMBER: builtins.int
+    QUOTA_BYTES_FIELD_NUMBER: builtins.int
+    ALARMS_FIELD_NUMBER: builtins.int
     endpoint: builtins.str
     healthy: builtins.bool
     error: builtins.str
     """Why it is not healthy."""
     server_version: builtins.str
+    size_bytes: builtins.int
+    """Each is unset where the endpoint does not tell."""
+    in_use_bytes: builtins.int
+    """Without the free pages, which a defragmentation returns."""
+    quota_bytes: builtins.int
+    """The size at which it takes no more writes. For a file, what its disk allows."""
     @property
     def clusters(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def alarms(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Such as "NOSPACE". An endpoint that has one is not healthy."""
+
     def __init__(
         self,
         *,
@@ -612,8 +626,19 @@ class Backend(google.protobuf.message.Message):
         healthy: builtins.bool = ...,
         error: builtins.str = ...,
         server_version: builtins.str = ...,
+        size_bytes: builtins.int | None = ...,
+        in_use_bytes: builtins.int | None = ...,
+        quota_bytes: builtins.int | None = ...,
+        alarms: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["clusters", b"clusters", "endpoint", b"endpoint", "error", b"error", "healthy", b"healthy", "server_version", b"server_version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_in_use_bytes", b"_in_use_bytes", "_quota_bytes", b"_quota_bytes", "_size_bytes", b"_size_bytes", "in_use_bytes", b"in_use_bytes", "quota_bytes", b"quota_bytes", "size_bytes", b"size_bytes"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_in_use_bytes", b"_in_use_bytes", "_quota_bytes", b"_quota_bytes", "_size_bytes", b"_size_bytes", "alarms", b"alarms", "clusters", b"clusters", "endpoint", b"endpoint", "error", b"error", "healthy", b"healthy", "in_use_bytes", b"in_use_bytes", "quota_bytes", b"quota_bytes", "server_version", b"server_version", "size_bytes", b"size_bytes"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_in_use_bytes", b"_in_use_bytes"]) -> typing.Literal["in_use_bytes"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_quota_bytes", b"_quota_bytes"]) -> typing.Literal["quota_bytes"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_size_bytes", b"_size_bytes"]) -> typing.Literal["size_bytes"] | None: ...
 
 global___Backend = Backend
 
