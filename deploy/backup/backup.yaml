@@ -1,5 +1,4 @@
-# Saves the chart's embedded cluster to another volume, while it serves. See docs/how-to/back-up.md.
-# With several clusters it fails, until each has a container with its own file and --cluster.
+# Saves the chart's installation to another volume, while it serves. See docs/how-to/back-up.md.
 apiVersion: batch/v1
 kind: Job
 metadata:

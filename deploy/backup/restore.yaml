@@ -1,4 +1,5 @@
 # Replaces the data of the chart's embedded cluster with a backup. Stop the server first.
+# The backup of several clusters needs them empty.
 # See docs/how-to/recover-a-cluster.md.
 apiVersion: batch/v1
 kind: Job

@@ -51,6 +51,26 @@ tests:
           - exp_labels: {cluster: main, severity: critical}
             exp_annotations: {summary: "Cluster main refuses writes for lack of space."}
       - {alertname: StowageClusterFull, eval_time: 20m, exp_alerts: []}
+  - name: a cluster fills up, and then has its alarm
+    interval: 1m
+    input_series:
+      - {series: 'stowage_cluster_size_bytes{instance="a", cluster="main"}', values: '70+2x15'}
+      - {series: 'stowage_cluster_quota_bytes{instance="a", cluster="main"}', values: '100x15'}
+      - {series: 'stowage_cluster_size_bytes{instance="a", cluster="no-quota"}', values: '1000x15'}
+      - {series: 'stowage_cluster_alarm{instance="a", cluster="main", alarm="NOSPACE"}', values: '0x14 1'}
+    alert_rule_test:
+      - {alertname: StowageClusterFillingUp, eval_time: 8m, exp_alerts: []}
+      - alertname: StowageClusterFillingUp
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {cluster: main, severity: warning}
+            exp_annotations: {summary: "Cluster main is over 80% of its quota. `stowage top` shows what fills it."}
+      - {alertname: StowageClusterAlarm, eval_time: 12m, exp_alerts: []}
+      - alertname: StowageClusterAlarm
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {cluster: main, alarm: NOSPACE, severity: critical}
+            exp_annotations: {summary: "Cluster main has the alarm NOSPACE. See `stowage backends` and `stowage top`."}
   - name: an old count is no alert, and a new one is
     interval: 1m
     input_series:

@@ -30,6 +30,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Cluster {{ $labels.cluster }} refuses writes for lack of space."
+      - alert: StowageClusterAlarm
+        expr: max by (namespace, job, cluster, alarm) (stowage_cluster_alarm) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Cluster {{ $labels.cluster }} has the alarm {{ $labels.alarm }}. See `stowage backends` and `stowage top`."
+      - alert: StowageClusterFillingUp
+        expr: max by (namespace, job, cluster) (stowage_cluster_size_bytes / stowage_cluster_quota_bytes) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Cluster {{ $labels.cluster }} is over 80% of its quota. `stowage top` shows what fills it."
       - alert: StowageResourcesBlocked
         expr: stowage_blocked_resources > 0
         for: 2m
