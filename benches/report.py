@@ -290,7 +290,13 @@ def on_postgres(run: Json) -> str:
     def row(label: str, figure: Callable[[Json], float], most: float = 0, least: float = 0) -> list[str]:
         ratio = figure(ours) / figure(kine)
         target = [f"≤ {most:g}", verdict(ratio <= most)] if most else [f"≥ {least:g}", verdict(ratio >= least)]
-        return [label, number(figure(ours)), number(figure(kine)), f"{ratio:.2f}", *(target if most or least else ["", ""])]
+        return [
+            label,
+            number(figure(ours)),
+            number(figure(kine)),
+            f"{ratio:.2f}",
+            *(target if most or least else ["", ""]),
+        ]
 
     rows = [
         row("Under kube-apiserver: CPU for a write, µs", lambda store: store["write"]["CPU us"], most=0.5),
@@ -302,6 +308,19 @@ def on_postgres(run: Json) -> str:
         row(f"A page of 500 of {10 * run['objects']:,} objects, ms", itemgetter("page of ten times as many, ms")),
     ]
     return table([f"On PostgreSQL {run['machine']['PostgreSQL']}", OURS, "kine", "Ratio", "Target", ""], rows)
+
+
+def incidents(run: Json) -> str:
+    def row(state: str, name: str) -> list[str]:
+        own, peer = run[state][name], run[state]["etcdctl get"]
+        ratio, peak = own["seconds"] / peer["seconds"], own["peak MiB"]
+        if own is peer:
+            return [state, f"`{name}`", f"{number(own['seconds'])} s", "", f"{number(peak)} MiB", ""]
+        figures = [f"{number(own['seconds'])} s", f"{ratio:.2f}", f"{number(peak)} MiB"]
+        return ["", f"`{name}`", *figures, verdict(ratio <= 2 and peak < 200)]
+
+    head = ["100,000 objects", "Command", "Time", "Ratio", "Peak memory", "≤ 2, and under 200 MiB"]
+    return table(head, (row(state, name) for state in run for name in run[state]))
 
 
 def chart(compared: list[Comparison]) -> str:
@@ -365,6 +384,8 @@ def main() -> None:
         parts |= {"etcd's API: targets": etcd_api_targets(run), "etcd's API: stores": etcd_api_stores(run)}
     if (path := RESULTS / "postgres.json").exists():
         parts["on PostgreSQL"] = on_postgres(json.loads(path.read_text()))
+    if (path := RESULTS / "incidents.json").exists():
+        parts["incidents"] = incidents(json.loads(path.read_text()))
     if (path := RESULTS / "growth.json").exists():
         parts["embedded growth"] = embedded_growth(json.loads(path.read_text()))
     page = PAGE.read_text(encoding="utf-8")
