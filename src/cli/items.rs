@@ -12,6 +12,9 @@ use crate::object::json::{self, Value, scan};
 /// A value under a key that this server lacks is intact.
 pub const BEYOND_REPAIR: &str = "only if no encryption key can bring it back";
 
+/// A file is decoded several pages at a time.
+const PAGES_AHEAD: usize = 48;
+
 /// An object, or its row of a table.
 pub struct Item {
     /// JSON text. Of a row, only the metadata, unless more was asked for.
@@ -78,8 +81,8 @@ impl<'a> Pages<'a> {
     pub async fn open(client: &'a Client, request: ListRequest) -> Result<Self, Status> {
         let (resource, view) = (request.resource.clone(), request.view());
         let mut stream = client.call(client.storage().stream_list(StreamListRequest { list: Some(request) })).await?;
-        // In a task, so that a file's next page is decoded while this one is printed.
-        let (sender, responses) = mpsc::channel(1);
+        // In a task, so that a file's next pages are decoded while this one is printed.
+        let (sender, responses) = mpsc::channel(if client.is_of_file() { PAGES_AHEAD } else { 1 });
         tokio::spawn(async move {
             while let Some(response) = stream.next().await
                 && sender.send(response).await.is_ok()
