@@ -13,7 +13,8 @@ async fn calls_that_time_out_in_a_pause_do_not_end_the_connections_watches(backe
     let server = backend.serve();
     let widgets = server.objects(WIDGETS);
     let mut watch = widgets.watch("").await.unwrap();
-    for calls in [30, 5000] {
+    // Past h2's own limits of 20 and 1,024 resets, and within its fixed one for small frames that are not read yet.
+    for calls in [30, 2000] {
         server.signal("STOP");
         join_all((0..calls).map(|_| timeout(Duration::from_millis(1000), widgets.get("missing")))).await;
         // The resets go out after their calls have ended.
