@@ -55,6 +55,7 @@ class Kube:
     def __init__(self, folder: Path) -> None:
         self.port, self.tokens = free_port(), folder / "tokens.csv"
         self.cert, self.key = certificate(folder)
+        self.crd: Json = yaml.safe_load(CRD.read_text())
         self.tokens.write_text("bench,bench,bench,system:masters\n")
         self.http = aiohttp.ClientSession(
             f"https://127.0.0.1:{self.port}",
@@ -88,9 +89,8 @@ class Kube:
 
     async def ready(self) -> None:
         await self._send("GET", "/readyz")
-        crd = yaml.safe_load(CRD.read_text())
         path = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{PLURAL}.{GROUP}"
-        await self._send("PATCH", path, crd, "application/apply-patch+yaml")
+        await self._send("PATCH", path, self.crd, "application/apply-patch+yaml")
         await self._send("GET", f"{self._path('none')}?resourceVersion=0")
 
     async def create(self, obj: Json) -> Json:

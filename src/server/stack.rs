@@ -1,7 +1,7 @@
 //! Puts an API's services behind the layers, with health and reflection beside them.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
@@ -45,24 +45,14 @@ pub fn routed<S: Services + NamedService>(
     telemetry: &Telemetry,
     stopping: &CancellationToken,
 ) -> impl Services + use<S> {
-    // grpcurl needs google.rpc's types to print the details of an error.
-    let reflection = || {
-        [api.descriptors, HEALTH_DESCRIPTORS, tonic_types::pb::FILE_DESCRIPTOR_SET]
-            .into_iter()
-            .fold(tonic_reflection::server::Builder::configure(), |all, set| {
-                all.register_encoded_file_descriptor_set(set)
-            })
-    };
-    let reflection_v1 = reflection().build_v1().expect("the descriptors are built in");
-    let reflection_v1alpha = reflection().build_v1alpha().expect("the descriptors are built in");
     let routes = routes
         .add_service(telemetry.health_service(api, stopping).max_decoding_message_size(public::MESSAGE_BYTES))
-        .add_service(reflection_v1.max_decoding_message_size(public::MESSAGE_BYTES))
-        .add_service(reflection_v1alpha.max_decoding_message_size(public::MESSAGE_BYTES))
         .prepare();
-    let services = Arc::new((busiest, routes));
+    // Most servers are never asked for reflection, and its index would be a tenth of their start.
+    let services = Arc::new((busiest, routes, LazyLock::new(move || reflection(api))));
     let route = move |request: http::Request<Body>| match request.uri().path().split('/').nth(1) {
         Some(name) if name == S::NAME => services.0.clone().call(request).left_future(),
+        Some(name) if name.starts_with("grpc.reflection.") => services.2.clone().call(request).right_future(),
         _ => services.1.clone().call(request).right_future(),
     };
     ServiceBuilder::new()
@@ -70,6 +60,22 @@ pub fn routed<S: Services + NamedService>(
         .map_response(errors::complete)
         .map_response(frames::install)
         .service_fn(route)
+}
+
+fn reflection(api: &Api) -> Routes {
+    // grpcurl needs google.rpc's types to print the details of an error.
+    let builder = || {
+        [api.descriptors, HEALTH_DESCRIPTORS, tonic_types::pb::FILE_DESCRIPTOR_SET]
+            .into_iter()
+            .fold(tonic_reflection::server::Builder::configure(), |all, set| {
+                all.register_encoded_file_descriptor_set(set)
+            })
+    };
+    let v1 = builder().build_v1().expect("the descriptors are built in");
+    let v1alpha = builder().build_v1alpha().expect("the descriptors are built in");
+    Routes::new(v1.max_decoding_message_size(public::MESSAGE_BYTES))
+        .add_service(v1alpha.max_decoding_message_size(public::MESSAGE_BYTES))
+        .prepare()
 }
 
 /// What a listener of this gRPC API serves.

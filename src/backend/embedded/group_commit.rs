@@ -10,6 +10,8 @@ const MAX_DELAY: Duration = Duration::from_millis(2);
 const MANY: usize = 16;
 /// Writers count as overlapping for so many commits after one that they shared.
 const MEMORY: u32 = 4;
+/// They no longer do after so long without a write.
+const PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
 pub struct GroupCommit {
@@ -18,7 +20,11 @@ pub struct GroupCommit {
 }
 
 impl GroupCommit {
-    pub fn delay(&self) -> Duration {
+    /// `idle` is how long the writer has waited for this write.
+    pub fn delay(&mut self, idle: Duration) -> Duration {
+        if idle > PAUSE {
+            self.commits_left = 0;
+        }
         if self.commits_left > 0 { self.last_took.min(MAX_DELAY) } else { Duration::ZERO }
     }
 
@@ -49,7 +55,8 @@ mod tests {
         ] {
             let mut group = GroupCommit::default();
             commits.iter().for_each(|&writes| group.note(writes, took));
-            assert_eq!(group.delay(), expected, "after commits of {commits:?}");
+            assert_eq!(group.delay(brief), expected, "after commits of {commits:?}");
+            assert_eq!([long, brief].map(|idle| group.delay(idle)), [Duration::ZERO; 2], "after a pause");
         }
     }
 }

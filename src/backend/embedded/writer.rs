@@ -167,6 +167,7 @@ impl Writer {
         }
         let mut group = GroupCommit::default();
         loop {
+            let idle_since = Instant::now();
             let first = match self.time_to_next_chore() {
                 Some(wait) => inbox.recv_timeout(wait),
                 None => inbox.recv().map_err(RecvTimeoutError::from),
@@ -175,7 +176,7 @@ impl Writer {
                 break;
             }
             if matches!(first, Ok(Command::Swap(..))) {
-                std::thread::sleep(group.delay());
+                std::thread::sleep(group.delay(idle_since.elapsed()));
             }
             let mut work = Work::gather(first.into_iter().chain(inbox.try_iter()), BATCH_BYTES);
             work.periodic_compaction = self.compaction_due();
