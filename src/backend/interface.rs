@@ -45,6 +45,20 @@ impl KeyRange {
     pub fn contains(&self, key: &[u8]) -> bool {
         &self.start[..] <= key && key < &self.end[..]
     }
+
+    /// What is left of it, in order.
+    pub fn without(self, taken: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let (mut taken, mut start, mut gaps) = (Vec::from_iter(taken), self.start, Vec::new());
+        taken.sort_by(|a, b| a.start.cmp(&b.start));
+        for next in taken.into_iter().chain([Self { start: self.end.clone(), end: self.end.clone() }]) {
+            let end = next.start.min(self.end.clone());
+            if start < end {
+                gaps.push(Self { start: start.clone(), end });
+            }
+            start = start.max(next.end);
+        }
+        gaps
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -59,7 +59,7 @@ pub fn describe(header: &BackupHeader) -> String {
     } else {
         format!("cluster {cluster} at revision {revision}")
     };
-    format!("{keys} key{} of {of}", if *keys == 1 { "" } else { "s" })
+    format!("{} of {of}", output::counted(*keys, "key"))
 }
 
 pub fn taken(header: &BackupHeader) -> String {

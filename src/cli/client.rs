@@ -23,7 +23,6 @@ use crate::schema::formats::go_duration;
 use crate::server::ListenAddress;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const IN_PROCESS: &str = "the file";
 const SERVER_VARIABLE: &str = "STOWAGE_SERVER";
 
 type Channel = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, BoxError>;
@@ -134,7 +133,7 @@ impl ConnectionArgs {
         let why = match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), connect).await {
             Ok(Ok(channel)) => {
                 let advice = Cell::new(self.tls_advice(&address));
-                let (channel, address) = (Channel::new(channel.map_err(Into::into)), address.to_string());
+                let (channel, address) = (Channel::new(channel.map_err(Into::into)), Some(address));
                 return Ok(Client { channel, address, timeout, advice, is_lost: Cell::new(false) });
             }
             Ok(Err(error)) if has_connected(&error) => {
@@ -155,7 +154,8 @@ impl ConnectionArgs {
 /// It connects again by itself when the connection has broken.
 pub struct Client {
     channel: Channel,
-    address: String,
+    /// `None` if the server is in this process, and serves a file.
+    address: Option<ListenAddress>,
     timeout: Option<Duration>,
     /// Until the server has answered once, a broken connection may mean that the two disagree about TLS.
     advice: Cell<Option<&'static str>>,
@@ -164,13 +164,7 @@ pub struct Client {
 
 impl Client {
     pub fn in_process(channel: Channel) -> Self {
-        Self {
-            channel,
-            address: IN_PROCESS.to_owned(),
-            timeout: None,
-            advice: Cell::new(None),
-            is_lost: Cell::new(false),
-        }
+        Self { channel, address: None, timeout: None, advice: Cell::new(None), is_lost: Cell::new(false) }
     }
 
     pub fn storage(&self) -> StorageClient<Channel> {
@@ -194,7 +188,7 @@ impl Client {
         let timeout = self.timeout.unwrap_or(Duration::MAX);
         let Ok(result) = tokio::time::timeout(timeout, answer).await else {
             self.is_lost.set(true);
-            let address = &self.address;
+            let address = self.peer();
             return Err(Status::deadline_exceeded(format!(
                 "{address} did not answer in {timeout:?} (--request-timeout)"
             )));
@@ -211,11 +205,15 @@ impl Client {
         }
         self.is_lost.set(true);
         let why = std::error::Error::source(&status).map_or(status.message().to_owned(), tls::describe);
-        Status::unavailable(connection_failure(&self.address, &why, self.advice.get()))
+        Status::unavailable(connection_failure(&self.peer(), &why, self.advice.get()))
     }
 
     pub fn is_of_file(&self) -> bool {
-        self.address == IN_PROCESS
+        self.address.is_none()
+    }
+
+    fn peer(&self) -> String {
+        self.address.as_ref().map_or_else(|| "the file".to_owned(), ToString::to_string)
     }
 
     /// A call has gone unanswered, so that a command with many more to make had better stop.
@@ -251,6 +249,11 @@ pub fn refused(status: Status) -> Error {
 /// The object is not there, though its resource is.
 pub fn is_missing(status: &Status) -> bool {
     status.code() == Code::NotFound && ApiStatus::of(status).is_some_and(|detail| !detail.unknown_resource)
+}
+
+/// The server has not reached the version that was asked for.
+pub fn is_ahead(status: &Status) -> bool {
+    causes(status).iter().any(|cause| cause["reason"] == "ResourceVersionTooLarge")
 }
 
 /// The `details.causes` of the Kubernetes Status.

@@ -2,7 +2,7 @@
 
 use super::configuration::ConfigurationArgs;
 use super::memory::MemoryArgs;
-use super::output::warn;
+use super::output::{counted, warn};
 use super::{Error, print};
 use crate::config::{self, Inputs, ViewOptions};
 use crate::server::Listener;
@@ -70,8 +70,4 @@ fn check(configuration: &ConfigurationArgs, strict: bool) -> Result<(), Error> {
     let declared = loaded.snapshot.catalog.iter().filter(|resource| !resource.is_built_in()).count();
     let (declared, clusters) = (counted(declared, "declared resource"), loaded.snapshot.rules.clusters_in_use().len());
     print(&format!("the configuration is valid: {}, {declared}, {warnings}\n", counted(clusters, "cluster")))
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

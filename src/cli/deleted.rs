@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use tonic::{Code, Status};
+
 use super::client::{Client, refused};
 use super::names::{Names, Type};
 use super::progress::during;
@@ -13,8 +15,8 @@ use crate::api::undelete_response::Outcome;
 use crate::api::{ExplainRequest, ExplainResponse, UndeleteRequest, UndeleteResponse};
 use crate::backend::{Backend, KeyRange, Pages, SnapshotFile};
 use crate::keyspace::Saved;
+use crate::object::CRDS;
 
-pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 /// With the largest value after them, they still fit a request.
 const BATCH_BYTES: usize = 1 << 20;
 const BATCH_VALUES: usize = 500;
@@ -39,6 +41,23 @@ impl File {
 pub struct Group {
     pub of: Type,
     pub request: UndeleteRequest,
+}
+
+#[derive(Clone, Copy)]
+enum Asked {
+    Outright,
+    /// The user has not named it: the object of the namespace in `-n`, or the CRDs.
+    InPassing,
+}
+
+impl Asked {
+    /// What nobody named need not have been deleted, and the caller may have rights only inside its namespace.
+    fn judge(self, status: Status) -> Result<(), Error> {
+        match (self, status.code()) {
+            (Self::InPassing, Code::NotFound | Code::AlreadyExists | Code::PermissionDenied) => Ok(()),
+            _ => Err(refused(status)),
+        }
+    }
 }
 
 pub struct Scope<'a> {
@@ -93,9 +112,9 @@ impl Scope<'_> {
         Ok(types.filter_map(one).collect())
     }
 
-    async fn explain(&self, resource: &str) -> Result<ExplainResponse, Error> {
+    async fn explain(&self, resource: &str) -> Result<ExplainResponse, Status> {
         let request = ExplainRequest { resource: resource.to_owned(), ..Default::default() };
-        self.client.call(self.client.catalog().explain(request)).await.map_err(refused)
+        self.client.call(self.client.catalog().explain(request)).await
     }
 
     /// Says which custom resources the server no longer has, since those are passed over.
@@ -112,10 +131,9 @@ impl Scope<'_> {
                 }
                 Ok(())
             };
-            // The caller may have rights only in its own namespace.
-            return self.call(request, &mut note).await.or(Ok(()));
+            return self.call(request, Asked::InPassing, &mut note).await;
         };
-        let prefix = self.explain("namespaces").await?.prefix.unwrap_or_default().value;
+        let prefix = self.explain("namespaces").await.map_err(refused)?.prefix.unwrap_or_default().value;
         if !file.keys().any(|key| key.starts_with(format!("{prefix}/").as_bytes())) {
             return Err(Error::new(format_args!(
                 "the file has no key under {prefix}/, where the server keeps its own"
@@ -135,8 +153,11 @@ impl Scope<'_> {
         request: &UndeleteRequest,
         each: &mut impl FnMut(UndeleteResponse) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let Some(File { file, saved }) = self.file else { return self.call(request.clone(), each).await };
-        let ExplainResponse { stored_as, placement_key, key, .. } = self.explain(&request.resource).await?;
+        let is_implied = self.selection.words.is_empty() && !request.name.is_empty();
+        let asked = if is_implied { Asked::InPassing } else { Asked::Outright };
+        let Some(File { file, saved }) = self.file else { return self.call(request.clone(), asked, each).await };
+        let ExplainResponse { stored_as, placement_key, key, .. } =
+            self.explain(&request.resource).await.map_err(refused)?;
         let (stored_as, usual) =
             (stored_as.unwrap_or_default().value, if placement_key.is_empty() { key } else { placement_key });
         let elsewhere = || Error::new(format_args!("{stored_as} is not in this file, since another cluster had it"));
@@ -165,37 +186,49 @@ impl Scope<'_> {
                 });
                 if bytes >= BATCH_BYTES || values.len() == BATCH_VALUES {
                     bytes = 0;
-                    self.call(UndeleteRequest { values: std::mem::take(&mut values), ..request.clone() }, each).await?;
+                    self.call(UndeleteRequest { values: std::mem::take(&mut values), ..request.clone() }, asked, each)
+                        .await?;
                 }
             }
         }
         match (found, values.is_empty()) {
-            (0, _) if !request.name.is_empty() && !self.selection.words.is_empty() => {
+            (0, _) if !request.name.is_empty() && !is_implied => {
                 Err(Error::new(format_args!("the file has no {} {:?}", request.resource, request.name)))
             }
             (_, true) => Ok(()),
-            (_, false) => self.call(UndeleteRequest { values, ..request.clone() }, each).await,
+            (_, false) => self.call(UndeleteRequest { values, ..request.clone() }, asked, each).await,
         }
     }
 
     async fn call(
         &self,
         request: UndeleteRequest,
+        asked: Asked,
         each: &mut impl FnMut(UndeleteResponse) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let mut responses = self.client.call(self.client.admin().undelete(request)).await.map_err(refused)?;
-        // Reading the history may rightly take long.
-        while let Some(response) = responses.message().await.map_err(|error| refused(self.client.explain(error)))? {
-            each(response)?;
+        let mut responses = match self.client.call(self.client.admin().undelete(request)).await {
+            Ok(responses) => responses,
+            Err(status) => return asked.judge(status),
+        };
+        loop {
+            // Reading the history may rightly take long.
+            match responses.message().await {
+                Ok(Some(response)) => each(response)?,
+                Ok(None) => return Ok(()),
+                Err(status) => return asked.judge(self.client.explain(status)),
+            }
         }
-        Ok(())
     }
 
     /// Cohabitants share their objects, so of those only the stored one stays.
     pub async fn without_cohabitants(&self, groups: Vec<Group>) -> Result<Vec<Group>, Error> {
         let mut by_store = BTreeMap::new();
         for group in groups {
-            let stored_as = self.explain(&group.of.resource).await?.stored_as.unwrap_or_default().value;
+            let stored_as = match self.explain(&group.of.resource).await {
+                // Then their objects are only looked at twice.
+                Err(status) if status.code() == Code::PermissionDenied => group.of.resource.clone(),
+                route => route.map_err(refused)?.stored_as.unwrap_or_default().value,
+            };
             let key = (stored_as.clone(), group.request.name.clone());
             if stored_as == group.of.resource || !by_store.contains_key(&key) {
                 by_store.insert(key, group);

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 
 use tonic::{Code, Status};
 
-use super::client::{Client, is_missing, refused};
+use super::client::{Client, is_ahead, is_missing, refused};
 use super::items::{Item, Items, Pages};
 use super::names::{Names, Type};
 use super::output::{self, Failures};
@@ -233,6 +233,9 @@ fn past_refused(status: Status) -> Error {
         Code::OutOfRange => Error::new(
             "that version is no longer retained: `stowage history` lists those that are, and a snapshot may have it",
         ),
+        _ if is_ahead(&status) => {
+            Error::new("that version is later than the latest: `stowage history` lists those that an object has had")
+        }
         _ => refused(status),
     }
 }

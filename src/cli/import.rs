@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::configuration::ConfigurationArgs;
+use super::output::counted;
 use super::progress::Progress;
 use super::{Error, print};
 use crate::backend::{EtcdSource, Login, Tls};
@@ -65,7 +66,8 @@ pub async fn import(args: ImportArgs) -> Result<(), Error> {
     drop(progress);
     let Imported { cluster, keys, expiring, revision, offset } = imported.map_err(Error::new)?;
     print(&format!(
-        "imported {keys} keys, {expiring} of them with a TTL, from {url} at revision {revision} into cluster {cluster}\n\
-         resource versions go on from {offset}\n"
+        "imported {}, {expiring} of them with a TTL, from {url} at revision {revision} into cluster {cluster}\n\
+         resource versions go on from {offset}\n",
+        counted(keys, "key")
     ))
 }

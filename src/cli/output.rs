@@ -71,6 +71,10 @@ pub fn warn(warnings: impl IntoIterator<Item = impl Display>) {
     warnings.into_iter().for_each(|warning| note(format_args!("warning: {warning}")));
 }
 
+pub fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
+}
+
 pub fn complain(error: &Error) {
     to_stderr(&format!("stowage: {}", lines(&error.message)));
 }

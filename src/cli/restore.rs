@@ -10,6 +10,7 @@ use super::Error;
 use super::backup::{as_json, describe, taken, verify};
 use super::configuration::ConfigurationArgs;
 use super::listing::ReportArgs;
+use super::output::counted;
 use super::progress::Progress;
 use crate::backend::{BackupHeader, NotRestored, Restore, SnapshotFile};
 use crate::config::{self, Snapshot};
@@ -83,8 +84,9 @@ async fn fill(
     let Restored { keys, offset } = control::restore(snapshot, restoring).await.map_err(Error::new)?;
     drop(progress);
     args.report.say(format_args!("restored {}; resource versions are now above {offset}", describe(header)))?;
-    keys.iter()
-        .try_for_each(|(cluster, count)| args.report.say(format_args!("cluster {cluster} has {count} objects")))?;
+    keys.iter().try_for_each(|(cluster, count)| {
+        args.report.say(format_args!("cluster {cluster} has {}", counted(*count, "object")))
+    })?;
     args.report.finish(&json!({"backup": as_json(header), "revision": offset, "objects": keys}))
 }
 

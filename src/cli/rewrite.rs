@@ -177,7 +177,10 @@ fn as_json(resource: &str, last: &RewriteResponse) -> Value {
 }
 
 fn report(last: &RewriteResponse, dry_run: bool) -> String {
-    let line = |label: &str, value: &dyn std::fmt::Display| format!("{label:<24} {value}\n");
+    let versions = last.found_by_version.keys().map(|it| "  in ".len() + it.len());
+    let width =
+        versions.chain(last.found_by_key.keys().map(|it| "  under ".len() + it.len())).max().unwrap_or(0).clamp(24, 80);
+    let line = |label: &str, value: &dyn std::fmt::Display| format!("{label:<width$} {value}\n");
     let mut text = line("examined", &last.examined);
     for (version, count) in last.found_by_version.iter().collect::<BTreeMap<_, _>>() {
         text += &line(&format!("  in {}", output::inline(version)), count);

@@ -9,7 +9,7 @@ use tonic::Status;
 
 use super::Error;
 use super::client::{Client, ClientArgs, is_missing};
-use super::deleted::{CRDS, File, Group, Scope};
+use super::deleted::{File, Group, Scope};
 use super::items::{Item, Items};
 use super::listing::ReportArgs;
 use super::names::Names;
@@ -18,6 +18,7 @@ use super::progress::Progress;
 use super::selection::{DryRunArgs, SelectionArgs};
 use crate::api::undelete_response::{Outcome, Owner};
 use crate::api::{GetRequest, UndeleteRequest, UndeleteResponse, View};
+use crate::object::CRDS;
 
 const TYPES_AT_ONCE: usize = 8;
 
@@ -138,10 +139,10 @@ async fn owners_first(scope: &Scope<'_>, groups: Vec<Group>, has_names: bool) ->
             kinds.extend(response.owners.into_iter().map(|owner| owner.kind));
             Ok(())
         };
-        // A namespace that was never deleted is no fault, and any other comes again in the real run.
+        // A fault comes again in the real run, which reports it.
         let has_failed =
             scope.run(&UndeleteRequest { dry_run: true, ..group.request.clone() }, &mut note).await.is_err();
-        (has_any || (has_failed && group.request.name.is_empty())).then_some((group, kinds))
+        (has_any || has_failed).then_some((group, kinds))
     };
     let (mut surveys, progress) =
         (stream::iter(groups).map(survey).buffered(TYPES_AT_ONCE), Progress::new("types searched"));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 use tonic::{Code, Status};
 
-use super::client::{Client, ClientArgs, causes, refused};
+use super::client::{Client, ClientArgs, is_ahead, refused};
 use super::items::{Item, Items, Pages};
 use super::names::{Names, Type};
 use super::printer::{Layout, PrintArgs, Printer};
@@ -111,10 +111,9 @@ pub async fn follow(
 
 impl Follower<'_> {
     async fn recover(&mut self, status: Status) -> Result<(), Error> {
-        let is_ahead = causes(&status).iter().any(|cause| cause["reason"] == "ResourceVersionTooLarge");
         let why = status.message();
         match status.code() {
-            code if is_ahead || matches!(code, Code::OutOfRange | Code::DataLoss) => {
+            code if is_ahead(&status) || matches!(code, Code::OutOfRange | Code::DataLoss) => {
                 output::note(format_args!("cannot resume the watch: {why}; listing again, so changes may be merged"));
                 self.resume_from = None;
             }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::backoff::Backoff;
 use super::definitions::Definitions;
-use super::stored_crds::{CRDS, CrdProgress, compile_all, list};
+use super::stored_crds::{CrdProgress, compile_all, list};
 use crate::codec::Form;
-use crate::object::{Selector, Status};
+use crate::object::{CRDS, Selector, Status};
 use crate::store::{Event, KeyScope, Query, WatchStart};
 
 pub async fn follow(definitions: Arc<Definitions>) {

@@ -19,7 +19,7 @@ use crate::catalog::config_reader::Fault;
 use crate::catalog::{Resource, Scope, unknown_fields};
 use crate::keyspace::FreezeGuard;
 use crate::object::json::{self, Map, Value};
-use crate::object::{Cause, CauseReason, GroupResource, Object, Status, meta};
+use crate::object::{CRDS, Cause, CauseReason, GroupResource, Object, Status, meta};
 use crate::registry::{Permit, WriteHook};
 use crate::routing::Route;
 
@@ -77,7 +77,7 @@ impl WriteHook for CrdWriteHook {
             return Ok(permit);
         }
         let why = format!("it has {}; delete them first", stored_objects(count));
-        Err(Status::conflict(&GroupResource::parse(stored_crds::CRDS), old.name(), why))
+        Err(Status::conflict(&GroupResource::parse(CRDS), old.name(), why))
     }
 
     async fn settle(&self, written: &Object) {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use tokio::task::spawn_blocking;
 
 use super::reload::Reloader;
-use super::stored_crds::{CRDS, ORIGIN};
+use super::stored_crds::ORIGIN;
 use crate::catalog::Resource;
 use crate::catalog::openapi::{self, Texts};
 use crate::config;
 use crate::object::status::excerpt;
-use crate::object::{Reason, Status, json};
+use crate::object::{CRDS, Reason, Status, json};
 use crate::registry::Address;
 
 /// How often a document is begun, if stored CRDs change while it is put together.

@@ -9,12 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::definitions::Definitions;
 use super::rerouting::stored_objects;
-use super::stored_crds::CRDS;
 use crate::catalog::Provider;
 use crate::codec::Form;
 use crate::keyspace::OldCopy;
 use crate::object::status::excerpt;
-use crate::object::{GroupResource, Reason, Status};
+use crate::object::{CRDS, GroupResource, Reason, Status};
 use crate::registry::{CrdPin, Evidence, Pruning, Registry, ResourceHandler};
 use crate::routing::Route;
 use crate::store::{Fate, RewrittenKey};

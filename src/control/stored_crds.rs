@@ -15,7 +15,6 @@ use crate::object::{Freshness, GroupResource, Object, ResourceVersion, Status};
 use crate::registry::Registry;
 use crate::store::{ListStart, PageLimit, Query};
 
-pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 pub const ORIGIN: &str = "stored in the cluster";
 const PAGE: PageLimit = PageLimit { items: None, bytes: 2 << 20 };
 

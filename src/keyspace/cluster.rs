@@ -167,6 +167,16 @@ impl OpenCluster {
         self.read(Read { limit: Some(0), ..Read::of(range) }).await
     }
 
+    pub async fn first_key(&self, range: KeyRange) -> Result<Option<Bytes>, Error> {
+        let mut page = self.read(Read { limit: Some(1), keys_only: true, ..Read::of(range) }).await?;
+        Ok(page.entries.pop().map(|entry| entry.key))
+    }
+
+    /// The oldest revision that can be read, and the latest. Our user must be allowed to read `key`.
+    pub async fn retained(&self, key: &[u8]) -> Result<(Revision, Revision), Error> {
+        backend::retained(&*self.backend, key).await.map_err(|error| self.error(error))
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Observed<T>, Error> {
         let mut page = self.read(Read::of(KeyRange::single(key.as_bytes()))).await?;
         let record = page.entries.pop().map(|entry| Record { revision: entry.modified, value: entry.value });

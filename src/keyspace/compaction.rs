@@ -20,8 +20,7 @@ impl Compaction {
             let why = "this installation keeps nothing there, and the history of others is theirs to compact";
             return Err(cluster.error(backend::Error::Refused(why.to_owned())));
         }
-        let retained =
-            backend::retained(&*cluster.backend, table.root.as_bytes()).await.map_err(|error| cluster.error(error))?;
+        let retained = cluster.retained(table.root.as_bytes()).await?;
         Ok(Self { resolver, cluster, retained })
     }
 

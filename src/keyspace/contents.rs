@@ -9,7 +9,7 @@ use super::placement::Resolver;
 use super::records::{FORMAT, Fence};
 use super::spelling;
 use super::table::PrefixTable;
-use crate::backend::{self, KeyRange, Replay, Revision};
+use crate::backend::{KeyRange, Replay, Revision};
 
 pub struct Contents {
     pub cluster: OpenCluster,
@@ -75,9 +75,7 @@ impl Contents {
 
     /// The oldest revision that can be read, and the latest.
     pub async fn retained(&self) -> Result<(Revision, Revision), Error> {
-        backend::retained(&*self.cluster.backend, self.table.root.as_bytes())
-            .await
-            .map_err(|error| self.cluster.error(error))
+        self.cluster.retained(self.table.root.as_bytes()).await
     }
 
     /// A process that has seen the cluster restored follows nothing from before this revision.

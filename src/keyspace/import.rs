@@ -11,7 +11,7 @@ use super::error::Error;
 use super::pool::Pool;
 use super::records::{ImportRecord, offset_above};
 use super::table::PrefixTable;
-use crate::backend::{self, Cluster, Entry, EtcdSource, Guard, KeyRange, Read, Revision, Scan, ValueWithTtl};
+use crate::backend::{self, Cluster, Entry, EtcdSource, Guard, KeyRange, Revision, Scan, ValueWithTtl};
 
 /// A kube-apiserver renews a lease in one of these every 10 seconds.
 const LEASES: [&str; 2] = ["masterleases", "leases"];
@@ -133,9 +133,10 @@ impl Import<'_> {
             None => {}
         }
         for range in beside_records(self.prefix, table) {
-            if let Some(key) = first_key(target, range).await? {
+            if let Some(key) = target.first_key(range).await? {
                 return Err(Error::Conflict(format!(
-                    "cluster {name} is not empty: it has {key}. Import into a new one"
+                    "cluster {name} is not empty: it has {}. Import into a new one",
+                    key.escape_ascii()
                 )));
             }
         }
@@ -233,20 +234,14 @@ async fn next(scan: &mut Scan<'_>) -> Result<Option<Vec<(Entry, Option<Duration>
 
 /// A placement would hide the imported keys, or show them with lower versions.
 async fn check_nothing_placed(default: &OpenCluster, table: &PrefixTable) -> Result<(), Error> {
-    let Some(key) = first_key(default, KeyRange::under(table.placements().as_bytes())).await? else { return Ok(()) };
+    let Some(key) = default.first_key(KeyRange::under(table.placements().as_bytes())).await? else { return Ok(()) };
     Err(Error::Conflict(format!(
-        "this installation has been in use: cluster {} has {key}. Import into new clusters, before any server starts",
-        default.settings.name
+        "this installation has been in use: cluster {} has {}. Import into new clusters, before any server starts",
+        default.settings.name,
+        key.escape_ascii()
     )))
 }
 
-/// The keys under `prefix` that come before our records, and those after them.
-fn beside_records(prefix: &str, table: &PrefixTable) -> [KeyRange; 2] {
-    let (all, records) = (KeyRange::under(prefix.as_bytes()), KeyRange::under(table.root.as_bytes()));
-    [KeyRange { start: all.start, end: records.start }, KeyRange { start: records.end, end: all.end }]
-}
-
-async fn first_key(cluster: &OpenCluster, range: KeyRange) -> Result<Option<String>, Error> {
-    let page = cluster.read(Read { keys_only: true, limit: Some(1), ..Read::of(range) }).await?;
-    Ok(page.entries.first().map(|entry| String::from_utf8_lossy(&entry.key).into_owned()))
+fn beside_records(prefix: &str, table: &PrefixTable) -> Vec<KeyRange> {
+    KeyRange::under(prefix.as_bytes()).without([KeyRange::under(table.root.as_bytes())])
 }

@@ -145,6 +145,11 @@ impl Pool {
         self.open.lock().iter().find(|open| open.settings.has_backend_of(cluster)).cloned()
     }
 
+    /// Whether it may hold something. A file that has been removed does for as long as it is open.
+    pub fn has(&self, cluster: &Cluster) -> bool {
+        cluster.exists() || self.opened(cluster).is_some()
+    }
+
     /// Lets go of the others. A file is released at once; calls over the network get some time to finish.
     pub async fn retain(&self, declared: &[Arc<Cluster>]) {
         let is_unused = |open: &mut OpenCluster| declared.iter().all(|it| !it.has_backend_of(&open.settings));

@@ -14,7 +14,7 @@ mod version;
 pub mod yaml;
 
 pub use limits::Limits;
-pub use name::GroupResource;
+pub use name::{CRDS, GroupResource};
 pub use selector::Selector;
 pub use shared::{Object, content_of};
 pub use status::{Cause, CauseReason, Reason, Status};

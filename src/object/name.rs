@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
+
 /// A resource, whatever its version. The core group is the empty one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupResource {
@@ -15,7 +17,7 @@ impl GroupResource {
     }
 
     pub fn is_crds(&self) -> bool {
-        self.group == "apiextensions.k8s.io" && self.plural == "customresourcedefinitions"
+        CRDS.split_once('.') == Some((&self.plural, &self.group))
     }
 
     /// Splits `<plural>.<group>`. Whether that exists is the catalog's to say.

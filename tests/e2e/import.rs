@@ -13,17 +13,8 @@ use crate::support::*;
 
 on_every_backend!(ignore = "needs etcd"; every_key_arrives_with_its_ttl_and_a_higher_version, an_unfinished_import_serves_nothing);
 
-fn number(object: &Value) -> i64 {
-    version_of(object).parse().unwrap()
-}
-
 fn import(setup: &Setup, url: &str, more: &[&str]) -> Finished {
     setup.run(&[&["import", "--data-dir=data", "--from", url], more].concat())
-}
-
-#[track_caller]
-fn assert_refused(finished: Finished, why: &str) {
-    assert!(finished.code == Some(1) && finished.stderr.contains(why), "{why}: {}", finished.stderr);
 }
 
 async fn all_under(url: &str, prefix: &str) -> Vec<(Vec<u8>, Vec<u8>)> {
@@ -48,7 +39,7 @@ async fn every_key_arrives_with_its_ttl_and_a_higher_version(backend: &Backend) 
     let (before, setup) = (source.revision().await, backend.setup("").test_kinds().etcd_api());
     let said = import(&setup, &source.url(), &[]).success();
     assert!(said.contains("imported 154 keys, 2 of them with a TTL"), "{said}");
-    assert_refused(import(&setup, &source.url(), &["--start-over"]), "is not empty");
+    import(&setup, &source.url(), &["--start-over"]).fails("is not empty");
 
     let server = setup.start();
     for prefix in ["/registry/secrets/", "/bootstrap/", KEYS] {
@@ -57,7 +48,7 @@ async fn every_key_arrives_with_its_ttl_and_a_higher_version(backend: &Backend) 
     assert_eq!(all_under(&server.etcd_url(), "compact_rev_key").await, []);
     let widgets = server.objects(WIDGETS);
     let kept = widgets.get("kept").await.unwrap();
-    assert!(number(&kept) > before && number(&widgets.add("new", json!({})).await) > number(&kept));
+    assert!(number_of(&kept) > before && number_of(&widgets.add("new", json!({})).await) > number_of(&kept));
     let empty = server.objects(ZONES).list().await.unwrap();
     assert!(empty.resource_version.parse::<i64>().unwrap() > before);
     let from_before = async { widgets.watch(&before.to_string()).await?.next().await };
@@ -82,12 +73,12 @@ async fn an_unfinished_import_serves_nothing(backend: &Backend) {
         proxy.cut();
         importing.join().unwrap()
     });
-    assert_refused(cut, "--start-over");
+    cut.fails("--start-over");
 
     let server = setup.start();
     server.objects(WIDGETS).list().await.refused("ServiceUnavailable").mentions("has not finished");
     let setup = server.into_setup();
-    assert_refused(import(&setup, &source.url(), &[]), "has not finished");
+    import(&setup, &source.url(), &[]).fails("has not finished");
     source.delete(&key("w00")).await;
     import(&setup, &source.url(), &["--start-over"]).success();
     let items = setup.start().objects(WIDGETS).list().await.unwrap().items;
@@ -99,14 +90,14 @@ async fn an_unfinished_import_serves_nothing(backend: &Backend) {
 async fn a_source_that_would_give_a_wrong_copy_is_refused() {
     let (source, setup) = (Direct::start().await, Backend::Embedded.setup(""));
     source.put("/kubernetes.io/secrets/a/b", "x").await;
-    assert_refused(import(&setup, &source.url(), &[]), "--etcd-prefix");
-    assert_refused(import(&setup, &Port::claim().url("http"), &[]), "refused");
-    assert_refused(import(&setup, "http://me:hunter2@127.0.0.1:1", &[]), "cannot hold a user");
+    import(&setup, &source.url(), &[]).fails("--etcd-prefix");
+    import(&setup, &Port::claim().url("http"), &[]).fails("refused");
+    import(&setup, "http://me:hunter2@127.0.0.1:1", &[]).fails("cannot hold a user");
     source.plant("a").await;
-    assert_refused(import(&setup, &source.url(), &["--cluster=other"]), "there are: main");
-    assert_refused(import(&setup, &source.url(), &["--from-prefix=/kubernetes.io"]), "not among");
+    import(&setup, &source.url(), &["--cluster=other"]).fails("there are: main");
+    import(&setup, &source.url(), &["--from-prefix=/kubernetes.io"]).fails("not among");
     source.put(RECORD, "{}").await;
-    assert_refused(import(&setup, &source.url(), &[]), "stowage move");
+    import(&setup, &source.url(), &[]).fails("stowage move");
     assert!(!setup.data_dir().exists());
 }
 
@@ -121,8 +112,8 @@ async fn another_cluster_than_the_default_raises_the_versions_of_all() {
     let setup = Setup::default().config(&storage_configuration(&clusters, "default: {cluster: main}")).test_kinds();
     import(&setup, &source.url(), &["--cluster=other"]).success();
     let (server, before) = (setup.start(), source.revision().await);
-    assert!(number(&server.objects(WIDGETS).get("a").await.unwrap()) > before);
-    assert!(number(&server.objects(ZONES).add("z", json!({})).await) > before);
+    assert!(number_of(&server.objects(WIDGETS).get("a").await.unwrap()) > before);
+    assert!(number_of(&server.objects(ZONES).add("z", json!({})).await) > before);
 }
 
 #[tokio::test]
@@ -171,7 +162,7 @@ async fn a_kube_apiserver_goes_on_where_it_was_stopped() {
     }
     let event = json!({"metadata": {"name": "e"}, "involvedObject": {"namespace": "default"}});
     kube.send("POST", "/api/v1/namespaces/default/events", &event);
-    assert_refused(import(&setup, &url, &[]), "is in use");
+    import(&setup, &url, &[]).fails("is in use");
     let before = kube.get(maps);
     drop(kube);
 
@@ -183,12 +174,12 @@ async fn a_kube_apiserver_goes_on_where_it_was_stopped() {
     let [old, new] = [&before, &after].map(|list| list["items"].as_array().unwrap().clone());
     assert_eq!((old.len(), new.len()), (50, 50));
     for (old, mut new) in old.into_iter().zip(new) {
-        assert!(number(&new) > number(&before));
+        assert!(number_of(&new) > number_of(&before));
         new["metadata"]["resourceVersion"] = version_of(&old).into();
         assert_eq!(new, old);
     }
     kube.get("/api/v1/namespaces/default/events/e");
-    assert!(number(&kube.send("PATCH", &format!("{maps}/m0"), &json!({"data": {"a": "c"}}))) > number(&after));
+    assert!(number_of(&kube.send("PATCH", &format!("{maps}/m0"), &json!({"data": {"a": "c"}}))) > number_of(&after));
     let watched = kube.request("GET", &format!("{maps}?watch=1&resourceVersion={}", version_of(&before)), "").1;
     assert!(watched.contains("Expired"), "{watched}");
 }

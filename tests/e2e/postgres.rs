@@ -3,10 +3,6 @@
 use crate::placement::scene::*;
 use crate::support::*;
 
-fn number(object: &Value) -> i64 {
-    version_of(object).parse().unwrap()
-}
-
 #[tokio::test]
 #[ignore = "needs etcd and PostgreSQL"]
 async fn a_move_to_it_and_from_it_keeps_every_version_and_every_watch() {
@@ -21,7 +17,7 @@ async fn a_move_to_it_and_from_it_keeps_every_version_and_every_watch() {
         objects.extend(replica.add(&[name]).await);
         assert_eq!(watch.next().await.unwrap().object, objects[objects.len() - 1]);
     }
-    assert!(objects.iter().map(number).is_sorted());
+    assert!(objects.iter().map(number_of).is_sorted());
 }
 
 #[tokio::test]
@@ -33,13 +29,13 @@ async fn after_a_restore_versions_are_higher_and_old_ones_have_expired() {
         let replica = scene.serve("");
         replica.add(&["kept"]).await;
         postgres.run("pg_dump", &["--format=custom", "--file=dump", "stowage"]);
-        let lost = number(&replica.add(&["lost"]).await[0]);
+        let lost = number_of(&replica.add(&["lost"]).await[0]);
         let replica = is_running.then_some(replica);
         postgres.run("pg_restore", &["--clean", "--single-transaction", "--dbname=stowage", "dump"]);
         let replica = replica.unwrap_or_else(|| scene.serve(""));
         let items = eventually("it is served", async || replica.widgets().list().await.ok()).await.items;
-        assert!(names(&items) == ["kept"] && number(&items[0]) > lost, "{items:?}");
-        assert!(number(&replica.add(&["new"]).await[0]) > number(&items[0]));
+        assert!(names(&items) == ["kept"] && number_of(&items[0]) > lost, "{items:?}");
+        assert!(number_of(&replica.add(&["new"]).await[0]) > number_of(&items[0]));
         replica.logged("was restored or replaced").await;
     }
 }

@@ -4,7 +4,6 @@ use std::fs;
 
 use api::EventType::Added;
 
-use crate::placement::number;
 use crate::placement::scene::*;
 use crate::registrations::{FLUNDERS, register, registration};
 use crate::stored_crds::CRDS;
@@ -229,7 +228,7 @@ async fn both_builds_serve_side_by_side_until_this_one_moves_the_resource() {
     assert!(old.run(&servers[0], "move widgets.example.com").contains(": moved "));
     watch.next().await.refused("Expired");
     let expected = write_through_both(&servers, "after", earlier).await;
-    assert!(expected.iter().all(|object| number(version_of(object)) > number(&before)));
+    assert!(expected.iter().all(|object| number_of(object) > number(&before)));
     assert_eq!(b.names(KEYS).await, names(&expected));
 
     assert!(new.run(&servers[1], "move widgets.example.com").contains(": moved "));

@@ -18,10 +18,6 @@ fn servers(backend: &Backend) -> impl Iterator<Item = (Server, &'static str)> {
         .map(|(flag, name)| (backend.setup("").test_kinds().arg(flag).start(), name))
 }
 
-fn number(version: &str) -> u64 {
-    version.parse().unwrap()
-}
-
 async fn only_a_watcher_that_asks_gets_the_previous_state(backend: &Backend) {
     for (server, name) in servers(backend) {
         let widgets = server.objects(WIDGETS).namespace(name);
@@ -80,7 +76,7 @@ async fn a_requested_bookmark_follows_every_earlier_change(backend: &Backend) {
             ours.expect(Added, &object).await;
             let bookmark = ours.next().await.unwrap();
             assert_eq!(bookmark.kind, Bookmark);
-            assert!(number(&bookmark.resource_version) >= number(version_of(&latest)));
+            assert!(number(&bookmark.resource_version) >= number_of(&latest));
             for other in &mut others {
                 other.expect(Added, &object).await;
             }
@@ -91,7 +87,7 @@ async fn a_requested_bookmark_follows_every_earlier_change(backend: &Backend) {
         widgets.add("last", json!({})).await;
         let events = [ours.next().await.unwrap(), ours.next().await.unwrap()];
         let bookmark = events.iter().find(|it| it.kind == Bookmark).unwrap();
-        assert!(number(&bookmark.resource_version) >= number(version_of(&latest)));
+        assert!(number(&bookmark.resource_version) >= number_of(&latest));
         assert!(number(&events[0].resource_version) <= number(&events[1].resource_version));
         drop(ours);
         eventually("the watch has left its group", async || (ask(WIDGETS).await == 0).then_some(())).await;
@@ -117,7 +113,7 @@ async fn bookmarks_come_at_the_interval_and_keep_up_with_the_cluster(backend: &B
         }
         let mut watch = watch(0, 100_000_000).await.unwrap();
         let latest = server.objects(ZONES).add(name, json!({})).await;
-        let wanted = if reports_progress(backend).await { number(version_of(&latest)) } else { 0 };
+        let wanted = if reports_progress(backend).await { number_of(&latest) } else { 0 };
         let reach = async {
             loop {
                 let bookmark = watch.next().await.unwrap();

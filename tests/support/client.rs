@@ -249,6 +249,15 @@ pub fn version_of(object: &Value) -> &str {
     object["metadata"]["resourceVersion"].as_str().expect("a resource version")
 }
 
+/// A resource version, to compare with another.
+pub fn number(version: &str) -> i64 {
+    version.parse().expect("a resource version")
+}
+
+pub fn number_of(object: &Value) -> i64 {
+    number(version_of(object))
+}
+
 pub fn names<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<&'a str> {
     objects.into_iter().map(name_of).collect()
 }

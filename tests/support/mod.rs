@@ -17,7 +17,7 @@ mod watch;
 use std::time::{Duration, Instant};
 
 pub use backend::{Backend, etcd_cluster, postgres_cluster, storage_configuration};
-pub use client::{Objects, Page, document, name_of, names, parse, version_of};
+pub use client::{Objects, Page, document, name_of, names, number, number_of, parse, version_of};
 pub use etcd::Etcd;
 use etcd::Port;
 pub use kinds::{GADGETS, Kind, LEGACY_WIDGETS, WIDGETS, ZONES};

@@ -223,6 +223,17 @@ impl Finished {
         assert!(self.code == Some(0), "exit status {:?}\n{}{}", self.code, self.stdout, self.stderr);
         self.stdout
     }
+
+    /// It must have exited with 1, and have said this.
+    #[track_caller]
+    pub fn fails(&self, why: &str) {
+        self.exits(1, why);
+    }
+
+    #[track_caller]
+    pub fn exits(&self, code: i32, why: &str) {
+        assert!(self.code == Some(code) && self.stderr.contains(why), "not {code} with {why:?}: {self:?}");
+    }
 }
 
 /// Its output goes to files, so it never blocks on a pipe.

@@ -11,8 +11,7 @@ use super::node::NAMESPACES;
 use super::objects::Live;
 use crate::config::Snapshot;
 use crate::control::definitions::Definitions;
-use crate::control::stored_crds::CRDS;
-use crate::object::{Cause, CauseReason, GroupResource, Reason, Status};
+use crate::object::{CRDS, Cause, CauseReason, GroupResource, Reason, Status};
 use crate::registry::{CRD_CLEANUP, Standalone};
 
 /// Only the last may be deleted, and it comes back.

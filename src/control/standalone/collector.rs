@@ -13,9 +13,8 @@ use super::node::{NAMESPACES, Uid};
 use super::objects::{Live, MANAGER};
 use super::{contents, owners};
 use crate::control::definitions::Definitions;
-use crate::control::stored_crds::CRDS;
 use crate::object::meta::{FOREGROUND, ORPHAN};
-use crate::object::{Reason, Status};
+use crate::object::{CRDS, Reason, Status};
 use crate::offload;
 use crate::registry::{CRD_CLEANUP, WriteOptions};
 

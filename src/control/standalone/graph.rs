@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::node::{NAMESPACES, Node, Uid};
-use crate::control::stored_crds::CRDS;
+use crate::object::CRDS;
 
 #[derive(Default)]
 pub struct Graph {

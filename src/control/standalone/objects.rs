@@ -9,10 +9,9 @@ use serde_json::json;
 use super::node::Node;
 use crate::catalog::{Lifecycle, Scope};
 use crate::control::definitions::Definitions;
-use crate::control::stored_crds::CRDS;
 use crate::control::unserved::Outlines;
 use crate::object::json::{self, Value};
-use crate::object::{GroupResource, Object, Reason, Status, meta};
+use crate::object::{CRDS, GroupResource, Object, Reason, Status, meta};
 use crate::registry::{
     Address, Change, DeleteOptions, ListOptions, Preconditions, Propagation, Registry, ResourceHandler, UpdateOptions,
     WriteOptions,

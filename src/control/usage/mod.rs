@@ -53,7 +53,7 @@ pub async fn measure(
     }
     let surveys = clusters
         .iter()
-        .filter(|it| it.exists())
+        .filter(|it| stores.keyspaces.pool().has(it))
         .map(|cluster| of_cluster(stores, snapshot, cluster, question, progress));
     for outcome in join_all(Vec::from_iter(surveys)).await {
         match outcome {

@@ -1,6 +1,5 @@
 //! Which keys and records a backup holds.
 
-use crate::backend::KeyRange;
 use crate::keyspace::cluster::Record;
 use crate::keyspace::records::{Assignment, Fence, Placement};
 use crate::keyspace::table::PrefixTable;
@@ -25,19 +24,4 @@ pub fn fence_record(table: &PrefixTable, assignment: &Assignment) -> (String, by
         table.fence_key(&assignment.location.directory.path()),
         Record::encode_own(&Fence::Open { assignment: assignment.clone() }),
     )
-}
-
-/// What is left of `whole` without these directories.
-pub fn outside<'a>(whole: KeyRange, paths: impl Iterator<Item = &'a String>) -> Vec<KeyRange> {
-    let (mut taken, mut start, mut gaps) =
-        (Vec::from_iter(paths.map(|it| KeyRange::under(it.as_bytes()))), whole.start, Vec::new());
-    taken.sort_by(|a, b| a.start.cmp(&b.start));
-    for next in taken.into_iter().chain([KeyRange { start: whole.end.clone(), end: whole.end.clone() }]) {
-        let end = next.start.min(whole.end.clone());
-        if start < end {
-            gaps.push(KeyRange { start: start.clone(), end });
-        }
-        start = start.max(next.end);
-    }
-    gaps
 }

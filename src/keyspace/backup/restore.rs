@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::layout::{CARRIED, ENCRYPTION, fence_record, outside, placement_records};
+use super::layout::{CARRIED, ENCRYPTION, fence_record, placement_records};
 use super::saved::Saved;
 use crate::backend::{
     Backend, BackupHeader, Cluster, Guard, KeyRange, Pages, Read, Revision, SnapshotFile, ValueWithTtl,
@@ -140,7 +140,8 @@ impl Restoring<'_> {
     ) -> Result<(), Error> {
         let default = &targets[&table.default.name];
         let own = keyspaces.iter().map(|it| (it.assignment.location.directory.range(), &targets[&it.cluster.name]));
-        let others = outside(KeyRange::under(b"/"), saved.fences.keys().chain([&table.root]));
+        let taken = saved.fences.keys().chain([&table.root]).map(|path| KeyRange::under(path.as_bytes()));
+        let others = KeyRange::under(b"/").without(taken);
         for (range, target) in own.chain(others.into_iter().map(|range| (range, default))) {
             let mut pages = Pages::over(range);
             while let Some(read) = pages.read() {
@@ -187,26 +188,22 @@ impl Restoring<'_> {
     }
 }
 
-async fn beside_import_record(cluster: &OpenCluster, table: &PrefixTable) -> Result<[KeyRange; 2], Error> {
-    let (all, record) =
-        (readable(cluster, table, KeyRange::under(b"/")).await?.0, KeyRange::single(table.import_key().as_bytes()));
-    Ok([KeyRange { start: all.start, end: record.start }, KeyRange { start: record.end, end: all.end }])
+async fn all_but(cluster: &OpenCluster, table: &PrefixTable, kept: KeyRange) -> Result<Vec<KeyRange>, Error> {
+    Ok(readable(cluster, table, KeyRange::under(b"/")).await?.0.without([kept]))
 }
 
 /// A server that has found nothing to store may have left records that place nothing.
 async fn check_empty(cluster: &OpenCluster, table: &PrefixTable) -> Result<(), Error> {
-    let objects = outside(readable(cluster, table, KeyRange::under(b"/")).await?.0, [&table.root].into_iter());
+    let objects = all_but(cluster, table, KeyRange::under(table.root.as_bytes())).await?;
     for range in
         objects.into_iter().chain([table.fences(), table.placements()].map(|it| KeyRange::under(it.as_bytes())))
     {
-        if let Some(entry) =
-            cluster.read(Read { keys_only: true, limit: Some(1), ..Read::of(range) }).await?.entries.pop()
-        {
+        if let Some(key) = cluster.first_key(range).await? {
             return Err(Error::Conflict(format!(
                 "cluster {} ({}) is not empty: it has {}. Stop every server, and give the cluster a new file, database or etcd",
                 cluster.settings.name,
                 cluster.settings.endpoints().join(","),
-                entry.key.escape_ascii()
+                key.escape_ascii()
             )));
         }
     }
@@ -228,8 +225,10 @@ async fn mark(
     if !starts_over && let Err(error) = check_empty(&open, table).await {
         return open.swap(&guard, None).await.and(Err(error));
     }
-    for range in beside_import_record(&open, table).await?.into_iter().filter(|_| starts_over) {
-        delete_all(&open, range, &guard).await?;
+    if starts_over {
+        for range in all_but(&open, table, KeyRange::single(table.import_key().as_bytes())).await? {
+            delete_all(&open, range, &guard).await?;
+        }
     }
     Ok(Target { open, guard, keys: Cell::new(0) })
 }

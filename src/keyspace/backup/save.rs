@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::instant::{self, ClusterState};
-use super::layout::{CARRIED, ENCRYPTION, fence_record, outside, placement_records};
+use super::layout::{CARRIED, ENCRYPTION, fence_record, placement_records};
 use crate::backend::{self, BackupEncoder, BackupHeader, BackupRecord, DAMAGED_VALUE, KeyRange, Pages, Read, Revision};
 use crate::keyspace::cluster::OpenCluster;
 use crate::keyspace::contents::readable;
@@ -113,7 +113,8 @@ impl InstallationBackup {
         }
         let (whole, _) = readable(&default.cluster, table, KeyRange::under(b"/")).await?;
         let taken = served.keys().chain(default.fences.keys()).chain([&table.root]);
-        ranges.extend(outside(whole, taken).into_iter().map(|range| (range, default, None)));
+        let others = whole.without(taken.map(|path| KeyRange::under(path.as_bytes())));
+        ranges.extend(others.into_iter().map(|range| (range, default, None)));
 
         let (mut keys, mut parts) =
             (records.len() as u64, BTreeMap::from([(Bytes::from(table.root.clone()), Part::Records(records))]));

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout_at};
 
-use crate::backend::{Cluster, KeyRange, Read};
+use crate::backend::{Cluster, KeyRange};
 use crate::keyspace::cluster::{OpenCluster, Restore};
 use crate::keyspace::error::Error;
 use crate::keyspace::pool::Pool;
@@ -105,10 +105,10 @@ impl Inventory {
     }
 
     async fn first_key(&self, range: KeyRange) -> Result<Option<bytes::Bytes>, Error> {
-        match self.cluster.read(Read { limit: Some(1), keys_only: true, ..Read::of(range) }).await {
+        match self.cluster.first_key(range).await {
             // A user who may read only some resources finds theirs when they are first used.
             Err(error) if error.of_backend().is_some_and(|it| it.is_denial()) => Ok(None),
-            page => Ok(page?.entries.pop().map(|entry| entry.key)),
+            key => key,
         }
     }
 }

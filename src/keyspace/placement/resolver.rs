@@ -69,7 +69,7 @@ impl Resolver {
 
     /// Those that may hold something.
     pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
-        self.table.clusters.iter().filter(|cluster| cluster.exists())
+        self.table.clusters.iter().filter(|cluster| self.shared.pool.has(cluster))
     }
 
     /// What each cluster has of ours, or why that is not known. Only the first call waits, and briefly.

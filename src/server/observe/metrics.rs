@@ -85,7 +85,7 @@ pub fn gather(control: &Control, health: &Health, requests: &Requests) -> Regist
     registry.register("build_info", "Always 1; its label tells the release", build);
 
     let compactions = counters("cluster", health.failed_compactions());
-    registry.register("compaction_failures", "Periodic compactions of etcd that failed", compactions);
+    registry.register("compaction_failures", "Periodic compactions of etcd or PostgreSQL that failed", compactions);
     let reloads =
         counters("result", [("success".to_owned(), state.reloads), ("failure".to_owned(), state.failed_reloads)]);
     registry.register("config_reloads", "Reloads of the configuration", reloads);

@@ -304,6 +304,19 @@ fn the_cli_works_under_a_policy() {
 }
 
 #[tokio::test]
+async fn a_caller_who_has_one_namespace_brings_back_all_that_it_had() {
+    let guarded = Guarded::start(Some(&["verbs: ['*'], resources: ['*'], namespaces: [default]", "verbs: [discover]"]));
+    let widgets = guarded.objects(WIDGETS);
+    widgets.add("a", json!({})).await;
+    widgets.delete("a").await.unwrap();
+    let server = format!("--server=unix:{}/socket", guarded.directory.path().display());
+    assert_eq!(
+        Setup::default().run(&["undelete", "-n", "default", &server]).success(),
+        "widget.example.com/a restored\n"
+    );
+}
+
+#[tokio::test]
 async fn undelete_has_its_own_verb_and_takes_no_value_of_another_namespace() {
     let request = |namespace: &str, values| api::UndeleteRequest {
         resource: WIDGETS.resource(),

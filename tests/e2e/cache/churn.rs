@@ -15,11 +15,7 @@ use crate::support::*;
 const ROUNDS: u64 = 6;
 const SELECTORS: [&str; 3] = ["", "colour=c0", "colour in (c1,c2)"];
 
-fn number(version: &str) -> u64 {
-    version.parse().unwrap()
-}
-
-async fn write(objects: &Objects, seed: u64, acknowledged: &Cell<u64>) {
+async fn write(objects: &Objects, seed: u64, acknowledged: &Cell<i64>) {
     let mut random = StdRng::seed_from_u64(seed);
     for step in 0..40 {
         let (name, colour) = (format!("w{}", random.random_range(0..12)), format!("c{}", random.random_range(0..3)));
@@ -31,7 +27,7 @@ async fn write(objects: &Objects, seed: u64, acknowledged: &Cell<u64>) {
             }
         };
         match result {
-            Ok(object) => acknowledged.set(acknowledged.get().max(number(version_of(&object)))),
+            Ok(object) => acknowledged.set(acknowledged.get().max(number_of(&object))),
             Err(error) => assert!(matches!(error.code(), Code::NotFound | Code::AlreadyExists), "seed {seed}: {error}"),
         }
     }
@@ -49,7 +45,7 @@ async fn list_at(objects: &Objects, selector: &str, version: &str) -> Page {
 }
 
 /// Each consistent list is no older than what was acknowledged before it, and is the backend's at its version.
-async fn compare_lists(cached: &Objects, direct: &Objects, acknowledged: &Cell<u64>) {
+async fn compare_lists(cached: &Objects, direct: &Objects, acknowledged: &Cell<i64>) {
     for selector in SELECTORS.repeat(8) {
         let floor = acknowledged.get();
         let page = list_at(cached, selector, "").await;

@@ -24,7 +24,7 @@ fn a_conflict_names_the_field_and_the_way_out() {
     apply(&server, &note("a", "", "one"));
     let finished = feed(&server, "apply -f - --field-manager other", note("a", "", "two"));
     assert!(finished.stderr.contains("<stdin>:6:") && finished.stderr.contains(".spec.text"), "{finished:?}");
-    assert_fails(finished, 1, "--force-conflicts");
+    finished.fails("--force-conflicts");
     feed(&server, "apply -f - --field-manager other --force-conflicts", note("a", "", "two")).success();
     assert_eq!(get_json(&server, "notes a")["spec"]["text"], "two");
 }
@@ -32,7 +32,7 @@ fn a_conflict_names_the_field_and_the_way_out() {
 #[test]
 fn a_crd_and_its_objects_come_and_go_in_one_file_in_any_order() {
     let (server, text) = (Setup::default().start(), format!("{}---\n{NOTES}", note("a", "", "one")));
-    assert_fails(feed(&server, "apply -f - --dry-run", &text), 0, "not checked");
+    feed(&server, "apply -f - --dry-run", &text).exits(0, "not checked");
     let crd = "customresourcedefinition.apiextensions.k8s.io/notes.example.com";
     assert_eq!(apply(&server, &text), format!("{crd} created\nnote.example.com/a created\n"));
     assert_eq!(apply(&server, &text), format!("{crd} unchanged\nnote.example.com/a unchanged\n"));
@@ -59,9 +59,9 @@ fn a_bad_document_is_named_by_its_line_and_the_others_are_applied() {
         let text = [note(&format!("a{index}"), "", "x"), bad, note(&format!("b{index}"), "", "x")].concat();
         let finished = feed(&server, "apply -f - -n near", text);
         assert_eq!(finished.stdout, format!("note.example.com/a{index} created\nnote.example.com/b{index} created\n"));
-        assert_fails(finished, 1, message);
+        finished.fails(message);
     }
-    assert_fails(feed(&server, "apply -f -", "# nothing\n"), 1, "no object");
+    feed(&server, "apply -f -", "# nothing\n").fails("no object");
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_directory_gives_its_manifests_by_name() {
     assert_eq!(run("apply -f .").success(), "note.example.com/a created\nnote.example.com/b created\n");
     let finished = run("apply -f missing.yaml -R -f .");
     assert!(finished.stdout.ends_with("b unchanged\nnote.example.com/d created\n"), "{finished:?}");
-    assert_fails(finished, 1, "cannot read missing.yaml");
+    finished.fails("cannot read missing.yaml");
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn only_what_is_asked_for_goes() {
     ] {
         assert_eq!(run(&server, &format!("delete{words}")).code, Some(2), "{words}");
     }
-    assert_fails(run(&server, "delete notes missing"), 1, "missing");
+    run(&server, "delete notes missing").fails("missing");
     for (words, expected) in [
         ("notes missing --ignore-not-found", ""),
         ("notes a --dry-run", "note.example.com/a deleted (server dry run)\n"),
@@ -61,19 +61,15 @@ fn a_value_whose_key_is_lost_is_named_and_goes_only_on_request() {
     apply(&server, &note("lost", "", "x"));
     std::fs::write(&file, encryption.to_string().replace("aaaa", "bbbb")).unwrap();
     let server = server.crash_and_restart();
-    assert_fails(run(&server, "delete notes lost --unreadable"), 1, "--forget-key");
+    run(&server, "delete notes lost --unreadable").fails("--forget-key");
     let finished = run(&server, "rewrite notes.example.com --forget-key aesgcm:k");
     assert!((finished.stdout + &finished.stderr).contains("lost"));
     apply(&server, &note("sound", "", "x"));
 
     let finished = run(&server, "get notes -o name");
     assert_eq!(finished.stdout, "note.example.com/sound\n");
-    assert_fails(
-        finished,
-        1,
-        "bring it back, `stowage delete notes.example.com lost -n default --unreadable` destroys it",
-    );
-    assert_fails(run(&server, "delete notes lost"), 1, "--unreadable");
+    finished.fails("bring it back, `stowage delete notes.example.com lost -n default --unreadable` destroys it");
+    run(&server, "delete notes lost").fails("--unreadable");
     let finished = run(&server, "delete notes lost sound --unreadable");
     assert_eq!((finished.code, &*finished.stdout), (Some(1), "note.example.com/lost deleted\n"));
     assert_eq!(run(&server, "get notes -o name").success(), "note.example.com/sound\n");

@@ -46,7 +46,7 @@ fn a_type_goes_by_any_of_kubectls_names() {
         ("get notes a -A", 2, "-n in place of -A"),
         ("get notes,zones -w", 2, "one type"),
     ] {
-        assert_fails(run(&server, words), code, message);
+        run(&server, words).exits(code, message);
     }
 }
 
@@ -54,7 +54,7 @@ fn a_type_goes_by_any_of_kubectls_names() {
 fn a_missing_object_does_not_hide_the_others() {
     let finished = run(&serve_notes(), "get notes missing a -o name");
     assert_eq!(finished.stdout, "note.example.com/a\n");
-    assert_fails(finished, 1, "missing");
+    finished.fails("missing");
 }
 
 #[tokio::test]
@@ -139,6 +139,6 @@ async fn templates_and_sorting_are_as_in_kubectl() {
         let ours = Finished::run(command(server.address(), "get gadgets.v2.example.com").args(arguments)).success();
         assert_eq!(ours, theirs, "{arguments:?}");
     }
-    assert_fails(run(&server, "get gadgets -o jsonpath={.items"), 2, "is not closed");
-    assert_fails(run(&server, "get gadgets --sort-by=.spec.sise"), 1, "none of the gadgets.example.com has the field");
+    run(&server, "get gadgets -o jsonpath={.items").exits(2, "is not closed");
+    run(&server, "get gadgets --sort-by=.spec.sise").fails("none of the gadgets.example.com has the field");
 }

@@ -39,11 +39,6 @@ fn get_json(server: &Server, words: &str) -> Value {
     serde_json::from_str(&run(server, &format!("get {words} -o json")).success()).unwrap()
 }
 
-#[track_caller]
-fn assert_fails(finished: Finished, code: i32, message: &str) {
-    assert!(finished.code == Some(code) && finished.stderr.contains(message), "not {code}, {message:?}: {finished:?}");
-}
-
 /// A YAML document. `metadata` is more members of a flow mapping.
 fn note(name: &str, metadata: &str, text: &str) -> String {
     format!(

@@ -5,13 +5,13 @@ fn a_server_that_is_absent_or_frozen_is_a_failure_with_advice() {
     let directory = tempfile::tempdir().unwrap();
     let absent = format!("unix:{}", directory.path().join("socket").display());
     for words in ["get notes", "watch notes", "delete notes a", "resources", "backends"] {
-        assert_fails(Finished::run(&mut command(&absent, words)), 1, &format!("stowage serve --listen {absent}"));
+        Finished::run(&mut command(&absent, words)).fails(&format!("stowage serve --listen {absent}"));
     }
-    assert_fails(Finished::run(&mut command("nonsense", "resources")), 2, "STOWAGE_SERVER");
+    Finished::run(&mut command("nonsense", "resources")).exits(2, "STOWAGE_SERVER");
     let server = serve();
     Finished::run(&mut command(&absent, &format!("resources --server {}", server.address()))).success();
     server.signal("STOP");
-    assert_fails(run(&server, "get notes --request-timeout 200ms"), 1, "--request-timeout");
+    run(&server, "get notes --request-timeout 200ms").fails("--request-timeout");
 }
 
 #[test]
@@ -61,5 +61,5 @@ fn an_unhealthy_backend_is_a_failure() {
     let server = Setup::default().arg("--etcd-servers-overrides").arg(format!("/events#{url}")).start();
     let finished = run(&server, "backends");
     assert!(finished.stdout.lines().any(|line| line.starts_with(&url) && line.contains(" false")), "{finished:?}");
-    assert_fails(finished, 1, "1 of 2 backends are unhealthy");
+    finished.fails("1 of 2 backends are unhealthy");
 }

@@ -28,7 +28,7 @@ async fn a_restore_keeps_objects_and_ttls_and_sends_watchers_to_relist() {
         eventually("the TTL ends", async || widgets.get("brief").await.err()).await;
         let page = widgets.list().await.unwrap();
         assert_eq!(page.items, std::slice::from_ref(&kept));
-        assert!(number(&page.resource_version) > number(version_of(&newest)));
+        assert!(number(&page.resource_version) > number_of(&newest));
         async { widgets.watch(version_of(&newest)).await?.next().await }.await.refused("Expired");
         let mut watch = widgets.watch(&page.resource_version).await.unwrap();
         newest = widgets.add("new", json!({})).await;
@@ -72,17 +72,17 @@ async fn nothing_is_overwritten_by_mistake() {
     let kept = server.objects(WIDGETS).add("w", json!({"text": "some words"})).await;
     save(&server, &file).success();
     save(&server, &file).success();
-    assert_fails(save(&server, &data_file(&server)), "is not a backup");
-    assert_fails(stowage(&["backup", "--server", server.address(), "--cluster", "mian"], &file), "there are: main");
+    save(&server, &data_file(&server)).fails("is not a backup");
+    stowage(&["backup", "--server", server.address(), "--cluster", "mian"], &file).fails("there are: main");
     assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
-    assert_fails(restore(server.setup(), &file, &["--force"]), "is in use");
+    restore(server.setup(), &file, &["--force"]).fails("is in use");
 
     let setup = fresh();
     let target = setup.data_dir().join("main.redb");
     restore(&setup, &file, &[]).success();
     let (good, data) = (fs::read(&file).unwrap(), fs::read(&target).unwrap());
-    assert_fails(restore(&setup, &file, &[]), "--force");
-    assert_fails(restore(&setup, &file, &["--force", "--bump-revision", &u64::MAX.to_string()]), "revision above");
+    restore(&setup, &file, &[]).fails("--force");
+    restore(&setup, &file, &["--force", "--bump-revision", &u64::MAX.to_string()]).fails("revision above");
     let flipped = |at: usize| [&good[..at], &[good[at] ^ 0x40], &good[at + 1..]].concat();
     for (bytes, cause) in [
         (Vec::new(), "empty"),
@@ -98,7 +98,7 @@ async fn nothing_is_overwritten_by_mistake() {
         (data.clone(), "a data file"),
     ] {
         fs::write(&bad, bytes).unwrap();
-        assert_fails(restore(&setup, &bad, &["--force"]), cause);
+        restore(&setup, &bad, &["--force"]).fails(cause);
     }
     assert!(fs::read(&target).unwrap() == data);
 

@@ -18,7 +18,7 @@ struct Writer {
     acknowledged: BTreeMap<String, Value>,
     /// The name and the spec of the write that had no answer. A deletion has a null spec.
     in_doubt: Option<(String, Value)>,
-    newest: u64,
+    newest: i64,
     writes: u64,
     refusals: u64,
 }
@@ -46,8 +46,8 @@ impl Writer {
             match answer {
                 Ok(_) if must_fail => panic!("a write of {name} should have been refused"),
                 Ok(Some(stored)) => {
-                    assert!(number(version_of(&stored)) > self.newest, "a version went back");
-                    (self.newest, self.writes) = (number(version_of(&stored)), self.writes + 1);
+                    assert!(number_of(&stored) > self.newest, "a version went back");
+                    (self.newest, self.writes) = (number_of(&stored), self.writes + 1);
                     self.acknowledged.insert(name, stored);
                 }
                 Ok(None) => {
@@ -66,7 +66,7 @@ impl Writer {
         }
     }
 
-    async fn check(&mut self, widgets: &Objects, newest: u64) {
+    async fn check(&mut self, widgets: &Objects, newest: i64) {
         let page = widgets.list().await.unwrap();
         assert!(number(&page.resource_version) >= newest, "the revision went back");
         let stored = BTreeMap::from_iter(page.items.into_iter().map(|item| (name_of(&item).to_owned(), item)));
@@ -83,10 +83,10 @@ impl Writer {
 }
 
 /// The last version that a watcher saw, which may be ahead of every answer.
-async fn watch_until_killed(mut watch: Watcher) -> u64 {
+async fn watch_until_killed(mut watch: Watcher) -> i64 {
     let mut newest = 0;
     while let Ok(change) = watch.next().await {
-        newest = newest.max(number(version_of(&change.object)));
+        newest = newest.max(number_of(&change.object));
     }
     newest
 }

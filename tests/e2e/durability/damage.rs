@@ -32,7 +32,7 @@ async fn a_damaged_value_costs_only_its_object() {
         widgets.patch("struck", json!({"spec": {"size": 1}})).await.refused("StorageReadError");
         widgets.get("intact").await.unwrap();
         widgets.add(name, json!({})).await;
-        assert_fails(save(&server, &backup), "default/struck is damaged");
+        save(&server, &backup).fails("default/struck is damaged");
         assert!(!backup.exists());
         server = server.crash_and_restart();
     }
@@ -47,7 +47,7 @@ async fn a_damaged_key_stops_the_start_and_the_rest_can_be_salvaged() {
     let (setup, directory) = (damaged_at("default/struck").await, tempdir().unwrap());
     let (file, backup) = (setup.data_dir().join("main.redb"), directory.path().join("backup"));
     let before = fs::read(&file).unwrap();
-    assert_fails(setup.fail_to_start(), "--salvage");
+    setup.fail_to_start().fails("--salvage");
     let said = stowage(&["backup", "--salvage", file.to_str().unwrap()], &backup).success();
     assert!(said.contains("left out /registry/example.com/widgets/default/strucj"), "{said}");
     assert!(fs::read(&file).unwrap() == before);

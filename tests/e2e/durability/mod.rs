@@ -26,10 +26,6 @@ fn data_file(server: &Server) -> PathBuf {
     server.setup().data_dir().join("main.redb")
 }
 
-fn number(version: &str) -> u64 {
-    version.parse().unwrap()
-}
-
 fn stowage(words: &[&str], file: &Path) -> Finished {
     Finished::run(Command::new(env!("CARGO_BIN_EXE_stowage")).args(words).arg(file))
 }
@@ -47,16 +43,11 @@ fn fresh() -> Setup {
     Backend::Embedded.setup("").test_kinds()
 }
 
-#[track_caller]
-fn assert_fails(run: Finished, cause: &str) {
-    assert!(run.code == Some(1) && run.stderr.contains(cause), "expected {cause:?}: {run:?}");
-}
-
 /// A backup to this file is refused, and leaves it as it is.
 #[track_caller]
 fn assert_is_kept(server: &Server, file: &Path, cause: &str) {
     let before = std::fs::read(file).unwrap();
-    assert_fails(save(server, file), cause);
+    save(server, file).fails(cause);
     assert!(std::fs::read(file).unwrap() == before);
 }
 

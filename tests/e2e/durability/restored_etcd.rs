@@ -57,7 +57,7 @@ async fn restore_under_servers(later_writes: usize) {
         }
         let cached = widgets.list_with(|request| request.resource_version = "0".into()).await.unwrap();
         assert_eq!((names(&cached.items), &cached.items[0]["spec"]), (vec!["kept"], &kept["spec"]));
-        assert!(number(version_of(&cached.items[0])) > number(version_of(&lost)));
+        assert!(number_of(&cached.items[0]) > number_of(&lost));
         let others = widgets.namespace(&format!("n{index}"));
         let mut watch = others.watch(&others.list().await.unwrap().resource_version).await.unwrap();
         others.add("new", json!({})).await;

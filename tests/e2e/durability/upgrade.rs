@@ -70,7 +70,7 @@ fn damage_from_before_the_migration_gets_no_checksum() {
     let setup = with_data_file("closed.redb.gz").0;
     let file = setup.data_dir().join("main.redb");
     let damaged = change_a_byte(&file, "some words");
-    assert_fails(setup.fail_to_start(), "format 1 does not tell where");
+    setup.fail_to_start().fails("format 1 does not tell where");
     assert!(fs::read(file).unwrap() == damaged);
 }
 

@@ -21,7 +21,7 @@ fn count_up(server: &Server, stop: &Arc<AtomicBool>) -> tokio::task::JoinHandle<
         for turn in (1..).take_while(|_| !stop.load(Relaxed)) {
             for objects in &all {
                 highest =
-                    highest.max(number(&objects.patch("counter", json!({"spec": {"turn": turn}})).await.unwrap()));
+                    highest.max(number_of(&objects.patch("counter", json!({"spec": {"turn": turn}})).await.unwrap()));
             }
         }
         highest
@@ -67,16 +67,16 @@ async fn three_kinds_of_cluster_restore_into_one(target: &Backend) {
     let setup = target.setup("").test_kinds().config(&keys);
     let restore = ["restore", &file, "--data-dir=data"];
     setup.run(&restore).success();
-    assert_fails(setup.run(&[&restore[..], &["--force"]].concat()), "is not empty");
+    setup.run(&[&restore[..], &["--force"]].concat()).fails("is not empty");
     let restored = setup.start();
     let widgets = restored.objects(WIDGETS);
     let back = widgets.get("secret").await.unwrap();
-    assert!(number(&back) > highest);
+    assert!(number_of(&back) > highest);
     assert_eq!(unversioned(back), unversioned(secret.clone()));
     widgets.replace(&secret).await.refused("Conflict");
     for kind in [WIDGETS, GADGETS, ZONES] {
         assert!(
-            number(&restored.objects(kind).patch("counter", json!({"spec": {"turn": -1}})).await.unwrap()) > highest
+            number_of(&restored.objects(kind).patch("counter", json!({"spec": {"turn": -1}})).await.unwrap()) > highest
         );
     }
     save(&restored, &format!("{file}-again")).await;
@@ -137,7 +137,7 @@ async fn a_blank_installation_does_not_replace_the_backup() {
     let server = saved.serve();
     add_counters(&server).await;
     run(&server, &words).success();
-    assert_fails(run(&blank.serve(), &words), "It was left as it is");
+    run(&blank.serve(), &words).fails("It was left as it is");
     run(&server, &words).success();
 }
 
@@ -145,7 +145,7 @@ async fn a_blank_installation_does_not_replace_the_backup() {
 async fn each_restore_passes_the_one_before_it_whichever_backup_it_takes() {
     let (first, directory) = (Scene::embedded().serve(""), TempDir::new().unwrap());
     let [older, newer] = ["older", "newer"].map(|name| directory.path().join(name).display().to_string());
-    let mut highest = number(&first.add(&["a"]).await[0]);
+    let mut highest = number_of(&first.add(&["a"]).await[0]);
     save(&first, &older).await;
     for (turn, file) in [&older, &newer, &older, &older].into_iter().enumerate() {
         // The versions follow the clock's seconds.
@@ -153,8 +153,8 @@ async fn each_restore_passes_the_one_before_it_whichever_backup_it_takes() {
         let blank = Scene::embedded();
         blank.setup("").run(&["restore", file]).success();
         let restored = blank.serve("");
-        assert!(number(&restored.items().await[0]) > highest, "turn {turn}");
-        highest = number(&restored.add(&[&format!("b{turn}")]).await[0]);
+        assert!(number_of(&restored.items().await[0]) > highest, "turn {turn}");
+        highest = number_of(&restored.add(&[&format!("b{turn}")]).await[0]);
         if turn == 0 {
             save(&restored, &newer).await;
         }

@@ -25,15 +25,16 @@ async fn each_retained_version_has_its_manager_and_its_difference(backend: &Back
         assert_eq!(&ask(&server, &words), wanted);
     }
     let at = |words: &str, version: i64| run(&server, &format!("get widgets.example.com {words} --at {version}"));
-    assert_eq!(at("-o name", number(&first)).success(), "widget.example.com/a\n");
-    assert_fails(at("ab", number(&first)), "did not exist at version");
-    assert_fails(run(&server, "history widgets.example.com never"), "never");
+    assert_eq!(at("-o name", number_of(&first)).success(), "widget.example.com/a\n");
+    at("ab", number_of(&first)).fails("did not exist at version");
+    at("a", number_of(&second) + 1_000_000).fails("later than the latest");
+    run(&server, "history widgets.example.com never").fails("never");
 
     let kept = widgets.get("ab").await.unwrap();
     run(&server, "compact").success();
-    assert_fails(at("a", number(&second)), "no longer retained");
+    at("a", number_of(&second)).fails("no longer retained");
     assert_eq!(column(&ask(&server, "history widgets.example.com/ab"), "/change"), json!(["EXISTING"]));
-    assert_eq!(at("ab -o name", number(&kept)).success(), "widget.example.com/ab\n");
+    assert_eq!(at("ab -o name", number_of(&kept)).success(), "widget.example.com/ab\n");
 }
 
 #[tokio::test]

@@ -33,18 +33,9 @@ fn ask(server: &Server, words: &str) -> Value {
     json_of(run(server, &format!("{words} -o json")))
 }
 
-#[track_caller]
-fn assert_fails(finished: Finished, why: &str) {
-    assert!(finished.code == Some(1) && finished.stderr.contains(why), "{why}: {finished:?}");
-}
-
 /// That member of each item.
 fn column(items: &Value, member: &str) -> Value {
     items.as_array().unwrap().iter().map(|it| it.pointer(member).cloned().unwrap_or_default()).collect()
-}
-
-fn number(object: &Value) -> i64 {
-    version_of(object).parse().unwrap()
 }
 
 fn unversioned(mut object: Value) -> Value {

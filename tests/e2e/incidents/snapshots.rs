@@ -42,8 +42,8 @@ async fn a_backup_is_read_with_its_own_crds_and_the_given_keys(backend: &Backend
     let bytes = fs::read(&file).unwrap();
     assert!(!String::from_utf8_lossy(&bytes).contains("swordfish"));
 
-    assert_fails(offline(&format!("get widgets a --snapshot {file}")), "aesgcm");
-    assert_fails(offline(&format!("get widgets --snapshot {file}")), "EncryptionConfiguration with -c");
+    offline(&format!("get widgets a --snapshot {file}")).fails("aesgcm");
+    offline(&format!("get widgets --snapshot {file}")).fails("EncryptionConfiguration with -c");
     assert_eq!(
         json_of(offline(&format!("get widgets a --show-managed-fields -o json --snapshot {file} -c {keys}"))),
         last
@@ -53,7 +53,7 @@ async fn a_backup_is_read_with_its_own_crds_and_the_given_keys(backend: &Backend
     assert_eq!(column(&versions, "/resourceVersion"), json!([version_of(&last)]));
     assert!(fs::read(&file).unwrap() == bytes);
     fs::write(&file, &bytes[..bytes.len() - 40]).unwrap();
-    assert_fails(offline(&format!("get widgets --snapshot {file} -c {keys}")), &file);
+    offline(&format!("get widgets --snapshot {file} -c {keys}")).fails(&file);
 }
 
 #[tokio::test]
@@ -63,7 +63,7 @@ async fn a_snapshot_and_a_members_file_have_the_objects_and_their_history() {
     let (server, last) = filled(Setup::default().arg(format!("--etcd-servers={}", etcd.urls()[0]))).await;
     let (snapshot, member) = (EtcdSnapshot::take(&etcd).await, etcd.data_dir(0).join("member/snap/db"));
     let [listed, history] = ["get widgets", "history widgets a"].map(|words| ask(&server, words));
-    assert_fails(offline(&format!("get widgets --snapshot {}", member.display())), "is in use by a server");
+    offline(&format!("get widgets --snapshot {}", member.display())).fails("is in use by a server");
     drop(server);
     etcd.kill(0);
 
@@ -75,7 +75,7 @@ async fn a_snapshot_and_a_members_file_have_the_objects_and_their_history() {
             json_of(finished)
         };
         assert_eq!((read("get widgets"), read("history widgets a")), (listed.clone(), history.clone()));
-        assert_eq!(read(&format!("get widgets w0 --at {}", number(&last) - 2))["metadata"]["name"], "w0");
+        assert_eq!(read(&format!("get widgets w0 --at {}", number_of(&last) - 2))["metadata"]["name"], "w0");
         assert_eq!(column(&read("top --by object --limit 1"), "/writer"), json!(["editor"]));
         let server = Setup::default().arg("--read-only").arg("--snapshot").arg(path).start();
         let widgets = server.objects(WIDGETS);
@@ -102,9 +102,9 @@ async fn a_file_that_is_not_whole_is_refused_with_its_fault() {
         (b"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n", "is neither a snapshot of etcd nor a backup"),
     ] {
         fs::write(&file, bytes).unwrap();
-        assert_fails(offline(&format!("get configmaps --snapshot {}", file.display())), why);
+        offline(&format!("get configmaps --snapshot {}", file.display())).fails(why);
     }
-    assert_fails(offline(&format!("top --snapshot {}", directory.path().display())), "member/snap/db");
+    offline(&format!("top --snapshot {}", directory.path().display())).fails("member/snap/db");
 }
 
 #[tokio::test]
@@ -121,12 +121,12 @@ async fn a_snapshot_of_one_cluster_never_shows_anothers_resource_as_empty() {
         Setup::default().test_kinds().run(&["get", "widgets.example.com", "-o", "name", "--snapshot", path])
     };
     let (of_a, of_b) = (EtcdSnapshot::take(&a.etcd).await, EtcdSnapshot::take(&b.etcd).await);
-    assert_fails(read(&of_a), "cluster");
+    read(&of_a).fails("cluster");
     assert_eq!(read(&of_b).success(), "widget.example.com/new\nwidget.example.com/old\n");
     replica.widgets().delete("new").await.unwrap();
     let undelete = |from: &EtcdSnapshot| {
         run(&replica, &format!("undelete widgets.example.com new --snapshot {}", from.path().display()))
     };
-    assert_fails(undelete(&of_a), "another cluster had it");
+    undelete(&of_a).fails("another cluster had it");
     undelete(&of_b).success();
 }

@@ -84,7 +84,7 @@ async fn a_full_etcd_is_named_and_freed_one_member_at_a_time() {
     })
     .await;
     assert_eq!(column(&members, "/quotaBytes"), json!([8_388_608, 8_388_608, 8_388_608]));
-    assert_fails(run(&server, "backends"), "3 of 3 backends are unhealthy");
+    run(&server, "backends").fails("3 of 3 backends are unhealthy");
     assert_eq!(ask(&server, "top --by object --window 0")[0]["name"], "state");
 
     assert!(run(&server, "compact").stderr.contains("still has its alarm"));
@@ -106,7 +106,7 @@ async fn no_member_is_paused_while_another_is_down() {
     etcd.kill((etcd.leader() + 1) % 3);
     let refused = run(&server, "compact --defragment");
     assert!(!refused.stdout.contains("defragmented http"), "{refused:?}");
-    assert_fails(refused, "is not healthy");
+    refused.fails("is not healthy");
 }
 
 #[tokio::test]
@@ -137,7 +137,7 @@ async fn the_commands_that_read_write_nothing_beside_a_kube_apiserver() {
     run(&server, &format!("backup {}/all", directory.path().display())).success();
     run(&server, "rewrite --check").success();
     for writing in ["undelete cm state", "compact"] {
-        assert_fails(run(&server, writing), "read-only");
+        run(&server, writing).fails("read-only");
     }
     assert!(etcd.names("/registry/_stowage/").await.is_empty());
 
@@ -159,6 +159,6 @@ async fn a_server_under_a_kube_apiserver_compacts_without_a_flag() {
     kube.kubectl(&["delete", "configmap", "a"]);
     assert_eq!(column(&ask(&server, "history cm a"), "/change"), json!(["ADDED", "DELETED"]));
     run(&server, "compact").success();
-    assert_fails(run(&server, "history cm a"), "has not existed in the namespace default");
+    run(&server, "history cm a").fails("has not existed in the namespace default");
     kube.kubectl(&["create", "configmap", "a"]);
 }

@@ -3,6 +3,7 @@
 use tempfile::TempDir;
 
 use super::*;
+use crate::placement::scene::Scene;
 
 on_every_backend!(an_object_comes_back_whole_from_the_history, objects_come_back_from_a_backup_and_none_is_overwritten);
 
@@ -12,7 +13,7 @@ async fn an_object_comes_back_whole_from_the_history(backend: &Backend) {
     widgets.add("a", json!({"size": 1})).await;
     patch_as(&widgets, "operator", "a", json!({"metadata": {"finalizers": ["example.com/held"]}})).await;
     let whole = patch_as(&widgets, "operator", "a", json!({"status": {"address": "192.0.2.1"}})).await;
-    assert_fails(run(&server, "undelete widgets.example.com a"), "exists");
+    run(&server, "undelete widgets.example.com a").fails("exists");
     widgets.delete("a").await.unwrap();
     patch_as(&widgets, "operator", "a", json!({"metadata": {"finalizers": null}})).await;
 
@@ -20,7 +21,7 @@ async fn an_object_comes_back_whole_from_the_history(backend: &Backend) {
     widgets.get("a").await.refused("NotFound");
     assert_eq!(run(&server, "undelete widgets.example.com a").success(), "widget.example.com/a restored\n");
     let back = widgets.get("a").await.unwrap();
-    assert!(number(&back) > number(&whole));
+    assert!(number_of(&back) > number_of(&whole));
     assert_eq!(unversioned(back), unversioned(whole));
 
     for (name, team) in [("b", "red"), ("c", "blue"), ("d", "red")] {
@@ -31,12 +32,9 @@ async fn an_object_comes_back_whole_from_the_history(backend: &Backend) {
     assert_eq!(column(&ask(&server, "undelete widgets.example.com -l team=red"), "/name"), json!(["b", "d"]));
     widgets.delete("b").await.unwrap();
     widgets.add("b", json!({})).await;
-    assert_fails(
-        run(&server, "undelete widgets.example.com -l team=red"),
-        "widget.example.com/b has been created again",
-    );
+    run(&server, "undelete widgets.example.com -l team=red").fails("widget.example.com/b has been created again");
     run(&server, "compact").success();
-    assert_fails(run(&server, "undelete widgets.example.com c"), "a snapshot may still have it");
+    run(&server, "undelete widgets.example.com c").fails("a snapshot may still have it");
 }
 
 async fn objects_come_back_from_a_backup_and_none_is_overwritten(backend: &Backend) {
@@ -64,8 +62,8 @@ async fn objects_come_back_from_a_backup_and_none_is_overwritten(backend: &Backe
     assert_eq!(ask(&server, &format!("diff widgets.example.com --snapshot {file}")), differences);
     assert!(differences[0]["fields"].as_array().unwrap().contains(&json!("spec.size")), "{differences}");
 
-    assert_fails(run(&server, &format!("undelete widgets.example.com changed --snapshot {file}")), "is left as it is");
-    assert_fails(run(&server, &format!("undelete widgets.example.com never --snapshot {file}")), "the file has no");
+    run(&server, &format!("undelete widgets.example.com changed --snapshot {file}")).fails("is left as it is");
+    run(&server, &format!("undelete widgets.example.com never --snapshot {file}")).fails("the file has no");
     assert_eq!(column(&ask(&server, &format!("undelete -n default --snapshot {file}")), "/name"), json!(["deleted"]));
     let now = widgets.list().await.unwrap().items;
     assert_eq!((&now[0], unversioned(now[1].clone()), &now[2]), (&changed, unversioned(whole), &recreated));
@@ -91,6 +89,21 @@ async fn a_deleted_namespace_comes_back_with_its_owners_first() {
     }
     assert_eq!(unversioned(namespaces.get("shop").await.unwrap()), unversioned(shop));
     assert_eq!(unversioned(gadgets.get("dependent").await.unwrap()), unversioned(dependent));
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_namespace_that_cannot_be_searched_is_not_taken_for_one_that_was_never_deleted() {
+    let mut etcd = Etcd::start();
+    let replica = Scene::embedded().with("b", &etcd.urls()[0]).serve("overrides: [{resource: namespaces, cluster: b}]");
+    let namespace = Kind { plural: "namespaces", group: "", kind: "Namespace", namespaced: false, ..WIDGETS };
+    replica.objects(namespace).add("default", json!({})).await;
+    replica.add(&["a"]).await;
+    replica.widgets().delete("a").await.unwrap();
+    assert_eq!(column(&ask(&replica, "undelete -n default --dry-run"), "/name"), json!(["a"]));
+
+    etcd.kill(0);
+    replica.run("undelete -n default --dry-run").fails("cluster b");
 }
 
 #[tokio::test]
@@ -126,13 +139,13 @@ async fn the_last_secret_and_a_deleted_crd_come_back_beside_a_kube_apiserver_tha
 
     let setup = Setup::default().arg(flag).arg(format!("--etcd-servers={}", etcd.urls()[0]));
     let server = setup.arg("--share-with-kube-apiserver").start();
-    assert_fails(run(&server, "undelete namespace shop"), "is still being deleted");
+    run(&server, "undelete namespace shop").fails("is still being deleted");
     let partly = run(&server, "undelete -n shop");
     for warning in ["the namespace shop is being deleted", "`stowage undelete crd widgets.example.com`"] {
         assert!(partly.stderr.contains(warning), "{partly:?}");
     }
     assert_eq!(partly.success(), "secret/db restored\n");
-    assert_fails(run(&server, "undelete -A --all"), "run this again");
+    run(&server, "undelete -A --all").fails("run this again");
     eventually("the widget is back", async || {
         (run(&server, "undelete widgets a -n shop").code == Some(0)).then_some(())
     })

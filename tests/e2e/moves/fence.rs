@@ -8,7 +8,6 @@ use std::time::Duration;
 use futures::future::{join, join_all};
 use tokio::time::timeout;
 
-use crate::placement::number;
 use crate::placement::scene::*;
 use crate::support::*;
 
@@ -27,8 +26,8 @@ async fn churn(writer: Objects, reader: Objects, id: usize, is_over: &Cell<bool>
             Some(_) => writer.patch(&name, json!({"spec": spec})).await.unwrap(),
         };
         let read = reader.get(&name).await.unwrap();
-        assert!(read["spec"] == spec && number(version_of(&written)) > highest, "{highest}: {written}, {read}");
-        highest = number(version_of(&read));
+        assert!(read["spec"] == spec && number_of(&written) > highest, "{highest}: {written}, {read}");
+        highest = number_of(&read);
     }
     left
 }

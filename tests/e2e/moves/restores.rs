@@ -3,7 +3,6 @@
 use std::fs;
 
 use super::unversioned;
-use crate::placement::number;
 use crate::placement::scene::*;
 use crate::support::*;
 
@@ -49,6 +48,6 @@ async fn the_old_copy_can_be_taken_back_from_a_target_that_has_forgotten_the_mov
     drop(replica);
     scene.serve("").try_move(moving()).await.unwrap_err();
     let found = scene.without("b").serve_with("", &["--abandon", "b"]).items().await;
-    assert!(number(version_of(&found[0])) > number(version_of(&objects.pop().unwrap())));
+    assert!(number_of(&found[0]) > number_of(&objects.pop().unwrap()));
     assert_eq!(unversioned(found), unversioned(objects));
 }

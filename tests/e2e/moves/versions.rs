@@ -3,7 +3,6 @@
 use api::EventType::{Added, Deleted, Modified};
 use api::ResourceVersionMatch::{Exact, NotOlderThan};
 
-use crate::placement::number;
 use crate::placement::scene::*;
 use crate::support::*;
 
@@ -14,7 +13,7 @@ async fn versions_stay_and_later_ones_rise_although_the_target_is_far_behind_and
     futures::future::join_all((0..500).map(|index| a.put("/filler", index))).await;
     let replica = Scene::embedded().with("a", &a.url()).serve("");
     let widgets = replica.widgets();
-    let mut highest = number(version_of(&widgets.add("w", json!({})).await));
+    let mut highest = number_of(&widgets.add("w", json!({})).await);
     assert!(highest > 500);
     for (round, rules) in [IN_B, "", IN_B].into_iter().enumerate() {
         replica.reload(rules).await;
@@ -144,14 +143,14 @@ async fn after_a_move_between_clusters_just_the_version_that_an_object_shows_mat
         replica.move_widgets().await;
         // One of these is the copy's revision in its cluster, with or without the offset.
         let latest = number(&widgets.list().await.unwrap().resource_version);
-        let wrong = (1..30).chain(latest - 30..=latest).chain([number(version_of(&stale))]);
-        for version in wrong.filter(|it| *it != number(version_of(&object))) {
+        let wrong = (1..30).chain(latest - 30..=latest).chain([number_of(&stale)]);
+        for version in wrong.filter(|it| *it != number_of(&object)) {
             let mut object = object.clone();
             (object["metadata"]["resourceVersion"], object["spec"]) = (version.to_string().into(), json!({"size": 9}));
             widgets.replace(&object).await.refused("Conflict");
         }
         object["spec"] = json!({"size": 7});
-        assert!(number(version_of(&widgets.replace(&object).await.unwrap())) > latest);
+        assert!(number_of(&widgets.replace(&object).await.unwrap()) > latest);
         widgets.replace(&object).await.refused("Conflict");
     }
 }
@@ -209,7 +208,7 @@ async fn objects_whose_origins_are_lost_get_new_versions() {
 
     let replica = scene.serve(IN_B);
     let (widgets, found) = (replica.widgets(), replica.items().await);
-    assert!(number(version_of(&found[0])) > number(version_of(&objects[0])));
+    assert!(number_of(&found[0]) > number_of(&objects[0]));
     async { widgets.watch(version_of(&objects[0])).await?.next().await }.await.refused("Expired");
     widgets.replace(&objects[0]).await.refused("Conflict");
     assert_eq!(super::unversioned(found), super::unversioned(objects));

@@ -1,7 +1,7 @@
 //! Resources that had a place each become cohabitants.
 
 use super::scene::*;
-use super::{PAIR, REVERSED_PAIR, number};
+use super::{PAIR, REVERSED_PAIR};
 use crate::support::*;
 
 #[tokio::test]
@@ -17,7 +17,7 @@ async fn the_versions_of_an_empty_resource_rise_when_it_joins_another() {
     replica.reload(REVERSED_PAIR).await;
     let page = replica.widgets().list().await.unwrap();
     assert_eq!(names(&page.items), ["shared"]);
-    assert!(number(&page.resource_version) > before && number(version_of(&replica.add(&["young"]).await[0])) > before);
+    assert!(number(&page.resource_version) > before && number_of(&replica.add(&["young"]).await[0]) > before);
 }
 
 #[tokio::test]

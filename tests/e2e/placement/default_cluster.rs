@@ -1,6 +1,5 @@
 //! Another cluster becomes the default, and with that the directory.
 
-use super::number;
 use super::scene::*;
 use crate::registrations::{FLUNDERS, register, registration};
 use crate::support::*;

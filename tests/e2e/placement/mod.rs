@@ -104,7 +104,7 @@ async fn an_empty_resource_follows_and_its_versions_go_on_rising() {
             let first = replica.add(&["first"]).await;
             assert_eq!(replica.place().await, (wanted.to_owned(), false), "restarts: {restarts}");
             assert_eq!(replica.items().await, first);
-            assert!(number(version_of(&first[0])) > number(version_of(&gone)));
+            assert!(number_of(&first[0]) > number_of(&gone));
             assert!(!replica.log().contains("a move is pending"));
         }
     }
@@ -117,9 +117,4 @@ async fn a_resource_that_was_only_read_has_no_place_to_leave() {
     replica.reload(IN_B).await;
     let added = replica.add(&["w"]).await;
     assert_eq!((replica.place().await, replica.items().await), (settled_in("b"), added));
-}
-
-/// Fails unless the resource version is a plain integer.
-pub fn number(version: &str) -> i64 {
-    version.parse().unwrap()
 }

@@ -1,7 +1,7 @@
 //! A cluster that holds a resource stays in the configuration.
 
+use super::PAIR;
 use super::scene::*;
-use super::{PAIR, number};
 use crate::support::*;
 
 const REFUSED: &str = "the reload is refused";
@@ -63,7 +63,7 @@ async fn abandon_gives_up_a_lost_cluster_and_no_other() {
         let replica = scene.serve_with("", &["--abandon", name]);
         replica.logged("has given up its objects").await;
         let fresh = replica.add(&["fresh"]).await;
-        assert!(number(version_of(&fresh[0])) > number(version_of(&lost[0])));
+        assert!(number_of(&fresh[0]) > number_of(&lost[0]));
         drop(replica);
         assert_eq!(scene.serve("").items().await, fresh);
     }
@@ -134,6 +134,6 @@ async fn a_deleted_crd_leaves_nothing_behind_in_a_cluster_that_goes() {
     let replica = scene.without("b").serve("");
     replica.objects(crate::stored_crds::CRDS).create(&stored.crd()).await.unwrap();
     let young = replica.objects(stored).add("young", json!({})).await;
-    assert!(number(version_of(&young)) > number(version_of(&before)));
+    assert!(number_of(&young) > number_of(&before));
     assert_eq!(replica.objects(stored).list().await.unwrap().items, [young]);
 }

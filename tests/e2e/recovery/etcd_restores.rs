@@ -39,7 +39,7 @@ async fn restore(rules: &str, cluster: &'static str, later_writes: usize, keeps_
 
     let patch = async || replica.widgets().patch("kept", json!({"spec": {"size": 3}})).await.ok();
     let newer = eventually("etcd is reached", patch).await;
-    assert!(number(version_of(&newer)) > number(version_of(&stale)), "{newer} after {stale}");
+    assert!(number_of(&newer) > number_of(&stale), "{newer} after {stale}");
     let assert_protected = async |replica: Replica| {
         let widgets = replica.widgets();
         async { widgets.watch(version_of(&stale)).await?.next().await }.await.refused("Expired");

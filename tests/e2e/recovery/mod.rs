@@ -14,7 +14,6 @@ mod targets;
 use std::fs;
 
 use crate::operations::await_line;
-use crate::placement::number;
 use crate::placement::scene::*;
 use crate::support::*;
 
@@ -77,7 +76,7 @@ async fn settle(replica: &Replica, command: &str, expected: &[&str], had: &[Valu
 }
 
 fn highest(objects: &[Value]) -> i64 {
-    objects.iter().map(|object| number(version_of(object))).max().unwrap_or(0)
+    objects.iter().map(|object| number_of(object)).max().unwrap_or(0)
 }
 
 /// The words in a resource's line of `stowage placement`.
