@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::credentials::{Login, Tls};
+use super::credentials::{Login, Tls, read_secret};
 use super::postgres_url::PostgresUrl;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +51,11 @@ impl Cluster {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Reads the files.
+    pub fn check_login(&self) -> Result<(), String> {
+        self.login_files().iter().try_for_each(|file| read_secret("user name or password", file).map(drop))
     }
 
     pub fn is_snapshot(&self) -> bool {

@@ -84,8 +84,13 @@ impl<'a> Field<'a> {
     pub fn expect_members(&self, known: &[&str]) {
         let members = self.typed(self.value.as_object(), "a mapping");
         for name in members.into_iter().flat_map(|members| members.keys()) {
-            if !known.contains(&name.as_str()) {
-                self.get(name).note_unknown(Some(suggest(name, known)));
+            match name.split_once(':') {
+                _ if known.contains(&name.as_str()) => {}
+                // The rest is a value, and may be a secret.
+                Some((name, _)) => {
+                    self.get(&format!("{name}:…")).note_unknown(Some("put a space after the colon".into()))
+                }
+                None => self.get(name).note_unknown(Some(suggest(name, known))),
             }
         }
     }

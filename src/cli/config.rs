@@ -63,8 +63,14 @@ fn check(configuration: &ConfigurationArgs, strict: bool) -> Result<(), Error> {
     if !unfit.is_empty() {
         return Err(Error::new(unfit.join("\n")));
     }
-    let warnings = counted(loaded.warnings.len(), "warning");
-    if strict && !loaded.warnings.is_empty() {
+    // Only a warning, since a check often runs where the secrets are not.
+    let logins = loaded.snapshot.rules.clusters.iter();
+    let logins =
+        Vec::from_iter(logins.filter_map(|it| Some(format!("cluster {}: {}", it.name, it.check_login().err()?))));
+    warn(&logins);
+    let count = loaded.warnings.len() + logins.len();
+    let warnings = counted(count, "warning");
+    if strict && count > 0 {
         return Err(Error::new(format!("the configuration has {warnings}, and --strict allows none")));
     }
     let declared = loaded.snapshot.catalog.iter().filter(|resource| !resource.is_built_in()).count();

@@ -172,6 +172,7 @@ impl Reloader {
             Check::Nothing => Default::default(),
             Check::Data => {
                 stored::check_local_crds(&now, &next)?;
+                reload_checks::check_logins(stores, &now.snapshot.rules, &configured.rules).await?;
                 reload_checks::check_unusable(stores, &now, &next.snapshot, &stored.crds).await?;
                 let empty_guards = reload_checks::clear_the_way(stores, &now, &next.snapshot).await?;
                 reload_checks::check_registrations_stay(stores, &now.snapshot.rules, &configured.rules).await?;

@@ -1,6 +1,7 @@
 //! Keeps a change of configuration from taking a resource away from its data.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, stream};
 use tokio::task::coop::consume_budget;
@@ -13,7 +14,7 @@ use super::rerouting::{
 use super::stored_crds::StoredCrds;
 use super::stores::{EmptyGuard, Stores};
 use super::unserved::{self, Outlines};
-use crate::backend::{KeyRange, Read};
+use crate::backend::{Cluster, KeyRange, Read};
 use crate::catalog::Scope;
 use crate::config::Snapshot;
 use crate::keyspace;
@@ -128,6 +129,28 @@ async fn shows_same_data(stores: &Stores, from: &Route, to: &Route) -> bool {
     };
     let before = sample(from).await;
     before.is_some() && before == sample(to).await
+}
+
+/// Fails if a cluster answers to the credentials in use, and not to the next ones.
+pub async fn check_logins(stores: &Stores, now: &Rules, next: &Rules) -> Result<(), String> {
+    let key = now.reserved_directory();
+    let ask = async |cluster: &Arc<Cluster>| {
+        let open = stores.keyspaces.pool().open(cluster).map_err(|error| error.to_string())?;
+        match timeout(CHECK_TIMEOUT, open.count(KeyRange::single(key.as_bytes()))).await {
+            Ok(answer) => answer.map(drop).map_err(|error| error.to_string()),
+            Err(_) => Err(format!("cluster {} does not answer", cluster.name)),
+        }
+    };
+    for before in now.clusters.iter().filter(|it| stores.keyspaces.pool().opened(it).is_some()) {
+        let after = next.clusters.iter().find(|it| it.has_any_of(&before.endpoints()) && !it.has_backend_of(before));
+        if let Some(after) = after
+            && let Err(why) = ask(after).await
+            && ask(before).await.is_ok()
+        {
+            return Err(format!("{why}, though it answers with the settings in use"));
+        }
+    }
+    Ok(())
 }
 
 /// Fails if the next rules would look for the registrations where they are not.

@@ -53,6 +53,8 @@ fn a_password_is_shown_nowhere() {
     for (members, why) in [
         ("url: 'postgres://me:hunter2@db/state'", "passwordFile"),
         ("url: 'postgres://me@db/state', password: hunter2", "passwordFile"),
+        ("url:postgres://me:hunter2@db/state", "put a space"),
+        ("url: 'postgres://me@db/state', password:hunter2", "put a space"),
         ("url: ['postgres://me:hunter2@db/state']", "url"),
         ("url: 'postgres://me@localhost/state', tls: {caFile: ca.crt}", "would not be used"),
     ] {
@@ -60,4 +62,33 @@ fn a_password_is_shown_nowhere() {
         assert!(refused.code == Some(1) && refused.stderr.contains(why), "{members}: {}", refused.stderr);
         assert!(!refused.stderr.contains("hunter2"), "{}", refused.stderr);
     }
+    for words in [
+        ["import", "--from=postgres://db/kine?password=hunter2"],
+        ["serve", "--etcd-servers=postgres://me:hunter2,more@db/kine"],
+        ["serve", "--etcd-servers-overrides=/events#https://me:hunter2,more@db"],
+    ] {
+        let refused = Setup::default().run(&words);
+        refused.fails("cannot hold a user or a password");
+        assert!(!refused.stderr.contains("hunter2"), "{}", refused.stderr);
+    }
+}
+
+#[test]
+fn a_check_warns_of_a_password_file_that_is_missing() {
+    let cluster = "{name: main, postgres: {url: 'postgres://me@db/state', passwordFile: missing}}".to_owned();
+    let setup = Setup::default().config(&storage_configuration(&[cluster], ""));
+    setup.run(&["config", "check"]).exits(0, "missing");
+    setup.run(&["config", "check", "--strict"]).fails("1 warning");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_reload_to_a_login_that_is_turned_down_is_refused() {
+    let postgres = Postgres::start();
+    let scene = Scene::embedded().in_postgres("a", &postgres);
+    let replica = scene.serve("");
+    replica.add(&["before"]).await;
+    let as_nobody = format!("postgres: {{url: 'postgres://nobody@{}/stowage'}}", postgres.address());
+    replica.reload_as(&scene.declaring("a", &as_nobody), "", "though it answers with the settings in use").await;
+    replica.add(&["after"]).await;
 }

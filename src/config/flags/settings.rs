@@ -65,6 +65,9 @@ impl Settings {
     fn take(&mut self, argument: &Argument) -> Result<(), String> {
         let text = argument.value.as_str();
         let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+        if matches!(argument.flag, Flag::EtcdServers | Flag::EtcdServersOverrides) {
+            values::check_no_login(text)?;
+        }
         match argument.flag {
             Flag::EtcdServers => {
                 // An unset variable in a script must not start a server on an embedded file.
@@ -120,10 +123,6 @@ fn endpoints<'a>(items: impl Iterator<Item = &'a str>) -> Result<Vec<Endpoint>, 
 
 fn server_override(item: &str) -> Result<(GroupResource, Vec<Endpoint>), String> {
     const FORM: &str = "write group/resource#server;server, with commas only between overrides, as in /events#B;C";
-    // Checked first, so that no message repeats a password.
-    if item.contains('@') {
-        return Err("an endpoint cannot hold a user or a password".to_owned());
-    }
     let malformed = || format!("{item:?} is not an override; {FORM}");
     let (name, servers) = item.split_once('#').ok_or_else(malformed)?;
     let (group, plural) = name.split_once('/').ok_or_else(malformed)?;

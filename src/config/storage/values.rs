@@ -33,10 +33,7 @@ enum Address {
 
 impl Endpoint {
     pub fn parse(text: &str) -> Result<Self, String> {
-        // Checked first, so that no message repeats a password.
-        if text.contains('@') {
-            return Err("an endpoint cannot hold a user or a password".to_owned());
-        }
+        check_no_login(text)?;
         if let Some((scheme @ ("unix" | "unixs"), path)) = text.trim().split_once(':') {
             let path = std::path::absolute(path.strip_prefix("//").unwrap_or(path));
             let path = path.map_err(|_| format!("{text:?} names no socket; write unix:///run/etcd.sock"))?;
@@ -75,6 +72,14 @@ impl Endpoint {
             Address::Tcp(authority) => format!("http{s}://{authority}"),
             Address::Unix(path) => format!("unix{s}://{}", path.display()),
         }
+    }
+}
+
+/// Comes before endpoints are split or parsed, so that no message repeats a password.
+pub fn check_no_login(text: &str) -> Result<(), String> {
+    match text.contains('@') || text.to_ascii_lowercase().contains("password=") {
+        true => Err("an endpoint cannot hold a user or a password".to_owned()),
+        false => Ok(()),
     }
 }
 

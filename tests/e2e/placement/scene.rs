@@ -39,9 +39,8 @@ impl Scene {
         self.directory.path().join(cluster)
     }
 
-    pub fn in_file(mut self, name: &'static str, path: &Path) -> Self {
-        self.clusters.insert(name, format!("{{name: {name}, embedded: {{path: {path:?}}}}}"));
-        self
+    pub fn in_file(self, name: &'static str, path: &Path) -> Self {
+        self.declaring(name, &format!("embedded: {{path: {path:?}}}"))
     }
 
     pub fn on(a: &Direct, b: &Direct) -> Self {
@@ -49,13 +48,17 @@ impl Scene {
     }
 
     /// Makes that cluster an etcd.
-    pub fn with(mut self, name: &'static str, url: &str) -> Self {
-        self.clusters.insert(name, format!("{{name: {name}, etcd: {{servers: [{url:?}]}}}}"));
-        self
+    pub fn with(self, name: &'static str, url: &str) -> Self {
+        self.declaring(name, &format!("etcd: {{servers: [{url:?}]}}"))
     }
 
     pub fn in_postgres(mut self, name: &'static str, postgres: &Postgres) -> Self {
         self.clusters.insert(name, postgres_cluster(name, postgres));
+        self
+    }
+
+    pub fn declaring(mut self, name: &'static str, backend: &str) -> Self {
+        self.clusters.insert(name, format!("{{name: {name}, {backend}}}"));
         self
     }
 
