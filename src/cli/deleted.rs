@@ -1,49 +1,43 @@
 //! Has a server go through the objects of a type that are in its history or in a file, and compare them or bring them back.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
+use futures::{StreamExt, stream};
 use tonic::{Code, Status};
 
+use super::Error;
 use super::client::{Client, refused};
 use super::names::{Names, Type};
-use super::progress::during;
+use super::output::{self, Failures};
+use super::saved::SavedFile;
 use super::selection::SelectionArgs;
-use super::{Error, output};
-use crate::api::undelete_request::Value;
 use crate::api::undelete_response::Outcome;
 use crate::api::{ExplainRequest, ExplainResponse, UndeleteRequest, UndeleteResponse};
-use crate::backend::{Backend, KeyRange, Pages, SnapshotFile};
-use crate::keyspace::Saved;
 use crate::object::CRDS;
 
 /// With the largest value after them, they still fit a request.
 const BATCH_BYTES: usize = 1 << 20;
 const BATCH_VALUES: usize = 500;
-
-pub struct File {
-    file: SnapshotFile,
-    saved: Saved,
-}
-
-impl File {
-    pub async fn open(path: &Path) -> Result<Self, Error> {
-        let owned = path.to_owned();
-        let opened = during("reading the file", tokio::task::spawn_blocking(move || SnapshotFile::open(&owned))).await;
-        let file = opened.map_err(Error::new)?.map_err(Error::new)?;
-        let saved =
-            Saved::read(&file, None).await.map_err(|why| Error::new(format_args!("{}: {why}", path.display())))?;
-        Ok(Self { file, saved })
-    }
-}
+const ROUTES_AT_ONCE: usize = 32;
 
 /// The objects of one type that a command is about.
 pub struct Group {
     pub of: Type,
     pub request: UndeleteRequest,
+    /// Where they are now. `None` if the caller may not know.
+    pub cluster: Option<String>,
+    /// Of their keys in the file, if there is one.
+    directory: String,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Compare,
+    DryRun,
+    Restore,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Asked {
     Outright,
     /// The user has not named it: the object of the namespace in `-n`, or the CRDs.
@@ -63,29 +57,62 @@ impl Asked {
 pub struct Scope<'a> {
     pub client: &'a Client,
     pub names: &'a Names,
-    pub file: Option<&'a File>,
+    pub file: Option<&'a SavedFile>,
     pub selection: &'a SelectionArgs,
 }
 
 impl Scope<'_> {
+    /// Reports the types that cannot be searched, each cause once. Of cohabitants, only the stored one stays.
+    pub async fn groups(&self, failures: &mut Failures) -> Result<Vec<Group>, Error> {
+        let located = stream::iter(self.requests()?).map(|(of, request)| self.locate(of, request));
+        let (mut by_store, mut by_fault) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        for outcome in located.buffered(ROUTES_AT_ONCE).collect::<Vec<_>>().await {
+            match outcome {
+                Ok((stored_as, group)) => {
+                    let key = (stored_as, group.request.name.clone());
+                    if key.0 == group.of.resource || !by_store.contains_key(&key) {
+                        by_store.insert(key, group);
+                    }
+                }
+                Err((resource, why)) => by_fault.entry(why.to_string()).or_default().push(resource),
+            }
+        }
+        for (why, mut resources) in by_fault {
+            resources.dedup();
+            failures.report(Error::new(match &resources[..] {
+                [a, b, c, _, ..] => format!("{} types, such as {a}, {b} and {c}: {why}", resources.len()),
+                few => format!("{}: {why}", few.join(", ")),
+            }));
+        }
+        Ok(by_store.into_values().collect())
+    }
+
+    /// With the resource that it is stored as.
+    async fn locate(&self, of: Type, request: UndeleteRequest) -> Result<(String, Group), (String, Error)> {
+        let failed = |why| (of.resource.clone(), why);
+        let route = match self.explain(&of.resource).await {
+            // Then the objects of cohabitants are only looked at twice.
+            Err(status) if status.code() == Code::PermissionDenied && self.file.is_none() => {
+                return Ok((of.resource.clone(), Group { of, request, cluster: None, directory: String::new() }));
+            }
+            route => route.map_err(refused).map_err(failed)?,
+        };
+        let Some(place) = &route.placement else {
+            return Err(failed(Error::new(output::inline(&route.placement_error))));
+        };
+        let directory = self.file.map(|it| it.directory_of(&route)).transpose().map_err(failed)?.unwrap_or_default();
+        let cluster = Some(place.cluster.clone());
+        Ok((route.stored_as.unwrap_or_default().value, Group { of, request, cluster, directory }))
+    }
+
     /// Without a type, it is every type, and a namespace then includes its own object.
-    pub fn groups(&self) -> Result<Vec<Group>, Error> {
+    fn requests(&self) -> Result<Vec<(Type, UndeleteRequest)>, Error> {
         let selection = self.selection;
         let group = |of: Type, namespace, name: Option<String>| {
             let [label_selector, field_selector] =
                 [&selection.selector, &selection.field_selector].map(|it| it.clone().unwrap_or_default());
             let (resource, name) = (of.resource.clone(), name.unwrap_or_default());
-            Group {
-                of,
-                request: UndeleteRequest {
-                    resource,
-                    namespace,
-                    name,
-                    label_selector,
-                    field_selector,
-                    ..Default::default()
-                },
-            }
+            (of, UndeleteRequest { resource, namespace, name, label_selector, field_selector, ..Default::default() })
         };
         if !selection.words.is_empty() {
             let advise = |error: Error| match error.message.contains("has no resource type") {
@@ -123,7 +150,7 @@ impl Scope<'_> {
             let advice = format!("`stowage undelete crd {name}` may bring it back, and then run this again");
             output::warn([format_args!("{name} is passed over, since the server lacks its CRD: {advice}")]);
         };
-        let Some(File { file, saved }) = self.file else {
+        let Some(file) = self.file else {
             let request = UndeleteRequest { resource: CRDS.to_owned(), dry_run: true, ..Default::default() };
             let mut note = |it: UndeleteResponse| {
                 if it.outcome() == Outcome::Restored {
@@ -134,15 +161,7 @@ impl Scope<'_> {
             return self.call(request, Asked::InPassing, &mut note).await;
         };
         let prefix = self.explain("namespaces").await.map_err(refused)?.prefix.unwrap_or_default().value;
-        if !file.keys().any(|key| key.starts_with(format!("{prefix}/").as_bytes())) {
-            return Err(Error::new(format_args!(
-                "the file has no key under {prefix}/, where the server keeps its own"
-            )));
-        }
-        let unknown = saved
-            .custom_resources(file, &prefix)
-            .into_iter()
-            .filter(|name| self.names.all().all(|it| it.resource != *name));
+        let unknown = file.custom_resources(&prefix)?.filter(|name| self.names.all().all(|it| it.resource != *name));
         unknown.for_each(|name| warn(&name));
         Ok(())
     }
@@ -150,54 +169,32 @@ impl Scope<'_> {
     /// Calls `each` for every object.
     pub async fn run(
         &self,
-        request: &UndeleteRequest,
+        Group { request, directory, .. }: &Group,
+        mode: Mode,
         each: &mut impl FnMut(UndeleteResponse) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let is_implied = self.selection.words.is_empty() && !request.name.is_empty();
-        let asked = if is_implied { Asked::InPassing } else { Asked::Outright };
-        let Some(File { file, saved }) = self.file else { return self.call(request.clone(), asked, each).await };
-        let ExplainResponse { stored_as, placement_key, key, .. } =
-            self.explain(&request.resource).await.map_err(refused)?;
-        let (stored_as, usual) =
-            (stored_as.unwrap_or_default().value, if placement_key.is_empty() { key } else { placement_key });
-        let elsewhere = || Error::new(format_args!("{stored_as} is not in this file, since another cluster had it"));
-        let directory = saved.directory_of(&stored_as, &usual).ok_or_else(elsewhere)?;
-        let start =
-            if request.namespace.is_empty() { directory.clone() } else { format!("{directory}{}/", request.namespace) };
-        let range = if request.name.is_empty() {
-            KeyRange::under(start.as_bytes())
-        } else {
-            KeyRange::single((start + &request.name).as_bytes())
-        };
-        let (mut pages, mut values, mut bytes, mut found) = (Pages::over(range), Vec::new(), 0, 0);
-        while let Some(read) = pages.read() {
-            let page = file.read(read).await.map_err(Error::new)?;
-            pages.advance(&page);
-            // The directory's own key is the marker of a move.
-            for entry in page.entries.into_iter().filter(|it| it.key.len() > directory.len()) {
-                let rest = String::from_utf8_lossy(&entry.key[directory.len()..]);
-                let (namespace, name) = rest.split_once('/').unwrap_or(("", &rest));
-                (bytes, found) = (bytes + entry.value.len(), found + 1);
-                values.push(Value {
-                    namespace: namespace.into(),
-                    name: name.into(),
-                    key: entry.key.to_vec(),
-                    value: entry.value.into(),
-                });
+        let request = UndeleteRequest { dry_run: mode != Mode::Restore, ..request.clone() };
+        let has_name = !request.name.is_empty();
+        let asked = if has_name && self.selection.words.is_empty() { Asked::InPassing } else { Asked::Outright };
+        let Some(file) = self.file else { return self.call(request, asked, each).await };
+        let is_named = has_name && asked == Asked::Outright;
+        let mut pages = file.values(directory, &request, is_named && mode != Mode::Compare);
+        let (mut values, mut bytes, mut has_any) = (Vec::new(), 0, false);
+        while let Some(page) = pages.next().await? {
+            for value in page {
+                (bytes, has_any) = (bytes + value.value.len(), true);
+                values.push(value);
                 if bytes >= BATCH_BYTES || values.len() == BATCH_VALUES {
                     bytes = 0;
-                    self.call(UndeleteRequest { values: std::mem::take(&mut values), ..request.clone() }, asked, each)
-                        .await?;
+                    let values = std::mem::take(&mut values);
+                    self.call(UndeleteRequest { values, ..request.clone() }, asked, each).await?;
                 }
             }
         }
-        match (found, values.is_empty()) {
-            (0, _) if !request.name.is_empty() && !is_implied => {
-                Err(Error::new(format_args!("the file has no {} {:?}", request.resource, request.name)))
-            }
-            (_, true) => Ok(()),
-            (_, false) => self.call(UndeleteRequest { values, ..request.clone() }, asked, each).await,
+        if is_named && !has_any {
+            return Err(Error::new(format_args!("the file has no {} {:?}", request.resource, request.name)));
         }
+        if values.is_empty() { Ok(()) } else { self.call(UndeleteRequest { values, ..request }, asked, each).await }
     }
 
     async fn call(
@@ -218,22 +215,5 @@ impl Scope<'_> {
                 Err(status) => return asked.judge(self.client.explain(status)),
             }
         }
-    }
-
-    /// Cohabitants share their objects, so of those only the stored one stays.
-    pub async fn without_cohabitants(&self, groups: Vec<Group>) -> Result<Vec<Group>, Error> {
-        let mut by_store = BTreeMap::new();
-        for group in groups {
-            let stored_as = match self.explain(&group.of.resource).await {
-                // Then their objects are only looked at twice.
-                Err(status) if status.code() == Code::PermissionDenied => group.of.resource.clone(),
-                route => route.map_err(refused)?.stored_as.unwrap_or_default().value,
-            };
-            let key = (stored_as.clone(), group.request.name.clone());
-            if stored_as == group.of.resource || !by_store.contains_key(&key) {
-                by_store.insert(key, group);
-            }
-        }
-        Ok(by_store.into_values().collect())
     }
 }

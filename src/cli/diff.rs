@@ -6,14 +6,15 @@ use serde_json::json;
 
 use super::Error;
 use super::client::ClientArgs;
-use super::deleted::{File, Group, Scope};
+use super::deleted::{Mode, Scope};
 use super::listing::{Entry, ListingArgs};
 use super::names::Names;
 use super::output::{self, Failures};
 use super::progress::Progress;
+use super::saved::SavedFile;
 use super::selection::SelectionArgs;
+use crate::api::UndeleteResponse;
 use crate::api::undelete_response::Outcome;
-use crate::api::{UndeleteRequest, UndeleteResponse};
 
 #[derive(clap::Args)]
 pub struct DiffArgs {
@@ -32,16 +33,17 @@ pub async fn diff(mut args: DiffArgs) -> Result<(), Error> {
     // An answer for `default` alone would read as if nothing were lost.
     let has_names = args.selection.wanted().is_ok_and(|wanted| wanted.iter().any(|(_, name)| name.is_some()));
     args.selection.all_namespaces |= args.selection.namespace.is_none() && !has_names;
-    let (client, file) = (args.client.connect().await?, File::open(&args.snapshot).await?);
+    let (client, file) = (args.client.connect().await?, SavedFile::open(&args.snapshot, None).await?);
     let scope =
         Scope { client: &client, names: &Names::fetch(&client).await?, file: Some(&file), selection: &args.selection };
-    let groups = scope.without_cohabitants(scope.groups()?).await?;
+    let mut failures = Failures::default();
+    let groups = scope.groups(&mut failures).await?;
     if args.selection.words.is_empty() {
         scope.warn_of_unknown_types().await?;
     }
-    let (mut entries, mut failures, mut compared, progress) =
-        (Vec::new(), Failures::default(), 0, Progress::new("compared"));
-    for Group { of, request } in groups {
+    let (mut entries, mut compared, progress) = (Vec::new(), 0, Progress::new("compared"));
+    for group in &groups {
+        let of = &group.of;
         let mut note = |response: UndeleteResponse| {
             compared += 1;
             progress.set(compared, None);
@@ -64,13 +66,16 @@ pub async fn diff(mut args: DiffArgs) -> Result<(), Error> {
             });
             Ok(())
         };
-        let outcome = scope.run(&UndeleteRequest { dry_run: true, ..request }, &mut note).await;
+        let outcome = scope.run(group, Mode::Compare, &mut note).await;
         outcome.err().into_iter().for_each(|error| failures.report(error));
         if client.is_lost() {
             break;
         }
     }
     drop(progress);
+    if compared == 0 {
+        return failures.verdict().and(Err(Error::new("the file has no such objects, so nothing was compared")));
+    }
     match entries.is_empty() && args.listing.is_table() {
         true => {
             output::note(format_args!("None of the {compared} objects that were compared has been deleted or changed."))

@@ -36,6 +36,7 @@ mod printer;
 mod progress;
 mod restore;
 mod rewrite;
+mod saved;
 mod selection;
 mod server;
 mod shutdown;

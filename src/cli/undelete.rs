@@ -9,15 +9,16 @@ use tonic::Status;
 
 use super::Error;
 use super::client::{Client, ClientArgs, is_missing};
-use super::deleted::{File, Group, Scope};
+use super::deleted::{Group, Mode, Scope};
 use super::items::{Item, Items};
 use super::listing::ReportArgs;
 use super::names::Names;
 use super::output::{self, Failures, inline};
 use super::progress::Progress;
+use super::saved::SavedFile;
 use super::selection::{DryRunArgs, SelectionArgs};
 use crate::api::undelete_response::{Outcome, Owner};
-use crate::api::{GetRequest, UndeleteRequest, UndeleteResponse, View};
+use crate::api::{GetRequest, UndeleteResponse, View};
 use crate::object::CRDS;
 
 const TYPES_AT_ONCE: usize = 8;
@@ -35,6 +36,9 @@ pub struct UndeleteArgs {
     /// Only the objects that were deleted after this resource version
     #[arg(long, value_name = "VERSION", conflicts_with = "snapshot")]
     since: Option<u64>,
+    /// Take the objects as that file had them at this resource version [default: at its end]
+    #[arg(long, value_name = "VERSION", requires = "snapshot", value_parser = clap::value_parser!(i64).range(1..))]
+    at: Option<i64>,
     #[command(flatten)]
     dry_run: DryRunArgs,
     #[command(flatten)]
@@ -46,14 +50,15 @@ pub struct UndeleteArgs {
 pub async fn undelete(args: UndeleteArgs) -> Result<(), Error> {
     let SelectionArgs { words, namespace, all_namespaces, selector, field_selector } = &args.selection;
     let has_names = !words.is_empty() && args.selection.wanted()?.iter().all(|(_, name)| name.is_some());
-    if !(has_names || args.all || namespace.is_some() || selector.is_some() || field_selector.is_some())
-        || (words.is_empty() && namespace.is_none() && !all_namespaces)
-    {
-        return Err(Error::usage("name an object, or choose some with -n, -l or --all. Without a type, give -n or -A"));
+    if words.is_empty() && namespace.is_none() && !all_namespaces {
+        return Err(Error::usage("name an object or a type, or give -n or -A"));
+    }
+    if !(has_names || args.all || namespace.is_some() || selector.is_some() || field_selector.is_some()) {
+        return Err(Error::usage("name an object, or choose some with -n, -l or --all"));
     }
     let client = args.client.connect().await?;
     let file = match &args.snapshot {
-        Some(path) => Some(File::open(path).await?),
+        Some(path) => Some(SavedFile::open(path, args.at).await?),
         None => None,
     };
     let scope = Scope {
@@ -62,21 +67,23 @@ pub async fn undelete(args: UndeleteArgs) -> Result<(), Error> {
         file: file.as_ref(),
         selection: &args.selection,
     };
-    let (mut groups, mut failures) = (scope.groups()?, Failures::default());
-    for Group { request, .. } in &mut groups {
-        (request.dry_run, request.since_version) =
-            (args.dry_run.is_on(), args.since.map(|it| it.to_string()).unwrap_or_default());
+    let mut failures = Failures::default();
+    let mut groups = scope.groups(&mut failures).await?;
+    if let Some(since) = args.since {
+        check_one_cluster(&groups)?;
+        groups.iter_mut().for_each(|it| it.request.since_version = since.to_string());
     }
-    if words.is_empty() {
+    if words.is_empty() && !groups.is_empty() {
         scope.warn_of_unknown_types().await?;
-        groups = scope.without_cohabitants(groups).await?;
     }
     if groups.len() > 1 {
         groups = owners_first(&scope, groups, has_names).await;
     }
     let (mut items, mut restored, mut owners, progress) =
         (Vec::new(), BTreeSet::new(), BTreeMap::new(), Progress::new("restored"));
-    for Group { of, request } in &groups {
+    let mode = if args.dry_run.is_on() { Mode::DryRun } else { Mode::Restore };
+    for group in &groups {
+        let of = &group.of;
         let mut note = |response: UndeleteResponse| {
             let (label, outcome) = (inline(&of.label(&response.name)).into_owned(), response.outcome());
             let UndeleteResponse { namespace, name, uid, owners: own, error, .. } = response;
@@ -102,7 +109,7 @@ pub async fn undelete(args: UndeleteArgs) -> Result<(), Error> {
             }
             Ok(())
         };
-        let outcome = scope.run(request, &mut note).await;
+        let outcome = scope.run(group, mode, &mut note).await;
         outcome.err().into_iter().for_each(|error| failures.report(error));
         if client.is_lost() {
             return Err(Error::new("stopped; it is safe to run again"));
@@ -127,7 +134,27 @@ pub async fn undelete(args: UndeleteArgs) -> Result<(), Error> {
     }
     let is_none = items.is_empty() && !failures.any();
     args.report.finish(&items.into())?;
-    if is_none { Err(Error::new("found no deleted object to bring back")) } else { failures.verdict() }
+    let hint = match (&args.snapshot, args.at) {
+        (Some(_), None) => ". For those that were deleted before the file was saved, give --at",
+        _ => "",
+    };
+    if is_none {
+        Err(Error::new(format_args!("found no deleted object to bring back{hint}")))
+    } else {
+        failures.verdict()
+    }
+}
+
+/// Each cluster counts its own versions, so one of another would pass over deletions in silence.
+fn check_one_cluster(groups: &[Group]) -> Result<(), Error> {
+    let Some(first) = groups.first() else { return Ok(()) };
+    let is_apart =
+        |it: &&Group| it.of.resource != first.of.resource && (it.cluster.is_none() || it.cluster != first.cluster);
+    let Some(other) = groups.iter().find(is_apart) else { return Ok(()) };
+    let (a, b, are) = (&first.of.resource, &other.of.resource, if other.cluster.is_some() { "are" } else { "may be" });
+    Err(Error::usage(format_args!(
+        "--since is a version of one cluster, but {a} and {b} {are} in different ones: name the types, one cluster at a time"
+    )))
 }
 
 /// Or a garbage collector would delete a dependent before its owner is back. Leaves out what has nothing to bring back.
@@ -140,8 +167,7 @@ async fn owners_first(scope: &Scope<'_>, groups: Vec<Group>, has_names: bool) ->
             Ok(())
         };
         // A fault comes again in the real run, which reports it.
-        let has_failed =
-            scope.run(&UndeleteRequest { dry_run: true, ..group.request.clone() }, &mut note).await.is_err();
+        let has_failed = scope.run(&group, Mode::DryRun, &mut note).await.is_err();
         (has_any || has_failed).then_some((group, kinds))
     };
     let (mut surveys, progress) =

@@ -6,13 +6,20 @@ use std::sync::Arc;
 
 use super::backoff::Backoff;
 use super::definitions::Definitions;
+use super::placements::Placements;
 use super::stored_crds::{CrdProgress, compile_all, list};
 use crate::codec::Form;
-use crate::object::{CRDS, Selector, Status};
+use crate::object::{CRDS, ResourceVersion, Selector, Status};
 use crate::store::{Event, KeyScope, Query, WatchStart};
 
 pub async fn follow(definitions: Arc<Definitions>) {
     let _following = definitions.crds_unfollowed.clone().drop_guard();
+    if definitions.stores.keyspaces.table().default.is_snapshot()
+        && let Err(why) = Placements(definitions.clone()).locate(CRDS).await
+    {
+        tracing::warn!("only the CRDs from -c are known: {why}");
+        return definitions.note_crds_through(ResourceVersion(1));
+    }
     let mut backoff = Backoff::new("the stored CRDs");
     loop {
         let Err(error) = follow_until_error(&definitions, &mut backoff).await;

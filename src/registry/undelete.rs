@@ -66,8 +66,19 @@ impl Undeletion {
         if let (KeyScope::One(name), []) = (&self.query.key_scope, &deleted[..]) {
             return Err(self.why_not_in_history(name).await?);
         }
+        if !deleted.is_empty() && since.is_some() && since > Some(self.latest().await?) {
+            return Err(Status::bad_request(format_args!(
+                "{} has not reached that version, so it is one of another resource",
+                self.endpoint.resource().name
+            )));
+        }
         let deleted = deleted.into_iter().filter(|(_, version)| Some(*version) > since);
         Ok(deleted.map(|(name, version)| Candidate { name, source: Source::DeletedAt(version) }).collect())
+    }
+
+    /// Fails if the cluster does not answer.
+    pub async fn latest(&self) -> Result<ResourceVersion, Status> {
+        self.endpoint.store.latest().await
     }
 
     async fn why_not_in_history(&self, name: &ObjectName) -> Result<Status, Status> {

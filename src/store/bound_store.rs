@@ -88,6 +88,10 @@ impl BoundStore {
         Ok(self.write_gate.bookmark_groups().request(group, self.place.latest().await?))
     }
 
+    pub async fn latest(&self) -> Result<ResourceVersion, Status> {
+        Ok(self.place.version(self.place.latest().await?))
+    }
+
     pub async fn count(&self) -> Result<u64, Status> {
         Ok(self.place.read(Read { limit: Some(0), ..Read::of(self.place.keys.range(&KeyScope::All)) }).await?.count)
     }

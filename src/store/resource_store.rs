@@ -188,6 +188,10 @@ impl Store {
         at_binding!(self, |bound| bound.before_deletion(name, deletion))
     }
 
+    pub async fn latest(&self) -> Result<ResourceVersion, Status> {
+        at_binding!(self, |bound| bound.latest())
+    }
+
     pub async fn decode_saved(&self, key: &Bytes, value: &Bytes) -> Result<Decoded, Status> {
         at_binding!(self, |bound| bound.decode_saved(key, value))
     }

@@ -96,6 +96,8 @@ pub async fn undelete(
     // A CRD's write changes the catalog, and large objects would add up.
     let at_once = if registry.resource.name.is_crds() { 1 } else { OBJECTS_AT_ONCE };
     for candidates in candidates.chunks(at_once * 8) {
+        // Or each object would wait for a silent cluster in its turn.
+        undeletion.latest().await?;
         let runs = candidates
             .iter()
             .map(|candidate| undeletion.run(candidate).map(move |outcome| response(candidate, outcome)).boxed());

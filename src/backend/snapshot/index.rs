@@ -69,6 +69,12 @@ impl Index {
             .filter_map(move |(key, versions)| Some((key, version_at(versions, revision)?)))
     }
 
+    /// `None` if the key exists, or never has.
+    pub fn deletion_of(&self, key: &[u8]) -> Option<i64> {
+        let (_, versions) = self.keys[self.places(&KeyRange::single(key))].first()?;
+        versions.last().filter(|it| it.length.is_none()).map(|it| it.revision)
+    }
+
     pub fn count(&self, range: &KeyRange, revision: i64) -> u64 {
         let Range { start, end } = self.places(range);
         if revision == self.latest {

@@ -34,6 +34,15 @@ impl SnapshotFile {
         self.0.backup.as_ref()
     }
 
+    pub fn has_any(&self, range: &KeyRange) -> bool {
+        self.0.index.count(range, self.0.index.latest) > 0
+    }
+
+    /// The last revision at which a key that is gone can still be read.
+    pub fn before_deletion(&self, key: &[u8]) -> Option<Revision> {
+        self.0.index.deletion_of(key).filter(|it| *it > self.0.index.oldest).map(|it| Revision(it - 1))
+    }
+
     /// Those that exist at its latest revision, in order.
     pub fn keys(&self) -> impl Iterator<Item = &Bytes> {
         self.0.index.at(&KeyRange::all(), self.0.index.latest).map(|(key, _)| key)

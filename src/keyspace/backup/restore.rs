@@ -96,8 +96,7 @@ impl Restoring<'_> {
         let elsewhere = saved.placements.iter().find(|(_, it)| {
             it.opened != Some(false) && serving().all(|own| own.keyspace_id != it.assignment.keyspace_id)
         });
-        let stray = serving().find(|it| saved.placements.is_empty() && !it.location.is_default_cluster);
-        if let Some(name) = elsewhere.map(|(name, _)| name.as_str()).or(stray.map(Assignment::stored_as)) {
+        if let Some(name) = elsewhere.map(|(name, _)| name.as_str()).or(saved.stray().map(Assignment::stored_as)) {
             return Err(Error::Conflict(format!(
                 "the backup holds one of several clusters, and lacks the objects or the placement of {name}. Restore it into an \
                  embedded cluster beside the others, and then use `stowage move`"

@@ -7,7 +7,7 @@ use memchr::memmem;
 use crate::backend::{Backend, KeyRange, Read, SnapshotFile};
 use crate::keyspace::cluster::{OpenCluster, Record};
 use crate::keyspace::error::Error;
-use crate::keyspace::records::{FORMAT, Fence, Placement};
+use crate::keyspace::records::{Assignment, FORMAT, Fence, Placement};
 use crate::keyspace::spelling;
 use crate::keyspace::table::PrefixTable;
 
@@ -49,15 +49,28 @@ impl Saved {
     }
 
     /// The path of a resource's keys, which is `usual` unless a record says otherwise. `None` if another cluster had them.
-    pub fn directory_of(&self, stored_as: &str, usual: &str) -> Option<String> {
+    pub fn directory_of(&self, file: &SnapshotFile, stored_as: &str, usual: &str) -> Option<String> {
         let id =
             self.placements.get(stored_as).filter(|it| it.opened != Some(false)).map(|it| &it.assignment.keyspace_id);
         let is_ours =
             |fence: &Fence| id.map_or(fence.assignment().stored_as() == stored_as, |id| fence.keyspace_id() == id);
         match self.fences.iter().find(|(_, fence)| fence.is_serving() && is_ours(fence)) {
             Some((path, _)) => Some(path.clone()),
-            None => (id.is_none() && !self.fences.contains_key(usual)).then(|| usual.to_owned()),
+            None if id.is_some() || self.fences.contains_key(usual) => None,
+            None if self.stray().is_some() && !file.has_any(&KeyRange::under(usual.as_bytes())) => None,
+            None => Some(usual.to_owned()),
         }
+    }
+
+    /// A keyspace which shows that the file is not of the default cluster, and so cannot tell what the others had.
+    pub(super) fn stray(&self) -> Option<&Assignment> {
+        let mut serving = self.fences.values().filter(|it| it.is_serving()).map(Fence::assignment);
+        serving.find(|it| self.placements.is_empty() && !it.location.is_default_cluster)
+    }
+
+    /// What the resource versions under this path add to the file's revisions.
+    pub fn offset_of(&self, path: &str) -> i64 {
+        self.fences.get(path).map_or(0, |it| it.assignment().offset)
     }
 
     /// By the spelling of the file's keys under `prefix`, without those that are only a copy.

@@ -129,4 +129,13 @@ async fn a_snapshot_of_one_cluster_never_shows_anothers_resource_as_empty() {
     };
     undelete(&of_a).fails("another cluster had it");
     undelete(&of_b).success();
+
+    replica.objects(GADGETS).add("g", json!({})).await;
+    let diff = |words: &str| run(&replica, &format!("diff {words} --snapshot {}", of_b.path().display()));
+    diff("gadgets.example.com").fails("another cluster had it");
+    diff("-A").fails("another cluster had it");
+    diff("widgets.example.com -n slip").fails("nothing was compared");
+    let with_one_crd = Setup::default().config(&WIDGETS.crd().to_string());
+    let listed = with_one_crd.run(&["get", "widgets", "-o", "name", "--snapshot", of_b.path().to_str().unwrap()]);
+    assert_eq!(listed.success(), "widget.example.com/new\nwidget.example.com/old\n");
 }

@@ -3,7 +3,7 @@
 use tempfile::TempDir;
 
 use super::*;
-use crate::placement::scene::Scene;
+use crate::placement::scene::{Direct, IN_B, Scene};
 
 on_every_backend!(an_object_comes_back_whole_from_the_history, objects_come_back_from_a_backup_and_none_is_overwritten);
 
@@ -104,6 +104,61 @@ async fn a_namespace_that_cannot_be_searched_is_not_taken_for_one_that_was_never
 
     etcd.kill(0);
     replica.run("undelete -n default --dry-run").fails("cluster b");
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn what_was_deleted_before_a_snapshot_comes_back_from_its_history() {
+    let (a, b) = Direct::pair().await;
+    let replica = Scene::on(&a, &b).serve("");
+    // So that the versions are not etcd's own revisions.
+    replica.add(&["first"]).await;
+    replica.reload(IN_B).await;
+    replica.move_widgets().await;
+    let added = replica.add(&["a", "b", "c"]).await;
+    for name in ["a", "b", "c"] {
+        replica.widgets().delete(name).await.unwrap();
+    }
+    let snapshot = EtcdSnapshot::take(&b.etcd).await;
+    let undelete =
+        |words: &str| format!("undelete widgets.example.com {words} --snapshot {}", snapshot.path().display());
+
+    run(&replica, &undelete("--all")).fails("give --at");
+    run(&replica, &undelete("--all --at 5")).fails("does not have that version");
+    assert_eq!(column(&ask(&replica, &undelete("a")), "/name"), json!(["a"]));
+    let at = format!("--all --at {}", version_of(&added[1]));
+    assert_eq!(column(&ask(&replica, &undelete(&at)), "/name"), json!(["b"]));
+    assert_eq!(unversioned(replica.widgets().get("a").await.unwrap()), unversioned(added[0].clone()));
+}
+
+#[tokio::test]
+async fn a_version_of_one_cluster_passes_over_no_deletion_in_another() {
+    let replica = Scene::embedded().serve(IN_B);
+    let widget = replica.add(&["a"]).await.remove(0);
+    replica.widgets().delete("a").await.unwrap();
+    let since = |words: &str, version: i64| replica.run(&format!("undelete {words} --dry-run --since {version}"));
+    since("-n default", 1).exits(2, "one cluster at a time");
+    since("widgets.example.com --all", number_of(&widget) + 1000).fails("has not reached that version");
+    assert!(since("widgets.example.com --all", number_of(&widget)).success().contains("/a restored"));
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_silent_cluster_is_reported_once_and_not_for_each_type_or_object() {
+    let (etcd, directory) = (Direct::start().await, TempDir::new().unwrap());
+    let file = directory.path().join("saved").display().to_string();
+    for (silent, rules) in [("b", IN_B), ("a", "")] {
+        let replica = Scene::embedded()
+            .with(silent, &etcd.url())
+            .serve(&format!("default: {{cluster: a, prefix: /{silent}}}\n{rules}"));
+        replica.add(&["a", "b", "c", "d", "e", "f"]).await;
+        replica.run(&format!("backup {file}{silent}")).success();
+        etcd.etcd.freeze(0);
+        let failed = replica.run(&format!("diff --snapshot {file}{silent}"));
+        etcd.etcd.thaw(0);
+        failed.fails("cluster");
+        assert!(failed.stderr.lines().count() < 6, "{}", failed.stderr);
+    }
 }
 
 #[tokio::test]
