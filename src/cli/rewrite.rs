@@ -37,7 +37,7 @@ pub struct RewriteArgs {
     /// Rewrite an object even if that drops stored fields which the CRD's storage version lacks
     #[arg(long)]
     prune: bool,
-    /// Give up the lost secret of a key, such as aesgcm:key1, for the server's. Objects under the lost one count as damaged
+    /// Give up the lost secret of a key, such as aesgcm:key1 or kms:vault:KEY_ID. Objects under the lost one count as damaged
     #[arg(long, value_name = "PROVIDER:NAME")]
     forget_key: Option<String>,
     #[command(flatten)]

@@ -157,6 +157,11 @@ pub async fn doubtful_key<'p>(place: &'p Place, key: &[u8]) -> Result<Option<&'p
 /// Records the secrets that this server has under the name as the only ones.
 pub async fn forget_key(place: &Place, name: &str) -> Result<(), Status> {
     let (resource, providers) = (&place.route.stored_as.value.name, &place.route.encryption.value);
+    if let Some(of_kms) = name.strip_prefix("kms:") {
+        place.codec.cipher().forget_kms_key(of_kms).await.map_err(Status::bad_request)?;
+        tracing::warn!("gave up the key {} until this server stops", name.escape_debug());
+        return Ok(());
+    }
     let Some(key) = providers.keys().find(|key| key.to_string() == name) else {
         return Err(Status::bad_request(format_args!(
             "{resource} has no key {name:?}: list a new secret under the lost key's name, and give that as <provider>:<name>"

@@ -202,6 +202,16 @@ async fn a_new_key_id_makes_every_value_stale(backend: &Backend) {
     plugin.state.lock().retired.push(2);
     let server = server.crash_and_restart();
     server.objects(SECRETS).get("a").await.refused("ServiceUnavailable").mentions("that key is destroyed");
+
+    let forget = |key: &str| client(&server, &["rewrite", "secrets", "--forget-key", key]);
+    forget("kms:vault:key-2").fails("that it writes with");
+    plugin.state.lock().key = 3;
+    forget("kms:vault").fails("kms:<name>:<key ID>");
+    forget("kms:vault:key-1").fails("--forget-key kms:vault:key-2");
+    client(&server, &["delete", "secrets", "a", "--unreadable"]).fails("that key is destroyed");
+    forget("kms:vault:key-2").fails("2 of 2 objects are left");
+    client(&server, &["delete", "secrets", "a", "b", "--unreadable"]).success();
+    assert!(server.objects(SECRETS).list().await.unwrap().items.is_empty());
 }
 
 #[tokio::test]

@@ -1389,7 +1389,8 @@ type RewriteRequest struct {
 	Prune bool `protobuf:"varint,5,opt,name=prune,proto3" json:"prune,omitempty"`
 	// A key, as `<provider>:<name>`, whose earlier secret is lost for good. The
 	// server's secret takes its place, and values that only the lost one could
-	// decrypt count as damaged from then on.
+	// decrypt count as damaged from then on. A key that a KMS service has
+	// destroyed is `kms:<name>:<key ID>`, and is given up until the server stops.
 	ForgetKey     string `protobuf:"bytes,6,opt,name=forget_key,json=forgetKey,proto3" json:"forget_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -2,7 +2,7 @@
 //!
 //! A value holds its *DEK source*, encrypted by the plugin. From that source and 32 random bytes comes the value's own key.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -79,6 +79,14 @@ struct State {
     /// What is written with, and when the plugin last confirmed its key ID.
     writing: Option<(EncryptedDek, Arc<Dek>, Instant)>,
     status: Option<(Result<(), String>, Instant)>,
+    /// The key IDs that an operator has given up, each with the sources that a healthy plugin has refused since.
+    forgotten: HashMap<String, HashSet<EncryptedDek>>,
+}
+
+impl State {
+    fn is_lost(&self, dek: &EncryptedDek) -> bool {
+        self.forgotten.get(&dek.key_id).is_some_and(|refused| refused.contains(dek))
+    }
 }
 
 pub struct Kms {
@@ -188,13 +196,26 @@ impl Kms {
         self.state.lock().writing.as_ref().is_none_or(|(it, ..)| it.key_id == key_id)
     }
 
+    /// Until the process ends, what the plugin does not decrypt under this key ID counts as damaged.
+    pub(super) async fn forget(&self, key_id: &str) -> Result<(), String> {
+        self.health_now().await.map_err(|why| self.failure(why))?;
+        if self.has_key_id(key_id) {
+            return Err(self.failure(format_args!("{key_id:?} is the key ID that it writes with")));
+        }
+        self.state.lock().forgotten.entry(key_id.to_owned()).or_default();
+        Ok(())
+    }
+
     /// Has the plugin decrypt the value's DEK source, unless that is known. What does not parse is left to [`Self::open`].
     pub(super) async fn fetch_dek(&self, sealed: &[u8]) -> Result<(), String> {
         let Some((encrypted, AES_GCM_KEY | HKDF_SEED, _)) = EncryptedObject::parse(sealed) else { return Ok(()) };
         // The one that is written with is held twice, and stays.
         let lifetime = |it: &Dek| if it.is_proven.load(Relaxed) { DEK_LIFETIME } else { UNHEALTHY_FOR };
         let is_fresh = |it: &Arc<Dek>| it.fetched.elapsed() < lifetime(it) || Arc::strong_count(it) > 1;
-        let is_known = || self.state.lock().deks.get(&encrypted).is_some_and(is_fresh);
+        let is_known = || {
+            let state = self.state.lock();
+            state.deks.get(&encrypted).is_some_and(is_fresh) || state.is_lost(&encrypted)
+        };
         if is_known() {
             return Ok(());
         }
@@ -204,13 +225,28 @@ impl Kms {
             Some((same, why, at)) if *same == encrypted && *at >= began => return Err(why.clone()),
             _ => {}
         }
-        match plugin::decrypt(&self.settings, &encrypted).await {
+        let why = match plugin::decrypt(&self.settings, &encrypted).await {
             Ok(source) => {
                 self.remember(encrypted, source, false);
-                Ok(())
+                return Ok(());
             }
-            Err(why) => Err(failed.insert((encrypted, self.failure(why), Instant::now())).1.clone()),
+            Err(why) => self.failure(why),
+        };
+        let key_id = &encrypted.key_id;
+        let is_forgotten = self.state.lock().forgotten.contains_key(key_id);
+        if is_forgotten && self.health_now().await.is_ok() {
+            self.state.lock().forgotten.entry(key_id.clone()).or_default().insert(encrypted);
+            return Ok(());
         }
+        let why = match self.last_health() {
+            Some(Ok(())) if !self.has_key_id(key_id) => format!(
+                "{why}. If that key is lost for good, run `stowage rewrite RESOURCE --forget-key kms:{}:{}`",
+                self.settings.name,
+                key_id.escape_debug()
+            ),
+            _ => why,
+        };
+        Err(failed.insert((encrypted, why, Instant::now())).1.clone())
     }
 
     /// Gives the text, and the key ID if a write would have the same form.
@@ -224,7 +260,10 @@ impl Kms {
             _ => return Err(Undecodable::intact(under("with a type of key that stowage does not know"))),
         };
         let dek = self.state.lock().deks.get(&encrypted).cloned();
-        let dek = dek.ok_or_else(|| Undecodable::intact(under("whose plugin has not given its key")))?;
+        let dek = dek.ok_or_else(|| match self.state.lock().is_lost(&encrypted) {
+            true => Undecodable::damaged(under("under a key ID that has been given up")),
+            false => Undecodable::intact(under("whose plugin has not given its key")),
+        })?;
         let Some(plain) = dek.scheme(info).and_then(|scheme| scheme.open(key, data)) else {
             return Err(match dek.is_proven.load(Relaxed) {
                 true => Undecodable::damaged(under("and is damaged or was moved from another key")),

@@ -91,6 +91,16 @@ impl Cipher {
         }
     }
 
+    /// `name` is `<provider's name>:<key ID>`.
+    pub async fn forget_kms_key(&self, name: &str) -> Result<(), String> {
+        let (provider, key_id) = name.split_once(':').ok_or("give a key of a KMS plugin as kms:<name>:<key ID>")?;
+        let found = self.keys.iter().find_map(|it| match &it.secret {
+            Secret::Kms(kms) if kms.settings.name == provider => Some(kms),
+            _ => None,
+        });
+        found.ok_or_else(|| format!("the resource has no kms provider {provider:?}"))?.forget(key_id).await
+    }
+
     /// False if the KMS plugin has gone on to another one.
     pub fn has_key_id(&self, key_id: Option<&Arc<String>>) -> bool {
         self.kms().zip(key_id).is_none_or(|(kms, key_id)| kms.has_key_id(key_id))

@@ -706,7 +706,8 @@ class RewriteRequest(google.protobuf.message.Message):
     forget_key: builtins.str
     """A key, as `<provider>:<name>`, whose earlier secret is lost for good. The
     server's secret takes its place, and values that only the lost one could
-    decrypt count as damaged from then on.
+    decrypt count as damaged from then on. A key that a KMS service has
+    destroyed is `kms:<name>:<key ID>`, and is given up until the server stops.
     """
     def __init__(
         self,
