@@ -23,7 +23,9 @@ pub fn check(request: &Parts, peer: Option<&Peer>) -> Result<(), Status> {
         let host = authority.as_ref().map_or("", Authority::host).trim_matches(['[', ']']);
         if !host.eq_ignore_ascii_case("localhost") && host.parse::<IpAddr>().is_err() {
             let host = excerpt(host, 253);
-            return refuse(&format!("on loopback, the Host must be localhost or an IP address, and not {host:?}"));
+            return refuse(&format!(
+                "on loopback, the Host must be localhost or an IP address, and not {host:?}; a proxy must rewrite it"
+            ));
         }
     }
     Ok(())

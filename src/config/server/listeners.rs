@@ -122,8 +122,14 @@ impl ListenerSettings {
     }
 
     /// Whether it authenticates its clients, or the operator has said that it need not.
-    pub fn says_whom_it_serves(&self) -> bool {
+    fn says_whom_it_serves(&self) -> bool {
         self.has_client_ca() || self.proxy.is_some() || self.allows_unauthenticated
+    }
+
+    /// Of this host, and with no policy. Any of them could send a front proxy's headers from its address.
+    pub fn admits_other_users(&self) -> bool {
+        let has_mesh = self.proxy.as_ref().is_some_and(|it| it.kind != ProxyKind::Front);
+        self.has_client_ca() || has_mesh || self.allows_unauthenticated
     }
 
     fn has_client_ca(&self) -> bool {

@@ -40,7 +40,7 @@ impl OtherUser {
     /// `None` for our own user and root, and on a listener that says by itself whom it serves.
     #[cfg(target_os = "linux")]
     pub async fn behind(listener: &ListenerSettings, stream: &TcpStream) -> Option<Self> {
-        if listener.says_whom_it_serves() {
+        if listener.admits_other_users() {
             return None;
         }
         let owner = super::socket_owner::of_peer(stream).await;
@@ -58,7 +58,7 @@ impl OtherUser {
             self.0.map_or("the kernel does not tell whose this call is".to_owned(), |it| format!("this is uid {it}"));
         let message = format!(
             "this listener serves only the server's own user and root, and {who}. To let others in, give the server a \
-             Unix socket with a wider `mode`, a client CA, a proxy, an AuthorizationPolicy, or --allow-unauthenticated"
+             Unix socket with a wider `mode`, a client CA, a mesh proxy, an AuthorizationPolicy, or --allow-unauthenticated"
         );
         Status::new(Reason::Unauthorized, message)
     }

@@ -83,3 +83,21 @@ async fn another_user_is_served_once_the_operator_says_who_may_call() {
         discover(channel_of(OTHER, server.address()), &[("l5d-client-id", "web")]).await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_front_proxy_lets_no_other_user_in_without_a_policy() {
+    if !can_change_user() {
+        return;
+    }
+    let listeners = "listeners: [{address: '127.0.0.1:0', frontProxy: {peers: [127.0.0.1]}}]";
+    let directory = TempDir::new().unwrap();
+    let file = directory.path().join("server.yaml");
+    std::fs::write(&file, format!("apiVersion: server.stowage.dev/v1\nkind: ServerConfiguration\n{listeners}"))
+        .unwrap();
+    let flags = [format!("--config={}", file.display()), format!("--data-dir={}", directory.path().display())];
+    let server = stowage::Server::start(flags).await.unwrap();
+    let as_alice = async |uid| discover(channel_of(uid, &server.addresses()[0]), &[("x-remote-user", "alice")]).await;
+    as_alice(0).await.unwrap();
+    as_alice(OTHER).await.refused("Unauthorized").mentions("uid 4242");
+    server.shutdown().await;
+}
