@@ -6,8 +6,8 @@ use super::resource::Lifecycle;
 use crate::object::json::{self, Map};
 use crate::object::name;
 
-const LIFECYCLE_ANNOTATION: &str = "stowage.dev/lifecycle";
-const FINALIZER_ANNOTATION: &str = "stowage.dev/finalizer";
+pub(super) const LIFECYCLE_ANNOTATION: &str = "stowage.dev/lifecycle";
+pub(super) const FINALIZER_ANNOTATION: &str = "stowage.dev/finalizer";
 
 pub fn read(annotations: &Field, versions: &[Version]) -> Lifecycle {
     let (choice, finalizer) = (annotations.get(LIFECYCLE_ANNOTATION), annotations.get(FINALIZER_ANNOTATION));

@@ -5,7 +5,7 @@ use super::resource::{Lifecycle, OwnSubresource, Version};
 use crate::object::json::Value;
 use crate::object::{name, yaml};
 
-const ANNOTATION: &str = "stowage.dev/subresources";
+pub(super) const ANNOTATION: &str = "stowage.dev/subresources";
 const EXAMPLE: &str = "write a name and its paths, such as `approve: [.spec.approved]`";
 const TAKEN: [&str; 3] = ["status", "scale", "finalize"];
 
@@ -60,6 +60,15 @@ fn check(all: &[OwnSubresource], versions: &[Version]) -> Result<(), String> {
             // A write in a version without the field would prune it.
             if version.schema().is_some_and(|schema| !schema.keeps(path)) {
                 return Err(format!("{shown} is not in the schema of version {}", version.name));
+            }
+            // Such a map has one owner, so an apply could not take back what it has set there.
+            let mut parents = path.iter().scan(version.schema(), |schema, name| {
+                let parent = (*schema)?;
+                *schema = parent.member(name);
+                Some(parent)
+            });
+            if parents.any(|it| it.is_atomic_map) {
+                return Err(format!("{shown} is inside an atomic map; name the whole map"));
             }
         }
     }

@@ -1,7 +1,9 @@
-//! The fields that a CustomResourceDefinition can have, and a search for any other. `metadata` is checked elsewhere.
+//! The fields that a CustomResourceDefinition can have, and a search for any other. Of `metadata`, only our annotations.
 
 use super::config_reader::{Fault, near_miss};
+use super::{lifecycle, own_subresources};
 use crate::object::json::{Map, Value};
+use crate::object::meta;
 use crate::schema::{KEYWORDS, UNSUPPORTED_KEYWORDS};
 
 /// One of Kubernetes' types, or a list of it.
@@ -77,6 +79,18 @@ pub fn prune(crd: &mut Map) -> Vec<Fault> {
 /// What `prune` would report.
 pub fn find(crd: &Map) -> Vec<Fault> {
     if CRD.knows_members(crd) { Vec::new() } else { prune(&mut crd.clone()) }
+}
+
+/// Each would be passed over, and leave a lifecycle unused or a subresource's fields open to every writer.
+pub fn misspelt_annotations(crd: &Map) -> Vec<Fault> {
+    let ours = [lifecycle::LIFECYCLE_ANNOTATION, lifecycle::FINALIZER_ANNOTATION, own_subresources::ANNOTATION];
+    let names = meta::of(crd).get("annotations").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+    let slip = |name: &String| {
+        let meant = near_miss(name, ours).filter(|meant| meant != name)?;
+        let (field, suggestion) = (format!("metadata.annotations.{name}"), Some(format!("did you mean {meant:?}?")));
+        Some(Fault { field, message: "is not one of stowage's annotations".into(), suggestion })
+    };
+    names.filter_map(slip).collect()
 }
 
 enum Member {

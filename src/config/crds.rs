@@ -49,6 +49,7 @@ fn compile(document: &Document) -> Compiled {
     let unknown = |field| Fault { field, message: "unknown field".to_owned(), suggestion: None };
     findings.faults.extend(meta::coerce(&mut copy).unknown.into_iter().map(unknown));
     findings.faults.extend(document.value.as_object().into_iter().flat_map(unknown_fields::find));
+    findings.faults.extend(document.value.as_object().into_iter().flat_map(unknown_fields::misspelt_annotations));
     (resource, findings)
 }
 

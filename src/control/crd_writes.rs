@@ -105,7 +105,10 @@ fn read_change(crd: &mut Value, old: Option<Object>) -> Result<Option<Arc<Resour
     };
     let name = json::text(meta::of(new), "name");
     let resource = stored_crds::read(crd).map_err(|faults| invalid(name, faults.into_iter().map(cause).collect()))?;
-    let causes = old.as_ref().map(|old| forbidden_changes(new, old, &resource)).unwrap_or_default();
+    let mut causes = old.as_ref().map(|old| forbidden_changes(new, old, &resource)).unwrap_or_default();
+    let known = old.as_ref().map(unknown_fields::misspelt_annotations).unwrap_or_default();
+    let slips = unknown_fields::misspelt_annotations(new).into_iter();
+    causes.extend(slips.filter(|slip| known.iter().all(|it| it.field != slip.field)).map(cause));
     if causes.is_empty() { Ok(Some(Arc::new(resource))) } else { Err(invalid(name, causes)) }
 }
 

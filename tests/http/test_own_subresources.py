@@ -77,6 +77,22 @@ def test_a_wrong_declaration_is_refused(standalone, text, words):
     assert words in standalone.refused(422, "POST", CRDS, declaring("wrongs", text))
 
 
+@pytest.mark.parametrize("name", ["stowage.dev/subresource", "stowage.dev/subResources", "storage.dev/subresources"])
+def test_a_misspelt_annotation_is_refused(standalone, name):
+    slip = crd("wrongs", SPEC, {name: "approve: [.spec.approved]"})
+    assert "did you mean" in standalone.refused(422, "POST", CRDS, slip)
+
+
+def test_a_path_inside_an_atomic_map_is_refused(standalone):
+    gate = {"type": "object", "x-kubernetes-map-type": "atomic", "properties": {"ok": {"type": "boolean"}}}
+    inside, whole = (
+        crd("gates", {"gate": gate}, {"stowage.dev/subresources": f"approve: [{path}]"})
+        for path in (".spec.gate.ok", ".spec.gate")
+    )
+    assert "atomic map" in standalone.refused(422, "POST", CRDS, inside)
+    standalone.ok("POST", f"{CRDS}?dryRun=All", whole)
+
+
 def test_a_wrong_type_changes_neither_its_paths_nor_their_managers(standalone, orders):
     standalone.ok("POST", orders, custom("Order", "a", {"item": "pen"}))
     approval = f"{orders}/a/approve?fieldManager=boss"
