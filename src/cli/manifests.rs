@@ -182,7 +182,10 @@ impl<'a> Parser<'a, '_> {
     fn yaml(&mut self, piece: &'a str, place: &ManifestLocation<'a>, lines_before: usize) {
         for document in yaml::documents_of(piece, lines_before) {
             match document {
-                Err(error) => self.failures.report(place.error_at(error.line, error.message)),
+                Err(error) => {
+                    let hint = error.hint(piece, lines_before).map(|it| format!("; {it}")).unwrap_or_default();
+                    self.failures.report(place.error_at(error.line, error.message + &hint));
+                }
                 Ok(mut document) => {
                     document.duplicates.iter().for_each(|key| place.warn_of_duplicate(key.line, &key.path));
                     let (value, yaml) = (document.value.take(), Some((Rc::new(document), String::new())));

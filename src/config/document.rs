@@ -144,9 +144,7 @@ impl<'a> Parsed<'a> {
             let yaml = match yaml {
                 Ok(yaml) => yaml,
                 Err(error) => {
-                    // The parser may notice only on the next line.
-                    let line = |back| text.lines().nth(error.line.checked_sub(back)?);
-                    let hint = [1, 2].into_iter().find_map(|back| syntax_hint(line(back)?));
+                    let hint = error.hint(text, 0).map(str::to_owned);
                     return report.error(place(error.line, String::new()).says(&error.message).suggesting(hint));
                 }
             };
@@ -165,22 +163,4 @@ impl<'a> Parsed<'a> {
 
 fn is_within(path: &str, field: &str) -> bool {
     field.is_empty() || path.strip_prefix(field).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-}
-
-/// The likely cause of a syntax error on this line.
-fn syntax_hint(line: &str) -> Option<String> {
-    let hint = if line.trim_start_matches(' ').starts_with('\t') {
-        "indent with spaces, not tabs"
-    } else if line.contains('\u{a0}') {
-        "this line or the one before has a no-break space (U+00A0); type a plain one"
-    } else if line.starts_with("```") {
-        "remove the Markdown fence around the text"
-    } else if line.contains(" *.") {
-        "put a value that starts with `*` in quotes"
-    } else if line.contains("{{") {
-        "if this is a template, render it first"
-    } else {
-        return None;
-    };
-    Some(hint.to_owned())
 }

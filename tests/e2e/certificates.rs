@@ -135,6 +135,12 @@ async fn an_etcd_is_reached_with_each_of_them_and_config_check_names_a_bad_one()
         setup.run(&["config", "check"]).success();
         setup.test_kinds().start().objects(WIDGETS).add("a", json!({})).await;
     }
+    files.self_signed("lists", "-nodes -newkey rsa:2048 -addext crlDistributionPoints=critical,URI:http://ca.example/crl -addext subjectAltName=IP:127.0.0.1");
+    let with_attributes = [b"friendlyName: M\xfcller\n".to_vec(), std::fs::read(path("lists", "crt")).unwrap()];
+    std::fs::write(path("lists", "crt"), with_attributes.concat()).unwrap();
+    let etcd = Etcd::builder().tls(&path("lists", "crt"), &path("lists", "key"), &path("lists", "crt")).start();
+    let setup = files.flags(flags, "lists", "lists").arg("--etcd-servers").arg(&etcd.urls()[0]);
+    setup.test_kinds().start().objects(WIDGETS).add("a", json!({})).await;
     files.self_signed("short", "-nodes -newkey rsa:1024");
     let checked = files.flags(flags, "short", "ca").arg("--etcd-servers=https://127.0.0.1:1").run(&["config", "check"]);
     assert!(checked.code == Some(1) && checked.stderr.contains("RSA of 2048"), "{checked:?}");

@@ -337,6 +337,9 @@ table: false
 object: {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}}
 ---
 table: false
+object: {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: b}, spec: {maxReplicas: 2, behavior: {scaleDown: {stabilizationWindowSeconds: 10}}, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}}
+---
+table: false
 object: {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: a}, spec: {selector: {matchLabels: {a: b}}}}
 then:
   - strategic: {spec: {selector: {matchLabels: {c: d}}}}

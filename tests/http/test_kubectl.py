@@ -65,6 +65,8 @@ def test_edit_patch_scale_describe_and_wait(kubectl):
     assert [it["image"] for it in containers(kubectl)] == ["b", "web:2"]
     kubectl("patch robot mop --type json -p", '[{"op": "test", "path": "/spec/job", "value": "dust"}]')
     for what in ("deploy/web", "robot/mop"):
+        kubectl(f"scale {what} --replicas 0")
+        assert kubectl(f"get {what} --subresource scale --no-headers").split()[1:3] == ["0", "0"]
         kubectl(f"scale {what} --replicas 2")
         kubectl(f"scale {what} --current-replicas 2 --replicas 3")
         kubectl(f"patch {what} --subresource status --type merge -p", '{"status": {"replicas": 3}}')

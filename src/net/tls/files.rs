@@ -1,6 +1,7 @@
 //! Certificates and keys from PEM files.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use rustls::pki_types::pem::PemObject;
@@ -12,22 +13,24 @@ use super::provider::PROVIDER;
 use super::{ecdsa, trust};
 use crate::text;
 
-const KEYS: &str =
-    "RSA of 2048 to 4096 bits with the usual exponent, ECDSA on P-256, P-384 or P-521 with its public half, or Ed25519";
+const DER: &str = "openssl converts DER with -inform der";
+const KEYS: &str = "RSA of 2048, 3072 or 4096 bits with the usual exponent, ECDSA on P-256, P-384 or P-521 with its public half, or Ed25519";
 
-fn read_pem(file: &Path) -> io::Result<String> {
-    text::read(file).map_err(|error| match error.kind() {
-        io::ErrorKind::InvalidData => io::Error::other("it is not PEM text; openssl converts DER with -inform der"),
-        _ => error,
-    })
+/// Not as text, since the lines around a PEM block may be in any encoding.
+fn read_pem(file: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
+    let mut pem = Zeroizing::new(Vec::new());
+    text::decoded(BufReader::new(File::open(file)?))?.read_to_end(&mut pem)?;
+    Ok(pem)
 }
 
 /// At least one.
 pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let unreadable = |why: &dyn std::error::Error| format!("cannot read certificates from {}: {why}", file.display());
     let pem = read_pem(file).map_err(|error| unreadable(&error))?;
-    match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
-        Ok(certificates) if certificates.is_empty() => Err(format!("{} holds no PEM certificate", file.display())),
+    match CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>() {
+        Ok(certificates) if certificates.is_empty() => {
+            Err(format!("{} holds no PEM certificate; {DER}", file.display()))
+        }
         certificates => {
             certificates.map_err(|_| format!("{} holds a PEM block that is cut or damaged", file.display()))
         }
@@ -38,11 +41,12 @@ pub fn identity(cert_file: &Path, key_file: &Path) -> Result<CertifiedKey, Strin
     let chain = certificates(cert_file)?;
     let unreadable =
         |why: &dyn std::fmt::Display| format!("cannot read a private key from {}: {why}", key_file.display());
-    let pem = Zeroizing::new(read_pem(key_file).map_err(|error| unreadable(&error))?);
-    if pem.contains("ENCRYPTED") {
+    let pem = read_pem(key_file).map_err(|error| unreadable(&error))?;
+    if memchr::memmem::find(&pem, b"ENCRYPTED").is_some() {
         return Err(unreadable(&"it has a passphrase; remove that with `openssl pkey`"));
     }
-    let der = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| unreadable(&"it holds no whole PEM key"))?;
+    let der = PrivateKeyDer::from_pem_slice(&pem)
+        .map_err(|_| unreadable(&format_args!("it holds no whole PEM key; {DER}")))?;
     let unfit = |why: &str| format!("cannot use {} with the key {}: {why}", cert_file.display(), key_file.display());
     let key = PROVIDER.key_provider.load_private_key(der.clone_key()).ok().or_else(|| ecdsa::signing_key(&der));
     let key = key.ok_or_else(|| unfit(&format!("the key must be {KEYS}")))?;

@@ -182,7 +182,8 @@ fn check_alone(certificate: &X509Certificate, role: Role, now: UnixTime) -> Resu
     }
     for extension in certificate.extensions() {
         use ParsedExtension::{
-            BasicConstraints, CertificatePolicies, ExtendedKeyUsage, KeyUsage, NameConstraints, SubjectAlternativeName,
+            BasicConstraints, CRLDistributionPoints, CertificatePolicies, ExtendedKeyUsage, KeyUsage, NameConstraints,
+            SubjectAlternativeName,
         };
         match (extension.parsed_extension(), role) {
             (ExtendedKeyUsage(usage), Role::Server) if !usage.any && !usage.server_auth => {
@@ -193,6 +194,7 @@ fn check_alone(certificate: &X509Certificate, role: Role, now: UnixTime) -> Resu
             }
             (
                 BasicConstraints(_)
+                | CRLDistributionPoints(_)
                 | CertificatePolicies(_)
                 | ExtendedKeyUsage(_)
                 | KeyUsage(_)

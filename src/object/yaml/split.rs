@@ -13,7 +13,8 @@ pub fn next_marker(text: &[u8], from: usize) -> Option<usize> {
     memmem::find_iter(text.get(from..)?, b"---").map(|at| from + at).find_map(|at| {
         // Files that were joined keep their marks.
         let before = text[..at].strip_suffix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(&text[..at]);
-        let is_marker = before.ends_with(b"\n") && text.get(at + 3).is_some_and(u8::is_ascii_whitespace);
+        let is_marker =
+            before.ends_with(b"\n") && text.get(at + 3).is_some_and(|it| it.is_ascii_whitespace() || *it == b'#');
         (is_marker && before.len() >= from && !has_directive(before)).then_some(before.len())
     })
 }
@@ -33,9 +34,7 @@ pub fn pieces(mut rest: &str) -> impl Iterator<Item = (usize, &str)> {
             Some(rest).filter(|it| !it.is_empty())?.split_at(next_marker(rest.as_bytes(), 1).unwrap_or(rest.len()));
         let piece = whole.trim_start_matches(BYTE_ORDER_MARK);
         let (first, others) = piece.split_at(memchr(b'\n', piece.as_bytes()).map_or(piece.len(), |at| at + 1));
-        let is_bare = first
-            .strip_prefix("---")
-            .is_some_and(|it| it.trim().is_empty() || it.starts_with([' ', '\t']) && it.trim().starts_with('#'));
+        let is_bare = first.strip_prefix("---").is_some_and(|it| it.trim().is_empty() || it.trim().starts_with('#'));
         let found = if is_bare { (lines + 1, others.trim_start_matches(BYTE_ORDER_MARK)) } else { (lines, piece) };
         (rest, lines) = (after, lines + memchr_iter(b'\n', whole.as_bytes()).count());
         Some(found)

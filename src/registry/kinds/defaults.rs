@@ -112,6 +112,15 @@ fn computed(message: &str, object: &mut Map) {
             fill(object, "type", "RollingUpdate");
             fill(object, "rollingUpdate", Map::new());
         }
+        "autoscaling.v2.HorizontalPodAutoscalerBehavior" => {
+            let policy = |kind, value| json!({"type": kind, "value": value, "periodSeconds": 15});
+            let (doubling, by_four) = (policy("Percent", 100), policy("Pods", 4));
+            for (direction, policies) in [("scaleUp", json!([by_four, doubling])), ("scaleDown", json!([doubling]))] {
+                fill(object_at(object, direction), "selectPolicy", "Max");
+                fill(object_at(object, direction), "policies", policies);
+            }
+            fill(object_at(object, "scaleUp"), "stabilizationWindowSeconds", 0);
+        }
         "batch.v1.Job" => {
             inherit_labels(object);
             of_job(object_at(object, "spec"));

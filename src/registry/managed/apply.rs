@@ -33,7 +33,9 @@ impl Writer<'_> {
             return Err(Status::bad_request("metadata.managedFields must be nil in an applied object"));
         }
         self.merge(before.unwrap_or(&Map::new()), applied, force).await.map_err(|fault| match fault {
-            Fault::Misshapen(why) => Status::internal(format_args!("the object cannot be applied {why}")),
+            Fault::Misshapen(why) => {
+                Status::new(Reason::InternalError, format_args!("the object cannot be applied {why}"))
+            }
             Fault::Failed(status) => status,
         })
     }

@@ -126,6 +126,14 @@ pub fn columns(kind: &str) -> Option<Vec<Column>> {
     Some([Column::name(0)].into_iter().chain(own).collect())
 }
 
+/// A Scale leaves out a count of zero.
+pub fn of_scales() -> [Column; 2] {
+    [
+        integer("Desired", |it, _| number(&it["spec"]["replicas"])),
+        integer("Available", |it, _| number(&it["status"]["replicas"])),
+    ]
+}
+
 fn count(collection: &Value) -> usize {
     collection.as_object().map_or_else(|| items(collection).count(), |members| members.len())
 }

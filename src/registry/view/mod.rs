@@ -77,11 +77,7 @@ impl ResourceHandler {
         let resource = self.resource();
         let after_name = match &self.form.version().columns[..] {
             _ if !matches!(view, View::Table(..)) => return Vec::new(),
-            _ if subresource == "scale" => vec![
-                Column::plain("Desired", "integer", "How many replicas are wanted.", ".spec.replicas"),
-                Column::plain("Available", "integer", "How many replicas there are.", ".status.replicas"),
-                age(),
-            ],
+            _ if subresource == "scale" => built_in::of_scales().into_iter().chain([age()]).collect(),
             _ if resource.is_built_in()
                 && let Some(own) = built_in::columns(&resource.kind) =>
             {

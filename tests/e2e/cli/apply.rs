@@ -147,3 +147,13 @@ fn a_passthrough_object_is_replaced_and_keeps_its_digits() {
     let stored = get_json(&server, "notes a --show-managed-fields");
     assert_eq!((&stored["n"], &stored["metadata"]["managedFields"]), (&Value::Null, &json!([{}])));
 }
+
+#[test]
+fn a_comment_may_touch_a_marker_and_a_tab_is_named() {
+    let server = Setup::default().start();
+    let map = |name: &str| format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\n");
+    let applied = apply(&server, &format!("---#first\n{}---#second\n{}", map("a"), map("b")));
+    assert_eq!(applied.lines().count(), 2, "{applied}");
+    let tabbed = format!("{}---\n{}", map("a"), map("c").replace("  ", "\t"));
+    feed(&server, "apply -f -", tabbed).fails("indent with spaces, not tabs");
+}
