@@ -305,8 +305,11 @@ def on_postgres(run: Json) -> str:
         row("64 direct clients: creates a second", lambda store: store["direct create"]["per second"], least=2),
         row("64 direct clients: gets a second", lambda store: store["direct get"]["per second"]),
         row(f"A page of 500 of {run['objects']:,} objects, ms", itemgetter("page, ms")),
-        row(f"A page of 500 of {10 * run['objects']:,} objects, ms", itemgetter("page of ten times as many, ms")),
+        row(f"A page of 500 of {10 * run['objects']:,} objects, ms", itemgetter("later page, ms")),
     ]
+    growth = ours["later page, ms"] / run["stores"]["stowage, small"]["later page, ms"]
+    label = f"That page, as a ratio to one of {run['objects']:,} in the same turns"
+    rows.append([label, "", "", f"{growth:.2f}", "≤ 1.5", verdict(growth <= 1.5)])
     return table([f"On PostgreSQL {run['machine']['PostgreSQL']}", OURS, "kine", "Ratio", "Target", ""], rows)
 
 

@@ -66,7 +66,11 @@ pub async fn measure_on_postgres(args: &Args, kine: &Path) -> Result<Value> {
     pages(&mut peers, args.objects, "page, ms").await?;
     let written = direct(&mut peers, &stored, args.objects).await?;
     fill_all(&peers, &stored, written..10 * args.objects).await?;
-    pages(&mut peers, 10 * args.objects, "page of ten times as many, ms").await?;
+    // The database is still busy with what it has just taken, so only turns with a small collection show the growth.
+    let small = Vec::from_iter(Store::start_small_on(&postgres, args).await?.into_iter().map(Peer::new));
+    fill_all(&small, &stored, 0..args.objects).await?;
+    peers.extend(small);
+    pages(&mut peers, args.objects, "later page, ms").await?;
     Ok(report(args, machine, &stored, peers))
 }
 
@@ -200,7 +204,7 @@ async fn ranges(peers: &mut [Peer], objects: usize) -> Result<()> {
 async fn pages(peers: &mut [Peer], objects: usize, figure: &str) -> Result<()> {
     eprintln!("load: {figure}");
     let mut latencies = Vec::from_iter(peers.iter().map(|_| Latencies::default()));
-    for _ in 0..3 {
+    for _ in 0..TURNS {
         for (peer, latencies) in peers.iter().zip(&mut latencies) {
             peer.store.connect().await?.pages(objects, latencies).await?;
         }

@@ -52,6 +52,13 @@ impl Store {
         .await
     }
 
+    /// Another stowage, on a database of its own.
+    pub async fn start_small_on(postgres: &Postgres, args: &Args) -> Result<Vec<Self>> {
+        postgres.sql("CREATE DATABASE small OWNER stowage");
+        let cluster = format!("postgres: {{url: 'postgres://stowage@{}/small?sslmode=disable'}}", postgres.address());
+        ready(vec![Self::new("stowage, small", stowage_on(args, &cluster)?)]).await
+    }
+
     /// So far: its own, and its database's.
     pub fn cpu(&self) -> Result<[Duration; 2]> {
         Ok([self.process.cpu()?, self.database.map_or(Ok(Duration::ZERO), cpu_with_children)?])

@@ -76,7 +76,7 @@ async fn settle(replica: &Replica, command: &str, expected: &[&str], had: &[Valu
 }
 
 fn highest(objects: &[Value]) -> i64 {
-    objects.iter().map(|object| number_of(object)).max().unwrap_or(0)
+    objects.iter().map(number_of).max().unwrap_or(0)
 }
 
 /// The words in a resource's line of `stowage placement`.
