@@ -15,7 +15,7 @@ use crate::store::{Event, KeyScope, Query, WatchStart};
 pub async fn follow(definitions: Arc<Definitions>) {
     let _following = definitions.crds_unfollowed.clone().drop_guard();
     if definitions.stores.keyspaces.table().default.is_snapshot()
-        && let Err(why) = Placements(definitions.clone()).locate(CRDS).await
+        && let Err(why) = Placements(definitions.clone()).locate_patiently(CRDS).await
     {
         tracing::warn!("only the CRDs from -c are known: {why}");
         return definitions.note_crds_through(ResourceVersion(1));

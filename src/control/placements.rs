@@ -50,8 +50,12 @@ impl Placements {
 
     /// Where the resource is served from, and whether its move is pending.
     pub async fn locate(&self, resource: &str) -> Result<(Location, bool), Status> {
-        let locate = async { Ok::<_, Status>(self.0.stores.keyspaces.locate(&*self.spec(resource).await?).await?) };
-        timeout(LOCATE_TIMEOUT, locate).await.map_err(|_| Status::unavailable("a cluster does not answer"))?
+        let answer = timeout(LOCATE_TIMEOUT, self.locate_patiently(resource)).await;
+        answer.map_err(|_| Status::unavailable("a cluster does not answer"))?
+    }
+
+    pub(super) async fn locate_patiently(&self, resource: &str) -> Result<(Location, bool), Status> {
+        Ok(self.0.stores.keyspaces.locate(&*self.spec(resource).await?).await?)
     }
 
     pub async fn list(&self, resource: Option<&str>) -> Result<Vec<PlacementStatus>, Status> {

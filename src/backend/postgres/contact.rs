@@ -15,8 +15,9 @@ pub struct Contact {
 }
 
 impl Contact {
-    pub fn answered(&mut self, now: SystemTime) {
-        self.unbroken = Some((now, now));
+    /// It counts from the question, since the answer may have lain in the socket throughout a pause.
+    pub fn answered(&mut self, asked: SystemTime) {
+        self.unbroken = Some((asked, asked));
     }
 
     pub fn tried(&mut self, now: SystemTime) {

@@ -232,7 +232,8 @@ impl Database {
 
     async fn open_session(&self, client: &Client, known: Option<Arc<History>>) -> Result<Session, Fault> {
         schema::prepare(client, self.needs, known.is_some()).await?;
-        let was_in_contact = self.contact.lock().is_unbroken(SystemTime::now());
+        let asked = SystemTime::now();
+        let was_in_contact = self.contact.lock().is_unbroken(asked);
         let (before, reached) = (known.as_ref().map(|it| &it.identity), known.as_ref().map_or(0, |it| it.reached().0));
         let arguments: Arguments = &[
             (&before.map(|it| &it.lineage), Type::TEXT),
@@ -248,7 +249,7 @@ impl Database {
             Some(known) if known.identity.cluster_id == identity.cluster_id && latest.0 >= reached => known.clone(),
             _ => Arc::new(History::new(known.as_deref(), identity, latest)),
         };
-        self.contact.lock().answered(SystemTime::now());
+        self.contact.lock().answered(asked);
         Ok(Session { instance: row.try_get(3)?, history })
     }
 }

@@ -89,7 +89,7 @@ impl Writer {
 
     /// While nothing is watched, it only learns the latest revision, by which a loss would be noticed.
     async fn follow(&mut self, after: Option<Revision>) -> Result<(), Fault> {
-        let (database, started) = (self.database.clone(), Instant::now());
+        let (database, started, asked) = (self.database.clone(), Instant::now(), SystemTime::now());
         let (number, every_key) = (database.history_number(), None::<&[u8]>);
         let arguments: Arguments =
             &[(&every_key, Type::BYTEA), (&every_key, Type::BYTEA), (&after.map_or(i64::MAX, |it| it.0), Type::INT8)];
@@ -106,7 +106,7 @@ impl Writer {
             outcome => outcome?,
         };
         self.answered = Instant::now();
-        database.contact.lock().answered(SystemTime::now());
+        database.contact.lock().answered(asked);
         match after.is_some_and(|after| after < compacted) {
             true => history.change_tail(|tail| tail.restart(latest.max(tail.latest()))),
             false => history.append(changes),
