@@ -43,11 +43,10 @@ impl SavedFile {
         }
     }
 
-    /// Where the file has the keys of the type that is routed so.
+    /// Where the file has the keys of the type that is placed so.
     pub fn directory_of(&self, route: &ExplainResponse) -> Result<String, Error> {
         let stored_as = route.stored_as.as_ref().map_or("", |it| &it.value);
-        let usual = if route.placement_key.is_empty() { &route.key } else { &route.placement_key };
-        let found = self.saved.directory_of(&self.file, stored_as, usual);
+        let found = self.saved.directory_of(&self.file, stored_as, &route.placement_key);
         found.ok_or_else(|| Error::new("not in this file, since another cluster had it"))
     }
 

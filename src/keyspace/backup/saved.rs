@@ -86,13 +86,14 @@ impl Saved {
 
 /// With another prefix than that of a file's keys, every resource would read as empty.
 pub async fn check_prefix(file: &OpenCluster, table: &PrefixTable) -> Result<(), Error> {
-    let (prefix, first) =
-        (&table.default_prefix, |range| file.read(Read { limit: Some(1), keys_only: true, ..Read::of(range) }));
-    let has_ours = first(KeyRange::under(format!("{prefix}/").as_bytes())).await?.count > 0;
-    match first(KeyRange::under(b"/")).await?.entries.pop().filter(|_| !has_ours) {
+    let prefix = &table.default_prefix;
+    if file.first_key(KeyRange::under(format!("{prefix}/").as_bytes())).await?.is_some() {
+        return Ok(());
+    }
+    match file.first_key(KeyRange::under(b"/")).await? {
         Some(other) => Err(Error::Conflict(format!(
             "the file has no key under {prefix}/, but such as {}: give its kube-apiserver's --etcd-prefix",
-            other.key.escape_ascii()
+            other.escape_ascii()
         ))),
         None => Ok(()),
     }

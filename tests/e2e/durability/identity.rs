@@ -72,33 +72,33 @@ async fn a_backup_that_cannot_be_read_is_kept() {
     assert_is_kept(&server, file.path(), "format 9");
 }
 
-#[tokio::test]
-async fn several_clusters_are_saved_and_restored_by_name() {
+fn two_clusters() -> Setup {
     let clusters = ["main", "busy"].map(|name| format!("{{name: {name}, embedded: {{}}}}"));
     let rules = "default: {cluster: main}\noverrides: [{resource: widgets.example.com, cluster: busy}]";
-    let setup = || Setup::default().config(&storage_configuration(&clusters, rules)).test_kinds();
-    let (server, directory) = (setup().start(), tempdir().unwrap());
+    Setup::default().config(&storage_configuration(&clusters, rules)).test_kinds()
+}
+
+#[tokio::test]
+async fn several_clusters_are_saved_and_restored_by_name() {
+    let (server, directory) = (two_clusters().start(), tempdir().unwrap());
     let file = directory.path().join("backup");
     write(&server, "w", 1).await;
     let save_one = |name| stowage(&["backup", "--server", server.address(), "--cluster", name], &file);
     save_one("main").success();
     save_one("busy").fails("another store");
-    let said = restore(&setup(), &file, &[]).success();
+    let said = restore(&two_clusters(), &file, &[]).success();
     assert!(said.contains("cluster busy was not restored") && said.contains("does not exist"), "{said}");
 }
 
 #[tokio::test]
 async fn a_file_that_is_removed_while_in_use_is_still_counted_and_saved() {
-    let clusters = ["main", "busy"].map(|name| format!("{{name: {name}, embedded: {{}}}}"));
-    let rules = "default: {cluster: main}\noverrides: [{resource: widgets.example.com, cluster: busy}]";
-    let setup = || Setup::default().config(&storage_configuration(&clusters, rules)).test_kinds();
-    let (server, directory) = (setup().start(), tempdir().unwrap());
+    let (server, directory) = (two_clusters().start(), tempdir().unwrap());
     write(&server, "w", 1).await;
     fs::remove_file(server.setup().data_dir().join("busy.redb")).unwrap();
 
     let top = Setup::default().run(&["top", "--window=0", "--server", server.address()]).success();
     assert!(top.contains("widgets.example.com"), "{top}");
-    let (file, blank) = (directory.path().join("backup"), setup());
+    let (file, blank) = (directory.path().join("backup"), two_clusters());
     save(&server, &file).success();
     restore(&blank, &file, &[]).success();
     assert_eq!(names(&blank.start().objects(WIDGETS).list().await.unwrap().items), ["w0"]);

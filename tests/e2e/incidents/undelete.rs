@@ -5,6 +5,8 @@ use tempfile::TempDir;
 use super::*;
 use crate::placement::scene::{Direct, IN_B, Scene};
 
+const NAMESPACES: Kind = Kind { plural: "namespaces", group: "", kind: "Namespace", namespaced: false, ..WIDGETS };
+
 on_every_backend!(an_object_comes_back_whole_from_the_history, objects_come_back_from_a_backup_and_none_is_overwritten);
 
 async fn an_object_comes_back_whole_from_the_history(backend: &Backend) {
@@ -73,8 +75,7 @@ async fn objects_come_back_from_a_backup_and_none_is_overwritten(backend: &Backe
 #[tokio::test]
 async fn a_deleted_namespace_comes_back_with_its_owners_first() {
     let server = Setup::default().test_kinds().arg("--standalone").start();
-    let namespaces =
-        server.objects(Kind { plural: "namespaces", group: "", kind: "Namespace", namespaced: false, ..WIDGETS });
+    let namespaces = server.objects(NAMESPACES);
     let shop = namespaces.add("shop", json!({})).await;
     let owner = server.objects(WIDGETS).namespace("shop").add("owner", json!({})).await;
     let (gadgets, mut dependent) = (server.objects(GADGETS).namespace("shop"), GADGETS.object("dependent", json!({})));
@@ -96,8 +97,7 @@ async fn a_deleted_namespace_comes_back_with_its_owners_first() {
 async fn a_namespace_that_cannot_be_searched_is_not_taken_for_one_that_was_never_deleted() {
     let mut etcd = Etcd::start();
     let replica = Scene::embedded().with("b", &etcd.urls()[0]).serve("overrides: [{resource: namespaces, cluster: b}]");
-    let namespace = Kind { plural: "namespaces", group: "", kind: "Namespace", namespaced: false, ..WIDGETS };
-    replica.objects(namespace).add("default", json!({})).await;
+    replica.objects(NAMESPACES).add("default", json!({})).await;
     replica.add(&["a"]).await;
     replica.widgets().delete("a").await.unwrap();
     assert_eq!(column(&ask(&replica, "undelete -n default --dry-run"), "/name"), json!(["a"]));
