@@ -49,6 +49,7 @@ pub struct Control {
     reloader: Arc<Reloader>,
     pub placements: Arc<Placements>,
     policy_record: watch::Sender<PolicyRecord>,
+    standalone: Option<Arc<Admission>>,
 }
 
 pub struct Options {
@@ -72,13 +73,8 @@ impl Control {
         stopping: &CancellationToken,
     ) -> Result<Arc<Self>, String> {
         let Options { inputs, access, from_cluster, abandoned, has_etcd_listener, is_standalone } = options;
-        let control = tokio::task::spawn_blocking(move || Self::open(inputs, access));
+        let control = tokio::task::spawn_blocking(move || Self::open(inputs, access, is_standalone));
         let control = control.await.map_err(|error| error.to_string())??;
-        let collector = is_standalone.then(|| {
-            let admission = Admission::new(&control.definitions);
-            control.stores.standalone.get_or_init(|| admission.clone());
-            Collector::new(control.definitions.clone(), &admission)
-        });
         // Before the first look at the clusters, which goes by it.
         if has_etcd_listener || control.snapshot().server.listeners_of(ListenerApi::Etcd).next().is_some() {
             if is_standalone {
@@ -93,8 +89,7 @@ impl Control {
         };
         let prepare = async {
             control.prepare(from_cluster, abandoned, &spawn).await?;
-            let Some(collector) = collector else { return Ok(()) };
-            control.prepare_standalone(&collector).await.map(|()| spawn(collector.run().boxed()))
+            control.prepare_standalone(&spawn).await
         };
         if let Err(why) = prepare.await {
             stopping.cancel();
@@ -108,7 +103,7 @@ impl Control {
     }
 
     /// Opens every cluster in use, so that a locked file or a missing certificate stops the start. Blocks.
-    fn open(inputs: Inputs, access: Access) -> Result<Arc<Self>, String> {
+    fn open(inputs: Inputs, access: Access, is_standalone: bool) -> Result<Arc<Self>, String> {
         let (fingerprints, configured) = reload::load(&inputs, Ok(Vec::new()), Default::default());
         let stores = Stores::new(configured?, access);
         for cluster in stores.snapshot().rules.clusters_in_use() {
@@ -116,6 +111,10 @@ impl Control {
         }
         let definitions = Definitions::new(stores.clone());
         stores.crd_hook.get_or_init(|| Arc::new(CrdWriteHook(Arc::downgrade(&definitions))));
+        let standalone = is_standalone.then(|| Admission::new(&definitions));
+        if let Some(admission) = &standalone {
+            stores.standalone.get_or_init(|| admission.clone());
+        }
         let (reloader, placements) =
             (Reloader::new(definitions.clone(), inputs, fingerprints), Placements(definitions.clone()).into());
         Ok(Arc::new(Self {
@@ -124,6 +123,7 @@ impl Control {
             reloader,
             placements,
             policy_record: watch::Sender::new(PolicyRecord::Loading),
+            standalone,
         }))
     }
 
@@ -157,12 +157,15 @@ impl Control {
     }
 
     /// A kube-apiserver that shows only later stops every write of the clean-up, as it does those of callers.
-    async fn prepare_standalone(&self, collector: &Collector) -> Result<(), String> {
+    async fn prepare_standalone(&self, spawn: &(dyn Fn(BoxFuture<'static, ()>) + Sync)) -> Result<(), String> {
+        let Some(admission) = &self.standalone else { return Ok(()) };
         if let Ok(Ok(Some(sign))) = timeout(KUBE_APISERVER_TIMEOUT, self.keyspaces().kube_apiserver_sign()).await {
             return Err(format!("{BESIDE_KUBE_APISERVER}, and one uses the default cluster: {sign}"));
         }
-        // So that the first calls find them. The collector keeps trying.
-        let _ = timeout(DEFAULT_CLUSTER_TIMEOUT, collector.create_usual_namespaces()).await;
+        // If this fails, the first call that needs them creates them.
+        let _ = timeout(DEFAULT_CLUSTER_TIMEOUT, admission.create_usual_namespaces()).await;
+        spawn(admission.clone().keep_usual_namespaces().boxed());
+        spawn(Collector::new(self.definitions.clone(), admission).run().boxed());
         Ok(())
     }
 
@@ -247,7 +250,11 @@ impl Control {
 
     /// All that a request needs, from one snapshot.
     pub async fn registry(&self, resource: &str) -> Result<Arc<Registry>, Status> {
-        self.definitions.registry(resource).await
+        let registry = self.definitions.registry(resource).await?;
+        if let Some(admission) = &self.standalone {
+            admission.prepare(&registry.resource.name).await?;
+        }
+        Ok(registry)
     }
 
     pub async fn register(&self, name: &str, registration: Registration) -> Result<String, Status> {

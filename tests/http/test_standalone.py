@@ -157,6 +157,21 @@ def test_the_usual_namespaces_are_there_from_the_start_and_stay(start):
     assert "may not be deleted" in stowage.refused(403, "DELETE", f"{NAMESPACES}/default")
 
 
+@pytest.mark.parametrize(
+    "call",
+    [("GET", f"{NAMESPACES}/default"), ("POST", f"{NAMESPACES}/default/configmaps", {"metadata": {"name": "a"}})],
+    ids=["get", "create"],
+)
+def test_no_call_misses_the_usual_namespaces_after_a_start_that_could_not_create_them(etcd_url, tmp_path, call):
+    with SlowLink(urlsplit(etcd_url).port) as link:
+        link.is_down = True
+        with Stowage(tmp_path, "--standalone", "--etcd-servers", link.url, f"--etcd-prefix=/late-{call[0]}") as stowage:
+            stowage.refused(503, *call)
+            link.is_down = False
+            first = eventually(lambda: (answer := stowage.send(*call)).code != 503 and answer)
+            assert first.code in (200, 201), first.bytes
+
+
 def test_nothing_is_created_in_a_namespace_that_is_missing_or_terminating(standalone, namespace):
     held = Family(standalone, namespace).add("ConfigMap", "held", **HOLD)
     standalone.ok("DELETE", f"{NAMESPACES}/{namespace}")

@@ -1,31 +1,42 @@
-//! Keeps new objects out of what is being emptied, and the usual namespaces from being deleted.
+//! Keeps new objects out of what is being emptied, and the usual namespaces in place.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::future::try_join_all;
 use parking_lot::Mutex;
+use serde_json::json;
 
 use super::contents::takes_its_objects;
 use super::graph::Graph;
 use super::node::NAMESPACES;
-use super::objects::Live;
+use super::objects::{Live, MANAGER};
 use crate::config::Snapshot;
 use crate::control::definitions::Definitions;
 use crate::object::{CRDS, Cause, CauseReason, GroupResource, Reason, Status};
-use crate::registry::{CRD_CLEANUP, Standalone};
+use crate::registry::{CRD_CLEANUP, Standalone, WriteOptions};
 
 /// Only the last may be deleted, and it comes back.
-pub const USUAL_NAMESPACES: [&str; 4] = ["default", "kube-public", "kube-system", "kube-node-lease"];
+const USUAL_NAMESPACES: [&str; 4] = ["default", "kube-public", "kube-system", "kube-node-lease"];
+const NAMESPACE_RETRY: Duration = Duration::from_secs(1);
+const NAMESPACE_CHECK: Duration = Duration::from_secs(60);
 
 pub struct Admission {
     definitions: Weak<Definitions>,
     pub(super) graph: Arc<Mutex<Graph>>,
+    has_usual_namespaces: AtomicBool,
 }
 
 /// Without them, any name is a namespace.
-pub fn serves_namespaces(snapshot: &Snapshot) -> bool {
+fn serves_namespaces(snapshot: &Snapshot) -> bool {
     let namespaces = snapshot.catalog.get(&GroupResource::parse(NAMESPACES));
     namespaces.is_some_and(|it| it.is_built_in() && it.served_versions().next().is_some())
+}
+
+fn is_namespaces(resource: &GroupResource) -> bool {
+    resource.group.is_empty() && resource.plural == NAMESPACES
 }
 
 /// Its cause tells it from a denial by the policy.
@@ -37,7 +48,51 @@ fn forbidden(resource: &GroupResource, name: &str, cause: Cause) -> Status {
 
 impl Admission {
     pub fn new(definitions: &Arc<Definitions>) -> Arc<Self> {
-        Arc::new(Self { definitions: Arc::downgrade(definitions), graph: Arc::default() })
+        Arc::new(Self {
+            definitions: Arc::downgrade(definitions),
+            graph: Arc::default(),
+            has_usual_namespaces: false.into(),
+        })
+    }
+
+    pub async fn create_usual_namespaces(&self) -> Result<(), Status> {
+        let definitions = self.definitions()?;
+        if !serves_namespaces(&definitions.stores.snapshot()) {
+            return Ok(());
+        }
+        let registry = definitions.registry(NAMESPACES).await?;
+        // By their keys, so that a value that cannot be read keeps nobody from repairing it.
+        let (stored, namespaces) = (registry.store.names().await?, registry.stored_endpoint()?);
+        let options = WriteOptions { manager: MANAGER.to_owned(), ..Default::default() };
+        let create = async |name| match namespaces.create("", name, json!({}).into(), &options).await {
+            Err(error) if error.reason != Reason::AlreadyExists => Err(error),
+            _ => Ok(()),
+        };
+        let missing = USUAL_NAMESPACES.into_iter().filter(|name| stored.iter().all(|it| it.name.as_str() != *name));
+        try_join_all(missing.map(create)).await?;
+        self.has_usual_namespaces.store(true, Ordering::Release);
+        Ok(())
+    }
+
+    pub async fn keep_usual_namespaces(self: Arc<Self>) {
+        loop {
+            let is_done = self.create_usual_namespaces().await.is_ok();
+            tokio::time::sleep(if is_done { NAMESPACE_CHECK } else { NAMESPACE_RETRY }).await;
+        }
+    }
+
+    /// Comes before a call's use of a resource, since a start does not wait long for the usual namespaces.
+    pub async fn prepare(&self, resource: &GroupResource) -> Result<(), Status> {
+        if self.has_usual_namespaces.load(Ordering::Acquire) || !is_namespaces(resource) {
+            return Ok(());
+        }
+        match Box::pin(self.create_usual_namespaces()).await {
+            Err(error) if matches!(error.reason, Reason::ServiceUnavailable | Reason::Timeout) => {
+                Err(Status::unavailable(format_args!("the usual namespaces may be missing: {}", error.message)))
+            }
+            // A cluster that refuses them, as a full one does, still has to serve the others.
+            _ => Ok(()),
+        }
     }
 
     fn definitions(&self) -> Result<Arc<Definitions>, Status> {
@@ -57,8 +112,10 @@ impl Standalone for Admission {
         if namespace.is_empty() || !serves_namespaces(&definitions.stores.snapshot()) {
             return Ok(());
         }
+        let namespaces = GroupResource::parse(NAMESPACES);
+        self.prepare(&namespaces).await?;
         match Live::read(&definitions, &NAMESPACES.into(), "", namespace).await? {
-            None => Err(Status::not_found(&GroupResource::parse(NAMESPACES), namespace)),
+            None => Err(Status::not_found(&namespaces, namespace)),
             Some(found) if found.node.is_terminating => {
                 // Controllers look for this cause, and some for these words.
                 let why =
@@ -70,9 +127,7 @@ impl Standalone for Admission {
     }
 
     fn admit_delete(&self, resource: &GroupResource, name: &str) -> Result<Option<&'static str>, Status> {
-        if (resource.group.as_str(), resource.plural.as_str()) == ("", NAMESPACES)
-            && USUAL_NAMESPACES[..3].contains(&name)
-        {
+        if is_namespaces(resource) && USUAL_NAMESPACES[..3].contains(&name) {
             let why = "this namespace may not be deleted";
             return Err(forbidden(resource, name, Cause::new(CauseReason::FieldValueForbidden, "metadata.name", why)));
         }

@@ -2,26 +2,22 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
-use serde_json::json;
 use tokio::task::JoinSet;
 
-use super::admission::{Admission, USUAL_NAMESPACES, serves_namespaces};
+use super::admission::Admission;
 use super::feeds::Feeds;
 use super::node::{NAMESPACES, Uid};
-use super::objects::{Live, MANAGER};
+use super::objects::Live;
 use super::{contents, owners};
 use crate::control::definitions::Definitions;
 use crate::object::meta::{FOREGROUND, ORPHAN};
 use crate::object::{CRDS, Reason, Status};
 use crate::offload;
-use crate::registry::{CRD_CLEANUP, WriteOptions};
+use crate::registry::CRD_CLEANUP;
 
 const WORKERS: usize = 16;
 const REMEMBERED_FAILURES: usize = 100;
-const NAMESPACE_RETRY: Duration = Duration::from_secs(1);
-const NAMESPACE_CHECK: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Collector(Feeds);
@@ -31,33 +27,8 @@ impl Collector {
         Self(Feeds { definitions, graph: admission.graph.clone(), queue: Arc::default() })
     }
 
-    pub async fn create_usual_namespaces(&self) -> Result<(), Status> {
-        let definitions = &self.0.definitions;
-        let create = async |name| {
-            if Live::read(definitions, &NAMESPACES.into(), "", name).await?.is_some() {
-                return Ok(());
-            }
-            let namespaces = definitions.registry(NAMESPACES).await?.stored_endpoint()?;
-            let options = WriteOptions { manager: MANAGER.to_owned(), ..Default::default() };
-            match namespaces.create("", name, json!({}).into(), &options).await {
-                Err(error) if error.reason != Reason::AlreadyExists => Err(error),
-                _ => Ok(()),
-            }
-        };
-        if serves_namespaces(&definitions.stores.snapshot()) {
-            futures::future::try_join_all(USUAL_NAMESPACES.map(create)).await?;
-        }
-        Ok(())
-    }
-
     pub async fn run(self) {
-        let keep_namespaces = async {
-            loop {
-                let is_done = self.create_usual_namespaces().await.is_ok();
-                tokio::time::sleep(if is_done { NAMESPACE_CHECK } else { NAMESPACE_RETRY }).await;
-            }
-        };
-        tokio::join!(self.0.clone().follow_catalog(), self.work(), keep_namespaces);
+        tokio::join!(self.0.clone().follow_catalog(), self.work());
     }
 
     async fn work(&self) {
