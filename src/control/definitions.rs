@@ -23,7 +23,7 @@ use crate::registry::Registry;
 use crate::routing::Route;
 
 /// How long a request waits for the stored definitions to load, or for its own CRD to take effect.
-pub const LOAD_TIMEOUT: Duration = Duration::from_secs(3);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(3);
 const REGISTRATIONS: &str = "the registered resources";
 
 pub struct Definitions {

@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use super::backup::{self, Backup};
 use super::config_maps::{self, ConfigMapMode};
 use super::crd_writes::CrdWriteHook;
-use super::definitions::{Definitions, LOAD_TIMEOUT};
+use super::definitions::Definitions;
 use super::discovery::{self, OpenApi};
 use super::health::{self, BackendReport, Health};
 use super::placements::Placements;
@@ -36,7 +36,7 @@ use crate::offload;
 use crate::registry::Registry;
 use crate::store::ClusterQuota;
 
-/// How long a start waits to be refused for a missing cluster. Afterwards such a resource is blocked when it is used.
+/// How long a start waits for a check of the clusters. Afterwards the calls that depend on it are refused until it ends.
 const START_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 /// The same, while the default cluster does not answer.
 const DEFAULT_CLUSTER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -150,7 +150,7 @@ impl Control {
         let file = PolicyFile::new(&self.reloader.inputs.data_dir);
         spawn(policy_record::follow(self.stores.clone(), self.policy_record.clone(), file).boxed());
         // So that the first calls are not refused, and a policy is recorded before it has guarded anything.
-        let record = timeout(LOAD_TIMEOUT, policy_record::until_tried(self.policy_record.subscribe()));
+        let record = timeout(START_CHECK_TIMEOUT, policy_record::until_tried(self.policy_record.subscribe()));
         let (keys, clusters, _) =
             tokio::join!(encryption::reconcile_records(&self.stores), self.check_clusters(abandoned, spawn), record);
         keys.and(clusters)
