@@ -133,7 +133,11 @@ async fn an_etcd_is_reached_with_each_of_them_and_config_check_names_a_bad_one()
         let etcd = Etcd::builder().tls(&path(server, "crt"), &path(server, "key"), &path(their_ca, "crt")).start();
         let setup = files.flags(flags, client, server).arg("--etcd-servers").arg(&etcd.urls()[0]);
         setup.run(&["config", "check"]).success();
-        setup.test_kinds().start().objects(WIDGETS).add("a", json!({})).await;
+        let server = setup.test_kinds().start();
+        let widgets = server.objects(WIDGETS);
+        // In a debug build, a handshake with P-521 can outlast the first probe.
+        eventually("etcd answers", async || widgets.list().await.ok()).await;
+        widgets.add("a", json!({})).await;
     }
     files.self_signed("lists", "-nodes -newkey rsa:2048 -addext crlDistributionPoints=critical,URI:http://ca.example/crl -addext subjectAltName=IP:127.0.0.1");
     let with_attributes = [b"friendlyName: M\xfcller\n".to_vec(), std::fs::read(path("lists", "crt")).unwrap()];

@@ -87,6 +87,16 @@ async fn a_snapshot_and_a_members_file_have_the_objects_and_their_history() {
 
 #[tokio::test]
 #[ignore = "needs etcd"]
+async fn a_file_under_another_prefix_does_not_read_as_empty() {
+    let etcd = Direct::start().await;
+    etcd.plant("a").await;
+    let snapshot = EtcdSnapshot::take(&etcd.etcd).await;
+    offline(&format!("get configmaps -A --snapshot {} --etcd-prefix /other", snapshot.path().display()))
+        .fails("no key under /other/, but such as /registry/");
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_file_that_is_not_whole_is_refused_with_its_fault() {
     let (etcd, directory) = (Direct::start().await, TempDir::new().unwrap());
     etcd.plant("a").await;
