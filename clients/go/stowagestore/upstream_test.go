@@ -111,7 +111,7 @@ var upstreamTests = map[string]upstreamTest{
 	},
 	"RunTestOptionalWatchBookmarksWithCorrectResourceVersion": func(ctx context.Context, t *testing.T, s *subject) {
 		s.client.BookmarkInterval = time.Second
-		suite.RunTestOptionalWatchBookmarksWithCorrectResourceVersion(ctx, t, s)
+		suite.RunTestOptionalWatchBookmarksWithCorrectResourceVersion(ctx, t, upstream.Unhurried{Interface: s})
 	},
 }
 

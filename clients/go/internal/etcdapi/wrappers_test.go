@@ -24,13 +24,6 @@ func (s fromFirstRevision) GetList(ctx context.Context, key string, opts storage
 	return s.Interface.GetList(ctx, key, opts, out)
 }
 
-// unhurried is a store whose Create outlasts its deadline, which a busy disk would miss.
-type unhurried struct{ storage.Interface }
-
-func (s unhurried) Create(ctx context.Context, key string, object, out runtime.Object, ttl uint64) error {
-	return s.Interface.Create(context.WithoutCancel(ctx), key, object, out, ttl)
-}
-
 // settled is a store whose Create returns only once a read from the cache shows the object.
 type settled struct{ storage.Interface }
 

@@ -1,4 +1,4 @@
-// Package upstream tells the tests what Kubernetes' storage suite holds, so that none of it is forgotten.
+// Package upstream helps the tests to run Kubernetes' storage suite, and to forget none of it.
 package upstream
 
 import (
