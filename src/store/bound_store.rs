@@ -99,7 +99,7 @@ impl BoundStore {
     pub async fn names(&self) -> Result<Vec<ObjectName>, Status> {
         let keys = &self.place.keys;
         let page = self.place.read(Read { keys_only: true, ..Read::of(keys.range(&KeyScope::All)) }).await?;
-        page.entries.iter().map(|entry| keys.name_of(&entry.key)).collect()
+        Ok(page.entries.iter().filter_map(|entry| keys.name_of(&entry.key).ok()).collect())
     }
 
     pub async fn stats(&self) -> Result<Stats, Status> {

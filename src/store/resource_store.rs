@@ -200,7 +200,7 @@ impl Store {
         at_binding!(self, |bound| bound.count())
     }
 
-    /// Of all objects, as of now. No value is read.
+    /// Of all objects, as of now. No value is read, and a key that is no name is left out.
     pub async fn names(&self) -> Result<Vec<ObjectName>, Status> {
         at_binding!(self, |bound| bound.names())
     }

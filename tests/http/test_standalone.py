@@ -162,14 +162,32 @@ def test_the_usual_namespaces_are_there_from_the_start_and_stay(start):
     [("GET", f"{NAMESPACES}/default"), ("POST", f"{NAMESPACES}/default/configmaps", {"metadata": {"name": "a"}})],
     ids=["get", "create"],
 )
-def test_no_call_misses_the_usual_namespaces_after_a_start_that_could_not_create_them(etcd_url, tmp_path, call):
-    with SlowLink(urlsplit(etcd_url).port) as link:
+def test_no_call_misses_the_usual_namespaces_after_a_start_that_could_not_create_them(
+    etcd_url, other_etcd, tmp_path, call
+):
+    with SlowLink(urlsplit(other_etcd).port) as link:
+        config = two_clusters(f"late-{call[0]}", etcd_url, link.url, elsewhere="namespaces")
         link.is_down = True
-        with Stowage(tmp_path, "--standalone", "--etcd-servers", link.url, f"--etcd-prefix=/late-{call[0]}") as stowage:
+        with Stowage(tmp_path, "--standalone", config=config) as stowage:
             stowage.refused(503, *call)
+            eventually(lambda: "cannot follow the usual namespaces" in stowage.log.read_text())
             link.is_down = False
             first = eventually(lambda: (answer := stowage.send(*call)).code != 503 and answer)
             assert first.code in (200, 201), first.bytes
+
+
+def test_a_stray_key_does_not_keep_the_usual_namespaces_away(etcd_url, tmp_path):
+    etcdctl = program("etcdctl", "STOWAGE_TEST_ETCDCTL")
+    subprocess.run([etcdctl, "--endpoints", etcd_url, "put", "/stray/namespaces/x%y", "junk"], check=True)
+    with Stowage(tmp_path, "--standalone", "--etcd-servers", etcd_url, "--etcd-prefix=/stray") as stowage:
+        assert stowage.has(f"{NAMESPACES}/default")
+
+
+def test_a_create_in_the_deleted_usual_namespace_brings_it_back(start):
+    stowage, path = start("--standalone"), f"{NAMESPACES}/kube-node-lease"
+    old = stowage.ok("DELETE", path)["metadata"]["uid"]
+    eventually(lambda: stowage.send("GET", path).json.get("metadata", {}).get("uid") != old)
+    Family(stowage, "kube-node-lease").add("ConfigMap", "a")
 
 
 def test_nothing_is_created_in_a_namespace_that_is_missing_or_terminating(standalone, namespace):
@@ -296,12 +314,12 @@ def test_a_kill_at_any_point_leaves_nothing_undone(start):
     assert not any("ownerReferences" in family.metadata(it) for it in dependents["Orphan"])
 
 
-def two_clusters(prefix, main, other):
-    """Secrets are in the other."""
+def two_clusters(prefix, main, other, elsewhere="secrets"):
+    """One resource is in the other."""
     clusters = [{"name": name, "etcd": {"servers": [url]}} for name, url in (("main", main), ("other", other))]
     rules = {
         "default": {"cluster": "main", "prefix": f"/{prefix}"},
-        "overrides": [{"resource": "secrets", "cluster": "other"}],
+        "overrides": [{"resource": elsewhere, "cluster": "other"}],
     }
     return [{"apiVersion": VERSION, "kind": "StorageConfiguration", "clusters": clusters} | rules]
 

@@ -14,13 +14,13 @@ use super::graph::Graph;
 use super::node::NAMESPACES;
 use super::objects::{Live, MANAGER};
 use crate::config::Snapshot;
+use crate::control::backoff::Backoff;
 use crate::control::definitions::Definitions;
 use crate::object::{CRDS, Cause, CauseReason, GroupResource, Reason, Status};
 use crate::registry::{CRD_CLEANUP, Standalone, WriteOptions};
 
 /// Only the last may be deleted, and it comes back.
 const USUAL_NAMESPACES: [&str; 4] = ["default", "kube-public", "kube-system", "kube-node-lease"];
-const NAMESPACE_RETRY: Duration = Duration::from_secs(1);
 const NAMESPACE_CHECK: Duration = Duration::from_secs(60);
 
 pub struct Admission {
@@ -75,9 +75,15 @@ impl Admission {
     }
 
     pub async fn keep_usual_namespaces(self: Arc<Self>) {
+        let mut backoff = Backoff::new("the usual namespaces");
         loop {
-            let is_done = self.create_usual_namespaces().await.is_ok();
-            tokio::time::sleep(if is_done { NAMESPACE_CHECK } else { NAMESPACE_RETRY }).await;
+            match self.create_usual_namespaces().await {
+                Ok(()) => {
+                    backoff.reset();
+                    tokio::time::sleep(NAMESPACE_CHECK).await;
+                }
+                Err(error) => backoff.after(&error).await,
+            }
         }
     }
 
@@ -112,10 +118,15 @@ impl Standalone for Admission {
         if namespace.is_empty() || !serves_namespaces(&definitions.stores.snapshot()) {
             return Ok(());
         }
-        let namespaces = GroupResource::parse(NAMESPACES);
-        self.prepare(&namespaces).await?;
-        match Live::read(&definitions, &NAMESPACES.into(), "", namespace).await? {
-            None => Err(Status::not_found(&namespaces, namespace)),
+        let namespaces = NAMESPACES.into();
+        let read = || Live::read(&definitions, &namespaces, "", namespace);
+        let mut found = read().await?;
+        if found.is_none() && USUAL_NAMESPACES.contains(&namespace) {
+            Box::pin(self.create_usual_namespaces()).await?;
+            found = read().await?;
+        }
+        match found {
+            None => Err(Status::not_found(&GroupResource::parse(NAMESPACES), namespace)),
             Some(found) if found.node.is_terminating => {
                 // Controllers look for this cause, and some for these words.
                 let why =
