@@ -38,7 +38,7 @@ use crate::store::ClusterQuota;
 
 /// How long a start waits for a check of the clusters. Afterwards the calls that depend on it are refused until it ends.
 const START_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
-/// The same, while the default cluster does not answer.
+/// How long a start waits for the default cluster's first answer, and for the usual namespaces.
 const DEFAULT_CLUSTER_TIMEOUT: Duration = Duration::from_secs(1);
 const KUBE_APISERVER_TIMEOUT: Duration = Duration::from_secs(15);
 const BESIDE_KUBE_APISERVER: &str = "--standalone is for an installation without a kube-apiserver";

@@ -130,8 +130,10 @@ class Stowage(Api):
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         self.kill()
+        if failure:
+            print(self.log.read_text()[-4000:])
         assert "panicked" not in self.log.read_text()
 
 

@@ -380,6 +380,23 @@ def test_a_cluster_that_is_down_makes_no_owner_gone_and_no_namespace_empty(etcd_
         family.await_gone(dependent)
 
 
+@pytest.mark.parametrize("policy", ["Background", "Foreground"])
+def test_an_owner_that_no_watch_has_shown_takes_its_dependents(etcd_url, tmp_path, policy):
+    etcdctl, prefix = [program("etcdctl", "STOWAGE_TEST_ETCDCTL"), "--endpoints", etcd_url], f"/unwatched-{policy}"
+    # No watch of Secrets gets past this value.
+    subprocess.run([*etcdctl, "put", damaged := f"{prefix}/secrets/aside/damaged", "junk"], check=True)
+    with Stowage(tmp_path, "--standalone", "--etcd-servers", etcd_url, "--etcd-prefix", prefix) as stowage:
+        eventually(lambda: "cannot follow secrets" in stowage.log.read_text())
+        family = Family(stowage, "default")
+        owner, other = family.add("Secret", "owner"), family.add("ConfigMap", "other")
+        only, shared = family.add("ConfigMap", "only", owner), family.add("ConfigMap", "shared", owner, other)
+        family.settle()
+        family.delete(owner, policy)
+        subprocess.run([*etcdctl, "del", damaged], check=True)
+        family.await_gone(owner, only)
+        eventually(lambda: [it["name"] for it in family.metadata(shared)["ownerReferences"]] == ["other"])
+
+
 def refusal(tmp_path, *flags):
     command = [server(), "serve", "--standalone", "--listen=127.0.0.1:0", "--data-dir", tmp_path, *flags]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)

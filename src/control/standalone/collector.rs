@@ -77,7 +77,7 @@ impl Collector {
     async fn clean_up(&self, live: &Live) -> Result<bool, Status> {
         let (Feeds { definitions, graph, .. }, node) = (&self.0, &live.node);
         match &*node.resource {
-            _ if !node.is_terminating => owners::collect(definitions, graph, live).await.map(|()| true),
+            _ if !node.is_terminating => owners::collect(definitions, graph, live).await,
             _ if node.has_finalizer(ORPHAN) => owners::orphan_dependents(definitions, live).await.map(|()| true),
             _ if node.has_finalizer(FOREGROUND) => owners::await_dependents(definitions, graph, live).await,
             NAMESPACES => contents::empty_namespace(definitions, live).await,

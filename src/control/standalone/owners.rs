@@ -17,12 +17,25 @@ use crate::registry::Propagation;
 #[derive(Clone, Copy, PartialEq)]
 enum Standing {
     Keeps,
+    /// It exists, but no watch has shown it, so none need show its deletion.
+    KeepsUnobserved,
     WaitsForDependents,
     Gone,
 }
 
+impl Standing {
+    fn keeps(&self) -> bool {
+        matches!(self, Self::Keeps | Self::KeepsUnobserved)
+    }
+}
+
 /// Fails unless it is known.
-async fn standing(definitions: &Definitions, owner: &Owner, namespace: &str) -> Result<Standing, Status> {
+async fn standing(
+    definitions: &Definitions,
+    graph: &Mutex<Graph>,
+    owner: &Owner,
+    namespace: &str,
+) -> Result<Standing, Status> {
     let snapshot = definitions.whole_snapshot().await.map_err(|(_, why)| why)?;
     let group = snapshot.catalog.of_group(split_api_version(&owner.api_version).0);
     let resource = match Vec::from_iter(group.iter().filter(|resource| resource.kind == owner.kind))[..] {
@@ -42,25 +55,28 @@ async fn standing(definitions: &Definitions, owner: &Owner, namespace: &str) -> 
     Ok(match found.filter(|found| found.object.uid() == owner.uid) {
         None => Standing::Gone,
         Some(found) if found.node.waits_for_dependents() => Standing::WaitsForDependents,
+        Some(_) if graph.lock().get(&owner.uid).is_none() => Standing::KeepsUnobserved,
         Some(_) => Standing::Keeps,
     })
 }
 
-/// Deletes an object that no owner keeps, or else drops its references to those that do not.
-pub async fn collect(definitions: &Definitions, graph: &Mutex<Graph>, live: &Live) -> Result<(), Status> {
+/// Deletes an object that no owner keeps, or else drops its references to those that do not. False while it has an
+/// owner that the watches have not shown.
+pub async fn collect(definitions: &Definitions, graph: &Mutex<Graph>, live: &Live) -> Result<bool, Status> {
     let (node, mut standings) = (&live.node, Vec::new());
     if node.is_terminating {
-        return Ok(());
+        return Ok(true);
     }
     for owner in &node.owners {
-        standings.push(standing(definitions, owner, &node.namespace).await?);
+        standings.push(standing(definitions, graph, owner, &node.namespace).await?);
     }
-    if standings.iter().all(|it| *it == Standing::Keeps) {
-        return Ok(());
+    if standings.iter().all(Standing::keeps) {
+        return Ok(!standings.contains(&Standing::KeepsUnobserved));
     }
-    if standings.contains(&Standing::Keeps) {
-        let mut standings = standings.into_iter();
-        return live.change_owners(|owners| owners.retain(|_| standings.next() == Some(Standing::Keeps))).await;
+    // A write of its references brings it here again.
+    if standings.iter().any(Standing::keeps) {
+        let mut keeps = standings.iter().map(Standing::keeps);
+        return live.change_owners(|owners| owners.retain(|_| keeps.next() == Some(true))).await.map(|()| true);
     }
     let is_awaited = standings.contains(&Standing::WaitsForDependents);
     let (has_dependents, may_be_in_a_circle) = {
@@ -68,9 +84,8 @@ pub async fn collect(definitions: &Definitions, graph: &Mutex<Graph>, live: &Liv
         (graph.dependents(uid).next().is_some(), graph.dependents(uid).any(|(_, it)| it.waits_for_dependents()))
     };
     if is_awaited && may_be_in_a_circle && node.owners.iter().any(|owner| node.blocks(&owner.uid)) {
-        // The write brings it here again.
         let unblock = |owner: &mut json::Value| owner["blockOwnerDeletion"] = false.into();
-        return live.change_owners(|owners| owners.iter_mut().for_each(unblock)).await;
+        return live.change_owners(|owners| owners.iter_mut().for_each(unblock)).await.map(|()| true);
     }
     let propagation = if node.has_finalizer(ORPHAN) {
         Propagation::Orphan
@@ -81,7 +96,7 @@ pub async fn collect(definitions: &Definitions, graph: &Mutex<Graph>, live: &Liv
     };
     live.delete(propagation).await?;
     tracing::info!("deleted {node}, since no owner keeps it");
-    Ok(())
+    Ok(true)
 }
 
 /// All of them, by consistent reads: one that was missed would later be taken for garbage.
