@@ -133,6 +133,14 @@ func TestAWatchMarksTheEndOfItsInitialEvents(t *testing.T) {
 	require.Equal(t, "true", next(t, events).Object.(*corev1.ConfigMap).Annotations[metav1.InitialEventsAnnotationKey])
 }
 
+// uninterrupted is a lock whose renewal ends before its release begins. One that client-go has canceled may still commit,
+// and the release then fails with a conflict, on any server.
+type uninterrupted struct{ resourcelock.Interface }
+
+func (lock uninterrupted) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return lock.Interface.Update(context.WithoutCancel(ctx), record)
+}
+
 func TestLeadershipPassesOn(t *testing.T) {
 	client, namespace := connect(t)
 	leaders := make(chan string, 2)
@@ -141,7 +149,7 @@ func TestLeadershipPassesOn(t *testing.T) {
 		lock := must(resourcelock.New(resourcelock.LeasesResourceLock, namespace, "leader", client.CoreV1(),
 			client.CoordinationV1(), resourcelock.ResourceLockConfig{Identity: name}))
 		go leaderelection.RunOrDie(ctx, leaderelection.LeaderElectionConfig{
-			Lock: lock, ReleaseOnCancel: true, LeaseDuration: time.Hour, RenewDeadline: time.Minute, RetryPeriod: 200 * time.Millisecond,
+			Lock: uninterrupted{lock}, ReleaseOnCancel: true, LeaseDuration: time.Hour, RenewDeadline: time.Minute, RetryPeriod: 200 * time.Millisecond,
 			Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(context.Context) { leaders <- name }, OnStoppedLeading: func() {}},
 		})
 		return resign
