@@ -107,7 +107,7 @@ var upstreamTests = map[string]upstreamTest{
 		suite.RunTestWatchDispatchBookmarkEvents(ctx, t, s, s.cached)
 	},
 	"RunTestOptionalWatchBookmarksWithCorrectResourceVersion": func(ctx context.Context, t *testing.T, s *subject) {
-		suite.RunTestOptionalWatchBookmarksWithCorrectResourceVersion(ctx, t, upstream.Unhurried{Interface: s})
+		suite.RunTestOptionalWatchBookmarksWithCorrectResourceVersion(ctx, t, lingering{upstream.Unhurried{Interface: s}})
 	},
 	"RunTestWatchWithUnsafeDelete": func(ctx context.Context, t *testing.T, s *subject) {
 		featuregatetesting.SetFeatureGateDuringTest(t, utilfeature.DefaultFeatureGate, features.AllowUnsafeMalformedObjectDeletion, true)

@@ -7,6 +7,7 @@ import (
 	"path"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -32,6 +33,24 @@ func (s settled) Create(ctx context.Context, key string, object, out runtime.Obj
 		return err
 	}
 	return s.Get(ctx, key, storage.GetOptions{ResourceVersion: out.(*example.Pod).ResourceVersion}, newPod())
+}
+
+// lingering is a store whose watch shows its deadline, but ends a while after it. The cacher's last bookmark is due less
+// than a second before the deadline, which a busy machine would miss.
+type lingering struct{ storage.Interface }
+
+type lateContext struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c lateContext) Deadline() (time.Time, bool) { return c.deadline, true }
+
+func (s lingering) Watch(ctx context.Context, key string, opts storage.ListOptions) (watch.Interface, error) {
+	deadline, _ := ctx.Deadline()
+	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	time.AfterFunc(time.Until(deadline)+3*time.Second, cancel)
+	return s.Interface.Watch(lateContext{late, deadline}, key, opts)
 }
 
 // delivered is a store whose Create returns only once the watch of its namespace, if there is one, holds the event.
