@@ -211,11 +211,14 @@ def test_a_front_proxy_names_the_user_for_the_policy_the_audit_log_and_the_metri
     assert re.search(r'identity="user:alice".*verb="delete".*dry_run=true', log)
     assert re.search(r'identity="user:bob".*verb="create".*outcome="Forbidden"', log)
     admin = re.search(r"admin endpoints on (\S+)", log)[1]
-    metrics = (
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{admin}/metrics").read().decode()
-    )
-    counts = re.findall(r'^stowage_requests_total\{(.*verb="list".*)\} (\d+)', metrics, re.MULTILINE)
-    assert [count for labels, count in counts if 'code="OK"' in labels and "configmaps" in labels] == ["2"], counts
+
+    def lists():
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{admin}/metrics") as metrics:
+            counts = re.findall(r'^stowage_requests_total\{(.*verb="list".*)\} (\d+)', metrics.read().decode(), re.M)
+        return [count for labels, count in counts if 'code="OK"' in labels and "configmaps" in labels]
+
+    # A call is counted once its answer has gone out.
+    eventually(lambda: lists() == ["2"])
 
 
 def test_the_header_of_anybody_but_the_proxy_names_nobody(start):
