@@ -2,14 +2,13 @@
 
 import json
 import re
-import socket
 import urllib.request
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
 import yaml
-from processes import ROOT, Command, program, run, running, server
+from processes import ROOT, Command, free_port, program, run, running, server
 from rendering import DEPLOY
 
 MONITORING = DEPLOY / "monitoring"
@@ -28,8 +27,7 @@ def promtool(*arguments: str | Path) -> None:
 def exported(tmp_path_factory: pytest.TempPathFactory, pki: Path) -> dict[str, set[str]]:
     """Each series' name and labels, after a write and during a watch."""
     directory = tmp_path_factory.mktemp("metrics")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     serve: Command = [server(), "serve", "--listen=unix:s", f"--admin-listen=127.0.0.1:{port}"]
     tls = [f"--tls-cert-file={pki}/server.crt", f"--tls-private-key-file={pki}/server.key"]
     serve = [*serve, "--listen=127.0.0.1:0", *tls]

@@ -1,7 +1,6 @@
 """Runs a page of the manual as it is printed. docs/internals/testing.md says how its blocks are read."""
 
 import re
-import socket
 import subprocess
 import textwrap
 import time
@@ -10,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from processes import PATIENCE_SECONDS, running
+from processes import PATIENCE_SECONDS, free_port, running
 
 DEFAULT_ADDRESS = "127.0.0.1:7379"
 ADDRESS = re.compile(r"127\.0\.0\.1:\d+")
@@ -48,11 +47,7 @@ def pattern(shown: str) -> str:
 
 def on_free_ports(page: str) -> tuple[str, str]:
     """The page with a free port in place of each of its own, and the address that stands for the default one."""
-    with ExitStack() as sockets:
-        free = {
-            address: f"127.0.0.1:{sockets.enter_context(socket.create_server(('127.0.0.1', 0))).getsockname()[1]}"
-            for address in {DEFAULT_ADDRESS, *ADDRESS.findall(page)}
-        }
+    free = {address: f"127.0.0.1:{free_port()}" for address in {DEFAULT_ADDRESS, *ADDRESS.findall(page)}}
     return ADDRESS.sub(lambda address: free[address[0]], page), free[DEFAULT_ADDRESS]
 
 

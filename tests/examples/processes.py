@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -35,6 +36,13 @@ def lacks(what: str) -> NoReturn:
     if os.environ.get("CI") == "true":
         pytest.fail(f"CI may not skip a test, and this one needs {what}")
     pytest.skip(f"needs {what}")
+
+
+def free_port() -> int:
+    """It is left in TIME_WAIT, so for a minute no suite beside this one gets it by asking for any port."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
+        return int(listener.getsockname()[1])
 
 
 def run(command: Command, directory: Path, seconds: int = PATIENCE_SECONDS) -> str:
