@@ -109,12 +109,15 @@ impl Admission {
 #[async_trait]
 impl Standalone for Admission {
     async fn admit_create(&self, resource: &GroupResource, namespace: &str, name: &str) -> Result<(), Status> {
-        // This may lag, but the CRD cannot go while it has objects.
-        if self.graph.lock().being_emptied(CRDS, &resource.to_string()).is_some() {
+        let (definitions, crd) = (self.definitions()?, resource.to_string());
+        // The graph may lag. The CRD cannot go while it has objects, but it may have gone and been created again.
+        let may_be_emptied = self.graph.lock().being_emptied(CRDS, &crd).is_some();
+        if may_be_emptied
+            && Box::pin(Live::read(&definitions, &CRDS.into(), "", &crd)).await?.is_none_or(|it| it.node.is_terminating)
+        {
             let why = "create not allowed while custom resource definition is terminating";
             return Err(forbidden(resource, name, Cause::new(CauseReason::FieldValueForbidden, "", why)));
         }
-        let definitions = self.definitions()?;
         if namespace.is_empty() || !serves_namespaces(&definitions.stores.snapshot()) {
             return Ok(());
         }
