@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import random
 import signal
@@ -119,6 +120,12 @@ def test_foreground_gets_through_a_circle(family):
     family.settle()
     family.delete(first, "Foreground")
     family.await_gone(first, second)
+
+
+def test_an_owner_of_another_kind_is_another_owner(family):
+    owner = family.add("Secret", "owner")
+    family.settle()
+    family.await_gone(family.add("ConfigMap", "dependent", owner | {"kind": "ConfigMap"}))
 
 
 def test_orphan_leaves_the_dependents(family):
@@ -257,6 +264,40 @@ def test_a_crd_stays_usable_when_the_collector_changes_it(start, policy):
     assert "cannot follow" not in stowage.log.read_text()
 
 
+def test_a_deleted_crd_lets_its_objects_orphan_their_dependents(start):
+    stowage, path = start("--standalone"), f"{CRDS}/robots.example.com"
+    stowage.ok("POST", CRDS, crd("robots"))
+    family = Family(stowage, "default")
+    orphan = family.add("ConfigMap", "orphan", family.add("Robot", "owner", finalizers=["orphan"]))
+    stowage.ok("DELETE", path)
+    eventually(lambda: not stowage.has(path))
+    assert "ownerReferences" not in family.metadata(orphan)
+
+
+def test_foreground_gets_through_a_circle_that_is_deleted_all_at_once(start):
+    stowage = start()
+    family = Family(stowage, "default")
+    first = family.add("ConfigMap", "first")
+    second = family.add("Secret", "second", first)
+    third = family.add("ConfigMap", "third", second)
+    stowage.ok("PATCH", family.path(first), {"metadata": owned_by(third)}, MERGE)
+    for it in (first, second, third):
+        family.delete(it, "Foreground")
+    stowage.kill()
+    stowage.flags.append("--standalone")
+    stowage.start()
+    family.await_gone(first, second, third)
+
+
+def test_foreground_takes_the_dependents_that_do_not_block_while_a_finalizer_holds_the_owner(standalone, namespace):
+    family = Family(standalone, namespace)
+    owner = family.add("Secret", "owner", **HOLD)
+    dependents = [family.add("ConfigMap", f"d-{n}", owner, blocks=False) for n in range(300)]
+    family.settle()
+    family.delete(owner, "Foreground")
+    family.await_gone(*dependents)
+
+
 def test_a_dependent_outside_its_owners_namespace_blocks_nothing(standalone, namespace):
     family = Family(standalone, namespace)
     owner = family.add("ConfigMap", "owner")
@@ -351,6 +392,79 @@ def test_a_create_that_is_on_its_way_cannot_land_in_a_namespace_that_has_gone(et
         slow.process.send_signal(signal.SIGCONT)
         assert late.result().code >= 400
         assert quick.ok("GET", f"{path}/secrets")["items"] == []
+
+
+@pytest.mark.parametrize(("kind", "elsewhere"), [("Secret", "secrets"), ("Robot", "robots.example.com")])
+def test_a_slow_replica_does_not_empty_a_namespace_or_a_crd_that_was_created_again(
+    etcd_url, other_etcd, tmp_path, kind, elsewhere
+):
+    def config(url):
+        return two_clusters(f"again-{kind}", etcd_url, url, elsewhere)
+
+    def create():
+        quick.send("POST", NAMESPACES, {"metadata": {"name": "shop"}})
+        quick.send("POST", CRDS, crd("robots"))
+
+    with (
+        SlowLink(urlsplit(other_etcd).port) as link,
+        Stowage(tmp_path / "slow", "--standalone", config=config(link.url)) as slow,
+        Stowage(tmp_path / "quick", "--standalone", config=config(other_etcd)) as quick,
+    ):
+        family, path = Family(quick, "shop"), f"{NAMESPACES}/shop" if kind == "Secret" else f"{CRDS}/{elsewhere}"
+        create()
+        old = family.add(kind, "old", **HOLD)
+        eventually(lambda: slow.send("GET", family.path(old)).code == 200)
+        quick.ok("DELETE", path)
+        eventually(lambda: "deletionTimestamp" in family.metadata(old))
+        # Its next look for objects is held up, after it has found their holder terminating.
+        link.hold_from(f"/{elsewhere.partition('.')[0]}/".encode())
+        assert link.is_holding.wait(60)
+        slow.process.send_signal(signal.SIGSTOP)
+        quick.ok("PATCH", family.path(old), RELEASE, MERGE)
+        eventually(lambda: not quick.has(path))
+        create()
+        new = family.add(kind, "new")
+        link.release()
+        slow.process.send_signal(signal.SIGCONT)
+        eventually(lambda: slow.send("GET", family.path(new)).code in (200, 404))
+        time.sleep(1)  # What must not happen gives no sign to wait for.
+        assert family.metadata(new) == new["metadata"]
+
+
+def test_a_crd_stays_until_the_dependents_of_its_objects_are_collected(etcd_url, other_etcd, tmp_path):
+    with (
+        SlowLink(urlsplit(other_etcd).port) as link,
+        Stowage(tmp_path, "--standalone", config=two_clusters("stranded", etcd_url, link.url)) as stowage,
+    ):
+        stowage.ok("POST", CRDS, crd("robots"))
+        family, path = Family(stowage, "default"), f"{CRDS}/robots.example.com"
+        robot = family.add("Robot", "owner")
+        stranger = {"apiVersion": "unknown.example/v1", "kind": "Stranger", "metadata": {"name": "a", "uid": "1"}}
+        only, shared = family.add("Secret", "only", robot), family.add("Secret", "shared", robot, stranger)
+        stowage.kill()
+        link.is_down = True
+        stowage.start()
+        stowage.ok("DELETE", path)
+        eventually(lambda: "cannot clean up after customresourcedefinitions" in stowage.log.read_text())
+        link.is_down = False
+        eventually(lambda: not stowage.has(path))
+        assert not stowage.has(family.path(only))
+        assert [it["kind"] for it in family.metadata(shared)["ownerReferences"]] == ["Stranger"]
+
+
+def test_an_owner_that_was_overwritten_in_etcd_is_gone(etcd_url, tmp_path):
+    etcdctl = program("etcdctl", "STOWAGE_TEST_ETCDCTL")
+    with Stowage(tmp_path, "--standalone", "--etcd-servers", etcd_url, "--etcd-prefix=/overwritten") as stowage:
+        stowage.ok("POST", CRDS, crd("robots"))
+        family = Family(stowage, "default")
+        owner = family.add("Robot", "owner")
+        dependent = family.add("ConfigMap", "dependent", owner)
+        # Only a watch of Robots shows this one.
+        family.await_gone(family.add("Robot", "garbage", owner | {"metadata": {"name": "none", "uid": "1"}}))
+        other = json.dumps(owner | {"metadata": {"name": "owner", "namespace": "default", "uid": "2"}})
+        key = "/overwritten/example.com/robots/default/owner"
+        subprocess.run([etcdctl, "--endpoints", etcd_url, "put", key, other], check=True)
+        family.await_gone(dependent)
 
 
 def test_a_cluster_that_is_down_makes_no_owner_gone_and_no_namespace_empty(etcd_url, other_etcd, tmp_path):

@@ -7,25 +7,40 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::graph::Graph;
+use super::node::Owner;
 use super::objects::{self, Live, for_each_resource};
 use super::owners;
+use crate::catalog::Resource;
 use crate::config::Snapshot;
 use crate::control::definitions::Definitions;
 use crate::control::stored_crds::ORIGIN;
 use crate::object::json::{self, Value};
 use crate::object::status::excerpt;
 use crate::object::{GroupResource, Status, meta};
-use crate::registry::{CRD_CLEANUP, DeleteOptions, Deleted, ListOptions, Propagation, Registry};
+use crate::registry::{CRD_CLEANUP, DeleteOptions, ListOptions, Propagation, Registry};
+use crate::store::PageLimit;
 
 const NAMESPACE_FINALIZER: &str = "kubernetes";
 const REMAINING: &str = "NamespaceContentRemaining";
+const FIRST_OBJECT: PageLimit = PageLimit { items: Some(1), bytes: usize::MAX };
 
-/// Gives how many remain, for their finalizers.
-async fn delete_all(registry: &Registry, namespace: &str) -> Result<usize, Status> {
-    let (selection, mut remaining) = (ListOptions { namespace, ..Default::default() }, 0);
-    let options = DeleteOptions { propagation: Some(Propagation::Background), ..Default::default() };
-    let count = |deleted: Deleted| remaining += usize::from(!deleted.is_gone);
-    registry.stored_endpoint()?.delete_collection(&selection, &options, count).await?;
+/// Gives how many remain. Another replica may let `holder` go at any moment, and its name may then be used again. So this
+/// deletes only what was there before `holder` was last seen.
+async fn delete_all(
+    holder: &Live,
+    registry: &Registry,
+    namespace: &str,
+    propagation: Option<Propagation>,
+) -> Result<usize, Status> {
+    let (endpoint, selection) = (registry.stored_endpoint()?, ListOptions { namespace, ..Default::default() });
+    let first = endpoint.list(&selection).await?.next_names(FIRST_OBJECT).await?;
+    if first.items.is_empty() {
+        return Ok(0);
+    }
+    holder.confirm_terminating().await?;
+    let options = DeleteOptions { propagation, unchanged_since: Some(first.version), ..Default::default() };
+    let mut remaining = 0;
+    endpoint.delete_collection(&selection, &options, |deleted| remaining += usize::from(!deleted.is_gone)).await?;
     Ok(remaining)
 }
 
@@ -42,7 +57,7 @@ pub async fn empty_namespace(definitions: &Definitions, namespace: &Live) -> Res
             if is_last {
                 definitions.stores.keyspaces.renew_fence(registry.store.keyspace()).await?;
             }
-            let remaining = delete_all(&registry, name).await?;
+            let remaining = delete_all(namespace, &registry, name, Some(Propagation::Background)).await?;
             Ok((remaining > 0).then(|| format!("{}: {remaining} with finalizers", registry.resource.name)))
         };
         let outcomes = for_each_resource(definitions, name, sweep).await?.into_iter();
@@ -79,18 +94,23 @@ pub fn takes_its_objects(snapshot: &Snapshot, crd: &str) -> bool {
 
 pub async fn empty_crd(definitions: &Definitions, graph: &Mutex<Graph>, crd: &Live) -> Result<bool, Status> {
     let snapshot = definitions.whole_snapshot().await.map_err(|(_, why)| why)?;
-    if takes_its_objects(&snapshot, &crd.node.name) {
-        let registry = definitions.registry(&crd.node.name).await?;
-        if delete_all(&registry, "").await? > 0 {
-            return Ok(false);
-        }
-        // Once the kind is unknown, nothing can prove that such an owner is gone. What cannot be read now stays.
-        let found =
-            objects::dependents(definitions, "", &json::to_string(&registry.resource.kind.as_str().into())).await?;
-        for dependent in found.iter().flatten().flatten() {
-            let _ = owners::collect(definitions, graph, dependent).await;
-        }
+    if !takes_its_objects(&snapshot, &crd.node.name) {
+        // Its objects are not ours to delete, and the log has to say that it waits for them.
+        return crd.remove_finalizer(CRD_CLEANUP).await.map(|()| true).map_err(|it| Status::unavailable(&it.message));
     }
+    let registry = definitions.registry(&crd.node.name).await?;
+    // With no propagation, an object that is to orphan its dependents still does.
+    if delete_all(crd, &registry, "", None).await? > 0 {
+        return Ok(false);
+    }
+    // Once the kind is unknown, nothing can prove that such an owner is gone.
+    let Resource { name, kind, .. } = &*registry.resource;
+    let is_its_own = |owner: &Owner| owner.kind == *kind && owner.group() == name.group;
+    let mut outcome = Ok(true);
+    for dependent in objects::dependents(definitions, "", kind, is_its_own).await? {
+        outcome = outcome.and(owners::collect(definitions, graph, &dependent).await);
+    }
+    outcome?;
     // This counts the objects while no replica can add one, and is a Conflict if there are any.
     crd.remove_finalizer(CRD_CLEANUP).await.map(|()| true)
 }

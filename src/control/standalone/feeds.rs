@@ -80,6 +80,7 @@ impl Feeds {
     async fn follow_once(&self, resource: &Arc<str>) -> Result<(), Status> {
         let options = WatchOptions {
             send_initial_events: Some(true),
+            send_previous: true,
             allow_bookmarks: true,
             bookmark_interval: Some(Duration::ZERO),
             bookmark_group: "stowage.dev/standalone",
@@ -97,6 +98,12 @@ impl Feeds {
                 batch => batch?,
             };
             for event in batch.events {
+                // A write past stowage can put another object under the same key.
+                if let Event::Modified(object, Some(previous)) = &event
+                    && previous.uid() != object.uid()
+                {
+                    self.queue.add(self.graph.lock().remove(previous.uid()));
+                }
                 self.queue.add(match event {
                     Event::Added(object) | Event::Modified(object, _) if !object.uid().is_empty() => {
                         let (uid, node) = (Uid::from(object.uid()), Node::of(resource, &object));

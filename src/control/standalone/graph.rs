@@ -34,9 +34,22 @@ impl Graph {
         node.owners.iter().all(|reference| {
             self.get(&reference.uid).is_some_and(|owner| {
                 let is_in_reach = owner.namespace.is_empty() || owner.namespace == node.namespace;
-                owner.name == reference.name && is_in_reach && !owner.waits_for_dependents()
+                reference.names(owner) && is_in_reach && !owner.waits_for_dependents()
             })
         })
+    }
+
+    /// Whether a foreground deletion of `uid` waits for `owner`, directly or by way of others.
+    pub fn waits_for(&self, uid: &str, owner: &str) -> bool {
+        let (mut next, mut seen) = (vec![owner], HashSet::new());
+        while let Some(waiting) = next.pop() {
+            if waiting == uid {
+                return true;
+            }
+            let node = self.get(waiting).filter(|node| node.waits_for_dependents() && seen.insert(waiting));
+            next.extend(node.iter().flat_map(|it| &it.owners).filter(|it| it.is_blocked()).map(|it| it.uid.as_str()));
+        }
+        false
     }
 
     /// Like the two that follow, it gives the objects that need a look now.

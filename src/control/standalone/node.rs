@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::object::Object;
 use crate::object::json::scan;
 use crate::object::meta::FOREGROUND;
+use crate::object::name::split_api_version;
 
 pub type Uid = Arc<str>;
 
@@ -16,6 +17,7 @@ pub const NAMESPACES: &str = "namespaces";
 #[derive(Clone, PartialEq)]
 pub struct Node {
     pub resource: Arc<str>,
+    pub kind: Box<str>,
     pub namespace: String,
     pub name: String,
     pub owners: Vec<Owner>,
@@ -33,6 +35,21 @@ pub struct Owner {
     pub block_owner_deletion: Option<bool>,
 }
 
+impl Owner {
+    pub fn group(&self) -> &str {
+        split_api_version(&self.api_version).0
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.block_owner_deletion == Some(true)
+    }
+
+    pub fn names(&self, node: &Node) -> bool {
+        let group = node.resource.split_once('.').map_or("", |(_, group)| group);
+        self.group() == group && *self.kind == *node.kind && self.name == node.name
+    }
+}
+
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let slash = if self.namespace.is_empty() { "" } else { "/" };
@@ -46,6 +63,7 @@ impl Node {
         let member = |name| scan::at(metadata, &[name]).unwrap_or("null");
         Self {
             resource: resource.clone(),
+            kind: scan::at(object.json(), &["kind"]).unwrap_or_default().trim_matches('"').into(),
             namespace: object.namespace().to_owned(),
             name: object.name().to_owned(),
             // An object whose references cannot be read counts as having no owner, and so stays.
@@ -64,6 +82,6 @@ impl Node {
     }
 
     pub fn blocks(&self, owner: &str) -> bool {
-        self.owners.iter().any(|it| it.uid == owner && it.block_owner_deletion == Some(true))
+        self.owners.iter().any(|it| it.uid == owner && it.is_blocked())
     }
 }

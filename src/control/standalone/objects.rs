@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::node::Node;
+use super::node::{Node, Owner};
 use crate::catalog::{Lifecycle, Scope};
 use crate::control::definitions::Definitions;
 use crate::control::unserved::Outlines;
@@ -45,6 +45,16 @@ impl Live {
         }
     }
 
+    /// Fails if it has gone since it was read, even if another has taken its name.
+    pub async fn confirm_terminating(&self) -> Result<(), Status> {
+        let Node { namespace, name, .. } = &self.node;
+        let now = self.endpoint.get(Address { namespace, name, subresource: "" }, "").await?;
+        if now.uid() == self.object.uid() && Node::of(&self.node.resource, &now).is_terminating {
+            return Ok(());
+        }
+        Err(Status::conflict(&GroupResource::parse(&self.node.resource), name, "it has been created again"))
+    }
+
     /// So that a write holds only for the state on which it was decided.
     fn preconditions(&self) -> Preconditions {
         let version = self.object.version().map(|version| version.to_string()).unwrap_or_default();
@@ -53,7 +63,7 @@ impl Live {
 
     pub async fn delete(&self, propagation: Propagation) -> Result<(), Status> {
         let options =
-            DeleteOptions { preconditions: self.preconditions(), propagation: Some(propagation), dry_run: false };
+            DeleteOptions { preconditions: self.preconditions(), propagation: Some(propagation), ..Default::default() };
         self.endpoint.delete(&self.node.namespace, &self.node.name, &options).await.map(drop)
     }
 
@@ -115,12 +125,14 @@ pub async fn for_each_resource<T, F: Future<Output = Result<T, Status>>>(
     Ok(outcomes.into_iter().flatten().collect())
 }
 
-/// For each resource, the objects whose references to owners have this text.
+/// All the objects that have such an owner, by consistent reads. Only those whose references have `value` are parsed.
 pub async fn dependents(
     definitions: &Definitions,
     namespace: &str,
-    text: &str,
-) -> Result<Vec<Result<Vec<Live>, Status>>, Status> {
+    value: &str,
+    is_meant: impl Fn(&Owner) -> bool,
+) -> Result<Vec<Live>, Status> {
+    let text = &json::to_string(&value.into());
     let search = |registry: Arc<Registry>| async move {
         let (endpoint, resource) = (registry.stored_endpoint()?, Arc::from(registry.resource.name.to_string()));
         let (mut listing, mut found) = (endpoint.list(&ListOptions { namespace, ..Default::default() }).await?, vec![]);
@@ -138,5 +150,10 @@ pub async fn dependents(
             }
         }
     };
-    for_each_resource(definitions, namespace, search).await
+    let found = for_each_resource(definitions, namespace, search).await?.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let mut found = Vec::from_iter(found.into_iter().flatten().filter(|it| it.node.owners.iter().any(&is_meant)));
+    // Cohabitants show the same objects.
+    found.sort_by(|a, b| a.object.uid().cmp(b.object.uid()));
+    found.dedup_by(|a, b| a.object.uid() == b.object.uid());
+    Ok(found)
 }

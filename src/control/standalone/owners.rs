@@ -10,7 +10,7 @@ use super::objects::{self, Live};
 use crate::catalog::{Lifecycle, Scope};
 use crate::control::definitions::Definitions;
 use crate::object::meta::{FOREGROUND, ORPHAN};
-use crate::object::name::{check_path_segment, split_api_version};
+use crate::object::name::check_path_segment;
 use crate::object::{Status, json};
 use crate::registry::Propagation;
 
@@ -19,17 +19,18 @@ enum Standing {
     Keeps,
     /// It exists, but no watch has shown it, so none need show its deletion.
     KeepsUnobserved,
+    OfUnknownKind,
     WaitsForDependents,
     Gone,
 }
 
 impl Standing {
     fn keeps(&self) -> bool {
-        matches!(self, Self::Keeps | Self::KeepsUnobserved)
+        !matches!(self, Self::WaitsForDependents | Self::Gone)
     }
 }
 
-/// Fails unless it is known.
+/// Fails unless its resource answers.
 async fn standing(
     definitions: &Definitions,
     graph: &Mutex<Graph>,
@@ -37,12 +38,9 @@ async fn standing(
     namespace: &str,
 ) -> Result<Standing, Status> {
     let snapshot = definitions.whole_snapshot().await.map_err(|(_, why)| why)?;
-    let group = snapshot.catalog.of_group(split_api_version(&owner.api_version).0);
+    let group = snapshot.catalog.of_group(owner.group());
     let resource = match Vec::from_iter(group.iter().filter(|resource| resource.kind == owner.kind))[..] {
-        [] => {
-            let kind = format!("{} of {}", owner.kind, owner.api_version);
-            return Err(Status::unavailable(format_args!("its owner is a {kind}, which no resource has")));
-        }
+        [] => return Ok(Standing::OfUnknownKind),
         [only] if only.lifecycle != Lifecycle::Passthrough => only,
         // The name in such an object says nothing of its key.
         _ => return Ok(Standing::Keeps),
@@ -71,7 +69,13 @@ pub async fn collect(definitions: &Definitions, graph: &Mutex<Graph>, live: &Liv
         standings.push(standing(definitions, graph, owner, &node.namespace).await?);
     }
     if standings.iter().all(Standing::keeps) {
-        return Ok(!standings.contains(&Standing::KeepsUnobserved));
+        if let Some(Owner { kind, api_version, .. }) = node.owners.first()
+            && standings.iter().all(|it| *it == Standing::OfUnknownKind)
+        {
+            let why = format!("its owner is a {kind} of {api_version}, which no resource has");
+            return Err(Status::unavailable(why));
+        }
+        return Ok(standings.iter().all(|it| *it == Standing::Keeps));
     }
     // A write of its references brings it here again.
     if standings.iter().any(Standing::keeps) {
@@ -79,14 +83,7 @@ pub async fn collect(definitions: &Definitions, graph: &Mutex<Graph>, live: &Liv
         return live.change_owners(|owners| owners.retain(|_| keeps.next() == Some(true))).await.map(|()| true);
     }
     let is_awaited = standings.contains(&Standing::WaitsForDependents);
-    let (has_dependents, may_be_in_a_circle) = {
-        let (graph, uid) = (graph.lock(), live.object.uid());
-        (graph.dependents(uid).next().is_some(), graph.dependents(uid).any(|(_, it)| it.waits_for_dependents()))
-    };
-    if is_awaited && may_be_in_a_circle && node.owners.iter().any(|owner| node.blocks(&owner.uid)) {
-        let unblock = |owner: &mut json::Value| owner["blockOwnerDeletion"] = false.into();
-        return live.change_owners(|owners| owners.iter_mut().for_each(unblock)).await.map(|()| true);
-    }
+    let has_dependents = graph.lock().dependents(live.object.uid()).next().is_some();
     let propagation = if node.has_finalizer(ORPHAN) {
         Propagation::Orphan
     } else if node.has_finalizer(FOREGROUND) || is_awaited && has_dependents {
@@ -102,12 +99,8 @@ pub async fn collect(definitions: &Definitions, graph: &Mutex<Graph>, live: &Liv
 /// All of them, by consistent reads: one that was missed would later be taken for garbage.
 async fn dependents_of(definitions: &Definitions, owner: &Live) -> Result<Vec<Live>, Status> {
     let uid = owner.object.uid();
-    let found = objects::dependents(definitions, &owner.node.namespace, &json::to_string(&uid.into())).await?;
-    let mut found: Vec<_> = found.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
-    found.retain(|it| it.object.uid() != uid && it.node.owners.iter().any(|owner| owner.uid == uid));
-    // Cohabitants show the same objects.
-    found.sort_by(|a, b| a.object.uid().cmp(b.object.uid()));
-    found.dedup_by(|a, b| a.object.uid() == b.object.uid());
+    let mut found = objects::dependents(definitions, &owner.node.namespace, uid, |it| it.uid == uid).await?;
+    found.retain(|it| it.object.uid() != uid);
     Ok(found)
 }
 
@@ -124,13 +117,29 @@ pub async fn orphan_dependents(definitions: &Definitions, owner: &Live) -> Resul
 /// False while a dependent blocks it that the watches have not shown.
 pub async fn await_dependents(definitions: &Definitions, graph: &Mutex<Graph>, owner: &Live) -> Result<bool, Status> {
     let uid = owner.object.uid();
+    let is_in_a_circle = |it: &&Owner| it.is_blocked() && graph.lock().waits_for(uid, &it.uid);
+    if let Some(other) = owner.node.owners.iter().find(is_in_a_circle) {
+        // Each would wait for the other for ever. The write brings it here again.
+        let unblock = |owners: &mut Vec<json::Value>| {
+            owners
+                .iter_mut()
+                .filter(|it| it["uid"] == other.uid)
+                .for_each(|it| it["blockOwnerDeletion"] = false.into());
+        };
+        return owner.change_owners(unblock).await.map(|()| true);
+    }
     // That one's going brings the owner here again.
     let is_in_reach = |it: &Node| owner.node.namespace.is_empty() || it.namespace == owner.node.namespace;
     if graph.lock().dependents(uid).any(|(other, it)| **other != *uid && it.blocks(uid) && is_in_reach(it)) {
         return Ok(true);
     }
-    if dependents_of(definitions, owner).await?.iter().any(|it| it.node.blocks(uid)) {
+    let dependents = dependents_of(definitions, owner).await?;
+    if dependents.iter().any(|it| it.node.blocks(uid)) {
         return Ok(false);
+    }
+    // Without the finalizer it would keep them again. They do not block it, so one that fails goes after it.
+    for dependent in &dependents {
+        let _ = collect(definitions, graph, dependent).await;
     }
     owner.remove_finalizer(FOREGROUND).await.map(|()| true)
 }
