@@ -28,7 +28,7 @@ impl<'a> Client<'a> {
     pub fn new(round: &'a Round, index: usize, plant: Plant, random: StdRng) -> Self {
         // Some give up amid a fault, and some wait for the server's own verdict.
         let patience = Duration::from_millis(if (index / REPLICAS).is_multiple_of(2) { 6000 } else { 800 });
-        let stale_copies = (plant == Plant::StaleReads && index == 0).then_some([None; KEYS]);
+        let stale_copies = (plant == Plant::StaleReads).then_some([None; KEYS]);
         let (replicas, home) = (round.connect(), index % REPLICAS);
         Self { round, random, replicas, home, patience, copies: [None; KEYS], stale_copies }
     }

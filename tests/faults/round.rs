@@ -32,7 +32,7 @@ pub const END: &str = "end";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Plant {
     Nothing,
-    /// One client answers its gets from the first copy that it saw.
+    /// Each client answers its gets from the first copy that it saw.
     StaleReads,
 }
 
