@@ -11,7 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::etcd::Port;
-use super::{Etcd, Finished, PATIENCE, eventually, programs};
+use super::{Etcd, Finished, PATIENCE, eventually, programs, within};
 
 const TOKEN: &str = "test-token";
 
@@ -64,7 +64,8 @@ impl Kube {
         let mut proxy = kube.spawn_kubectl(&["proxy", "--port=0"]);
         let address = proxy.line().rsplit(' ').next().unwrap().to_owned();
         kube.proxy = Some((proxy, address));
-        eventually("kube-apiserver is ready", async || {
+        // It makes thousands of calls first, and a test beside this one may take most of the machine.
+        within(3 * PATIENCE, "kube-apiserver is ready", async || {
             tokio::time::sleep(Duration::from_millis(200)).await;
             (kube.request("GET", "/readyz", "").0 == 200).then_some(())
         })
