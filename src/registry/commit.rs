@@ -1,8 +1,10 @@
 //! Runs a write in the store's loop, with the resource's write hook.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
-use super::ResourceHandler;
+use super::handler::{Condition, ResourceHandler};
 use super::write_hook::{CRD_CLEANUP, Permit, Standalone, WriteHook};
 use crate::object::{GroupResource, Object, Status, meta};
 use crate::store::{Action, Content, CreateCheck, Current, Decider, ObjectName, Outcome, Segment, Start};
@@ -17,8 +19,8 @@ impl ResourceHandler {
     ) -> Result<Outcome, Status> {
         let standalone = self.standalone.as_deref().filter(|_| !self.is_passthrough());
         let admission = standalone.map(|standalone| Admission { standalone, resource: &self.resource().name, name });
-        let write_hook = self.write_hook.as_deref();
-        let mut watched = Watched { inner: decider, write_hook, admission, dry_run, permit: None };
+        let (write_hook, conditions) = (self.write_hook.as_deref(), &self.conditions);
+        let mut watched = Watched { inner: decider, conditions, write_hook, admission, dry_run, permit: None };
         let outcome = self.store.update(name, &self.form, dry_run, &mut watched).await?;
         if let Some(write_hook) = watched.write_hook.filter(|_| !dry_run) {
             let (Outcome::Created(object) | Outcome::Updated(object) | Outcome::Removed(object)) = &outcome;
@@ -30,6 +32,7 @@ impl ResourceHandler {
 
 struct Watched<'a, D> {
     inner: &'a mut D,
+    conditions: &'a [Arc<Condition>],
     write_hook: Option<&'a dyn WriteHook>,
     admission: Option<Admission<'a>>,
     dry_run: bool,
@@ -54,6 +57,11 @@ impl<D: Decider> Decider for Watched<'_, D> {
     async fn decide(&mut self, current: Option<Current<'_>>) -> Result<Action, Status> {
         // The inner decider may wait for a stream's caller, so nothing is held meanwhile.
         self.permit = None;
+        if let Some(current) = current {
+            for condition in self.conditions {
+                condition(current.object.clone()).await?;
+            }
+        }
         let mut action = self.inner.decide(current).await?;
         let (Some(write_hook), old) = (self.write_hook, current.map(|current| current.object)) else {
             return Ok(action);

@@ -19,13 +19,11 @@ pub struct DeleteOptions {
     pub preconditions: Preconditions,
     pub propagation: Option<Propagation>,
     pub dry_run: bool,
-    /// An object that was written after this version is left as it is.
-    pub unchanged_since: Option<ResourceVersion>,
 }
 
 pub struct Deleted {
     pub object: Object,
-    /// False: it is still stored.
+    /// False: it is terminating, and still stored.
     pub is_gone: bool,
 }
 
@@ -158,9 +156,6 @@ impl Decider for Removal<'_> {
         let is_meant = |current: &Current<'_>| selector.is_none_or(|selector| selector.matches(current.object));
         let Current { object: current, stored } = current.filter(is_meant).ok_or_else(|| endpoint.not_found(name))?;
         endpoint.check(&options.preconditions, current, name)?;
-        if options.unchanged_since.is_some_and(|since| current.version() > Some(since)) {
-            return Ok(Action::Keep);
-        }
         let lifecycle = endpoint.lifecycle();
         if lifecycle.pins_delete() {
             let pinned = endpoint.check_uid(self.pinned_uid.get_or_insert_with(|| current.uid().into()), current, name);

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+
 use super::lifecycle::{self, Lifecycle};
 use super::write_hook::{Standalone, WriteHook};
 use crate::catalog::mappings::KindConfigs;
@@ -19,7 +21,10 @@ pub struct ResourceHandler {
     pub(super) standalone: Option<Arc<dyn Standalone>>,
     pub(super) form: Form,
     pub(super) configs: Option<Arc<KindConfigs>>,
+    pub(super) conditions: Vec<Arc<Condition>>,
 }
+
+pub(super) type Condition = dyn Fn(Object) -> BoxFuture<'static, Result<(), Status>> + Send + Sync;
 
 /// What a request is about. An empty part was not given.
 #[derive(Clone, Copy)]
@@ -39,6 +44,16 @@ pub struct Written {
 impl ResourceHandler {
     pub fn form(&self) -> &Form {
         &self.form
+    }
+
+    /// Its writes then replace only a state that has passed `condition`. Unlike a version as a precondition, this does not
+    /// starve beside a busy writer.
+    pub fn only_if<F>(mut self, condition: impl Fn(Object) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), Status>> + Send + 'static,
+    {
+        self.conditions.push(Arc::new(move |current| Box::pin(condition(current))));
+        self
     }
 
     pub(super) fn resource(&self) -> &Resource {

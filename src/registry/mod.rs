@@ -75,6 +75,7 @@ impl Registry {
             standalone: self.standalone.clone(),
             form: Form::new(&self.resource, version).ok_or_else(missing)?,
             configs: self.configs.clone(),
+            conditions: Vec::new(),
         })
     }
 

@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -429,6 +430,51 @@ def test_a_slow_replica_does_not_empty_a_namespace_or_a_crd_that_was_created_aga
         eventually(lambda: slow.send("GET", family.path(new)).code in (200, 404))
         time.sleep(1)  # What must not happen gives no sign to wait for.
         assert family.metadata(new) == new["metadata"]
+
+
+@contextlib.contextmanager
+def kept_busy(family, it):
+    """Two clients patch it without a pause."""
+
+    def patch():
+        while not done.is_set():
+            family.api.send("PATCH", family.path(it), {"metadata": {"labels": {"turn": str(next(NUMBERS))}}}, MERGE)
+
+    done = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(patch) for _ in range(2)]
+        try:
+            eventually(lambda: "labels" in family.metadata(it))
+            yield
+        finally:
+            done.set()
+    for writer in writers:
+        writer.result()
+
+
+@pytest.mark.parametrize("busy", ["owner", "dependent"])
+@pytest.mark.parametrize("deleted", ["namespace", "crd", "Foreground", "Orphan"])
+def test_a_busy_object_holds_up_no_deletion(etcd_url, tmp_path, busy, deleted):
+    with Stowage(tmp_path, "--standalone", "--etcd-servers", etcd_url, f"--etcd-prefix=/{busy}-{deleted}") as stowage:
+        stowage.ok("POST", CRDS, crd("robots"))
+        holders = {"namespace": stowage.namespace("shop"), "crd": f"{CRDS}/robots.example.com"}
+        family = Family(stowage, "shop")
+        owner = family.add("Robot", "owner")
+        dependent = family.add("ConfigMap", "dependent", owner)
+        with kept_busy(family, owner if busy == "owner" else dependent):
+            path = holders.get(deleted, family.path(owner))
+            stowage.ok("DELETE", path, {} if deleted in holders else {"propagationPolicy": deleted})
+            eventually(lambda: not stowage.has(path))
+            assert stowage.has(family.path(dependent)) == (deleted == "Orphan")
+
+
+def test_foreground_gets_past_a_crd_that_its_own_object_owns(start):
+    stowage, path = start("--standalone"), f"{CRDS}/robots.example.com"
+    stowage.ok("POST", CRDS, crd("robots", scope="Cluster"))
+    robot = stowage.ok("POST", "/apis/example.com/v1/robots", custom("Robot", "a"))
+    stowage.ok("PATCH", path, {"metadata": owned_by(robot)}, MERGE)
+    stowage.ok("DELETE", "/apis/example.com/v1/robots/a?propagationPolicy=Foreground")
+    eventually(lambda: not stowage.has(path))
 
 
 def test_a_crd_stays_until_the_dependents_of_its_objects_are_collected(etcd_url, other_etcd, tmp_path):

@@ -40,7 +40,7 @@ pub fn read(given: Option<proto::DeleteOptions>) -> Result<DeleteOptions, Status
         proto::Propagation::Orphan => Some(Propagation::Orphan),
     };
     let preconditions = options::preconditions(given.preconditions);
-    let options = DeleteOptions { preconditions, propagation, dry_run: given.dry_run, unchanged_since: None };
+    let options = DeleteOptions { preconditions, propagation, dry_run: given.dry_run };
     match given.document {
         Some(document) => parse(document)?.over(options),
         None => Ok(options),

@@ -18,28 +18,22 @@ use crate::object::json::{self, Value};
 use crate::object::status::excerpt;
 use crate::object::{GroupResource, Status, meta};
 use crate::registry::{CRD_CLEANUP, DeleteOptions, ListOptions, Propagation, Registry};
-use crate::store::PageLimit;
 
 const NAMESPACE_FINALIZER: &str = "kubernetes";
 const REMAINING: &str = "NamespaceContentRemaining";
-const FIRST_OBJECT: PageLimit = PageLimit { items: Some(1), bytes: usize::MAX };
 
-/// Gives how many remain. Another replica may let `holder` go at any moment, and its name may then be used again. So this
-/// deletes only what was there before `holder` was last seen.
+/// Gives how many remain. Another replica may let `holder` go at any moment, and its name may then be used again. So each
+/// delete confirms `holder` after it has read its object.
 async fn delete_all(
     holder: &Live,
     registry: &Registry,
     namespace: &str,
     propagation: Option<Propagation>,
 ) -> Result<usize, Status> {
-    let (endpoint, selection) = (registry.stored_endpoint()?, ListOptions { namespace, ..Default::default() });
-    let first = endpoint.list(&selection).await?.next_names(FIRST_OBJECT).await?;
-    if first.items.is_empty() {
-        return Ok(0);
-    }
-    holder.confirm_terminating().await?;
-    let options = DeleteOptions { propagation, unchanged_since: Some(first.version), ..Default::default() };
-    let mut remaining = 0;
+    let holder = Arc::new(holder.clone());
+    let endpoint = registry.stored_endpoint()?.only_if(move |_| holder.clone().confirm_terminating());
+    let (selection, mut remaining) = (ListOptions { namespace, ..Default::default() }, 0);
+    let options = DeleteOptions { propagation, ..Default::default() };
     endpoint.delete_collection(&selection, &options, |deleted| remaining += usize::from(!deleted.is_gone)).await?;
     Ok(remaining)
 }
@@ -92,7 +86,7 @@ pub fn takes_its_objects(snapshot: &Snapshot, crd: &str) -> bool {
     snapshot.route(&GroupResource::parse(crd)).is_ok_and(|it| it.requested.origin == ORIGIN && it.cohabitants.len() < 2)
 }
 
-pub async fn empty_crd(definitions: &Definitions, graph: &Mutex<Graph>, crd: &Live) -> Result<bool, Status> {
+pub async fn empty_crd(definitions: &Arc<Definitions>, graph: &Mutex<Graph>, crd: &Live) -> Result<bool, Status> {
     let snapshot = definitions.whole_snapshot().await.map_err(|(_, why)| why)?;
     if !takes_its_objects(&snapshot, &crd.node.name) {
         // Its objects are not ours to delete, and the log has to say that it waits for them.

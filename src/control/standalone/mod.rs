@@ -1,6 +1,6 @@
 //! `--standalone`: the clean-up that kube-controller-manager would do.
 //!
-//! Every replica does all of it. Each step is decided on a consistent read, bound to what that read saw, and safe to
+//! Every replica does all of it. Each step is decided on a consistent read, bound to what it went by, and safe to
 //! repeat. What is left to do stands in the objects themselves, so a replica may die at any point.
 
 mod admission;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::object::Object;
 use crate::object::json::scan;
 use crate::object::meta::FOREGROUND;
 use crate::object::name::split_api_version;
+use crate::object::{GroupResource, Object, Status};
 
 pub type Uid = Arc<str>;
 
@@ -71,6 +71,10 @@ impl Node {
             finalizers: serde_json::from_str(member("finalizers")).unwrap_or_default(),
             is_terminating: member("deletionTimestamp") != "null",
         }
+    }
+
+    pub fn changed(&self) -> Status {
+        Status::conflict(&GroupResource::parse(&self.resource), &self.name, "it has changed since it was read")
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {

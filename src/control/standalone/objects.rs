@@ -3,26 +3,28 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future, stream};
 use serde_json::json;
 
-use super::node::{Node, Owner};
+use super::node::{NAMESPACES, Node, Owner};
 use crate::catalog::{Lifecycle, Scope};
 use crate::control::definitions::Definitions;
 use crate::control::unserved::Outlines;
 use crate::object::json::{self, Value};
 use crate::object::{CRDS, GroupResource, Object, Reason, Status, meta};
 use crate::registry::{
-    Address, Change, DeleteOptions, ListOptions, Preconditions, Propagation, Registry, ResourceHandler, UpdateOptions,
-    WriteOptions,
+    Address, Change, DeleteOptions, ListOptions, Propagation, Registry, ResourceHandler, UpdateOptions, WriteOptions,
 };
 use crate::store::PageLimit;
 
 pub const MANAGER: &str = "stowage";
 const RESOURCES_AT_ONCE: usize = 8;
 const PAGE: PageLimit = PageLimit { items: Some(500), bytes: 4 << 20 };
+/// The members of an object's metadata that clean-up goes by.
+const DECISIVE: [&str; 4] = ["uid", "ownerReferences", "finalizers", "deletionTimestamp"];
 
 /// An object as a consistent read has found it.
+#[derive(Clone)]
 pub struct Live {
     pub object: Object,
     pub node: Node,
@@ -46,32 +48,42 @@ impl Live {
     }
 
     /// Fails if it has gone since it was read, even if another has taken its name.
-    pub async fn confirm_terminating(&self) -> Result<(), Status> {
-        let Node { namespace, name, .. } = &self.node;
-        let now = self.endpoint.get(Address { namespace, name, subresource: "" }, "").await?;
-        if now.uid() == self.object.uid() && Node::of(&self.node.resource, &now).is_terminating {
-            return Ok(());
+    pub async fn confirm_terminating(self: Arc<Self>) -> Result<(), Status> {
+        let Node { resource, namespace, name, .. } = &self.node;
+        match self.endpoint.get(Address { namespace, name, subresource: "" }, "").await {
+            Ok(now) if now.uid() == self.object.uid() && Node::of(resource, &now).is_terminating => Ok(()),
+            Err(error) if error.reason != Reason::NotFound => Err(error),
+            _ => Err(self.node.changed()),
         }
-        Err(Status::conflict(&GroupResource::parse(&self.node.resource), name, "it has been created again"))
     }
 
-    /// So that a write holds only for the state on which it was decided.
-    fn preconditions(&self) -> Preconditions {
-        let version = self.object.version().map(|version| version.to_string()).unwrap_or_default();
-        Preconditions { uid: self.object.uid().to_owned(), version }
+    /// Its writes hold only while all that clean-up goes by is as it was read.
+    fn bound_endpoint(&self) -> ResourceHandler {
+        let (before, changed) = (self.object.clone(), self.node.changed());
+        let own: &[_] = if &*self.node.resource == NAMESPACES { &["spec", "status"] } else { &[] };
+        self.endpoint.clone().only_if(move |now| {
+            let is_same = |path: &[&str]| json::scan::at(now.json(), path) == json::scan::at(before.json(), path);
+            let holds = DECISIVE.iter().all(|it| is_same(&["metadata", it])) && own.iter().all(|it| is_same(&[it]));
+            future::ready(if holds { Ok(()) } else { Err(changed.clone()) })
+        })
     }
 
-    pub async fn delete(&self, propagation: Propagation) -> Result<(), Status> {
-        let options =
-            DeleteOptions { preconditions: self.preconditions(), propagation: Some(propagation), ..Default::default() };
-        self.endpoint.delete(&self.node.namespace, &self.node.name, &options).await.map(drop)
+    /// Only if `confirm` passes after the state that it deletes was read.
+    pub async fn delete<F: Future<Output = Result<(), Status>> + Send + 'static>(
+        &self,
+        propagation: Propagation,
+        confirm: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Result<(), Status> {
+        let options = DeleteOptions { propagation: Some(propagation), ..Default::default() };
+        let endpoint = self.bound_endpoint().only_if(move |_| confirm());
+        endpoint.delete(&self.node.namespace, &self.node.name, &options).await.map(drop)
     }
 
     pub async fn patch(&self, subresource: &str, patch: Value) -> Result<(), Status> {
         let write = WriteOptions { manager: MANAGER.to_owned(), ..Default::default() };
-        let options = UpdateOptions { write, preconditions: self.preconditions(), ..Default::default() };
+        let options = UpdateOptions { write, ..Default::default() };
         let address = Address { namespace: &self.node.namespace, name: &self.node.name, subresource };
-        self.endpoint.update(address, Some(Change::MergePatch(patch.into())), None, &options).await.map(drop)
+        self.bound_endpoint().update(address, Some(Change::MergePatch(patch.into())), None, &options).await.map(drop)
     }
 
     pub async fn remove_finalizer(&self, name: &str) -> Result<(), Status> {

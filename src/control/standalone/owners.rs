@@ -11,14 +11,14 @@ use crate::catalog::{Lifecycle, Scope};
 use crate::control::definitions::Definitions;
 use crate::object::meta::{FOREGROUND, ORPHAN};
 use crate::object::name::check_path_segment;
-use crate::object::{Status, json};
+use crate::object::{CRDS, Status, json};
 use crate::registry::Propagation;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Standing {
-    Keeps,
-    /// It exists, but no watch has shown it, so none need show its deletion.
-    KeepsUnobserved,
+    Exists,
+    /// No read could tell that it has gone.
+    OutOfReach,
     OfUnknownKind,
     WaitsForDependents,
     Gone,
@@ -31,43 +31,48 @@ impl Standing {
 }
 
 /// Fails unless its resource answers.
-async fn standing(
-    definitions: &Definitions,
-    graph: &Mutex<Graph>,
-    owner: &Owner,
-    namespace: &str,
-) -> Result<Standing, Status> {
+async fn standing(definitions: &Definitions, owner: &Owner, namespace: &str) -> Result<Standing, Status> {
     let snapshot = definitions.whole_snapshot().await.map_err(|(_, why)| why)?;
     let group = snapshot.catalog.of_group(owner.group());
     let resource = match Vec::from_iter(group.iter().filter(|resource| resource.kind == owner.kind))[..] {
         [] => return Ok(Standing::OfUnknownKind),
         [only] if only.lifecycle != Lifecycle::Passthrough => only,
         // The name in such an object says nothing of its key.
-        _ => return Ok(Standing::Keeps),
+        _ => return Ok(Standing::OutOfReach),
     };
     let namespace = if resource.scope == Scope::Cluster { "" } else { namespace };
     if resource.scope != Scope::Cluster && namespace.is_empty() || check_path_segment(&owner.name).is_err() {
-        return Ok(Standing::Keeps);
+        return Ok(Standing::OutOfReach);
     }
     let found = Live::read(definitions, &Arc::from(resource.name.to_string()), namespace, &owner.name).await?;
     Ok(match found.filter(|found| found.object.uid() == owner.uid) {
         None => Standing::Gone,
         Some(found) if found.node.waits_for_dependents() => Standing::WaitsForDependents,
-        Some(_) if graph.lock().get(&owner.uid).is_none() => Standing::KeepsUnobserved,
-        Some(_) => Standing::Keeps,
+        Some(_) => Standing::Exists,
     })
+}
+
+async fn standings(definitions: &Definitions, node: &Node) -> Result<Vec<Standing>, Status> {
+    let mut standings = Vec::new();
+    for owner in &node.owners {
+        standings.push(standing(definitions, owner, &node.namespace).await?);
+    }
+    Ok(standings)
+}
+
+/// An undelete may have brought back both an object and its owner, with their UIDs.
+async fn confirm_garbage(definitions: Arc<Definitions>, node: Node) -> Result<(), Status> {
+    if standings(&definitions, &node).await?.iter().any(Standing::keeps) { Err(node.changed()) } else { Ok(()) }
 }
 
 /// Deletes an object that no owner keeps, or else drops its references to those that do not. False while it has an
 /// owner that the watches have not shown.
-pub async fn collect(definitions: &Definitions, graph: &Mutex<Graph>, live: &Live) -> Result<bool, Status> {
-    let (node, mut standings) = (&live.node, Vec::new());
+pub async fn collect(definitions: &Arc<Definitions>, graph: &Mutex<Graph>, live: &Live) -> Result<bool, Status> {
+    let node = &live.node;
     if node.is_terminating {
         return Ok(true);
     }
-    for owner in &node.owners {
-        standings.push(standing(definitions, graph, owner, &node.namespace).await?);
-    }
+    let standings = standings(definitions, node).await?;
     if standings.iter().all(Standing::keeps) {
         if let Some(Owner { kind, api_version, .. }) = node.owners.first()
             && standings.iter().all(|it| *it == Standing::OfUnknownKind)
@@ -75,7 +80,10 @@ pub async fn collect(definitions: &Definitions, graph: &Mutex<Graph>, live: &Liv
             let why = format!("its owner is a {kind} of {api_version}, which no resource has");
             return Err(Status::unavailable(why));
         }
-        return Ok(standings.iter().all(|it| *it == Standing::Keeps));
+        // The watches need not show the deletion of an owner that they have yet to show.
+        let is_settled =
+            |(owner, it): (&Owner, _)| it == Standing::OutOfReach || graph.lock().get(&owner.uid).is_some();
+        return Ok(node.owners.iter().zip(standings).all(is_settled));
     }
     // A write of its references brings it here again.
     if standings.iter().any(Standing::keeps) {
@@ -91,7 +99,8 @@ pub async fn collect(definitions: &Definitions, graph: &Mutex<Graph>, live: &Liv
     } else {
         Propagation::Background
     };
-    live.delete(propagation).await?;
+    let (definitions, garbage) = (definitions.clone(), node.clone());
+    live.delete(propagation, move || confirm_garbage(definitions.clone(), garbage.clone())).await?;
     tracing::info!("deleted {node}, since no owner keeps it");
     Ok(true)
 }
@@ -115,7 +124,11 @@ pub async fn orphan_dependents(definitions: &Definitions, owner: &Live) -> Resul
 }
 
 /// False while a dependent blocks it that the watches have not shown.
-pub async fn await_dependents(definitions: &Definitions, graph: &Mutex<Graph>, owner: &Live) -> Result<bool, Status> {
+pub async fn await_dependents(
+    definitions: &Arc<Definitions>,
+    graph: &Mutex<Graph>,
+    owner: &Live,
+) -> Result<bool, Status> {
     let uid = owner.object.uid();
     let is_in_a_circle = |it: &&Owner| it.is_blocked() && graph.lock().waits_for(uid, &it.uid);
     if let Some(other) = owner.node.owners.iter().find(is_in_a_circle) {
@@ -128,13 +141,15 @@ pub async fn await_dependents(definitions: &Definitions, graph: &Mutex<Graph>, o
         };
         return owner.change_owners(unblock).await.map(|()| true);
     }
+    // Its own CRD waits for it in turn.
+    let blocks = |it: &Node| it.blocks(uid) && (&*it.resource, &*it.name) != (CRDS, &*owner.node.resource);
     // That one's going brings the owner here again.
     let is_in_reach = |it: &Node| owner.node.namespace.is_empty() || it.namespace == owner.node.namespace;
-    if graph.lock().dependents(uid).any(|(other, it)| **other != *uid && it.blocks(uid) && is_in_reach(it)) {
+    if graph.lock().dependents(uid).any(|(other, it)| **other != *uid && blocks(it) && is_in_reach(it)) {
         return Ok(true);
     }
     let dependents = dependents_of(definitions, owner).await?;
-    if dependents.iter().any(|it| it.node.blocks(uid)) {
+    if dependents.iter().any(|it| blocks(&it.node)) {
         return Ok(false);
     }
     // Without the finalizer it would keep them again. They do not block it, so one that fails goes after it.
