@@ -45,8 +45,7 @@ impl Owner {
     }
 
     pub fn names(&self, node: &Node) -> bool {
-        let group = node.resource.split_once('.').map_or("", |(_, group)| group);
-        self.group() == group && *self.kind == *node.kind && self.name == node.name
+        self.name == node.name && *self.kind == *node.kind && self.group() == GroupResource::parse(&node.resource).group
     }
 }
 
@@ -63,7 +62,7 @@ impl Node {
         let member = |name| scan::at(metadata, &[name]).unwrap_or("null");
         Self {
             resource: resource.clone(),
-            kind: scan::at(object.json(), &["kind"]).unwrap_or_default().trim_matches('"').into(),
+            kind: scan::at(object.json(), &["kind"]).and_then(scan::string).unwrap_or_default().into(),
             namespace: object.namespace().to_owned(),
             name: object.name().to_owned(),
             // An object whose references cannot be read counts as having no owner, and so stays.
