@@ -21,6 +21,16 @@ from servers import CRDS, MERGE, NAMESPACES, Stowage, crd, custom, eventually, o
 
 HOLD, RELEASE = {"finalizers": ["example.com/hold"]}, {"metadata": {"finalizers": None}}
 VERSION = "storage.stowage.dev/v1"
+STRANGER = {"apiVersion": "unknown.example/v1", "kind": "Stranger", "metadata": {"name": "a", "uid": "1"}}
+
+
+def etcdctl(url, *arguments):
+    subprocess.run([program("etcdctl", "STOWAGE_TEST_ETCDCTL"), "--endpoints", url, *arguments], check=True)
+
+
+def pause(stowage):
+    stowage.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, stowage.process.pid, os.WSTOPPED | os.WNOWAIT)
 
 
 class Family:
@@ -140,8 +150,7 @@ def test_orphan_leaves_the_dependents(family):
 
 
 def test_an_owner_that_cannot_be_looked_up_keeps_its_dependent(family):
-    stranger = {"apiVersion": "unknown.example/v1", "kind": "Stranger", "metadata": {"name": "a", "uid": "1"}}
-    dependent = family.add("ConfigMap", "dependent", stranger)
+    dependent = family.add("ConfigMap", "dependent", STRANGER)
     role = {"metadata": {"name": family.namespace, **owned_by(dependent | {"metadata": {"name": "no", "uid": "2"}})}}
     role = family.api.ok("POST", roles := "/apis/rbac.authorization.k8s.io/v1/clusterroles", role)
     family.settle()
@@ -185,8 +194,7 @@ def test_no_call_misses_the_usual_namespaces_after_a_start_that_could_not_create
 
 
 def test_a_stray_key_does_not_keep_the_usual_namespaces_away(etcd_url, tmp_path):
-    etcdctl = program("etcdctl", "STOWAGE_TEST_ETCDCTL")
-    subprocess.run([etcdctl, "--endpoints", etcd_url, "put", "/stray/namespaces/x%y", "junk"], check=True)
+    etcdctl(etcd_url, "put", "/stray/namespaces/x%y", "junk")
     with Stowage(tmp_path, "--standalone", "--etcd-servers", etcd_url, "--etcd-prefix=/stray") as stowage:
         assert stowage.has(f"{NAMESPACES}/default")
 
@@ -385,8 +393,7 @@ def test_a_create_that_is_on_its_way_cannot_land_in_a_namespace_that_has_gone(et
         late = pool.submit(slow.send, "POST", f"{path}/secrets", {"metadata": {"name": "late-secret"}})
         assert link.is_holding.wait(60)
         # Frozen, it cannot give up on the write, which has found the namespace active.
-        slow.process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, slow.process.pid, os.WSTOPPED | os.WNOWAIT)
+        pause(slow)
         quick.ok("DELETE", path)
         eventually(lambda: not quick.has(path))
         link.release()
@@ -420,7 +427,7 @@ def test_a_slow_replica_does_not_empty_a_namespace_or_a_crd_that_was_created_aga
         # Its next look for objects is held up, after it has found their holder terminating.
         link.hold_from(f"/{elsewhere.partition('.')[0]}/".encode())
         assert link.is_holding.wait(60)
-        slow.process.send_signal(signal.SIGSTOP)
+        pause(slow)
         quick.ok("PATCH", family.path(old), RELEASE, MERGE)
         eventually(lambda: not quick.has(path))
         create()
@@ -485,8 +492,7 @@ def test_a_crd_stays_until_the_dependents_of_its_objects_are_collected(etcd_url,
         stowage.ok("POST", CRDS, crd("robots"))
         family, path = Family(stowage, "default"), f"{CRDS}/robots.example.com"
         robot = family.add("Robot", "owner")
-        stranger = {"apiVersion": "unknown.example/v1", "kind": "Stranger", "metadata": {"name": "a", "uid": "1"}}
-        only, shared = family.add("Secret", "only", robot), family.add("Secret", "shared", robot, stranger)
+        only, shared = family.add("Secret", "only", robot), family.add("Secret", "shared", robot, STRANGER)
         stowage.kill()
         link.is_down = True
         stowage.start()
@@ -499,7 +505,6 @@ def test_a_crd_stays_until_the_dependents_of_its_objects_are_collected(etcd_url,
 
 
 def test_an_owner_that_was_overwritten_in_etcd_is_gone(etcd_url, tmp_path):
-    etcdctl = program("etcdctl", "STOWAGE_TEST_ETCDCTL")
     with Stowage(tmp_path, "--standalone", "--etcd-servers", etcd_url, "--etcd-prefix=/overwritten") as stowage:
         stowage.ok("POST", CRDS, crd("robots"))
         family = Family(stowage, "default")
@@ -509,7 +514,7 @@ def test_an_owner_that_was_overwritten_in_etcd_is_gone(etcd_url, tmp_path):
         family.await_gone(family.add("Robot", "garbage", owner | {"metadata": {"name": "none", "uid": "1"}}))
         other = json.dumps(owner | {"metadata": {"name": "owner", "namespace": "default", "uid": "2"}})
         key = "/overwritten/example.com/robots/default/owner"
-        subprocess.run([etcdctl, "--endpoints", etcd_url, "put", key, other], check=True)
+        etcdctl(etcd_url, "put", key, other)
         family.await_gone(dependent)
 
 
@@ -542,9 +547,9 @@ def test_a_cluster_that_is_down_makes_no_owner_gone_and_no_namespace_empty(etcd_
 
 @pytest.mark.parametrize("policy", ["Background", "Foreground"])
 def test_an_owner_that_no_watch_has_shown_takes_its_dependents(etcd_url, tmp_path, policy):
-    etcdctl, prefix = [program("etcdctl", "STOWAGE_TEST_ETCDCTL"), "--endpoints", etcd_url], f"/unwatched-{policy}"
+    prefix = f"/unwatched-{policy}"
     # No watch of Secrets gets past this value.
-    subprocess.run([*etcdctl, "put", damaged := f"{prefix}/secrets/aside/damaged", "junk"], check=True)
+    etcdctl(etcd_url, "put", damaged := f"{prefix}/secrets/aside/damaged", "junk")
     with Stowage(tmp_path, "--standalone", "--etcd-servers", etcd_url, "--etcd-prefix", prefix) as stowage:
         eventually(lambda: "cannot follow secrets" in stowage.log.read_text())
         family = Family(stowage, "default")
@@ -552,7 +557,7 @@ def test_an_owner_that_no_watch_has_shown_takes_its_dependents(etcd_url, tmp_pat
         only, shared = family.add("ConfigMap", "only", owner), family.add("ConfigMap", "shared", owner, other)
         family.settle()
         family.delete(owner, policy)
-        subprocess.run([*etcdctl, "del", damaged], check=True)
+        etcdctl(etcd_url, "del", damaged)
         family.await_gone(owner, only)
         eventually(lambda: [it["name"] for it in family.metadata(shared)["ownerReferences"]] == ["other"])
 
